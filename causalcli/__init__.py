@@ -1,0 +1,1 @@
+"""Find cause and effect in tables."""

@@ -1,0 +1,1 @@
+"""The mixed graph and the rules that act on it. No data enters here."""

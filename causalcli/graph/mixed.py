@@ -1,0 +1,54 @@
+"""The one graph type that algorithms work on: numbered nodes, and a mark at each end of each edge."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from causalcli.arrays import Mask
+
+NONE, TAIL, HEAD, CIRCLE = range(4)
+
+
+@dataclass
+class MixedGraph:
+    """`marks[a, b]` is the mark at b on the edge between a and b: a --> b has HEAD there, and TAIL at [b, a]."""
+
+    marks: NDArray[np.int8]
+    evidence: dict[tuple[int, int], str] = field(default_factory=dict)
+    """What set `marks[a, b]`, such as "collider", "meek-1" or "knowledge"."""
+    conflicts: set[tuple[int, int]] = field(default_factory=set)
+    """Edges (a < b) left open because their evidence points both ways or would close a cycle."""
+
+    @classmethod
+    def from_links(cls, links: Mask, mark: int = TAIL) -> Self:
+        """Every link of a symmetric (p, p) mask, with `mark` at both ends."""
+        return cls(links.astype(np.int8) * np.int8(mark))
+
+    @classmethod
+    def from_arrows(cls, arrows: Mask) -> Self:
+        """A directed graph from a (p, p) mask indexed [tail, head]."""
+        return cls(np.where(arrows, HEAD, arrows.T * TAIL).astype(np.int8))
+
+    @property
+    def size(self) -> int:
+        return len(self.marks)
+
+    @property
+    def links(self) -> Mask:
+        return self.marks.astype(bool)
+
+    @property
+    def arrows(self) -> Mask:
+        """The edges a --> b, indexed [a, b]."""
+        return np.logical_and(self.marks == HEAD, self.marks.T == TAIL)
+
+    @property
+    def undirected(self) -> Mask:
+        return np.logical_and(self.marks == TAIL, self.marks.T == TAIL)
+
+    def orient(self, tail: int, head: int, evidence: str) -> None:
+        """Make the edge tail --> head."""
+        self.marks[tail, head], self.marks[head, tail] = HEAD, TAIL
+        self.evidence[tail, head] = evidence

@@ -1,0 +1,1 @@
+"""Tables in; graphs in and out; plots."""

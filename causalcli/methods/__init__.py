@@ -1,0 +1,1 @@
+"""One package per family of methods. No family imports another."""

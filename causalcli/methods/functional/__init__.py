@@ -1,0 +1,1 @@
+"""Directions from the form of the mechanism."""

@@ -1,0 +1,1 @@
+"""Links and directions from conditional independence."""

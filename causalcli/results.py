@@ -1,0 +1,74 @@
+"""What commands return: plain records, by name, in the shape of the JSON that they become."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+EdgeType: TypeAlias = Literal["---", "-->", "<->", "o->", "o-o", "--o"]
+Kind: TypeAlias = Literal["skeleton", "dag", "cpdag", "mpdag", "pag", "cyclic", "lagged"]
+Role: TypeAlias = Literal["observed", "latent", "context"]
+Verdict: TypeAlias = Literal["forward", "both", "neither"]
+
+
+@dataclass(frozen=True)
+class Node:
+    """A variable. `extra` holds any further JSON keys."""
+
+    id: str
+    role: Role = "observed"
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Edge:
+    """A link, whose `type` reads from source to target. Fields that are None are not written."""
+
+    source: str
+    target: str
+    type: EdgeType = "-->"
+    lag: int | None = None
+    oriented_by: str | None = None
+    weight: float | None = None
+    """The change in the target per unit of the source, in the data's own units."""
+    strength: float | None = None
+    """A partial correlation, free of units. It has a sign only where `sign` does."""
+    sign: Literal[-1, 1] | None = None
+    """None where the link is neither rising nor falling: a category, or a curve that turns."""
+    p_value: float | None = None
+    verdict: Verdict | None = None
+    confidence: float | None = None
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What every command reports beside its answer."""
+
+    command: str
+    rows: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """What was run. Under "reason", one sentence on what `auto` picked and why."""
+    warnings: tuple[str, ...] = ()
+    by: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph(Result):
+    """A causal graph."""
+
+    kind: Kind
+    nodes: tuple[Node, ...]
+    edges: tuple[Edge, ...]
+    model: Mapping[str, Any] = field(default_factory=dict)
+    extra: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Independence(Result):
+    """One test of whether `x` and `y` are independent given other columns."""
+
+    x: str
+    y: str
+    given: tuple[str, ...]
+    statistic: float
+    p_value: float

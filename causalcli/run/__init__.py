@@ -1,0 +1,1 @@
+"""Repeats any pipeline."""

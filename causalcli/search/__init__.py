@@ -1,0 +1,1 @@
+"""Searches over graphs. They see a test or a score, never data."""

@@ -1,0 +1,1 @@
+"""Statistics of a table: Gram matrices, tests, scores, kernels and smoothers."""
