@@ -42,11 +42,16 @@ class MixedGraph:
     @property
     def arrows(self) -> Mask:
         """The edges a --> b, indexed [a, b]."""
-        return np.logical_and(self.marks == HEAD, self.marks.T == TAIL)
+        return self.edges(TAIL, HEAD)
 
     @property
     def undirected(self) -> Mask:
-        return np.logical_and(self.marks == TAIL, self.marks.T == TAIL)
+        return self.edges(TAIL, TAIL)
+
+    def edges(self, near: int, far: int) -> Mask:
+        """The edges with mark `near` at a and mark `far` at b, indexed [a, b]."""
+        found: Mask = (self.marks.T == near) & (self.marks == far)
+        return found
 
     def orient(self, tail: int, head: int, evidence: str) -> None:
         """Make the edge tail --> head."""
