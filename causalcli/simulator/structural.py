@@ -1,0 +1,92 @@
+"""Independent rows from a random DAG of mechanisms."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from string import ascii_lowercase
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Indices
+from causalcli.results import Edge, Graph, Node
+from causalcli.simulator.dags import random_dag, with_common_causes
+from causalcli.simulator.design import Design, Simulation
+from causalcli.simulator.mechanisms import Maker, Mechanism
+from causalcli.table import BATCH_CELLS, Column, Table
+
+PILOT_ROWS = 1000
+DECIMALS = 4
+
+
+@dataclass(frozen=True)
+class Variable:
+    """Its children see it standardized by `mean` and `sd`; the table holds that times `unit`."""
+
+    name: str
+    parents: Indices
+    mechanism: Mechanism
+    mean: float = 0.0
+    sd: float = 1.0
+    unit: float = 1.0
+
+
+def structural(design: Design, rng: Generator, *, makers: Sequence[Maker], hidden: float = 0.0) -> Simulation:
+    """The makers share out the variables evenly. `hidden` is the number of hidden causes per observed variable."""
+    latent = max(round(hidden * design.variables), 1) if hidden else 0
+    parents = with_common_causes(random_dag(design.variables, design.edges, rng), latent, rng)
+    places = rng.permutation(design.variables)
+    names = [f"h{k}" for k in range(latent)] + [f"x{k}" for k in places]
+    variables = _variables(names, parents, [makers[k % len(makers)] for k in rng.permutation(len(names))], rng)
+    shown = latent + np.argsort(places)
+    batches = partial(_batches, variables, shown, design, int(rng.integers(2**63)))
+    table = Table(tuple(_column(variables[k]) for k in shown), design.rows, batches)
+    nodes = (*map(Node, table.names), *(Node(name, "latent") for name in names[:latent]))
+    return Simulation(table, Graph(command="simulate", kind="dag", nodes=nodes, edges=_edges(variables, nodes)))
+
+
+def _variables(names: list[str], parents: list[Indices], makers: list[Maker], rng: Generator) -> list[Variable]:
+    """Standardize each number on a pilot run and give it random units, so that variance says nothing of order."""
+    variables: list[Variable] = []
+    pilot = np.empty((len(names), PILOT_ROWS))
+    for k, (name, causes, make) in enumerate(zip(names, parents, makers, strict=True)):
+        variable = Variable(name, causes, make([variables[cause].mechanism.levels for cause in causes], rng))
+        drawn = variable.mechanism.draw(pilot[causes], rng)
+        if not variable.mechanism.levels:
+            variable = replace(variable, mean=float(drawn.mean()), sd=float(drawn.std()), unit=10 ** rng.random())
+        pilot[k] = (drawn - variable.mean) / variable.sd
+        variables.append(variable)
+    return variables
+
+
+def _batches(variables: list[Variable], shown: Indices, design: Design, seed: int) -> Iterator[Floats]:
+    # Gaps have a stream of their own, so that they leave the other cells as they were.
+    rng, gap_rng = np.random.default_rng(seed).spawn(2)
+    units = np.array([variables[k].unit for k in shown])
+    step = BATCH_CELLS // len(variables)
+    for start in range(0, design.rows, step):
+        progress.report("drawing rows", start / design.rows)
+        values = np.empty((len(variables), min(step, design.rows - start)))
+        for k, variable in enumerate(variables):
+            values[k] = (variable.mechanism.draw(values[variable.parents], rng) - variable.mean) / variable.sd
+        batch = (values[shown].T * units).round(DECIMALS)
+        if design.gaps:
+            batch[gap_rng.random(batch.shape) < design.gaps] = np.nan
+        yield batch
+
+
+def _column(variable: Variable) -> Column:
+    levels = tuple(ascii_lowercase[: variable.mechanism.levels])
+    return Column(variable.name, "category" if levels else "number", levels)
+
+
+def _edges(variables: list[Variable], nodes: Sequence[Node]) -> tuple[Edge, ...]:
+    edges = []
+    for effect in variables:
+        slopes = effect.mechanism.weights or [None] * len(effect.parents)
+        for cause, slope in zip((variables[k] for k in effect.parents), slopes, strict=True):
+            weight = None if slope is None else slope / effect.sd * effect.unit / cause.unit
+            edges.append(Edge(cause.name, effect.name, weight=weight))
+    place = {node.id: k for k, node in enumerate(nodes)}
+    return tuple(sorted(edges, key=lambda edge: (place[edge.source], place[edge.target])))
