@@ -1,0 +1,49 @@
+"""Differential entropy from the spacings of a sample, and the treatment of ties that it needs."""
+
+import math
+
+import numpy as np
+
+from causalcli.arrays import Floats
+
+GAUSSIAN_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
+"""The entropy of a standard normal variable: the most that a variance of 1 allows."""
+
+
+def spacing_entropy(samples: Floats) -> Floats:
+    """The entropy in nats of each row, from spacings of order about √n / 2. Shapes: (..., n) -> (...), n ≥ 2.
+
+    This is Vasicek's estimate, made unbiased for a uniform variable. Tied values are read as rounded ones.
+    """
+    rows = samples.shape[-1]
+    ordered = np.sort(samples.reshape(-1, rows), axis=1)
+    for tied in np.flatnonzero((ordered[:, 1:] == ordered[:, :-1]).any(axis=1)):
+        ordered[tied] = _spread_sorted(ordered[tied])
+    reach = max(1, round(math.sqrt(rows) / 2))
+    upper = np.minimum(np.arange(rows) + reach, rows - 1)
+    lower = np.maximum(np.arange(rows) - reach, 0)
+    spacings = np.maximum(ordered[:, upper] - ordered[:, lower], np.finfo(ordered.dtype).tiny)
+    # A span of k among n uniform points has a mean logarithm of digamma(k) - digamma(n + 1).
+    harmonic = np.concatenate([[0.0], np.cumsum(1 / np.arange(1, rows + 1))])
+    entropies: Floats = np.log(spacings).mean(axis=1) + harmonic[rows] - harmonic[upper - lower - 1].mean()
+    return entropies.reshape(samples.shape[:-1])
+
+
+def spread_ties(values: Floats, rng: np.random.Generator) -> Floats:
+    """Undo rounding: spread equal values evenly, in random order, over the gap to the nearest other value. (n,)."""
+    shuffled = rng.permutation(len(values))
+    order = shuffled[np.argsort(values[shuffled], kind="stable")]
+    spread = np.empty(len(values))
+    spread[order] = _spread_sorted(values[order])
+    return spread
+
+
+def _spread_sorted(ordered: Floats) -> Floats:
+    levels, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+    if len(levels) == 1:
+        return ordered
+    gaps = np.diff(levels, prepend=-np.inf, append=np.inf)
+    widths = np.repeat(np.minimum(gaps[:-1], gaps[1:]), counts)
+    places = (np.arange(len(ordered)) - np.repeat(starts, counts) + 0.5) / np.repeat(counts, counts)
+    spread: Floats = ordered + (places - 0.5) * widths
+    return spread

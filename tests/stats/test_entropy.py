@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from causalcli.stats.entropy import GAUSSIAN_ENTROPY, spacing_entropy, spread_ties
+
+
+def test_known_entropies_in_one_batch():
+    rng = np.random.default_rng(0)
+    samples = np.array([rng.normal(size=9000), rng.uniform(0, 2, 9000), rng.exponential(size=9000)])
+    assert spacing_entropy(samples) == pytest.approx([GAUSSIAN_ENTROPY, np.log(2), 1], abs=0.03)
+
+
+def test_small_uniform_samples_are_unbiased():
+    assert spacing_entropy(np.random.default_rng(0).uniform(size=(4000, 20))).mean() == pytest.approx(0, abs=0.01)
+
+
+def test_a_change_of_units_adds_its_logarithm():
+    sample = np.random.default_rng(0).normal(size=200).round(1)
+    assert spacing_entropy(5 - 7 * sample) - spacing_entropy(sample) == pytest.approx(np.log(7))
+
+
+def test_rounding_keeps_the_entropy():
+    sample = np.random.default_rng(0).normal(0, 3, 5000)
+    assert spacing_entropy(sample.round()) == pytest.approx(spacing_entropy(sample), abs=0.02)
+
+
+def test_a_constant_has_a_finite_entropy():
+    assert np.isfinite(spacing_entropy(np.ones(10)))
+
+
+def test_spread_values_are_distinct_and_round_back():
+    rng = np.random.default_rng(0)
+    values = rng.integers(5, size=500).astype(float)
+    spread = spread_ties(values, rng)
+    assert len(set(spread)) == 500
+    assert np.array_equal(spread.round(), values)
+
+
+def test_spreading_two_columns_does_not_link_them():
+    rng = np.random.default_rng(0)
+    values = np.arange(2000.0) % 2
+    first, second = spread_ties(values, rng) - values, spread_ties(values, rng) - values
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.08
