@@ -1,0 +1,34 @@
+"""What the evidence says about one edge."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+Verdict: TypeAlias = Literal["forward", "backward", "both", "neither"]
+
+_OPPOSITE: dict[Verdict, Verdict] = {"forward": "backward", "backward": "forward"}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Which way the edge between a and b points. "forward" is a -> b."""
+
+    verdict: Verdict
+    leaning: float
+    """The log-odds for a -> b against b -> a, roughly calibrated, whatever the verdict."""
+    model: str
+    """A short name for the evidence."""
+
+    @property
+    def confidence(self) -> float:
+        """The chance that the leaning is right, if one of the two directions is."""
+        return 1 / (1 + math.exp(-abs(self.leaning)))
+
+    def mirrored(self) -> "Judgement":
+        """The same judgement with a and b exchanged."""
+        return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), leaning=-self.leaning)
+
+
+def arrow(leaning: float) -> Verdict:
+    """The verdict that follows a leaning."""
+    return "forward" if leaning > 0 else "backward"
