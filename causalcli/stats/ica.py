@@ -1,0 +1,168 @@
+"""Independent component analysis, and the measure of non-Gaussianity that it climbs.
+
+The measure is Hyvärinen's maximum-entropy approximation of negentropy, on one even and one odd statistic.
+These are sqrt(1 + x²) and x / (1 + x²): shaped like the usual log cosh x and x exp(-x²/2), but cheaper.
+"""
+
+from collections import deque
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+
+from causalcli.arrays import Floats
+
+Real = TypeVar("Real", np.float32, np.float64)
+
+MOST_STEPS = 200
+_MEMORY = 7
+_LEAST_CURVATURE = 0.01
+_SETTLED = 0.01
+"""The climb ends when a step gains less log-likelihood than this."""
+
+
+def _gaussian_moments() -> tuple[float, float, float]:
+    """The even statistic's mean, and each statistic's variance beyond what mean and variance explain."""
+    x = np.linspace(-10, 10, 201)
+    density = np.exp(-(x**2) / 2) / np.exp(-(x**2) / 2).sum()
+    even, odd = np.sqrt(1 + x**2), x / (1 + x**2)
+    mean = density @ even
+    even_variance = density @ (even - mean) ** 2 - (density @ (even * (x**2 - 1))) ** 2 / 2
+    return float(mean), float(even_variance), float(density @ odd**2 - (density @ (odd * x)) ** 2)
+
+
+_EVEN_MEAN, _EVEN_VARIANCE, _ODD_VARIANCE = _gaussian_moments()
+
+
+@dataclass(frozen=True)
+class Components:
+    """`sources = (data - data.mean(axis=0)) @ unmixing.T`, the least Gaussian first."""
+
+    unmixing: Floats
+    """(p, p), indexed [source, column], in the data's units."""
+    sources: Floats
+    """(n, p), uncorrelated and of unit variance."""
+    negentropy: Floats
+    """(p,). Sources near 0 are Gaussian, and any rotation of those fits as well."""
+    converged: bool
+
+    @property
+    def mixing(self) -> Floats:
+        """(p, p), indexed [column, source]."""
+        return np.linalg.inv(self.unmixing).astype(np.float64)
+
+
+def negentropy(rows: NDArray[Real]) -> Floats:
+    """How far each standardized row of (m, n) is from Gaussian. For Gaussian rows, 2n times it is about χ²(2)."""
+    even, odd = _departures(rows)
+    return (even**2 / _EVEN_VARIANCE + odd**2 / _ODD_VARIANCE) / 2
+
+
+def ica(data: Floats, rng: Generator, restarts: int = 0) -> Components:
+    """Unmix (n, p) data of full rank into the least Gaussian uncorrelated sources.
+
+    The first start is the white basis nearest to the columns, which is close when the mixing is sparse.
+    Each restart is a random rotation, and the best end wins.
+    """
+    centred = data - data.mean(axis=0)
+    sd = centred.std(axis=0)
+    standard = (centred / sd).T
+    values, vectors = np.linalg.eigh(standard @ standard.T / len(data))
+    whitening = vectors / np.sqrt(values) @ vectors.T
+    white = (whitening @ standard).astype(np.float32)
+    starts = [np.eye(len(sd)), *(np.linalg.qr(rng.normal(size=whitening.shape))[0] for _ in range(restarts))]
+    _, rotation, converged = max((_climb(white, start) for start in starts), key=lambda end: end[0])
+    unmixing = rotation @ whitening
+    sources = unmixing @ standard
+    gains = negentropy(sources)
+    order = np.argsort(-gains, kind="stable")
+    return Components(unmixing[order] / sd, sources[order].T, gains[order], converged)
+
+
+def leakage(sources: Floats) -> Floats:
+    """(p, p): the sampling variance of the share of source j that ends up in the estimate of source i, at [i, j]."""
+    rows = sources.T
+    scores, curvature = _scores(rows)
+    spread = scores.var(axis=1) - np.mean(scores * rows, axis=1) ** 2
+    variance: Floats = (spread[:, None] + spread + curvature**2) / _pair_curvature(curvature) ** 2 / len(sources)
+    return variance
+
+
+def _departures(rows: NDArray[Real]) -> tuple[Floats, Floats]:
+    work = np.square(rows)
+    work += 1
+    odd = (rows / work).sum(axis=1).astype(np.float64)
+    even = np.sqrt(work, out=work).sum(axis=1).astype(np.float64)
+    return even / rows.shape[1] - _EVEN_MEAN, odd / rows.shape[1]
+
+
+def _scores(rows: NDArray[Real]) -> tuple[NDArray[Real], Floats]:
+    """The slope of each row's negentropy in each of its cells, and how fast it falls as other sources mix in."""
+    even, odd = _departures(rows)
+    even, odd = even / _EVEN_VARIANCE, odd / _ODD_VARIANCE
+    inverse = 1 / (1 + np.square(rows))
+    root = np.sqrt(inverse)
+    scores = even[:, None].astype(rows.dtype) * rows * root + odd[:, None].astype(rows.dtype) * inverse * (
+        2 * inverse - 1
+    )
+    bends = even * np.mean(inverse * root, axis=1) + odd * np.mean(rows * inverse**2 * (2 - 8 * inverse), axis=1)
+    return scores, np.mean(scores * rows, axis=1) - bends
+
+
+def _pair_curvature(curvature: Floats) -> Floats:
+    return np.maximum(curvature[:, None] + curvature, _LEAST_CURVATURE)
+
+
+def _climb(white: NDArray[np.float32], rotation: Floats) -> tuple[float, Floats, bool]:
+    """Quasi-Newton ascent over rotations. Every step must gain, so it cannot oscillate as a fixed point can."""
+    rows = rotation.astype(np.float32) @ white
+    height = float(negentropy(rows).sum())
+    slope, curvature = _slope(rows)
+    memory: deque[tuple[Floats, Floats]] = deque(maxlen=_MEMORY)
+    for _ in range(MOST_STEPS):
+        step = _direction(slope, curvature, memory)
+        step /= max(1.0, float(np.linalg.norm(step, axis=1).max()))
+        for _ in range(10):
+            turned = _turn(step) @ rotation
+            rows = turned.astype(np.float32) @ white
+            gain = float(negentropy(rows).sum()) - height
+            if gain > 0:
+                break
+            step /= 2
+        if gain > 0:
+            rotation, height, before = turned, height + gain, slope
+            slope, curvature = _slope(rows)
+        if gain * white.shape[1] < _SETTLED:
+            if not memory:
+                return height, rotation, True
+            memory.clear()
+        elif np.vdot(step, before - slope) > 0:
+            memory.append((step, before - slope))
+    return height, rotation, False
+
+
+def _slope(rows: NDArray[np.float32]) -> tuple[Floats, Floats]:
+    """The gradient in the angle of each pair of rows, and the Hessian's diagonal were the rows independent."""
+    scores, curvature = _scores(rows)
+    moments = (scores @ rows.T).astype(np.float64) / rows.shape[1]
+    return moments - moments.T, _pair_curvature(curvature)
+
+
+def _direction(slope: Floats, curvature: Floats, memory: deque[tuple[Floats, Floats]]) -> Floats:
+    """The two loops of L-BFGS, around the diagonal Hessian."""
+    direction, shares = slope.copy(), []
+    for step, change in reversed(memory):
+        shares.append(np.vdot(step, direction) / np.vdot(step, change))
+        direction -= shares[-1] * change
+    direction /= curvature
+    for (step, change), share in zip(memory, reversed(shares), strict=True):
+        direction += (share - np.vdot(change, direction) / np.vdot(step, change)) * step
+    return direction
+
+
+def _turn(angles: Floats) -> Floats:
+    """Cayley's rotation for an antisymmetric matrix."""
+    identity = np.eye(len(angles))
+    return np.linalg.solve(identity - angles / 2, identity + angles / 2).astype(np.float64)
