@@ -72,3 +72,24 @@ class Independence(Result):
     given: tuple[str, ...]
     statistic: float
     p_value: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison(Result):
+    """What turns a first graph into a second."""
+
+    added: tuple[Edge, ...] = ()
+    removed: tuple[Edge, ...] = ()
+    reoriented: tuple[Edge, ...] = ()
+    """As in the second graph. `extra["was"]` has the old marks, read from the same source (so maybe `<--`)."""
+    nodes_added: tuple[str, ...] = ()
+    nodes_removed: tuple[str, ...] = ()
+    shd: int = field(init=False)
+    """The structural Hamming distance: edges added, removed or reoriented."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shd", len(self.added) + len(self.removed) + len(self.reoriented))
+
+    @property
+    def differs(self) -> bool:
+        return bool(self.shd or self.nodes_added or self.nodes_removed)
