@@ -1,0 +1,194 @@
+"""CSV: a row for each edge, and one without a target for each node that has no edge."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from causalcli.errors import InputError, listed
+from causalcli.io.formats.document import Json, document, stored
+from causalcli.io.formats.json_lines import DECODER, one_line
+from causalcli.io.formats.text import has_controls, refuse_names
+from causalcli.io.formats.validation import EDGE_RULES, SHORT_TYPES
+from causalcli.results import Comparison, Graph, Independence, Result
+
+GROUP_PREFIX = "by."
+SEPARATORS = ",;\t| "
+HEADER_WITHIN_ROWS = 30
+SYNONYMS = {"from": "source", "cause": "source", "to": "target", "effect": "target", "edge_type": "type"}
+TEXT_COLUMNS = ("source", "target", "type", "oriented_by", "verdict", "source_mark", "target_mark")
+MARKS = {"tail": "--", "arrow": "<>", "head": "<>", "circle": "oo"}
+_MARKS_PATTERN = "|".join(["[-<o]-[->o]", *SHORT_TYPES])
+
+# A formula, or padding that reading would strip. Apostrophes ahead of these count too, so that escaping can be undone.
+_NEEDS_ESCAPE = re.compile(r"\A'*([=+\-@\s]|\Z)|\s\Z")
+
+Row = tuple[int, list[str]]
+
+
+def _graph_rows(graph: Json) -> list[Json]:
+    linked = {edge[end] for edge in graph["edges"] for end in ("source", "target")}
+    return [*graph["edges"], *({"source": node["id"]} for node in graph["nodes"] if node["id"] not in linked)]
+
+
+def _comparison_rows(comparison: Json) -> list[Json]:
+    edges = [{"change": key} | edge for key in ("added", "removed", "reoriented") for edge in comparison[key]]
+    nodes = [(f"node {key}", name) for key in ("added", "removed") for name in comparison[f"nodes_{key}"]]
+    return edges + [{"change": change, "source": name} for change, name in nodes]
+
+
+def _test_rows(test: Json) -> list[Json]:
+    return [{key: test.get(key) for key in ("x", "y", "given", "statistic", "p_value", "rows")}]
+
+
+# For each record: the columns that are always there, and its rows from its JSON.
+LAYOUTS: dict[type[Result], tuple[tuple[str, ...], Callable[[Json], list[Json]]]] = {
+    Graph: (("source", "target", "type"), _graph_rows),
+    Comparison: (("change", "source", "target", "type"), _comparison_rows),
+    Independence: ((), _test_rows),
+}
+
+
+def write(results: Sequence[Result]) -> str:
+    fixed, rows_of = LAYOUTS[type(results[0])]
+    rows = [
+        {GROUP_PREFIX + name: str(value) for name, value in (result.by or {}).items()} | row
+        for result in results
+        for row in rows_of(document(result))
+    ]
+    used = dict.fromkeys(key for row in rows for key in row)
+    groups = [key for key in used if key.startswith(GROUP_PREFIX)]
+    header = list(dict.fromkeys([*groups, *fixed, *(key for key in EDGE_RULES if key in used), *used]))
+    table = [[_escaped(key) for key in header], *([_cell(key, row.get(key)) for key in header] for row in rows)]
+    refuse_names((cell for row in table for cell in row), has_controls, "CSV cannot escape control characters")
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(table)
+    return out.getvalue()
+
+
+def _cell(column: str, value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else one_line(value)
+    return value if column in ("type", "was") and re.fullmatch(_MARKS_PATTERN, value) else _escaped(value)
+
+
+def _escaped(text: str) -> str:
+    return f"'{text}" if _NEEDS_ESCAPE.search(text) else text
+
+
+def _restored(cell: str) -> str:
+    cell = cell.lstrip()
+    return cell[1:] if cell.startswith("'") and _NEEDS_ESCAPE.search(cell[1:]) else cell.strip()
+
+
+def read(text: str) -> list[Json]:
+    """One graph for each value of the `by.` columns."""
+    header, rows = _table(text)
+    groups: defaultdict[tuple[tuple[str, str], ...], list[Json]] = defaultdict(list)
+    for line, cells in rows:
+        record = _record(header, line, cells)
+        by = tuple((key.removeprefix(GROUP_PREFIX), record.pop(key, "")) for key in header if _is_group(key))
+        groups[by].append(record)
+    return [_graph(dict(by), records) for by, records in (groups or {(): []}).items()]
+
+
+def _is_group(column: str) -> bool:
+    return column.startswith(GROUP_PREFIX)
+
+
+def _graph(by: Json, records: list[Json]) -> Json:
+    names = dict.fromkeys(record[end] for record in records for end in ("source", "target") if end in record)
+    edges = [record for record in records if "target" in record]
+    return {"graph": {"by": by or None}, "nodes": list(names), "edges": edges}
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"line {reader.line_num} is not a row of an edge list ({error})") from None
+
+
+def _table(text: str) -> tuple[list[str], Iterator[Row]]:
+    """The header is the first row that names both ends, under whichever separator makes it do so."""
+    for separator in SEPARATORS:
+        rows = _rows(text, separator)
+        for line, cells in islice(rows, HEADER_WITHIN_ROWS):
+            header = _header(cells)
+            # Split at spaces, a title such as "Edges from rain to mud" would pass for a header.
+            if {"source", "target"} <= set(header) and (separator != " " or header[0] in TEXT_COLUMNS):
+                if repeated := {name for name in header if name and header.count(name) > 1}:
+                    raise InputError(f"line {line} names the column {listed(sorted(repeated))} twice. Keep one")
+                return header, (row for row in rows if row[1] != cells)
+    return ["source", "type", "target"], _typed_edges(text)
+
+
+def _header(cells: list[str]) -> list[str]:
+    """Our own columns in any case and spacing; other columns as they are."""
+    names = [_restored(cell) for cell in cells]
+    keys = [re.sub(r"[\s-]+", "_", name.lower()) for name in names]
+    keys = [SYNONYMS[key] if key in SYNONYMS and SYNONYMS[key] not in keys else key for key in keys]
+    return [key if key in TEXT_COLUMNS or key in EDGE_RULES else name for key, name in zip(keys, names, strict=True)]
+
+
+def _typed_edges(text: str) -> Iterator[Row]:
+    """Lines such as `rain --> mud`, with no header."""
+    for line, content in enumerate(text.splitlines(), 1):
+        if not content.strip() or content.startswith("#"):
+            continue
+        parts = re.split(rf"\s({_MARKS_PATTERN})\s", content.strip())
+        if len(parts) != 3:
+            raise InputError(
+                f"line {line} is not one edge such as 'a --> b', and no header names the columns source and target. "
+                "Add that header, or give the graph as json, graphml, tetrad or dagitty"
+            )
+        yield line, [part.strip() for part in parts]
+
+
+def _record(header: list[str], line: int, cells: list[str]) -> Json:
+    if any(cell.strip() for cell in cells[len(header) :]):
+        raise InputError(f"line {line} has more cells than the header. Quote any name that holds the separator")
+    record = {key: _value(key, cell) for key, cell in zip(header, cells, strict=False) if key and cell.strip()}
+    if "source" not in record:
+        raise InputError(f"line {line} has no source. Fill it in, or remove the line")
+    if "target" not in record:
+        if len(cells) == 1 and re.search(r"[,;\t|]", cells[0]):
+            raise InputError(f"line {line} does not use the header's separator. Use one separator throughout")
+        if any(record.get(key) is not None for key in (*EDGE_RULES, "source_mark", "target_mark")):
+            raise InputError(f"line {line} has no target. Fill it in, or keep only the name for an unlinked node")
+        return record
+    if "source_mark" in record or "target_mark" in record:
+        record["type"] = _type_from_marks(record, line)
+    elif "type" not in record and {"type", "source_mark"} & set(header):
+        raise InputError(f"line {line} gives no type. Write --> for an arrow or --- for an undirected link")
+    return record
+
+
+def _type_from_marks(record: Json, line: int) -> str:
+    first, last = (record.pop(key, "").lower() for key in ("source_mark", "target_mark"))
+    if first not in MARKS or last not in MARKS:
+        raise InputError(f"each mark on line {line} must be tail, arrow or circle, not {listed([first, last])}")
+    marks = f"{MARKS[first][0]}-{MARKS[last][1]}"
+    if record.get("type", marks) != marks:
+        raise InputError(f"the type and the marks on line {line} disagree. Keep one of them")
+    return marks
+
+
+def _value(column: str, cell: str) -> Any:
+    text = _restored(cell)
+    if column in TEXT_COLUMNS or _is_group(column):
+        return text
+    if column in EDGE_RULES and text.lower() in ("na", "n/a", "nan", "null", "none"):
+        return None
+    try:
+        if column in EDGE_RULES:  # Our figures have no thousands marks, so a comma is a decimal one.
+            return stored(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        return DECODER.decode(text)
+    except ValueError:
+        return text

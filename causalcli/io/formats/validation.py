@@ -1,0 +1,192 @@
+"""From the JSON shape of a graph, which every reader produces, to a checked record."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, get_args
+
+from causalcli.errors import InputError, listed
+from causalcli.graph.distance import Place, mirrored, placed
+from causalcli.io.formats.document import VERSION, Json
+from causalcli.results import Edge, EdgeType, Graph, Kind, Node, Role, Verdict
+
+Rule = tuple[Callable[[Any], object], str]
+
+EDGE_TYPES = get_args(EdgeType)
+SHORT_TYPES = {"->": "-->", "<-": "<--", "--": "---", "→": "-->", "←": "<--", "↔": "<->"}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1.79e308
+
+
+def _one_of(*choices: Any) -> Rule:
+    return lambda value: value in choices and not isinstance(value, bool), f"one of {', '.join(map(str, choices))}"
+
+
+TEXT: Rule = lambda value: isinstance(value, str), "text"
+NUMBER: Rule = _is_number, "a number"
+SHARE: Rule = lambda value: _is_number(value) and 0 <= value <= 1, "a number from 0 to 1"
+COUNT: Rule = lambda value: _is_number(value) and value >= 0 and value == int(value), "a whole number, 0 or more"
+OBJECT: Rule = lambda value: isinstance(value, dict), "an object"
+LIST: Rule = lambda value: isinstance(value, list), "a list"
+TEXTS: Rule = lambda value: isinstance(value, list) and all(isinstance(each, str) for each in value), "a list of text"
+
+TOP_RULES = {"graph": OBJECT, "nodes": LIST, "edges": LIST, "links": LIST}
+NODE_RULES = {"role": _one_of(*get_args(Role))}
+GRAPH_RULES = {
+    "format": COUNT,
+    "kind": _one_of(*get_args(Kind)),
+    "command": TEXT,
+    "rows": COUNT,
+    "settings": OBJECT,
+    "warnings": TEXTS,
+    "by": OBJECT,
+    "model": OBJECT,
+}
+EDGE_RULES = {
+    "type": TEXT,
+    "lag": COUNT,
+    "oriented_by": TEXT,
+    "weight": NUMBER,
+    "strength": NUMBER,
+    "sign": _one_of(-1, 1),
+    "p_value": SHARE,
+    "verdict": _one_of(*get_args(Verdict)),
+    "confidence": NUMBER,
+    "stability": SHARE,
+}
+
+
+def graph_from(document: Any) -> Graph:
+    """Check everything that we know of, and keep the rest. Without `nodes`, they are the ends of the edges."""
+    _check_version(document)
+    top = _checked(document, TOP_RULES, "the graph")
+    if "edges" not in top and "links" not in top:
+        raise InputError("it has no list of 'edges', so it is not a graph. Give the output of a command such as orient")
+    default_type = "---" if top.get("directed") is False else "-->"
+    edges = _distinct([_edge(edge, default_type) for edge in top.get("edges", top.get("links"))])
+    ends = list(dict.fromkeys(name for edge in edges for name in (edge.source, edge.target)))
+    nodes = tuple(map(_node, top.get("nodes", ends)))
+    _check_nodes(nodes, ends)
+
+    # Unknown keys at the top move under "graph", which is where networkx keeps them.
+    strays = {key: value for key, value in top.items() if key not in (*TOP_RULES, "directed", "multigraph")}
+    about = _checked(strays | top.get("graph", {}), GRAPH_RULES, "the graph")
+    about.pop("format", None)
+    known, extra = _split(about, GRAPH_RULES)
+    known = {"command": "", "kind": known.get("kind") or _kind_of(edges)} | known
+    _check_loops(known["kind"], edges)
+    return Graph(**known | {"warnings": tuple(known.get("warnings", ()))}, nodes=nodes, edges=edges, extra=extra)
+
+
+def _check_version(document: Any) -> None:
+    """This comes first, since a newer format may differ in any other way."""
+    about = document.get("graph") if isinstance(document, dict) else None
+    if isinstance(about, dict) and _is_number(about.get("format")) and about["format"] > VERSION:
+        raise InputError(f"it is in format {about['format']}, and this version reads {VERSION}. Upgrade causalcli")
+
+
+def _checked(record: Any, rules: dict[str, Rule], what: str) -> Json:
+    """The record, without the known keys that are null."""
+    if not isinstance(record, dict):
+        raise InputError(f"{what} must be an object, not {record!r:.40}")
+    record = {key: value for key, value in record.items() if value is not None or key not in rules}
+    for key, (holds, wanted) in rules.items():
+        if key in record and not holds(record[key]):
+            raise InputError(f"the {key!r} of {what} must be {wanted}, not {record[key]!r:.40}")
+    return record | {key: int(record[key]) for key in ("lag", "sign", "rows") if key in rules and key in record}
+
+
+def _split(record: Json, names: Any) -> tuple[Json, Json]:
+    known = {key: value for key, value in record.items() if key in names}
+    return known, {key: value for key, value in record.items() if key not in known}
+
+
+def _name(record: Any, key: str, what: str) -> str:
+    name = record.get(key) if isinstance(record, dict) else None
+    if not isinstance(name, str | int) or isinstance(name, bool):
+        raise InputError(f"each {what} needs a name under {key!r}, which {record!r:.60} lacks")
+    return str(name)
+
+
+def _node(record: Any) -> Node:
+    record = {"id": record} if isinstance(record, str) else record
+    name = _name(record, "id", "node")
+    known, extra = _split(_checked(record, NODE_RULES, f"node {name!r}") | {"id": name}, ("id", "role"))
+    return Node(**known, extra=extra)
+
+
+_EDGE_FIELDS = {field.name for field in fields(Edge)} - {"extra"}
+
+
+def _edge(record: Any, default_type: str) -> Edge:
+    source, target = _name(record, "source", "edge"), _name(record, "target", "edge")
+    what = f"the edge from {source!r} to {target!r}"
+    record = _checked(record, EDGE_RULES, what)
+    marks = record.get("type", default_type)
+    marks = SHORT_TYPES.get(marks, marks)
+    if marks not in EDGE_TYPES:
+        source, target, marks = target, source, mirrored(marks)
+    if marks not in EDGE_TYPES:
+        raise InputError(f"the 'type' of {what} must be one of {' '.join(EDGE_TYPES)}, not {record['type']!r:.40}")
+    known, extra = _split(record | {"source": source, "target": target, "type": marks}, _EDGE_FIELDS)
+    return Edge(**known, extra=extra)
+
+
+def _distinct(edges: Sequence[Edge]) -> tuple[Edge, ...]:
+    """Drop plain repeats. Only arrows may share a place: feedback, or a cause beside a hidden common cause."""
+    places: defaultdict[Place, dict[str, Edge]] = defaultdict(dict)
+    kept = []
+    for edge in edges:
+        place, marks = placed(edge)
+        twin = places[place].setdefault(marks, edge)
+        if twin is edge:
+            kept.append(edge)
+        differs = vars(twin) | {"source": edge.source, "target": edge.target} != vars(edge)
+        if differs or (len(places[place]) > 1 and not places[place].keys() <= {"-->", "<--", "<->"}):
+            raise InputError(
+                f"the edge between {edge.source!r} and {edge.target!r} is listed twice, in different ways. Keep one"
+            )
+    return tuple(kept)
+
+
+def _check_nodes(nodes: Sequence[Node], ends: Sequence[str]) -> None:
+    counts = Counter(node.id for node in nodes)
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise InputError(f"the nodes list {listed(repeated)} more than once. Keep one of each")
+    if unknown := [name for name in ends if name not in counts]:
+        raise InputError(f"edges name {listed(unknown)}, which the nodes lack. Correct the name, or add the node")
+
+
+def _cycle(edges: Sequence[Edge]) -> list[str]:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for edge in edges:
+        if edge.type == "-->" and not edge.lag:
+            sorter.add(edge.target, edge.source)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        return list(error.args[1][:-1])
+    return []
+
+
+def _kind_of(edges: Sequence[Edge]) -> Kind:
+    """The kind that the marks show. Nothing says that a mix of arrows and lines is a whole equivalence class."""
+    types = {edge.type for edge in edges}
+    if any(edge.lag for edge in edges):
+        return "lagged"
+    if not types <= {"-->", "---"}:
+        return "pag"
+    if _cycle(edges):
+        return "cyclic"
+    return "dag" if "---" not in types else "mpdag" if "-->" in types else "skeleton"
+
+
+def _check_loops(kind: Kind, edges: Sequence[Edge]) -> None:
+    loops = [edge.source for edge in edges if edge.source == edge.target and not edge.lag]
+    if loops and kind not in ("cyclic", "lagged"):
+        raise InputError(f"an edge joins {listed(loops)} to itself. Remove it, or give it a lag")
+    if kind in ("dag", "cpdag", "mpdag") and (cycle := _cycle(edges)):
+        raise InputError(f"it is called a {kind}, but its arrows run in a cycle through {listed(cycle)}. Remove one")
