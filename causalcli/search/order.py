@@ -1,0 +1,122 @@
+"""The DAG with the best score, by a search over orders of the variables.
+
+Nodes are reinserted one at a time, as in BOSS and FLOP. Restarts are local: each reverses one edge, lets its
+surroundings settle, and is undone if that costs more. A wrong order shows as extra edges that close triangles, so those
+edges are tried first.
+"""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from graphlib import TopologicalSorter
+from heapq import heappop, heappush
+from random import Random
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.search.order_fits import Fits
+from causalcli.search.order_moves import TIE, Ordering
+from causalcli.stats.interfaces import Score
+
+# Work is counted in nominal microseconds, never by the clock, so that every machine takes the same steps.
+STEP_EFFORT = 10
+BUDGET, BUDGET_PER_VARIABLE = 3_000_000, 20_000
+SPARE_WORK = 100_000
+"""Spent after the last gain on bolder restarts, when the triangles have nothing more to give."""
+SPARE_ROUNDS = 4
+
+
+def order_search(score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None) -> Mask:
+    """The arrows of the best DAG found, indexed [parent, child]. A good `start` order saves about half of the work."""
+    precedes = constraints.required | constraints.not_ancestor.T
+    order = _nearest_allowed(range(score.size) if start is None else start, precedes)
+    ordering = Ordering(Fits(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
+    _Descent(ordering, BUDGET + BUDGET_PER_VARIABLE * score.size).run()
+    dag = np.zeros((score.size, score.size), dtype=bool)
+    for fit in ordering.families:
+        dag[list(fit.parents), fit.node] = True
+    return dag
+
+
+def _nearest_allowed(order: Sequence[int], precedes: Mask) -> list[int]:
+    """The order, with each variable held back until all that must precede it are placed."""
+    rank = {node: k for k, node in enumerate(order)}
+    sorter = TopologicalSorter({node: np.flatnonzero(precedes[:, node]).tolist() for node in order})
+    sorter.prepare()
+    ready: list[int] = []
+    placed: list[int] = []
+    while sorter.is_active():
+        for node in sorter.get_ready():
+            heappush(ready, rank[node])
+        placed.append(order[heappop(ready)])
+        sorter.done(placed[-1])
+    return placed
+
+
+class _Descent:
+    def __init__(self, ordering: Ordering, budget: float) -> None:
+        self.ordering, self.budget = ordering, budget
+
+    @property
+    def work(self) -> float:
+        fits = self.ordering.fits
+        return fits.scored * fits.score.effort + self.ordering.steps * STEP_EFFORT
+
+    def run(self) -> None:
+        self._settle(range(len(self.ordering.families)), limit=4 * self.budget)
+        self.budget += self.work
+        while self._restart_all(self._edges(in_triangles=True), 1, self.budget) or self._try_harder():
+            pass
+
+    def _try_harder(self) -> bool:
+        limit = min(self.work + SPARE_WORK, self.budget)
+        return any(self._restart_all(self._edges(), tucks, limit) for tucks in range(1, SPARE_ROUNDS + 1))
+
+    def _edges(self, in_triangles: bool = False) -> list[tuple[int, int]]:
+        families = self.ordering.families
+        around = [fit.parents | children for fit, children in zip(families, self.ordering.children, strict=True)]
+        edges = [(parent, fit.node) for fit in families for parent in sorted(fit.parents)]
+        self.ordering.random.shuffle(edges)
+        return [(a, b) for a, b in edges if not in_triangles or around[a] & around[b]]
+
+    def _restart_all(self, edges: list[tuple[int, int]], tucks: int, limit: float) -> bool:
+        """Restart from each edge in turn while the work lasts. Returns whether anything was gained."""
+        gained = False
+        for done, (parent, child) in enumerate(edges):
+            if self.work > limit:
+                break
+            progress.report("Trying other orders", done / len(edges))
+            if parent in self.ordering.families[child].parents:
+                gained |= self._restart(parent, child, tucks)
+        return gained
+
+    def _restart(self, parent: int, child: int, tucks: int) -> bool:
+        ordering = self.ordering
+        ordering.checkpoint()
+        concerned = ordering.tuck(parent, child)
+        for _ in range(tucks - 1):
+            nearby = [(a, b) for b in sorted(concerned) for a in sorted(ordering.families[b].parents)]
+            if nearby:
+                concerned |= ordering.tuck(*ordering.random.choice(nearby))
+        others = sorted(concerned - {parent, child})
+        ordering.random.shuffle(others)
+        # The two ends move last, or they would only undo the reversal.
+        self._settle([*others, parent, child], self.budget)
+        gain = ordering.gain()
+        if gain < -TIE:
+            ordering.roll_back()
+        return gain > 10 * TIE
+
+    def _settle(self, nodes: Iterable[int], limit: float) -> None:
+        """Reinsert these nodes, and again any whose surroundings improve."""
+        queue = deque(nodes)
+        queued = set(queue)
+        while queue and self.work <= limit:
+            node = queue.popleft()
+            stirred = sorted(self.ordering.reinsert(node) - queued)
+            queued.remove(node)
+            queued.update(stirred)
+            queue.extend(stirred)

@@ -1,0 +1,136 @@
+"""The penalized Gaussian likelihood of a family: linear, with categories, and bent where a bend pays."""
+
+from collections.abc import Sequence
+from math import inf, log
+from typing import NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.stats.gram import Gram
+from causalcli.stats.interfaces import Family
+
+FLOOR = 1e-6
+"""Under every residual variance, so that nothing is gained by explaining what rounding has left."""
+POWER = 0.6
+BEND = 1.0
+
+
+class Regression(NamedTuple):
+    """A node on some terms. Gains and losses are in units of cost, before penalties."""
+
+    terms: list[int]
+    features: list[int]
+    coefficients: Floats
+    """Shape (features, the node's own features)."""
+    deviance: float
+    gains: Floats
+    """From adding each term of the layout. Exact for a term of one feature."""
+    losses: list[float]
+    """From dropping each of `terms`. Exact likewise."""
+
+
+class GaussianScore:
+    """n ln det(residual covariance) plus a penalty per parent, which is the same from both ends of an edge.
+
+    By default one number costs max(2 ln n, ln n + 2 ln p); with `alpha`, as much as a test at that level demands.
+    """
+
+    def __init__(self, gram: Gram, alpha: float | None = None, skewness: Floats | None = None) -> None:
+        self.gram, self.layout, self.size = gram, gram.layout, gram.layout.size
+        self.effort = 30 + len(gram.correlation) / 40 + 100 * (len(gram.correlation) > self.size)
+        rows, widths = gram.rows, np.array(self.layout.widths)
+        self._one_number = max(2 * log(rows), log(rows) + 2 * log(self.size))
+        self.penalty = self._one_number if alpha is None else _critical_deviance(alpha, 1)
+        self._owners = np.array(self.layout.owners[self.size :], dtype=np.intp)
+        self._blocks = len(gram.correlation) > len(widths)
+        self._prices = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
+        # Each regressor uses up a row, which matters when rows are few.
+        spare = rows - 2.0 - np.arange(1, min(len(gram.correlation), max(rows - 3, 1)) + 1)
+        self._crowding = np.cumsum([0, *(self.penalty * (rows / np.maximum(spare, 1) - 1))]).tolist()
+
+    def _price_list(self, freedom: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
+        """The penalty of each term for each node: (p, terms)."""
+        kinds = np.arange(1, freedom.max() + 1) if freedom.max() < 100 else np.unique(freedom)
+        each = [df - 1 + self.penalty * df**POWER if alpha is None else _critical_deviance(alpha, df) for df in kinds]
+        prices = np.array(each)[np.searchsorted(kinds, freedom)]
+        prices[:, self.size :] *= BEND
+        if skewness is not None:
+            # Two rare levels or long tails meet in one row by chance more often than a normal law allows.
+            lean = np.abs(np.outer(skewness, skewness)) * np.sqrt(self.penalty / self.gram.rows) / 6
+            prices[:, : self.size] += self.penalty * lean * (2 + np.minimum(lean, 1))
+        if self.gram.pair_rows is not None:
+            pair_rows = self.gram.pair_rows[:, self.layout.owners]
+            prices *= np.where(pair_rows > 3, self.gram.rows / np.maximum(pair_rows, 1), 1e9)
+        return prices
+
+    def family(self, node: int, parents: Sequence[int]) -> Family:
+        return self.summarize(node, parents, self.fit(node, parents))
+
+    def summarize(self, node: int, parents: Sequence[int], fit: Regression) -> Family:
+        prices = self._prices[node]
+        paid = prices.take(fit.terms).tolist()
+        worth = [loss - price for loss, price in zip(fit.losses, paid, strict=True)]
+        promise = fit.gains - prices
+        if len(self._owners):
+            promise = promise[: self.size] + np.bincount(self._owners, np.maximum(promise[self.size :], 0), self.size)
+            for term, value in zip(fit.terms[len(parents) :], worth[len(parents) :], strict=True):
+                worth[parents.index(self.layout.owners[term])] += value
+            promise[parents] = 0
+        promise[node] = 0
+        hopeful = (promise > 0).nonzero()[0]
+        used, own = len(fit.features), self.layout.widths[node]
+        crowding = sum(self._crowding[used : used + own]) if used + own <= len(self._crowding) else 1e12 * used
+        removals = [parent for value, parent in sorted(zip(worth, parents, strict=False)) if value < 0]
+        return Family(fit.deviance + sum(paid) + crowding, hopeful[(-promise[hopeful]).argsort()].tolist(), removals)
+
+    def fit(self, node: int, parents: Sequence[int]) -> Regression:
+        """Regress a node on its parents, and on those of their bends that pay."""
+        fit = self._regress(node, list(parents))
+        untried = [term for parent in parents for term in self.layout.bends[parent]] if len(self._owners) else []
+        prices = self._prices[node]
+        while untried and (most := max(worth := (fit.gains[untried] - prices[untried]).tolist())) > 0:
+            chosen = [term for term, value in zip(untried, worth, strict=True) if value > most / 20]
+            untried = [term for term in untried if term not in chosen]
+            fit = self._regress(node, fit.terms + chosen)
+        while len(fit.terms) > len(parents):
+            value, weakest = min((fit.losses[k] - prices[t], t) for k, t in enumerate(fit.terms) if k >= len(parents))
+            if value > 0:
+                break
+            fit = self._regress(node, [term for term in fit.terms if term != weakest])
+        return fit
+
+    def _regress(self, node: int, terms: list[int]) -> Regression:
+        correlation, layout, rows = self.gram.correlation, self.layout, self.gram.rows
+        features = [k for term in terms for k in layout.features[term]] if self._blocks else terms
+        first = layout.features[node][0]
+        own = slice(first, first + layout.widths[node])
+        known = correlation.take(features, axis=0)
+        inverse = np.linalg.inv(known.take(features, axis=1))
+        coefficients = inverse @ known
+        weights = coefficients[:, own].copy()
+        shared = correlation[own] - weights.T @ known
+        unexplained = (1 + FLOOR) - np.einsum("ij,ij->j", coefficients, known)
+        if len(shared) == 1:
+            left = max(shared[0, first], 0) + FLOOR
+            log_left, explained, relied = log(left), shared[0] ** 2 / left, weights[:, 0] ** 2 / left
+        else:
+            sizes, axes = np.linalg.eigh(shared[:, own])
+            sizes = np.maximum(sizes, 0) + FLOOR
+            log_left = float(np.log(sizes).sum())
+            explained, relied = (1 / sizes) @ (axes.T @ shared) ** 2, (weights @ axes) ** 2 @ (1 / sizes)
+        explained /= unexplained
+        relied /= inverse.diagonal()
+        if self._blocks:
+            explained = np.add.reduceat(explained, layout.starts)
+            if terms:
+                relied = np.add.reduceat(relied, np.cumsum([0] + [layout.widths[term] for term in terms[:-1]]))
+        gains = np.log1p(-np.minimum(explained, 1 - FLOOR))
+        gains *= -rows
+        return Regression(terms, features, weights, rows * log_left, gains, (rows * np.log1p(relied)).tolist())
+
+
+def _critical_deviance(alpha: float, freedom: float) -> float:
+    from scipy.special import chdtri
+
+    return float(chdtri(freedom, alpha))
