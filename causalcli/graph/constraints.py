@@ -1,11 +1,18 @@
 """Background knowledge, by position instead of by name."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from causalcli.arrays import Mask
+from causalcli.errors import InputError, listed
+from causalcli.graph.mixed import pairs_in
+from causalcli.graph.walks import ancestors, descendants, topological_order
+from causalcli.settings import Knowledge
 
 
 @dataclass(frozen=True)
@@ -21,3 +28,74 @@ class Constraints:
     @classmethod
     def none(cls, size: int) -> Self:
         return cls(*np.zeros((3, size, size), dtype=bool))
+
+    @classmethod
+    def of(cls, knowledge: Knowledge | None, names: Sequence[str], ignored: Collection[str] = ()) -> Self:
+        """Check knowledge and number it by `names`. What it says of `ignored` columns is checked, then dropped."""
+        if knowledge is None:
+            return cls.none(len(names))
+        known = list(dict.fromkeys([*names, *sorted(ignored)]))
+        _refuse_unknown(knowledge, known)
+        position = {name: k for k, name in enumerate(known)}
+        not_ancestor = _later_tier(knowledge.tiers, position)
+        forbidden, required = _mask(knowledge.forbidden, position), _mask(knowledge.required, position)
+        _refuse_contradictions(forbidden, required, not_ancestor, known)
+        np.fill_diagonal(forbidden, False)
+        kept = np.s_[: len(names), : len(names)]
+        return cls((forbidden | not_ancestor)[kept], required[kept], not_ancestor[kept])
+
+    @property
+    def empty(self) -> bool:
+        return not (self.forbidden.any() or self.required.any())
+
+    def bind(self, links: Mask) -> Mask:
+        """A skeleton with every required link, and with none that is forbidden both ways."""
+        return links if self.empty else links & ~(self.forbidden & self.forbidden.T) | self.required | self.required.T
+
+    def with_hidden_causes(self) -> Self:
+        """What binds a search for links if some causes are hidden: a link then need not be a direct effect."""
+        return replace(self, forbidden=self.not_ancestor)
+
+
+def _refuse_unknown(knowledge: Knowledge, known: Sequence[str]) -> None:
+    mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required))
+    if unknown := sorted(mentioned.difference(known)):
+        by_case = {name.casefold(): name for name in known}
+        close = get_close_matches(unknown[0].casefold(), by_case, n=1)
+        fix = f"Did you mean {by_case[close[0]]!r}?" if close else f"The columns are {listed(known)}."
+        raise InputError(f"The knowledge names {listed(unknown)}, but the data has no such column. {fix}")
+
+
+def _mask(pairs: Sequence[tuple[str, str]], position: dict[str, int]) -> Mask:
+    mask = np.zeros((len(position), len(position)), dtype=bool)
+    for cause, effect in pairs:
+        mask[position[cause], position[effect]] = True
+    return mask
+
+
+def _later_tier(tiers: Sequence[Sequence[str]], position: dict[str, int]) -> Mask:
+    """Whether a is in a later tier than b, indexed [a, b]. A variable in no tier is free."""
+    tier_of = np.full(len(position), -1)
+    for number, tier in enumerate(tiers):
+        for name in tier:
+            if tier_of[position[name]] not in (-1, number):
+                raise InputError(f"The knowledge puts {name!r} in two tiers. Keep it in one.")
+            tier_of[position[name]] = number
+    later: Mask = (tier_of[:, None] > tier_of) & (tier_of >= 0)
+    return later
+
+
+def _refuse_contradictions(forbidden: Mask, required: Mask, not_ancestor: Mask, names: Sequence[str]) -> None:
+    for a, b in pairs_in(required & forbidden):
+        raise InputError(f"The knowledge both requires and forbids {names[a]!r} -> {names[b]!r}. Remove one of them.")
+    if len(topological_order(required)) < len(names):
+        head = next(b for a, b in pairs_in(required) if a in descendants(required, [b]))
+        cycle = sorted(descendants(required, [head]) & ancestors(required, [head]))
+        raise InputError(f"The required edges form a cycle through {listed(names[k] for k in cycle)}. Remove one.")
+    for a in np.flatnonzero(required.any(axis=1) & not_ancestor.any(axis=1)).tolist():
+        for b in sorted(descendants(required, [a])):
+            if not_ancestor[a, b]:
+                raise InputError(
+                    f"The required edges lead from {names[a]!r} to {names[b]!r}, which is in an earlier tier. "
+                    "Change the tiers or remove an edge."
+                )

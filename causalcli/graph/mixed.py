@@ -1,14 +1,37 @@
 """The one graph type that algorithms work on: numbered nodes, and a mark at each end of each edge."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from causalcli.arrays import Mask
+from causalcli.arrays import Indices, Mask
 
 NONE, TAIL, HEAD, CIRCLE = range(4)
+
+Pair: TypeAlias = tuple[int, int]
+
+
+def ordered(a: int, b: int) -> Pair:
+    return (a, b) if a < b else (b, a)
+
+
+def entries(mask: Mask) -> Indices:
+    """The (row, column) of each true entry, shape (m, 2). Many times faster than `argwhere` on a sparse mask."""
+    return np.stack(np.divmod(np.flatnonzero(mask), mask.shape[1]), axis=1)
+
+
+def pairs_in(mask: Mask) -> list[Pair]:
+    return [(a, b) for a, b in entries(mask).tolist()]
+
+
+def successors(mask: Mask) -> list[set[int]]:
+    """For each row of a mask, its true columns: a node's children among arrows, or its neighbours among links."""
+    found: list[set[int]] = [set() for _ in range(len(mask))]
+    for a, b in entries(mask).tolist():
+        found[a].add(b)
+    return found
 
 
 @dataclass
@@ -20,6 +43,12 @@ class MixedGraph:
     """What set `marks[a, b]`, such as "collider", "meek-1" or "knowledge"."""
     conflicts: set[tuple[int, int]] = field(default_factory=set)
     """Edges (a < b) left open because their evidence points both ways or would close a cycle."""
+    ambiguous: set[tuple[int, int, int]] = field(default_factory=set)
+    """Unshielded triples (a, middle, b), a < b, not known to be colliders or non-colliders. No rule leans on them."""
+    overruled: set[tuple[int, int]] = field(default_factory=set)
+    """Edges (a < b) whose marks the data would set otherwise than the knowledge does."""
+    capped: set[tuple[int, int]] = field(default_factory=set)
+    """Edges (a < b) that might have been removed if the search for a separating set had not been cut short."""
 
     @classmethod
     def from_links(cls, links: Mask, mark: int = TAIL) -> Self:
@@ -50,10 +79,14 @@ class MixedGraph:
 
     def edges(self, near: int, far: int) -> Mask:
         """The edges with mark `near` at a and mark `far` at b, indexed [a, b]."""
-        found: Mask = (self.marks.T == near) & (self.marks == far)
+        found: Mask = (near == self.marks.T) & (self.marks == far)
         return found
 
     def orient(self, tail: int, head: int, evidence: str) -> None:
         """Make the edge tail --> head."""
         self.marks[tail, head], self.marks[head, tail] = HEAD, TAIL
         self.evidence[tail, head] = evidence
+
+    def doubts(self, a: int, middle: int, b: int) -> bool:
+        """Whether the triple is ambiguous, with its ends in either order."""
+        return ((a, middle, b) if a < b else (b, middle, a)) in self.ambiguous

@@ -1,0 +1,80 @@
+"""One walk, and the questions that it answers: ancestry, separation and cycles."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from causalcli.arrays import Mask
+from causalcli.graph.mixed import HEAD, MixedGraph, successors
+
+State = TypeVar("State", bound=Hashable)
+
+
+def reach(starts: Iterable[State], step: Callable[[State], Iterable[State]]) -> set[State]:
+    """The starts, and every state that some number of steps leads to."""
+    seen = set(starts)
+    frontier = list(seen)
+    while frontier:
+        for state in step(frontier.pop()):
+            if state not in seen:
+                seen.add(state)
+                frontier.append(state)
+    return seen
+
+
+def descendants(arrows: Mask, nodes: Iterable[int]) -> set[int]:
+    """The nodes themselves and all that they lead to. `arrows` is indexed [tail, head]."""
+    return reach(nodes, lambda node: np.flatnonzero(arrows[node]).tolist())
+
+
+def ancestors(arrows: Mask, nodes: Iterable[int]) -> set[int]:
+    """The nodes themselves and all that lead to them."""
+    return descendants(arrows.T, nodes)
+
+
+def connected(graph: MixedGraph, sources: Iterable[int], given: Collection[int] = ()) -> set[int]:
+    """The nodes that are d-connected (in a DAG) or m-connected (in an ancestral graph) to a source, given `given`.
+
+    A walk may turn back, so it passes a collider only if that very node is given.
+    """
+    marks = graph.marks
+
+    def leave(node: int) -> Iterator[tuple[int, bool]]:
+        return ((other, bool(marks[node, other] == HEAD)) for other in np.flatnonzero(marks[node]).tolist())
+
+    def step(state: tuple[int, bool]) -> Iterator[tuple[int, bool]]:
+        node, by_head = state
+        return (to for to in leave(node) if (by_head and marks[to[0], node] == HEAD) == (node in given))
+
+    return {node for node, _ in reach((to for source in sources for to in leave(source)), step) if node not in given}
+
+
+def separated(graph: MixedGraph, x: int, y: int, given: Collection[int] = ()) -> bool:
+    return y not in connected(graph, [x], given)
+
+
+def peel(nodes: Collection[int], children: Sequence[set[int]]) -> list[int]:
+    """Order a set that holds its own descendants, parents first. Nodes on or below a cycle are left out."""
+    waiting = dict.fromkeys(nodes, 0)
+    for node in nodes:
+        for child in children[node]:
+            waiting[child] += 1
+    order = [node for node, count in waiting.items() if not count]
+    for node in order:
+        for child in sorted(children[node]):
+            waiting[child] -= 1
+            if not waiting[child]:
+                order.append(child)
+    return order
+
+
+def topological_order(arrows: Mask) -> list[int]:
+    """Parents before children. It is shorter than the graph exactly when there is a cycle."""
+    return peel(range(len(arrows)), successors(arrows))
+
+
+def joins(barred: Mask, parents: Sequence[set[int]], children: Sequence[set[int]], tail: int, head: int) -> bool:
+    """Whether tail --> head would lie on a directed path from some a to some b with barred[a, b]."""
+    above, below = reach([tail], parents.__getitem__), reach([head], children.__getitem__)
+    return bool(barred[np.ix_(list(above), list(below))].any())
