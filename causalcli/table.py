@@ -1,25 +1,31 @@
 """A table of numbers that is read in batches, so that it need not fit in memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.errors import InputError, listed
+from causalcli.spool import BATCH_CELLS as BATCH_CELLS
+from causalcli.spool import MEMORY_CELLS, Block, Spool, keep, slices
+from causalcli.spool import Source as Source
 
 ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
-Source: TypeAlias = Callable[[], Iterator[Floats]]
+Value: TypeAlias = int | float | str | None
+Recoding: TypeAlias = Callable[[Floats], Floats]
 
-BATCH_CELLS = 2**21
+MOST_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
 class Column:
     """How to read a column's cells, in which NaN is a missing value.
 
-    A category or an ordinal holds positions in `levels`, and a time holds seconds since 1970.
+    A category or an ordinal holds positions in `levels`. A time holds seconds since 1970, or a counter's own steps.
     Text has too many different values to be a category, and its cells mean nothing.
     """
 
@@ -30,6 +36,20 @@ class Column:
     """The user said what kind of column this is."""
     requested: bool = False
     """The user asked for this column by name."""
+    literal: bool = False
+    """The user said that no value, however odd, stands for a missing one."""
+    problem: str | None = None
+    """Why these times cannot be trusted: the message for a command that needs them."""
+    written: Mapping[float, str] = field(default_factory=dict, compare=False, repr=False)
+    """How the file spelt each time, for a column that names groups."""
+
+    def value(self, cell: float) -> Value:
+        """A cell as the user would write it."""
+        if np.isnan(cell):
+            return None
+        if self.levels:
+            return self.levels[int(cell)]
+        return self.written.get(cell, int(cell) if cell.is_integer() and abs(cell) <= 2**53 else cell)
 
 
 @dataclass(frozen=True)
@@ -56,7 +76,7 @@ class Table:
     def of(cls, values: Floats, columns: Iterable[Column] | None = None) -> Self:
         """A table over a (rows, p) array; by default its columns are numbers named x0, x1 and so on."""
         columns = (Column(f"x{k}") for k in range(values.shape[1])) if columns is None else columns
-        return cls(tuple(columns), len(values), partial(_slices, values))
+        return cls(tuple(columns), len(values), partial(slices, values))
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +87,41 @@ class Table:
         if list(positions) == list(range(len(self.columns))):
             return self
         columns = tuple(self.columns[k] for k in positions)
-        return replace(self, columns=columns, batches=partial(_selected, self.batches, list(positions)))
+        table = replace(self, columns=columns, batches=partial(_selected, self.batches, list(positions)))
+        if "summary" in vars(self):
+            vars(table)["summary"] = Summary(*(figures[list(positions)] for figures in vars(self.summary).values()))
+        return table
+
+    def described(self, columns: Iterable[Column] | None = None, warnings: Iterable[str] = ()) -> Self:
+        """The same cells under other columns or with more warnings. Unlike `replace`, it keeps what was computed."""
+        columns = self.columns if columns is None else tuple(columns)
+        table = replace(self, columns=columns, warnings=(*self.warnings, *warnings))
+        if "summary" in vars(self):
+            vars(table)["summary"] = self.summary
+        return table
+
+    def recoded(self, recodings: Mapping[int, Recoding]) -> Self:
+        """The table with the cells of some columns, by position, passed through a function each."""
+        return self.transformed(partial(_recoded, recodings), self.rows) if recodings else self
+
+    def transformed(self, change: Callable[[Floats], Floats], rows: int) -> Self:
+        """The table of `rows` rows that `change` makes of each batch: at once if it is small, else at every pass."""
+        source: Source = partial(_changed, self.batches, change)
+        return replace(self, rows=rows, batches=source if self._is_large else keep(source())[0])
+
+    def groups(self, name: str) -> Iterator[tuple[Value, "Table"]]:
+        """Each value of a column, in order and with None last, and the other columns of the rows that hold it."""
+        if name not in self.names:
+            raise InputError(f"There is no column {name!r} to group by. The columns are {listed(self.names)}.")
+        key = self.names.index(name)
+        others = self.columns[:key] + self.columns[key + 1 :]
+        for cell, parts in _spooled_groups(self.batches, key) if self._is_large else _held_groups(self.batches, key):
+            source, rows = keep(parts)
+            yield self.columns[key].value(cell if cell < np.inf else np.nan), Table(others, rows, source, self.warnings)
+
+    @property
+    def _is_large(self) -> bool:
+        return self.rows * len(self.columns) > MEMORY_CELLS
 
     def values(self) -> Floats:
         """All rows at once, in the order of the file. Prefer `batches` or `sample`."""
@@ -81,10 +135,12 @@ class Table:
             low, high = np.fmin(low, np.fmin.reduce(batch)), np.fmax(high, np.fmax.reduce(batch))
             origin = np.nan_to_num(low)
             shifted = batch - origin
-            gaps = np.isnan(shifted)
-            shifted[gaps] = 0
-            added = len(batch) - gaps.sum(axis=0)
-            centre = shifted.sum(axis=0) / np.maximum(added, 1)
+            added, total = np.full(len(origin), len(batch)), shifted.sum(axis=0)
+            if np.isnan(total).any():
+                gaps = np.isnan(shifted)
+                shifted[gaps] = 0
+                added, total = added - gaps.sum(axis=0), shifted.sum(axis=0)
+            centre = total / np.maximum(added, 1)
             # Chan's update merges the batch without losing digits to a large offset.
             step, share = origin + centre - mean, added / np.maximum(count + added, 1)
             squares += np.einsum("ij,ij->j", shifted, shifted) - added * centre**2 + step**2 * count * share
@@ -122,10 +178,53 @@ class Table:
         return np.argsort(np.concatenate(keys), kind="stable")
 
 
-def _slices(values: Floats) -> Iterator[Floats]:
-    step = max(BATCH_CELLS // max(values.shape[1], 1), 1)
-    return (values[start : start + step] for start in range(0, len(values), step))
+def refuse_too_wide(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(
+            f"The table has {columns:,} columns and the limit is {MOST_COLUMNS:,}. "
+            "Choose some with --columns or, if each row is a variable, transpose it."
+        )
+
+
+def looked_up(values: Floats, positions: Floats) -> Floats:
+    """values[positions], in which a missing position gives a missing value. Bind `values` to get a recoding."""
+    return np.append(values, np.nan)[np.where(np.isnan(positions), len(values), positions).astype(np.intp)]
 
 
 def _selected(source: Source, positions: list[int]) -> Iterator[Floats]:
     return (batch[:, positions] for batch in source())
+
+
+def _changed(source: Source, change: Callable[[Floats], Floats]) -> Iterator[Floats]:
+    return filter(len, map(change, source()))
+
+
+def _recoded(recodings: Mapping[int, Recoding], batch: Floats) -> Floats:
+    batch = batch.copy(order="F")
+    for position, recode in recodings.items():
+        batch[:, position] = recode(batch[:, position])
+    return batch
+
+
+def _pieces(source: Source, key: int) -> Iterator[tuple[float, Floats]]:
+    """Each batch split by the cell in column `key`, less that column. Infinity stands for an empty cell."""
+    for batch in source():
+        cells = np.nan_to_num(batch[:, key], nan=np.inf)
+        order = np.argsort(cells, kind="stable")
+        distinct, starts = np.unique(cells[order], return_index=True)
+        yield from zip(distinct.tolist(), np.split(np.delete(batch, key, axis=1)[order], starts[1:]), strict=True)
+
+
+def _held_groups(source: Source, key: int) -> Iterator[tuple[float, Iterable[Floats]]]:
+    pieces = defaultdict(list)
+    for cell, piece in _pieces(source, key):
+        pieces[cell].append(piece)
+    return ((cell, pieces[cell]) for cell in sorted(pieces))
+
+
+def _spooled_groups(source: Source, key: int) -> Iterator[tuple[float, Iterable[Floats]]]:
+    spool = Spool()
+    blocks: defaultdict[float, list[Block]] = defaultdict(list)
+    for cell, piece in _pieces(source, key):
+        blocks[cell].append(spool.write(piece))
+    return ((cell, spool.read(blocks[cell])) for cell in sorted(blocks))

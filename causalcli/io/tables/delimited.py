@@ -1,0 +1,179 @@
+"""CSV and its kin, parsed once, a block of lines at a time."""
+
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import IO
+
+import polars as pl
+
+from causalcli.errors import InputError
+from causalcli.io.tables.layout import BLANKS, WIDE_BLANKS, Layout, find_layout, single_spaced, split_rows
+from causalcli.io.tables.options import ReadOptions
+from causalcli.io.tables.sheet import Chunk, Sheet
+
+_BLOCK_CHARACTERS = 2**24
+_SAMPLE_BYTES = 2**22
+_TOP_LINES = 200
+_TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
+
+
+@contextmanager
+def decoded(file: IO[bytes], label: str, encoding: str | None) -> Iterator[IO[str]]:
+    """The file as text, with every kind of line end as a newline."""
+    encoding = encoding or _guess_encoding(file, label)
+    try:
+        text = io.TextIOWrapper(file, encoding)
+    except LookupError as error:
+        raise InputError(f"There is no --encoding {encoding!r}. Try utf-8, utf-16, cp1252 or shift-jis.") from error
+    try:
+        yield text
+    except UnicodeError as error:
+        raise InputError(f"{label} is not all {encoding} text. Name its --encoding, such as cp1252.") from error
+
+
+def _guess_encoding(file: IO[bytes], label: str) -> str:
+    from charset_normalizer import from_bytes
+
+    sample = file.read(_SAMPLE_BYTES)
+    file.seek(0)
+    if len(sample) == _SAMPLE_BYTES:  # Stop between two characters.
+        end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
+        sample = sample[: end - end % 2 if b"\0" in sample else end]
+    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False)
+    if (best := matches.best()) is None:
+        raise InputError(f"{label} is not CSV, Parquet or a workbook. If it is text, name its --encoding.")
+    return best.encoding
+
+
+def text_sheet(text: IO[str], label: str, options: ReadOptions) -> Sheet:
+    lines = _top(text, label)
+    layout = find_layout(lines, label, options)
+    warnings = list(layout.warnings)
+
+    def chunks(positions: list[int], verbatim: set[int]) -> Iterator[Chunk]:
+        numeric = [plain and k not in verbatim for k, plain in enumerate(layout.numeric)]
+        skipped = layout.skipped
+        for block, is_last in _blocks("".join(lines[skipped:]) + text.read(1), text):
+            if is_last:
+                block = _without_totals(block.rstrip("\n"), layout, warnings) + "\n"
+            chunk = _parse_even(block, layout, numeric, skipped) or _parse_uneven(block, layout, skipped)
+            yield Chunk([chunk.columns[k] for k in positions], chunk.places)
+            skipped += block.count("\n")
+
+    return Sheet(layout.names, chunks, "line", layout.decimal, warnings)
+
+
+def _top(text: IO[str], label: str) -> list[str]:
+    """The first lines: fewer of them if they are long."""
+    lines = list(islice(text, 20))
+    if sum(map(len, lines)) < 2**16:
+        lines += islice(text, _TOP_LINES - len(lines))
+    if lines:
+        lines[0] = lines[0].removeprefix("\ufeff")
+        if re.match(r"\s*(\[?\s*\{\s*\"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF|ARROW1|SQLite)", lines[0], re.I):
+            raise InputError(f"{label} is not a table that can be read. Export it as CSV or Parquet.")
+        if lines[0].count("\0") > 2:
+            raise InputError(f"{label} is not CSV, Parquet or a workbook. If it is text, name its --encoding.")
+    return lines
+
+
+def _blocks(start: str, text: IO[str]) -> Iterator[tuple[str, bool]]:
+    """Whole rows, and whether they are the last."""
+    while start:
+        block = start + text.read(_BLOCK_CHARACTERS) + text.readline()
+        if block.count('"') % 2:  # A cell may hold line breaks; a stray quote, as in 5", never closes.
+            for line in islice(text, 1000):
+                block += line
+                if line.count('"') % 2:
+                    break
+        start = text.read(1)
+        yield block, not start
+
+
+def _without_totals(block: str, layout: Layout, warnings: list[str]) -> str:
+    above, _, last = block.rstrip("\n\t ,;|`").rpartition("\n")
+    for _, cells in split_rows([last], layout.separator):
+        word = next(filter(None, map(str.strip, cells)))
+        if _TOTALS.fullmatch(word) and word not in above:
+            warnings.append(f"Left out the last row, {word!r}, which sums up the others.")
+            return above
+    return block
+
+
+def _parse_even(block: str, layout: Layout, numeric: list[bool], skipped: int) -> Chunk | None:
+    """The block as polars reads it, provided that each line is one full row."""
+    separator = layout.separator
+    if separator in (BLANKS, WIDE_BLANKS):
+        lines, separator = single_spaced(io.StringIO(block), separator)
+        block = "".join(lines)
+    if '"' in block and f'{separator} "' in block:
+        return None
+    data, height = block.encode(errors="replace"), block.count("\n")
+    for as_numbers in (numeric, [False] * len(numeric)):
+        try:
+            frame = pl.read_csv(
+                data,
+                has_header=False,
+                separator=separator,
+                schema={str(k): pl.Float64 if number else pl.String for k, number in enumerate(as_numbers)},
+                null_values=layout.blanks if all(as_numbers) and layout.blanks else None,
+                decimal_comma=layout.decimal == ",",
+            )
+        except pl.exceptions.PolarsError:
+            continue
+        columns = frame.get_columns()
+        # polars pads a short row in silence, which leaves a gap in the last column.
+        full = not columns[-1].null_count() or (
+            re.sub(r'"[^"]*"', "", block).count(separator) == height * (len(columns) - 1)
+        )
+        return Chunk(columns, range(skipped + 1, skipped + height + 1)) if full and len(frame) == height else None
+    return None
+
+
+def _parse_uneven(block: str, layout: Layout, skipped: int) -> Chunk:
+    """A block with blank lines, comments, stray quotes or separators, or a ragged row to name."""
+    width, rows, lines = len(layout.names), [], []
+    fewest = width if layout.names[-1] else width - 1
+    previous = skipped
+    for line, cells in split_rows(io.StringIO(block), layout.separator, skipped):
+        if len(cells) != width:
+            if cells[0].startswith("#"):
+                continue
+            if len(cells) < fewest or any(map(str.strip, cells[width:])):
+                raise _ragged(cells, line, layout)
+            cells = [*cells, ""][:width]
+        if line > previous + 1 and (wrapped := _swallowed_rows(cells, layout)):
+            raise InputError(f"Line {line - wrapped} has a quote that never closes. Close it or remove it.")
+        rows.append(cells)
+        lines.append(previous := line)
+    return Chunk(
+        [pl.Series(cells, dtype=pl.String) for cells in zip(*rows, strict=True)]
+        or [pl.Series([], dtype=pl.String)] * width,
+        lines,
+    )
+
+
+def _swallowed_rows(cells: list[str], layout: Layout) -> int:
+    """How many further lines a cell took in, if they look like rows of the table."""
+    for cell in cells:
+        taken = cell.splitlines()[1:]
+        if (
+            taken
+            and all(line.count(layout.separator) == len(cells) - 1 for line in taken)
+            and layout.separator.strip(" ")
+        ):
+            return len(taken)
+    return 0
+
+
+def _ragged(cells: list[str], line: int, layout: Layout) -> InputError:
+    names = layout.names
+    line -= sum(cell.rstrip("\n").count("\n") for cell in cells)
+    if len(cells) < len(names):
+        cause = f"it stops before column {names[len(cells)]!r}. Complete the row or remove it"
+    else:
+        cause = f"it runs on past column {names[-1]!r}. Quote any cell that holds the separator, or give --separator"
+    return InputError(f"Line {line} has {len(cells)} cells where the table has {len(names)} columns: {cause}.")

@@ -1,0 +1,43 @@
+"""Workbooks, turned into CSV so that titles, units and totals are treated as in any saved file."""
+
+from typing import IO, TYPE_CHECKING
+
+import polars as pl
+
+from causalcli.errors import InputError, listed
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+
+def workbook_text(file: IO[bytes], label: str) -> tuple[str, list[str]]:
+    """The first sheet that has cells, and any warning."""
+    try:
+        import fastexcel
+    except ImportError as error:
+        raise InputError(f"{label} is a workbook. To read those, run: pip install 'causalcli[excel]'") from error
+    file.seek(0)
+    try:
+        book = fastexcel.read_excel(file.read())
+        for name in book.sheet_names:
+            if (cells := _cells(book, name)).width > 1:
+                others = [other for other in book.sheet_names if other != name]
+                warnings = [f"Read the sheet {name!r}, and not {listed(others)}."] if others else []
+                return cells.write_csv(include_header=False), warnings
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{label} cannot be read as a workbook. Save it again, as .xlsx or CSV.") from error
+    raise InputError(f"{label} has no sheet with two or more columns. Put each variable in a column.")
+
+
+def _cells(book: "ExcelReader", name: str) -> pl.DataFrame:
+    text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    # As text, a number is rounded to nine decimals. Whole numbers, such as years in a header, stay as they are.
+    return pl.DataFrame(
+        exact.cast(pl.String).zip_with((exact != exact.round()).fill_null(False) & _is_number(shown), shown)
+        for shown, exact in zip(text, numbers, strict=True)
+    )
+
+
+def _is_number(text: pl.Series) -> pl.Series:
+    return text.cast(pl.Float64, strict=False).is_not_null()

@@ -1,0 +1,67 @@
+"""Parquet files and folders of parts, read in batches."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from causalcli.errors import InputError, listed
+from causalcli.io.tables.sheet import Cells, Chunk, Sheet
+
+_CHUNK_CELLS = 2**21
+_FEWEST_ROWS = 2**13
+
+
+def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | None) -> Sheet:
+    with _part(parts[0], label) as first:
+        names = [*first.schema_arrow.names]
+    names += [name for name in _partitions(parts[0], folder) if name not in names]
+
+    def chunks(positions: list[int], verbatim: set[int]) -> Iterator[Chunk]:
+        wanted, row = [names[k] for k in positions], 1
+        for part in parts:
+            with _part(part, label) as file:
+                fixed, stored = _partitions(part, folder), set(file.schema_arrow.names)
+                if odd := sorted((stored | set(fixed)) ^ set(names)):
+                    raise InputError(f"The parts of {label} differ: {listed(odd)} is in some and not in others.")
+                size = max(_CHUNK_CELLS // len(wanted), _FEWEST_ROWS)
+                chosen = None if stored <= set(wanted) else [name for name in wanted if name in stored]
+                for batch in file.iter_batches(size, columns=chosen, use_threads=False):
+                    found = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    found |= {name: pa.repeat(fixed[name], len(batch)) for name in wanted if name not in found}
+                    yield Chunk([_cells(found[name]) for name in wanted], range(row, row + len(batch)))
+                    row += len(batch)
+
+    return Sheet(names, chunks)
+
+
+@contextmanager
+def _part(part: Path | IO[bytes], label: str) -> Iterator[Any]:
+    try:
+        # Without these two settings pyarrow holds whole row groups, or the whole file, in memory.
+        with pq.ParquetFile(part, pre_buffer=False, buffer_size=2**16) as file:
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        name = repr(str(part)) if isinstance(part, Path) else label
+        raise InputError(f"{name} is cut off or damaged ({str(error).strip()}). Copy or export it again.") from error
+
+
+def _partitions(part: Path | IO[bytes], folder: Path | None) -> dict[str, str]:
+    """The columns that a path such as site=north/part-0.parquet stands for."""
+    if folder is None or not isinstance(part, Path):
+        return {}
+    pairs = (step.split("=", 1) for step in part.relative_to(folder).parts[:-1] if "=" in step)
+    return {unquote(name): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
+
+
+def _cells(array: Any) -> Cells:
+    if not array.null_count and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
+        return np.from_dlpack(array)  # to_numpy would import pandas
+    import polars as pl
+
+    return pl.Series(array)
