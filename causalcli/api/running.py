@@ -1,0 +1,32 @@
+"""What every command on a table does: sort its keywords, read, and run."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from typing import Any
+
+from causalcli.api.inputs import graph_from, knowledge_from, names_from
+from causalcli.api.options import DEFAULT_SEED, Data, checked_seed
+from causalcli.io.tables import read_table
+from causalcli.io.tables.options import ReadOptions
+from causalcli.pipelines import Pipeline, R
+from causalcli.run.groups import Job, by_group
+from causalcli.settings import Settings
+
+# Keywords that may arrive in several forms, and what brings each to the one that its record holds.
+CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "graph": graph_from,
+    "knowledge": knowledge_from,
+    **dict.fromkeys(("columns", "exclude", "categorical", "levels", "missing"), names_from),
+}
+
+
+def run(pipeline: Pipeline[R], data: Data, by: str | None, options: Mapping[str, Any]) -> R | list[R]:
+    # The data is read last: it is the slowest thing to find fault with.
+    job = Job(pipeline, Settings(**_fields(Settings, options)), checked_seed(options.get("seed", DEFAULT_SEED)))
+    table = read_table(data, ReadOptions(**_fields(ReadOptions, options), keys=() if by is None else (by,)))
+    return job(table) if by is None else by_group(job, table, by)
+
+
+def _fields(record: type[Settings | ReadOptions], options: Mapping[str, Any]) -> dict[str, Any]:
+    names = [field.name for field in fields(record) if field.name in options]
+    return {name: CONVERTERS[name](options[name]) if name in CONVERTERS else options[name] for name in names}

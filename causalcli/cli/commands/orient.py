@@ -1,0 +1,30 @@
+from typing import Any
+
+import causalcli
+from causalcli.cli.declare import command
+from causalcli.cli.options import READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, Option, method
+from causalcli.cli.parsing import Source
+from causalcli.cli.writing import Writer
+from causalcli.results import Graph
+
+METHODS = ("auto", "order", "pc", "fci", "lingam", "ica-lingam", "cyclic", "anm", "pnl", "igci")
+ORIENTING = (
+    method(*METHODS),
+    Option("graph", "FILE", "Keep the links of this graph, and find only their directions.", Source),
+    Option("latent", None, "Allow for hidden common causes."),
+    Option("best_guess", None, "Orient every edge, and mark the arrows that are guesses."),
+)
+EXAMPLES = (
+    "causalcli orient sample_data/linear.csv",
+    "causalcli orient sample_data/mixed.csv -o graph.json -o graph.dot",
+    "causalcli orient sample_data/hidden.csv --latent",
+)
+
+
+@command(orienting=ORIENTING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=WRITING)
+def orient(writer: Writer, data: Data, **options: Any) -> None:
+    """Find the links, and which way each one points.
+
+    An edge whose direction the data cannot tell stays undirected.
+    """
+    writer.deliver(Graph, lambda: causalcli.orient(data, **options))

@@ -1,0 +1,19 @@
+from typing import Any
+
+import causalcli
+from causalcli.cli.declare import command
+from causalcli.cli.options import READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, method
+from causalcli.cli.writing import Writer
+from causalcli.results import Graph
+
+METHODS = ("auto", "order", "pc")
+EXAMPLES = (
+    "causalcli skeleton sample_data/linear.csv",
+    "causalcli skeleton sample_data/linear.csv --method pc --alpha 0.05 -o links.csv",
+)
+
+
+@command(searching=(method(*METHODS), *SEARCHING), reading=SELECTING + READING, repeating=REPEATING, writing=WRITING)
+def skeleton(writer: Writer, data: Data, **options: Any) -> None:
+    """Find which variables are directly linked."""
+    writer.deliver(Graph, lambda: causalcli.skeleton(data, **options))

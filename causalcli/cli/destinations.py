@@ -1,0 +1,71 @@
+"""Where output goes, and in which format."""
+
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from causalcli.cli.streams import is_terminal, put
+from causalcli.errors import InputError
+from causalcli.io.files import check_output, replacing
+
+STDOUT = "-"
+
+
+@dataclass(frozen=True)
+class Destination:
+    path: str
+    format: str
+
+
+def destinations(
+    outputs: Sequence[str], asked: str | None, default: str, format_of: Callable[[str], str]
+) -> list[Destination]:
+    """A file takes the format of its extension. -f serves any other file, or else it is printed."""
+
+    def format_for(path: str) -> str:
+        if path in (STDOUT, os.devnull, "/dev/stdout") or (asked and Path(path).suffix.lower() == ".txt"):
+            return asked or default
+        try:
+            return format_of(path)
+        except InputError:
+            if asked is None:
+                raise
+            return asked
+
+    found = [Destination(path, format_for(path)) for path in outputs or [STDOUT]]
+    if asked is not None and all(destination.format != asked for destination in found):
+        found.append(Destination(STDOUT, asked))
+    return found
+
+
+def check_paths(paths: Sequence[str], inputs: Collection[str]) -> None:
+    """Refuse a file that cannot be written, is an input, or would be written twice."""
+    seen = set()
+    parts = [part for source in inputs for part in Path(source).rglob("*.p*q*")]  # Of a folder of Parquet files.
+    for path in paths:
+        if path != STDOUT:
+            check_output(path, [*inputs, *parts])
+        if (real := os.path.realpath(path)) in seen:
+            raise InputError(f"Two outputs would go to {path!r}. Give each a name of its own.")
+        seen.add(real)
+
+
+def refuse_binary_on_terminal(destination: Destination) -> None:
+    if destination.path == STDOUT and is_terminal(sys.stdout):
+        format = destination.format
+        raise InputError(f"A terminal cannot show {format}. Write it to a file with -o FILE.{format}.")
+
+
+def write_all(contents: Iterable[tuple[str, Iterable[bytes]]]) -> None:
+    """Write each path's chunks. Stdout comes last, so that whoever reads it finds the files in place."""
+    for path, chunks in sorted(contents, key=lambda content: content[0] == STDOUT):
+        if path == STDOUT:
+            put(chunks)
+            continue
+        try:
+            with replacing(path) as file:
+                file.writelines(chunks)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
