@@ -40,6 +40,15 @@ def random_dag(rng, size, degree):
     return np.triu(rng.random((size, size)) < degree / (size - 1), 1)[np.ix_(order, order)]
 
 
+def with_hidden(rng, dag, causes, selections=0, size=None):
+    """Append common causes, then common effects, of random pairs among the first `size` nodes; list the effects."""
+    wider = np.pad(dag, (0, causes + selections))
+    for node in range(len(dag), len(wider)):
+        pair = rng.choice(size or len(dag), 2, replace=False)
+        wider[(node, pair) if node < len(dag) + causes else (pair, node)] = True
+    return wider, list(range(len(dag) + causes, len(wider)))
+
+
 def linear_rows(rng, dag, rows):
     """Standardized linear Gaussian data from a DAG."""
     data = rng.normal(size=(rows, len(dag)))

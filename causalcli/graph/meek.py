@@ -87,7 +87,8 @@ class Pdag:
 
     def _proposals(self, nodes: Iterable[int], rules: Mapping[str, "Rule"]) -> dict[Pair, str]:
         proposed: dict[Pair, str] = {}
-        for a, b in {ordered(a, b) for a in nodes for b in self.undirected[a]} - self.graph.conflicts:
+        edges = {ordered(node, other) for node in nodes for other in self.undirected[node]}
+        for a, b in edges - self.graph.conflicts:
             for arrow in ((a, b), (b, a)):
                 for evidence, rule in rules.items():
                     if rule(self, *arrow):

@@ -9,7 +9,7 @@ from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import Pair, entries, pairs_in
 from causalcli.progress import report
-from causalcli.search.subsets import BATCH, Draw, Pools, deepest, record_best, subsets
+from causalcli.search.subsets import BATCH, Draw, Pools, deepest, subsets
 from causalcli.stats.interfaces import IndependenceTest
 
 MOST_TESTS = 500_000_000
@@ -104,7 +104,7 @@ def _separate(
     found: dict[Pair, tuple[int, ...]] = {}
     for which, sets in subsets(draws, size, wanted):
         statistics, p_values = test.run(links.pairs[which], sets)
-        top = record_best(links.p_values, which, p_values)
+        top = _record_best(links.p_values, which, p_values)
         links.statistics[which[top]] = np.abs(statistics[top])
         top = top[p_values[top] > alpha]
         wanted[which[top]] = False
@@ -112,6 +112,14 @@ def _separate(
         np.subtract.at(remaining, which, 1)
         report(f"Testing given {size}", 1 - remaining.sum(where=wanted, dtype=float) / total)
     return found
+
+
+def _record_best(best: Floats, which: Indices, p_values: Floats) -> Indices:
+    """Raise best[which] to the p-values of a batch, and return the queries that set a new record, one per pair."""
+    better = np.flatnonzero(p_values > best[which])
+    np.maximum.at(best, which[better], p_values[better])
+    top = better[p_values[better] == best[which[better]]]
+    return top[np.diff(which[top], prepend=-1) != 0]
 
 
 def _refuse_endless(draws: list[Draw], sizes: range) -> None:

@@ -7,15 +7,13 @@ from math import comb
 
 import numpy as np
 
-from causalcli.arrays import Floats, Indices, Mask
+from causalcli.arrays import Indices, Mask
 from causalcli.graph.mixed import entries
 from causalcli.graph.triples import ranks_within
 from causalcli.stats.interfaces import IndependenceTest
 
 BATCH = 1 << 16
 """The most queries that are put to a test at once."""
-PAD = -1
-"""Fills the rows of an array that holds sets of different sizes."""
 COUNTLESS = 1 << 50
 
 
@@ -70,6 +68,10 @@ class Draw:
         """The same, but empty where a pool has more than `most` subsets of this size."""
         return replace(self, sizes=np.where(self.counts(size) > most, 0, self.sizes))
 
+    def spent(self) -> "Draw":
+        """The same, for pools whose subsets have all been tried: they are not offered, here or from a later pool."""
+        return replace(self, sizes=np.zeros_like(self.sizes))
+
     def sets(self, which: Indices, places: Indices) -> Indices:
         """The variables at `places` (n, k) in the pools of the pairs `which` (n,)."""
         places = places + (places >= self.gaps[which, None])
@@ -80,7 +82,7 @@ class Draw:
 
 
 def subsets(draws: list[Draw], size: int, wanted: Mask, width: int = 1) -> Iterator[tuple[Indices, Indices]]:
-    """Each subset of this size of either of a pair's pools, once, in batches of (which pair (n,), set (n, size)).
+    """Each subset of this size of any of a pair's pools, once, in batches of (which pair (n,), set (n, size)).
 
     The caller may clear `wanted` (m,) between batches, and gets no more sets for those pairs. Each pair starts with
     `width` sets, and the number doubles, so that few tests are wasted on a pair after the one that settles it.
@@ -95,8 +97,8 @@ def subsets(draws: list[Draw], size: int, wanted: Mask, width: int = 1) -> Itera
         for side, draw in enumerate(draws):
             for which, ranks in _batches(active[side], np.minimum(counts[side][active[side]] - done, width), wanted):
                 sets = draw.sets(which, places[ranks])
-                if side:
-                    fresh = ~draws[0].holds(which, sets)
+                for earlier in draws[:side]:
+                    fresh = ~earlier.holds(which, sets)
                     which, sets = which[fresh], sets[fresh]
                 if len(which):
                     yield which, sets
@@ -129,23 +131,4 @@ def _combinations(size: int, start: int, stop: int) -> Indices:
         binomials = _binomials(most, column + 1)
         found[:, column] = np.searchsorted(binomials, ranks, side="right") - 1
         ranks -= binomials[found[:, column]]
-    return found
-
-
-def record_best(best: Floats, which: Indices, p_values: Floats) -> Indices:
-    """Raise best[which] to the p-values of a batch, and return the queries that set a new record, one per pair."""
-    better = np.flatnonzero(p_values > best[which])
-    np.maximum.at(best, which[better], p_values[better])
-    top = better[p_values[better] == best[which[better]]]
-    return top[np.diff(which[top], prepend=-1) != 0]
-
-
-def p_values_given(test: IndependenceTest, pairs: Indices, sets: Indices) -> Floats:
-    """Test pairs (m, 2) given padded sets (m, k) of any sizes. NaN where a set is too large for the test."""
-    sets = np.sort(sets, axis=1)
-    sizes = (sets != PAD).sum(axis=1)
-    found = np.full(len(pairs), np.nan)
-    for size in np.flatnonzero(np.bincount(sizes)[: test.most_given + 1]).tolist():
-        which = np.flatnonzero(sizes == size)
-        found[which] = test.run(pairs[which], sets[which, sets.shape[1] - size :]).p_values
     return found

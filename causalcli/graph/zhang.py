@@ -1,0 +1,179 @@
+"""Zhang's (2008) rules R1 to R10, which complete a partial ancestral graph once its colliders are known.
+
+A head at a, on an edge with b, says that a is an ancestor neither of b nor of selection. A tail says that it is.
+Below, * stands for any mark. Each rule looks at the circle at a on the edge a o-* b, and returns the marks at a and
+at b that it forces, where CIRCLE means no change.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import combinations
+from typing import TypeAlias
+
+from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.walks import reach
+
+Marks: TypeAlias = tuple[int, int] | None
+Judge: TypeAlias = Callable[[int, int, int], bool | None]
+"""Whether the second node is in the sets that separate the first from the third; None if the data does not say."""
+
+
+class Pag:
+    """Marks a graph in place, through a table of each node's edges, so that work follows the edges."""
+
+    def __init__(self, graph: MixedGraph, separates: Judge = lambda *_: None) -> None:
+        self.graph, self.separates = graph, separates
+        self.at: list[dict[int, int]] = [{} for _ in range(graph.size)]
+        """at[a][b] is the mark at a on the edge between a and b."""
+        for a, b in pairs_in(graph.links):
+            self.at[a][b] = int(graph.marks[b, a])
+
+    def is_parent(self, a: int, b: int) -> bool:
+        return self.at[a].get(b) == TAIL and self.at[b][a] == HEAD
+
+    def into(self, node: int) -> list[int]:
+        """The other ends of the edges that have a head at `node`."""
+        return [other for other, mark in self.at[node].items() if mark == HEAD]
+
+    def non_collider(self, a: int, middle: int, b: int) -> bool:
+        """Whether a triple is unshielded, and known not to have two heads at its middle."""
+        if a == b or b in self.at[a] or self.at[middle][a] == self.at[middle][b] == HEAD:
+            return False
+        return not self.graph.doubts(a, middle, b)
+
+    def may_lead(self, a: int, b: int) -> bool:
+        """Whether the edge can be part of a potentially directed path from a through b."""
+        return self.at[a][b] != HEAD and self.at[b][a] != TAIL
+
+    def is_open(self, a: int, b: int) -> bool:
+        return self.at[a][b] == self.at[b][a] == CIRCLE
+
+    def uncovered(self, a: int, b: int, usable: Callable[[int, int], bool]) -> set[Pair]:
+        """The steps that can follow the step from a to b along usable edges, through non-colliders alone.
+
+        These are walks, not paths. The rules' arguments hold for walks too, and walks take linear time.
+        """
+
+        def onward(step: Pair) -> Iterator[Pair]:
+            last, node = step
+            return ((node, to) for to in self.at[node] if usable(node, to) and self.non_collider(last, node, to))
+
+        return reach(onward((a, b)), onward)
+
+    def reached(self, a: int, first: int) -> set[int]:
+        """Where uncovered, potentially directed paths lead that start from a through `first`."""
+        if not self.may_lead(a, first):
+            return set()
+        return {first} | {node for _, node in self.uncovered(a, first, self.may_lead)}
+
+    def mark(self, node: int, other: int, mark: int, evidence: str) -> None:
+        """Replace the circle at `node`, if it is still there, on its edge with `other`."""
+        if self.at[node][other] == CIRCLE != mark:
+            self.at[node][other] = self.graph.marks[other, node] = mark
+            self.graph.evidence[other, node] = evidence
+
+    def close(self, selection: bool) -> None:
+        """Apply the rules, earliest first, until none adds a mark."""
+        rules = RULES if selection else {name: rule for name, rule in RULES.items() if rule not in SELECTION_RULES}
+        circles = [(a, b) for b, a in pairs_in(self.graph.marks == CIRCLE)]
+        while any(self._apply(name, rule, circles) for name, rule in rules.items()):
+            conflicts = self.graph.conflicts
+            circles = [(a, b) for a, b in circles if self.at[a][b] == CIRCLE and ordered(a, b) not in conflicts]
+
+    def _apply(self, name: str, rule: "Rule", circles: list[Pair]) -> bool:
+        """Apply one rule everywhere at once, so that no edge is favoured. An edge forced two ways is left open."""
+        forced = {(a, b): marks for a, b in circles if (marks := rule(self, a, b))}
+        for (a, b), (_, far) in forced.items():
+            wanted = {far, self.at[b][a], forced.get((b, a), (CIRCLE, CIRCLE))[0]}
+            if {HEAD, TAIL} <= wanted:
+                self.graph.conflicts.add(ordered(a, b))
+        for (a, b), (near, far) in forced.items():
+            if ordered(a, b) not in self.graph.conflicts:
+                self.mark(a, b, near, name)
+                self.mark(b, a, far, name)
+        return bool(forced)
+
+
+Rule: TypeAlias = Callable[[Pag, int, int], Marks]
+
+
+def zhang_1(pag: Pag, a: int, b: int) -> Marks:
+    """c *-> a o-* b, with c and b apart: a is no collider, so a --> b."""
+    return (TAIL, HEAD) if any(pag.non_collider(c, a, b) for c in pag.into(a)) else None
+
+
+def zhang_2(pag: Pag, a: int, b: int) -> Marks:
+    """b --> c *-> a or b *-> c --> a: a cannot be an ancestor of b."""
+    through = (pag.is_parent(b, c) or (pag.at[c].get(b) == HEAD and pag.is_parent(c, a)) for c in pag.into(a))
+    return (HEAD, CIRCLE) if any(through) else None
+
+
+def zhang_3(pag: Pag, a: int, b: int) -> Marks:
+    """c *-> a <-* d, and b is a non-collider between c and d: a cannot be an ancestor of b."""
+    shared = [c for c in pag.into(a) if c in pag.at[b]]
+    return (HEAD, CIRCLE) if any(pag.non_collider(c, b, d) for c, d in combinations(shared, 2)) else None
+
+
+def zhang_4(pag: Pag, a: int, b: int) -> Marks:
+    """A discriminating path d *-> c <-> ... <-* a o-* b, with d and b apart and each c a parent of b.
+
+    Then a --> b if a is in the sets that separate d from b, and a <-> b if not.
+    """
+
+    def before(node: int) -> Iterator[int]:
+        return (c for c in pag.into(node) if pag.at[c][node] == HEAD and pag.is_parent(c, b))
+
+    colliders = reach((c for c in pag.at[a] if pag.at[c][a] == HEAD and pag.is_parent(c, b)), before)
+    starts = {d for c in colliders for d in pag.into(c) if d != b and d not in pag.at[b]}
+    verdicts = {pag.separates(d, a, b) for d in sorted(starts)} - {None}
+    return (TAIL if verdicts.pop() else HEAD, HEAD) if len(verdicts) == 1 else None
+
+
+def zhang_5(pag: Pag, a: int, b: int) -> Marks:
+    """a o-o b on an uncovered cycle of o-o edges: any head would go all the way round, so a --- b."""
+    if pag.is_open(a, b) and not (pag.into(a) or pag.into(b)) and (a, b) in pag.uncovered(a, b, pag.is_open):
+        return TAIL, TAIL
+    return None
+
+
+def zhang_6(pag: Pag, a: int, b: int) -> Marks:
+    """c --- a o-* b: a is an ancestor of selection, so it has no head."""
+    selected = any(mark == pag.at[c][a] == TAIL for c, mark in pag.at[a].items())
+    return (TAIL, CIRCLE) if selected and not pag.into(a) else None
+
+
+def zhang_7(pag: Pag, a: int, b: int) -> Marks:
+    """c --o a o-* b, with c and b apart: a head at a would rule out both c --- a and c --> a."""
+    after_tail = (
+        pag.at[c][a] == TAIL and mark == CIRCLE and pag.non_collider(c, a, b) for c, mark in pag.at[a].items()
+    )
+    return (TAIL, CIRCLE) if any(after_tail) else None
+
+
+def zhang_8(pag: Pag, a: int, b: int) -> Marks:
+    """a o-> b beside a --> c --> b or a --o c --> b."""
+    through = (mark == TAIL and pag.is_parent(c, b) for c, mark in pag.at[a].items())
+    return (TAIL, CIRCLE) if pag.at[b][a] == HEAD and any(through) else None
+
+
+def zhang_9(pag: Pag, a: int, b: int) -> Marks:
+    """a o-> b beside an uncovered, potentially directed path from a to b whose second node is apart from b."""
+    around = (pag.non_collider(b, a, c) and b in pag.reached(a, c) for c in pag.at[a])
+    return (TAIL, CIRCLE) if pag.at[b][a] == HEAD and any(around) else None
+
+
+def zhang_10(pag: Pag, a: int, b: int) -> Marks:
+    """a o-> b, and such paths lead from a to parents of b through two second nodes that are apart."""
+    parents = {c for c in pag.into(b) if pag.is_parent(c, b)}
+    if pag.at[b][a] != HEAD or len(parents) < 2:
+        return None
+    seconds = [c for c in pag.at[a] if c != b and parents & pag.reached(a, c)]
+    return (TAIL, CIRCLE) if any(pag.non_collider(c, a, d) for c, d in combinations(seconds, 2)) else None
+
+
+RULES: Mapping[str, Rule] = {
+    f"zhang-{number}": rule
+    for number, rule in enumerate(
+        (zhang_1, zhang_2, zhang_3, zhang_4, zhang_5, zhang_6, zhang_7, zhang_8, zhang_9, zhang_10), start=1
+    )
+}
+SELECTION_RULES = (zhang_5, zhang_6, zhang_7)
