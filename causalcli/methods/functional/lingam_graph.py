@@ -1,0 +1,115 @@
+"""From a causal order to a sparse, checked graph that holds only the arrows that the data decide."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Mask
+from causalcli.errors import InputError
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.meek import Pdag
+from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.walks import topological_order
+from causalcli.methods.functional.judgement import Judgement
+from causalcli.methods.functional.lingam_model import EVIDENCE, LinearModel, judge_edges
+from causalcli.methods.functional.lingam_score import LingamScore
+from causalcli.search.order import order_search
+
+
+def within(constraints: Constraints, links: Mask | None) -> Constraints:
+    """Knowledge that also keeps to fixed links: no other edge, and the one direction that a link has left."""
+    if links is None:
+        return constraints
+    links = constraints.bind(links)
+    bound = replace(
+        constraints,
+        forbidden=constraints.forbidden | ~links,
+        required=constraints.required | links & constraints.forbidden.T,
+    )
+    if len(topological_order(precedence(bound))) < len(links):
+        raise InputError("The knowledge turns the links of --graph into a cycle. Remove a link or a forbidden edge.")
+    return bound
+
+
+def precedence(constraints: Constraints) -> Mask:
+    """Whether knowledge puts a before b in the causal order, indexed [a, b]."""
+    return constraints.required | constraints.not_ancestor.T
+
+
+def model_of_order(
+    score: LingamScore, order: Sequence[int], constraints: Constraints, rng: Generator, links: Mask | None
+) -> LinearModel:
+    """Choose each variable's parents among its predecessors, and check them. `constraints` come from `within`.
+
+    Where the noise is Gaussian or the rows are few, an order is partly arbitrary, and needs extra edges to fit.
+    So unless every edge passes its check, other orders are tried for a sparser or likelier graph.
+    """
+    dag = _parents_in_order(score, order, constraints)
+    model = _checked(score, dag, constraints, links)
+    doubted = any(model.judgements[edge].verdict != "forward" for edge in pairs_in(dag))
+    if doubted or _lost_to_knowledge(score, dag, constraints):
+        return _checked(score, order_search(score, constraints, rng, order), constraints, links)
+    return model
+
+
+def _parents_in_order(score: LingamScore, order: Sequence[int], constraints: Constraints) -> Mask:
+    """Start from the predecessors that matter beside all the others, so that effects which cancel are not missed."""
+    places = np.ix_(order, order)
+    unmixing = np.linalg.inv(np.linalg.cholesky(score.gram.correlation[places]))
+    dag = np.zeros(unmixing.shape, dtype=bool)
+    # Row k of the inverse factor is the k-th regression, and the rows above it give its standard errors.
+    variances = np.cumsum(unmixing**2, axis=0) - unmixing**2
+    dag[places] = np.tril(score.gram.rows * unmixing**2 > score.penalty * variances, -1).T
+    rank = np.argsort(order)
+    allowed = (rank[:, None] < rank) & ~constraints.forbidden
+    dag = dag & allowed | constraints.required
+    for node, parents in enumerate(dag.T):
+        while True:
+            family = score.gaussian_family(node, parents)
+            changes = [k for k in family.removals if not constraints.required[k, node]]
+            changes += [k for k in family.additions if allowed[k, node]]
+            changed = parents.copy()
+            changed[changes[:1]] ^= True
+            if not changes or score.gaussian_family(node, changed).cost >= family.cost:
+                break
+            parents[:] = changed
+    return dag
+
+
+def _lost_to_knowledge(score: LingamScore, dag: Mask, constraints: Constraints) -> bool:
+    """Whether the data ask for an edge that is missing because it is allowed only the other way."""
+    one_way = constraints.forbidden & ~constraints.forbidden.T & ~constraints.not_ancestor & ~dag.T
+    return any(
+        one_way[list(score.gaussian_family(node, dag[:, node]).additions), node].any()
+        for node in np.flatnonzero(one_way.any(axis=0)).tolist()
+    )
+
+
+def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mask | None) -> LinearModel:
+    sample = score.sample
+    guess = dag
+    if links is not None:
+        rank = np.argsort(topological_order(dag | precedence(constraints)))
+        guess = constraints.bind(links) & (rank[:, None] < rank)
+    weights = sample.regress(guess)
+    judgements = judge_edges(guess, weights, sample.residuals(weights), sample.standard)
+    graph = _pattern(guess, score.shown(dag), judgements, constraints)
+    return LinearModel(
+        sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, judgements, sample.rows
+    )
+
+
+def _pattern(guess: Mask, shown: Mask, judgements: Mapping[Pair, Judgement], constraints: Constraints) -> MixedGraph:
+    """Knowledge, the decided edges and the colliders, and what follows. An edge that fits neither way stays open."""
+    loose = {ordered(a, b) for a, b in pairs_in(guess & ~shown)}
+    pdag = Pdag(MixedGraph.from_links(guess | guess.T), constraints, loose)
+    pdag.orient(dict.fromkeys(pairs_in(guess & (constraints.required | constraints.forbidden.T)), "knowledge"))
+    pdag.graph.conflicts.update(ordered(*edge) for edge, judged in judgements.items() if judged.verdict == "neither")
+    fitting = [edge for edge in pairs_in(shown) if judgements[edge].verdict != "neither"]
+    parents = [set(np.flatnonzero(column).tolist()) for column in shown.T]
+    colliders = {(a, b): "collider" for a, b in fitting if len(parents[b] - pdag.adjacent[a]) > 1}
+    pdag.orient(colliders | {edge: EVIDENCE for edge in fitting if judgements[edge].verdict == "forward"})
+    pdag.close()
+    return pdag.graph

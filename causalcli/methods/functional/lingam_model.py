@@ -1,0 +1,86 @@
+"""What a linear non-Gaussian method returns, and the check of each of its edges."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.graph.mixed import Pair, entries
+from causalcli.methods.functional.judgement import Judgement, Verdict
+from causalcli.methods.functional.lingam_residuals import dependence, features
+from causalcli.methods.functional.lingam_sample import non_gaussian
+from causalcli.stats.ica import negentropy
+
+EVIDENCE = "non-gaussian"
+LEVEL = 0.01
+"""About the chance that Gaussian noise is taken for another kind, anywhere in a graph."""
+
+_LEAST_LEANING = 3.0
+_MISFIT_LEVEL = 1e-4
+"""Shared among a graph's edges. The test's far tail is heavier than nominal, so false alarms are some ten times that."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    """Every matrix is (p, p), indexed [cause, effect]."""
+
+    weights: Floats
+    """The best guess, in the data's units. It has a direction for every link, decided or not."""
+    arrows: Mask
+    """The directions that are decided. A two-way link is two arrows."""
+    undirected: Mask
+    """Symmetric: links whose direction is not decided."""
+    oriented_by: Mapping[Pair, str]
+    """For each arrow."""
+    judgements: Mapping[Pair, Judgement]
+    """For each (cause, effect) of the best guess: "forward", "both" or "neither"."""
+    rows: int
+    """Those that entered the fit, which wild ones did not."""
+    stable: bool = True
+    """Whether a disturbance dies out under `weights`, as it always does without feedback."""
+    alternatives: tuple[Floats, ...] = ()
+    """Other weights that give the same distribution. Each differs from `weights` in one loop."""
+    complete: bool = True
+    """False if a loop has too many alternatives to list."""
+
+
+def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) -> dict[Pair, Judgement]:
+    """Check each edge a --> b of `guess`, given each variable's noise (p, n) under `weights`.
+
+    The noise of b must be independent of `inputs[a]`: of a itself, or of a's noise where there is feedback.
+    """
+    edges = entries(guess)
+    if not len(edges):
+        return {}
+    sd = noises.std(axis=1)
+    standard = noises / sd[:, None]
+    causes, effects = edges.T
+    leanings = edge_leanings(standard, edges, weights[causes, effects] * sd[causes] / sd[effects])
+    telling = non_gaussian(standard, LEVEL)
+    limit = -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
+    of_input = {a: features(inputs[a]) for a in set(causes.tolist())}
+    of_noise = {b: features(noises[b]) for b in set(effects.tolist())}
+
+    def judge(a: int, b: int, leaning: float) -> Judgement:
+        verdict: Verdict = "forward" if leaning > _LEAST_LEANING and (telling[a] or telling[b]) else "both"
+        return Judgement("neither" if dependence(of_input[a], of_noise[b]) > limit else verdict, leaning, EVIDENCE)
+
+    return {(a, b): judge(a, b, leaning) for (a, b), leaning in zip(edges.tolist(), leanings.tolist(), strict=True)}
+
+
+def edge_leanings(noises: Floats, edges: Indices, slopes: Floats) -> Floats:
+    """(m,): the log-likelihood ratio of each edge (a, b) against its reverse, with all else held fixed.
+
+    `slopes` are the edges' weights in units of the standardized `noises` (p, n). Reversing an edge rotates its two
+    noises into each other, which makes both more Gaussian if the edge was right.
+    """
+    rows = noises.astype(np.float32)
+    own = negentropy(rows)
+    ratios = own[edges].sum(axis=1)
+    for k, (pair, angle) in enumerate(zip(edges, np.arctan(slopes), strict=True)):
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], dtype=np.float32)
+        ratios[k] -= negentropy(turn @ rows[pair]).sum()
+    leanings: Floats = noises.shape[1] * ratios
+    return leanings

@@ -1,0 +1,102 @@
+"""The rows that a linear non-Gaussian method works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError
+from causalcli.stats.ica import negentropy
+
+LEAST_ROWS = 20
+LEAST_ROWS_PER_COLUMN = 2
+
+_FENCE = 2
+"""A cell is wild this many widths of its column's central 90% beyond them: 8 standard deviations if Gaussian."""
+_MOST_WILD = 0.2
+_SINGULAR = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Standardized data, laid out by variable."""
+
+    standard: Floats
+    """(p, n)."""
+    sd: Floats
+
+    @classmethod
+    def of(cls, data: Floats) -> Self:
+        """Standardize complete (n, p) data without its wild rows, one of which can decide a least-squares fit."""
+        rows, size = data.shape
+        needed = max(LEAST_ROWS, LEAST_ROWS_PER_COLUMN * size)
+        if rows < needed:
+            raise InputError(
+                f"The linear non-Gaussian methods need at least {needed} complete rows for {size} columns, "
+                f"and there are {rows}. Pick fewer columns with --columns, or use --method order."
+            )
+        columns = np.ascontiguousarray(data.T)
+        tame = tame_rows(columns)
+        for kept in (columns,) if tame.all() else (columns.compress(tame, axis=1), columns):
+            if np.ptp(kept, axis=1).all():
+                sample = cls(standardized(kept), kept.std(axis=1))
+                if np.linalg.eigvalsh(sample.correlation)[0] > _SINGULAR:
+                    return sample
+        raise InputError(
+            "In the complete rows, a column is constant or a linear function of others, so it has no noise of "
+            "its own. Leave it out with --exclude."
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.standard)
+
+    @property
+    def rows(self) -> int:
+        return int(self.standard.shape[1])
+
+    @cached_property
+    def correlation(self) -> Floats:
+        return self.standard @ self.standard.T / self.rows
+
+    def regress(self, arrows: Mask) -> Floats:
+        """The least-squares weights of each variable on its parents. Both are (p, p), indexed [cause, effect]."""
+        weights = np.zeros(arrows.shape)
+        for node in np.flatnonzero(arrows.any(axis=0)):
+            parents = np.flatnonzero(arrows[:, node])
+            among = self.correlation[np.ix_(parents, parents)]
+            weights[parents, node] = np.linalg.solve(among, self.correlation[parents, node])
+        return weights
+
+    def residuals(self, weights: Floats) -> Floats:
+        """(p, n): each variable's noise under these weights."""
+        return (np.eye(self.size) - weights.T) @ self.standard
+
+    def in_units(self, weights: Floats) -> Floats:
+        """Weights among the standardized variables, in the data's own units."""
+        return weights * self.sd / self.sd[:, None]
+
+
+def standardized(rows: Floats) -> Floats:
+    """Each row of (m, n) with mean 0 and variance 1. A constant row becomes zeros."""
+    centred = rows - rows.mean(axis=1, keepdims=True)
+    sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / rows.shape[1])
+    centred /= np.where(sd > 0, sd, 1)[:, None]
+    return centred
+
+
+def tame_rows(columns: Floats) -> Mask:
+    """(n,): the observations of (p, n) with no wild cell. If many have one, the tails are heavy, and all stay."""
+    tail = columns.shape[1] // 20
+    low, high = np.sort(columns, axis=1)[:, [tail, -1 - tail]].T
+    margin = np.where(high > low, _FENCE * (high - low), np.inf)
+    wild = ((columns < (low - margin)[:, None]) | (columns > (high + margin)[:, None])).any(axis=0)
+    tame: Mask = ~wild | (wild.mean() > _MOST_WILD)
+    return tame
+
+
+def non_gaussian(standard: Floats, level: float) -> Mask:
+    """(m,): which standardized rows of (m, n) are clearly not Gaussian, with about that chance of any false one."""
+    return standard.shape[1] * negentropy(standard) > np.log(len(standard) / level)
