@@ -12,18 +12,21 @@ LANDMARK_POOL = 2000
 
 def tamed(values: Floats) -> Floats:
     """One column (n,) with mean 0 and variance 1, as normal scores if its tails are heavy. A constant gives zeros."""
-    if values.min() == values.max():
-        return np.zeros(len(values))
-    scaled = _standardized(values)
-    if np.mean(np.square(scaled * scaled)) <= HEAVY_KURTOSIS:
-        return scaled
+    if not is_heavy(values):
+        return standardized(values)
     from scipy.special import ndtri
 
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return _standardized(ndtri((np.cumsum(counts) - counts / 2) / len(values))[codes])
+    return standardized(ndtri((np.cumsum(counts) - counts / 2) / len(values))[codes])
 
 
-def _standardized(values: Floats) -> Floats:
+def is_heavy(values: Floats) -> bool:
+    return bool(np.mean(np.square(standardized(values) ** 2)) > HEAVY_KURTOSIS)
+
+
+def standardized(values: Floats) -> Floats:
+    if values.min() == values.max():
+        return np.zeros(len(values))
     centred: Floats = values - values.mean()
     centred /= np.abs(centred).max()  # Squares of very large or very small units would leave the floats' range.
     return centred / float(centred.std())

@@ -1,0 +1,182 @@
+"""HSIC, and the kernel conditional independence test of Zhang, Peters, Janzing and Schölkopf (2011)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.counts import Counts
+from causalcli.stats.deletion import Deletion
+from causalcli.stats.interfaces import Outcome
+from causalcli.stats.kernel_ridge import KernelRidge, Residuals
+from causalcli.stats.kernels import (
+    features_hsic,
+    is_heavy,
+    number_features,
+    power_traces,
+    principal,
+    standardized,
+    tamed,
+    weighted_chi_square_tail,
+)
+from causalcli.table import Table
+
+MOST_ROWS = 50_000
+MOST_SAMPLE_CELLS = 2**24
+FEWEST_ROWS = 8
+ROWS_PER_GIVEN = 10
+NUMBER_FEATURES = 4
+CATEGORY_FEATURES = 12
+MOST_LEVELS = 200
+"""A category is conditioned on through the rows of its commonest levels, and this many levels in all."""
+LEAST_NOISE = 0.005
+"""Below this share of a column's spread, its residuals are the fit's own errors, which two columns may share."""
+MODIFIED_WEIGHT = 0.5
+CACHE_BYTES = 2**27
+
+
+@dataclass
+class _Fit:
+    """One conditioning set on one choice of rows, and the columns already regressed on it."""
+
+    ridge: KernelRidge
+    columns: dict[int, Residuals] = field(default_factory=dict)
+
+    @property
+    def nbytes(self) -> int:
+        return self.ridge.nbytes + 2 * sum(residuals.values.nbytes for residuals in self.columns.values())
+
+
+class KernelTest:
+    """An `IndependenceTest` for links of any shape, between numbers and categories alike."""
+
+    def __init__(self, table: Table, rng: Generator) -> None:
+        self._values = table.sample(min(MOST_ROWS, max(MOST_SAMPLE_CELLS // len(table.columns), 1000)))
+        self.rows = len(self._values)
+        """How many of the table's rows were sampled."""
+        self._nominal = np.array([column.kind == "category" for column in table.columns])
+        self._seed = int(rng.integers(2**32))
+        self.deletion = Deletion(Counts.binned(self._values, table.columns)) if np.isnan(self._values).any() else None
+        self._fits: dict[tuple[tuple[int, ...], bytes], _Fit] = {}
+        self._whole_columns: dict[int, Floats] = {}
+        self._names = table.names
+
+    @property
+    def size(self) -> int:
+        return len(self._nominal)
+
+    @property
+    def most_given(self) -> int:
+        return self.rows // ROWS_PER_GIVEN
+
+    def run(self, pairs: Indices, given: Indices) -> Outcome:
+        results = np.empty((2, len(pairs)))
+        sets = [tuple(sorted(columns, key=self._names.__getitem__)) for columns in given.tolist()]
+        for query in sorted(range(len(pairs)), key=sets.__getitem__):
+            first, second = sorted(pairs[query].tolist(), key=self._names.__getitem__)
+            results[:, query] = self._test(first, second, sets[query])
+        return Outcome(*results)
+
+    def rows_used(self, first: int, second: int, given: Sequence[int]) -> int:
+        return int(np.count_nonzero(self._usable(first, second, given)))
+
+    def _usable(self, first: int, second: int, given: Sequence[int]) -> Mask:
+        rows = np.ones(self.rows, dtype=bool) if self.deletion is None else self.deletion.rows(first, second, given)
+        categories = [k for k in given if self._nominal[k]]
+        for k in categories:
+            rows[rows] = _rank_by_frequency(self._values[rows, k]) < max(MOST_LEVELS // len(categories), 20)
+        return rows
+
+    def _test(self, first: int, second: int, given: tuple[int, ...]) -> tuple[float, float]:
+        rows = self._usable(first, second, given)
+        if np.count_nonzero(rows) < FEWEST_ROWS + len(given):
+            return 0.0, 1.0
+        if not given:
+            return features_hsic(self._features(first, rows), self._features(second, rows))
+        fit = self._fit(given, rows)
+        for k in (first, second):
+            if k not in fit.columns:
+                fit.columns[k] = self._residual_features(k, given, rows, fit.ridge)
+        return _conditional_hsic(fit.columns[first], fit.columns[second], fit.ridge)
+
+    def _fit(self, given: tuple[int, ...], rows: Mask) -> _Fit:
+        key = (given, np.packbits(rows).tobytes())
+        if key not in self._fits:
+            if sum(fit.nbytes for fit in self._fits.values()) > CACHE_BYTES:
+                self._fits.clear()
+            self._fits[key] = _Fit(KernelRidge(self._values[np.ix_(rows, given)], self._nominal[list(given)]))
+        return self._fits[key]
+
+    def _features(self, column: int, rows: Mask) -> Floats:
+        if rows.all() and column in self._whole_columns:
+            return self._whole_columns[column]
+        values = self._values[rows, column]
+        features = _category_features(values, self._seed) if self._nominal[column] else number_features(values)
+        if rows.all() and len(self._whole_columns) * features.nbytes < CACHE_BYTES:
+            self._whole_columns[column] = features
+        return features
+
+    def _residual_features(self, column: int, given: Sequence[int], rows: Mask, ridge: KernelRidge) -> Residuals:
+        """Features of the column and the set together, less their means given the set.
+
+        Any such features are valid. Those of a number's own residual spend least on what the set already explains.
+        """
+        if self._nominal[column]:
+            residuals = ridge.residuals(self._features(column, rows))
+            varying = residuals.values.std(axis=0) > LEAST_NOISE
+            return Residuals(*(part[:, varying] for part in residuals))
+        numbers = self._values[np.ix_(rows, [k for k in given if not self._nominal[k]])]
+        return _noise_features(self._values[rows, column], numbers, ridge)
+
+
+def _noise_features(column: Floats, numbers: Floats, ridge: KernelRidge) -> Residuals:
+    """Residual features of a column (n,) given a set whose numbers are (n, d); none if the set determines it."""
+    starts = [tamed(column)]
+    if is_heavy(column) or any(map(is_heavy, numbers.T)):
+        # Normal scores bend a straight link, most of all in the tails, where few rows can show the bend.
+        lines = np.column_stack([np.ones(len(column)), *map(standardized, numbers.T)])
+        scaled = standardized(column)
+        starts.append(tamed(np.round(scaled - lines @ np.linalg.lstsq(lines, scaled)[0], 12)))
+    first = ridge.residuals(np.column_stack(starts))
+    if first.values.std(axis=0).min() < LEAST_NOISE:
+        return ridge.residuals(np.empty((len(column), 0)))
+    fits, unexplained = [], []
+    for noise, absorbed in zip(first.values.T, first.absorbed.T, strict=True):
+        features = number_features(noise, NUMBER_FEATURES)
+        squares = np.sum(features**2, axis=0)
+        # A feature inherits the first fit's shrinkage as far as it is a straight function of the noise.
+        straight = (noise @ features) ** 2 / (squares * (noise @ noise))
+        fits.append(ridge.residuals(features, np.outer(absorbed, straight)))
+        unexplained.append(np.sum(fits[-1].values ** 2 / fits[-1].kept.mean(axis=0)) / squares.sum())
+    # The better start is the one whose noise has less to do with the set.
+    return fits[int(np.argmax(np.round(unexplained, 6)))]
+
+
+def _rank_by_frequency(codes: Floats) -> Indices:
+    """For each row, 0 if its level is the commonest, 1 if it is the next, and so on."""
+    _, first_rows, levels, counts = np.unique(codes, return_index=True, return_inverse=True, return_counts=True)
+    return np.argsort(np.lexsort((first_rows, -counts)))[levels]
+
+
+def _category_features(codes: Floats, seed: int) -> Floats:
+    """Indicators of the levels, or a random projection of them where they are many."""
+    ranks = _rank_by_frequency(codes)
+    levels = int(ranks.max()) + 1
+    if levels <= CATEGORY_FEATURES:
+        return principal(np.eye(levels)[ranks])
+    signs = np.random.default_rng(seed).choice([-1.0, 1.0], (levels, CATEGORY_FEATURES))
+    return principal(signs[ranks] / np.sqrt(CATEGORY_FEATURES))
+
+
+def _conditional_hsic(left: Residuals, right: Residuals, ridge: KernelRidge) -> tuple[float, float]:
+    """n times the squared cross-covariance of two sets of residual features, and its p-value."""
+    rows = len(left.values)
+    if not (left.values.size and right.values.size):
+        return 0.0, 1.0
+    products = left.values[:, :, None] * right.values[:, None, :] / np.sqrt(left.inflation(right))
+    modified = MODIFIED_WEIGHT * products[:, :2, :2].reshape(rows, -1, 1) * ridge.modifiers[:, None, :]
+    terms = np.hstack([products.reshape(rows, -1), modified.reshape(rows, -1)]) * ridge.trust[:, None]
+    statistic = float(np.sum(terms.sum(axis=0) ** 2)) / rows
+    return statistic, weighted_chi_square_tail(statistic, power_traces(terms.T @ terms / rows))
