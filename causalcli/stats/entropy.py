@@ -29,10 +29,12 @@ def spacing_entropy(samples: Floats) -> Floats:
     return entropies.reshape(samples.shape[:-1])
 
 
-def spread_ties(values: Floats, rng: np.random.Generator) -> Floats:
-    """Undo rounding: spread equal values evenly, in random order, over the gap to the nearest other value. (n,)."""
-    shuffled = rng.permutation(len(values))
-    order = shuffled[np.argsort(values[shuffled], kind="stable")]
+def spread_ties(values: Floats, lots: Floats) -> Floats:
+    """Undo rounding: spread equal values evenly over the gap to the nearest other value. Shapes: (n,), (n,).
+
+    Equal values take the order of their `lots`, such as random numbers.
+    """
+    order = np.lexsort((lots, values))
     spread = np.empty(len(values))
     spread[order] = _spread_sorted(values[order])
     return spread

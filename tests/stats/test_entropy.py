@@ -31,7 +31,7 @@ def test_a_constant_has_a_finite_entropy():
 def test_spread_values_are_distinct_and_round_back():
     rng = np.random.default_rng(0)
     values = rng.integers(5, size=500).astype(float)
-    spread = spread_ties(values, rng)
+    spread = spread_ties(values, rng.random(len(values)))
     assert len(set(spread)) == 500
     assert np.array_equal(spread.round(), values)
 
@@ -39,5 +39,8 @@ def test_spread_values_are_distinct_and_round_back():
 def test_spreading_two_columns_does_not_link_them():
     rng = np.random.default_rng(0)
     values = np.arange(2000.0) % 2
-    first, second = spread_ties(values, rng) - values, spread_ties(values, rng) - values
+    first, second = (
+        spread_ties(values, rng.random(len(values))) - values,
+        spread_ties(values, rng.random(len(values))) - values,
+    )
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.08

@@ -29,6 +29,17 @@ class Judgement:
         return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), leaning=-self.leaning)
 
 
+NO_EVIDENCE = Judgement("both", 0.0, "none")
+
+
 def arrow(leaning: float) -> Verdict:
     """The verdict that follows a leaning."""
     return "forward" if leaning > 0 else "backward"
+
+
+def tested(leaning: float, forward_p: float, backward_p: float) -> Verdict:
+    """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.01%."""
+    favoured, other = (forward_p, backward_p) if leaning > 0 else (backward_p, forward_p)
+    if max(favoured, other) < 0.01:
+        return "neither"
+    return arrow(leaning) if favoured >= 0.01 and other < 1e-4 else "both"

@@ -1,28 +1,70 @@
 """One judge of an edge's direction for each method."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.functional.judgement import Judgement, arrow
-from causalcli.methods.functional.mechanism import fit_mechanisms
-from causalcli.stats.entropy import spread_ties
+from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
+from causalcli.methods.functional.pair import Pair, canonical, piled, prepared
+from causalcli.methods.functional.published import additive_noise, information_geometric, post_nonlinear
+from causalcli.methods.functional.weighing import weigh
 
-Judge: TypeAlias = Callable[[Floats, Floats, Floats, Floats, np.random.Generator], Judgement]
-
-
-def judge_auto(a: Floats, b: Floats, a_parents: Floats, b_parents: Floats, rng: np.random.Generator) -> Judgement:
-    """Compare location-scale fits both ways round. Shapes: (n,), (n,), (n, j), (n, k)."""
-    a, b = (spread_ties(column[:3000], rng) for column in (a, b))
-    a, b = a / a.std(), b / b.std()
-    given = np.unique(np.c_[a_parents, b_parents][:3000], axis=1)
-    forward, backward = (
-        fit_mechanisms(given, x)[1].cost + fit_mechanisms(np.c_[x, given], y)[1].cost for x, y in ((a, b), (b, a))
-    )
-    leaning = (backward - forward) * len(a) ** 0.5
-    return Judgement(arrow(leaning) if abs(leaning) > 1 else "both", leaning, "location-scale")
+_FIRST_ROWS = 3000
+"""Enough for most pairs. The rest are read only where these hint at a direction without deciding it."""
+_HINT = 0.4
 
 
-JUDGES: dict[str, Judge] = {"auto": judge_auto}
+@dataclass(frozen=True)
+class Judge:
+    """A rule, with what every rule needs around it: swapping a and b mirrors the result, and units do not matter."""
+
+    rule: Callable[[Pair], Judgement]
+
+    def __call__(
+        self, a: Floats, b: Floats, a_parents: Floats, b_parents: Floats, rng: np.random.Generator
+    ) -> Judgement:
+        """Judge the edge between a and b, of shape (n,), whose other parents have shapes (n, j) and (n, k).
+
+        Rows must be complete and in random order. Both variables are fitted on the parents of either: the two
+        directions then imply the same independences, and only the form of the mechanism can part them.
+        """
+        if len(a) == 0:
+            return NO_EVIDENCE
+        columns, order = canonical(a, b, np.column_stack([a_parents, b_parents]))
+        if order == 0:
+            return NO_EVIDENCE
+        judgement = self._around_piles(columns[:_FIRST_ROWS], rng)
+        if judgement.verdict == "both" and abs(judgement.leaning) > _HINT and len(a) > 1.5 * _FIRST_ROWS:
+            judgement = self._around_piles(columns, rng)
+        return judgement if order > 0 else judgement.mirrored()
+
+    def _around_piles(self, columns: Floats, rng: np.random.Generator) -> Judgement:
+        """A pile of equal values passes for a cause, and leaving it out selects rows: an arrow must survive both."""
+        whole = prepared(columns, rng)
+        if whole is None:
+            return NO_EVIDENCE
+        pile = piled(columns[:, :2])
+        rest = prepared(columns[~pile], rng) if pile.any() else None
+        if rest is None:
+            return self._unless_coarse(whole)
+        judgement, verdict = self._unless_coarse(rest), self.rule(whole).verdict
+        if verdict == judgement.verdict:
+            return judgement
+        return Judgement(
+            "both" if "both" in (verdict, judgement.verdict) else "neither", judgement.leaning / 2, judgement.model
+        )
+
+    def _unless_coarse(self, pair: Pair) -> Judgement:
+        """A column of few values loses as the effect whatever the truth, so its win as the cause says little."""
+        judgement = self.rule(pair)
+        return replace(judgement, verdict="both", leaning=judgement.leaning / 10) if pair.coarse else judgement
+
+
+JUDGES = {
+    "auto": Judge(weigh),
+    "anm": Judge(additive_noise),
+    "pnl": Judge(post_nonlinear),
+    "igci": Judge(information_geometric),
+}

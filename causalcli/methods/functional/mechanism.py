@@ -1,4 +1,7 @@
-"""Fit `effect = m(inputs) + s(inputs) * noise`, and price the fit in nats per row."""
+"""Fit `effect = m(inputs) + s(inputs) * noise` and its special cases, and price each fit in nats per row.
+
+Inputs have shape (n, k), where k may be 0. The effect has shape (n,), a variance of 1 and no ties.
+"""
 
 from typing import NamedTuple
 
@@ -8,10 +11,10 @@ from causalcli.arrays import Floats
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.smoother import Smoother
 
+LEAST_SPREAD = 1e-6
 _TAIL = 5
 """Fits assume Student's t noise with this many degrees of freedom, so that stray rows do not steer them."""
-_ROUNDS = 3
-_LEAST_SPREAD = 1e-6
+_ROUNDS = 6
 
 
 class Mechanism(NamedTuple):
@@ -24,21 +27,42 @@ class Mechanism(NamedTuple):
     """The conditional entropy that the fit implies, plus a nat for each parameter, shared among the rows."""
 
 
-def fit_mechanisms(inputs: Floats, effect: Floats) -> tuple[Mechanism, Mechanism]:
-    """The additive fit, whose spread is constant, and the location-scale fit. Shapes: (n, k), and (n,) standardized."""
-    rows = len(effect)
-    centres, spreads = Smoother(inputs, 20), Smoother(inputs, 12, lines=False)
+def smoother_for(inputs: Floats, pieces: int = 20, *, lines: bool = True) -> Smoother:
+    """Past two inputs, they share a fixed number of pieces, which bounds the time that a fit takes."""
+    return Smoother(inputs, max(3, 2 * pieces // max(inputs.shape[1], 2)), lines=lines)
+
+
+def fit_linear(inputs: Floats, effect: Floats) -> Mechanism:
+    """m is straight and s constant."""
+    design = np.column_stack([np.ones(len(effect)), inputs])
+    centre = design @ np.linalg.lstsq(design, effect)[0]
+    return _priced(effect, centre, _even_spread(effect - centre), design.shape[1] + 1)
+
+
+def fit_additive(inputs: Floats, effect: Floats) -> Mechanism:
+    """m is a sum of curves and s constant."""
+    centres = smoother_for(inputs)
+    residuals = effect - centres.fit(effect).values
+    centre = centres.fit(effect, _trust(residuals / _even_spread(residuals)))
+    return _priced(effect, centre.values, _even_spread(effect - centre.values), centre.freedom + 1)
+
+
+def fit_location_scale(inputs: Floats, effect: Floats) -> Mechanism:
+    """m and log s are both sums of curves, fitted in turn."""
+    centres, spreads = smoother_for(inputs), smoother_for(inputs, 12, lines=False)
     centre = centres.fit(effect)
-    spread = np.full(rows, max(np.abs(effect - centre.values).mean(), _LEAST_SPREAD))
-    centre = centres.fit(effect, _trust((effect - centre.values) / spread))
-    additive = _priced(effect, centre.values, spread, centre.freedom + 1)
+    spread = _even_spread(effect - centre.values)
     for _ in range(_ROUNDS):
         noise = (effect - centre.values) / spread
-        # One step of Fisher scoring for the logarithm of the spread.
+        # One step of Fisher scoring.
         log_spread = spreads.fit(np.log(spread) + (_trust(noise) * noise**2 - 1) * (_TAIL + 3) / (2 * _TAIL))
-        spread = np.maximum(np.exp(log_spread.values), _LEAST_SPREAD)
+        spread = np.maximum(np.exp(log_spread.values), LEAST_SPREAD)
         centre = centres.fit(effect, _trust((effect - centre.values) / spread) / spread**2)
-    return additive, _priced(effect, centre.values, spread, centre.freedom + log_spread.freedom)
+    return _priced(effect, centre.values, spread, centre.freedom + log_spread.freedom)
+
+
+def _even_spread(residuals: Floats) -> Floats:
+    return np.full(len(residuals), max(np.abs(residuals).mean(), LEAST_SPREAD))
 
 
 def _trust(noise: Floats) -> Floats:
@@ -48,4 +72,5 @@ def _trust(noise: Floats) -> Floats:
 
 def _priced(effect: Floats, centre: Floats, spread: Floats, freedom: float) -> Mechanism:
     noise = (effect - centre) / spread
-    return Mechanism(centre, spread, noise, float(spacing_entropy(noise) + np.log(spread).mean() + freedom / len(noise)))
+    cost = spacing_entropy(noise) + np.log(spread).mean() + freedom / len(noise)
+    return Mechanism(centre, spread, noise, float(cost))

@@ -1,0 +1,43 @@
+"""The rival that favours neither direction: linear Gaussian variables, seen through rising distortions or rounding."""
+
+import math
+
+import numpy as np
+
+from causalcli.arrays import Floats
+
+_SCORES = np.linspace(-7, 7, 1401)
+_CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
+"""The normal distribution as a table: loading SciPy would take longer than judging a pair."""
+_SWEEPS = 12
+
+
+def latent_scores(columns: Floats, rng: np.random.Generator) -> Floats:
+    """Normal scores, with ties broken as a Gaussian copula would break them, by Gibbs sampling. Shape: (n, k)."""
+    rows = len(columns)
+    bounds = np.array([_rank_bounds(column) for column in columns.T])
+    scores = np.interp(bounds.mean(axis=1) / rows, _CHANCES, _SCORES)
+    edges = np.interp(bounds / rows, _CHANCES, _SCORES)
+    tied = bounds[:, 1] - bounds[:, 0] > 1
+    for _ in range(_SWEEPS):
+        for index in np.flatnonzero(tied.any(axis=1)):
+            precision = np.linalg.inv(scores @ scores.T / rows + 1e-6 * np.eye(len(scores)))[index]
+            where = tied[index]
+            mean = scores[index, where] - precision @ scores[:, where] / precision[index]
+            scores[index, where] = _truncated_normal(mean, precision[index] ** -0.5, edges[index][:, where], rng)
+    latent: Floats = scores.T
+    return latent
+
+
+def _rank_bounds(column: Floats) -> Floats:
+    """How many values lie below each one, and how many not above it. Shapes: (n,) -> (2, n)."""
+    _, level, counts = np.unique(column, return_inverse=True, return_counts=True)
+    ends = np.cumsum(counts, dtype=float)
+    return np.array([(ends - counts)[level], ends[level]])
+
+
+def _truncated_normal(mean: Floats, spread: float, edges: Floats, rng: np.random.Generator) -> Floats:
+    low, high = np.interp((edges - mean) / spread, _SCORES, _CHANCES)
+    draws = mean + spread * np.interp(low + (high - low) * rng.random(len(mean)), _CHANCES, _SCORES)
+    inside: Floats = np.clip(draws, *edges)
+    return inside

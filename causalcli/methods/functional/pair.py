@@ -1,0 +1,79 @@
+"""Make two columns fit to judge: no order between them, no units, no stray rows and no ties."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.methods.functional.copula import latent_scores
+from causalcli.stats.entropy import spread_ties
+from causalcli.stats.kernels import standardized
+
+_COARSE_SHARE = 0.25
+_PILE_SHARE = 0.05
+
+
+class Pair(NamedTuple):
+    """Standardized columns without ties, of shape (n,), and the other parents of either, of shape (n, k)."""
+
+    a: Floats
+    b: Floats
+    given: Floats
+    scores: Floats
+    """The normal scores of a and b: (n, 2)."""
+    coarse: bool
+    """Whether a or b had so few values that no smooth noise could explain it as an effect."""
+
+    def ways(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats]]:
+        """(cause, effect), forward and then backward."""
+        return (self.a, self.b), (self.b, self.a)
+
+
+def canonical(a: Floats, b: Floats, parents: Floats) -> tuple[Floats, int]:
+    """The columns side by side, the same whatever their units and order, with each varying parent once.
+
+    Also returns 1 if a comes first, -1 if b does, and 0 if they are one variable.
+    """
+    columns = np.column_stack([_unit_free(column) for column in (a, b, *parents.T)])
+    keys = [tuple(column) for column in columns.T.round(6).tolist()]
+    order = (keys[0] < keys[1]) - (keys[1] < keys[0])
+    distinct = {keys[index]: index for index in range(2, len(keys)) if columns[:, index].any()}
+    return columns[:, [*((1, 0) if order < 0 else (0, 1)), *(distinct[key] for key in sorted(distinct))]], order
+
+
+def _unit_free(column: Floats) -> Floats:
+    """Standardized, and with the sign that makes its first change a rise."""
+    signed: Floats = standardized(column) * (1 if column[np.argmax(column != column[0])] > column[0] else -1)
+    return signed
+
+
+def prepared(columns: Floats, rng: np.random.Generator) -> Pair | None:
+    """The pair in the first two columns, given the rest. None where there is too little to fit."""
+    kept = columns[~strays(columns)] if len(columns) else columns
+    if len(kept) < 5 * columns.shape[1] or not np.ptp(kept[:, :2], axis=0).all():
+        return None
+    scores = latent_scores(kept, rng)[:, :2]
+    a, b = (standardized(spread_ties(kept[:, side], scores[:, side])) for side in (0, 1))
+    commonest = max(np.unique(column, return_counts=True)[1].max() for column in kept.T[:2])
+    return Pair(a, b, kept[:, 2:], scores, bool(commonest > _COARSE_SHARE * len(kept)))
+
+
+def strays(columns: Floats) -> Mask:
+    """The rows with a value that is both among a column's few outermost and far from the rest. (n, k) -> (n,)."""
+    few = min(max(0.02, 6 / len(columns)), 0.1)
+    lowest, low, middle, high, highest = np.quantile(columns, [few, 0.15, 0.5, 0.85, 1 - few], axis=0)
+    below = columns < np.minimum(lowest, middle - 3.7 * (middle - low))
+    above = columns > np.maximum(highest, middle + 3.7 * (high - middle))
+    far: Mask = ((below | above) & (high > low)).any(axis=1)
+    return far
+
+
+def piled(columns: Floats) -> Mask:
+    """The rows that pile up at a column's floor or ceiling, as zeros and censored values do. (n, k) -> (n,)."""
+    rows = np.zeros(len(columns), dtype=bool)
+    for column in columns.T:
+        levels, counts = np.unique(column, return_counts=True)
+        if len(levels) >= 10:
+            least = max(_PILE_SHARE * len(column), 3 * counts[1:-1].max())
+            rows |= np.isin(column, levels[[0, -1]][counts[[0, -1]] > least])
+    return rows

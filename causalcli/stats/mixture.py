@@ -1,0 +1,53 @@
+"""Noise of any shape, as a mixture of Gaussians fitted by EM."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats
+
+_LEAST_VARIANCE = 1e-3
+"""As a share of the whole variance. Without a floor, a component can collapse onto a few values."""
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """One entry per component."""
+
+    shares: Floats
+    means: Floats
+    variances: Floats
+
+    @classmethod
+    def fit(cls, values: Floats, components: int = 3, steps: int = 20) -> Self:
+        """Start from equal slices of the sorted values, (n,), which must not be constant."""
+        slices = np.array_split(np.sort(values), components)
+        means = np.array([part.mean() for part in slices])
+        start = cls(np.full(components, 1 / components), means, np.full(components, values.var() / 2))
+        return start.refined(values, steps)
+
+    def memberships(self, values: Floats) -> Floats:
+        """The chance that each value came from each component. Shapes: (n,) -> (components, n)."""
+        logs = -0.5 * (values - self.means[:, None]) ** 2 / self.variances[:, None]
+        logs += np.log(self.shares / np.sqrt(self.variances))[:, None]
+        odds = np.exp(logs - logs.max(axis=0))
+        memberships: Floats = odds / odds.sum(axis=0)
+        return memberships
+
+    def refined(self, values: Floats, steps: int = 1) -> Self:
+        """The mixture after more steps of EM."""
+        mixture, floor = self, _LEAST_VARIANCE * values.var()
+        for _ in range(steps):
+            memberships = mixture.memberships(values)
+            sizes = memberships.sum(axis=1) + 1e-12
+            means = memberships @ values / sizes
+            variances = np.maximum(memberships @ values**2 / sizes - means**2, floor)
+            mixture = type(self)(sizes / sizes.sum(), means, variances)
+        return mixture
+
+    def as_least_squares(self, values: Floats) -> tuple[Floats, Floats]:
+        """Weights and offsets, each (n,): lowering `weights @ (values - offsets) ** 2` raises the likelihood."""
+        precisions = self.memberships(values) / self.variances[:, None]
+        weights = precisions.sum(axis=0)
+        return weights, self.means @ precisions / weights
