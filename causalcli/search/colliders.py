@@ -2,19 +2,17 @@
 
 import numpy as np
 
-from causalcli.arrays import Floats, Indices, Mask
+from causalcli.arrays import Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag, extension_order
-from causalcli.graph.mixed import MixedGraph, entries, pairs_in
-from causalcli.graph.triples import Triples, orient_triples, ranks_within, unshielded_triples
+from causalcli.graph.mixed import MixedGraph, pairs_in, successors
+from causalcli.graph.triples import Triples, orient_triples, unshielded_triples
 from causalcli.search.separators import weigh_by_neighbours
-from causalcli.search.subsets import Pools, deepest
+from causalcli.search.subsets import PAD, Pools, deepest, p_values_given, padded
 from causalcli.stats.interfaces import IndependenceTest
 
 SCORED_ODDS = 3.0
 """How many times larger the p-value must be on the side of a triple that a score chose than on the other."""
-PAD = -1
-"""Fills the rows of an array that holds sets of different sizes."""
 
 
 def orient_links(
@@ -47,7 +45,7 @@ def scored_triples(dag: Mask, nodes: Indices, test: IndependenceTest) -> Triples
     sets = _parent_separators(dag, ends)
     inside = np.any(sets == middles, axis=1)
     toggled = np.hstack([np.where(sets == middles, PAD, sets), np.where(inside[:, None], PAD, middles)])
-    decided = _p_values_given(test, ends, sets) > SCORED_ODDS * _p_values_given(test, ends, toggled)
+    decided = p_values_given(test, ends, sets) > SCORED_ODDS * p_values_given(test, ends, toggled)
     return Triples(nodes, decided & ~inside, decided & inside)
 
 
@@ -55,20 +53,5 @@ def _parent_separators(dag: Mask, pairs: Indices) -> Indices:
     """For unlinked pairs (m, 2), the parents of the later end, padded. Equivalent DAGs give the same sets."""
     graph = cpdag(dag)
     rank = np.argsort(extension_order(graph))
-    ends = entries(graph.links)
-    children, parents = ends[rank[ends[:, 0]] > rank[ends[:, 1]]].T
-    counts = np.bincount(children, minlength=len(dag))
-    table = np.full((len(dag), counts.max(initial=0)), PAD)
-    table[children, ranks_within(counts)] = parents
+    table = padded(successors(graph.links & (rank[:, None] > rank)))
     return table[np.where(rank[pairs[:, 0]] > rank[pairs[:, 1]], *pairs.T)]
-
-
-def _p_values_given(test: IndependenceTest, pairs: Indices, sets: Indices) -> Floats:
-    """Test pairs (m, 2) given padded sets (m, k) of any sizes. NaN where a set is too large for the test."""
-    sets = np.sort(sets, axis=1)
-    sizes = (sets != PAD).sum(axis=1)
-    found = np.full(len(pairs), np.nan)
-    for size in np.flatnonzero(np.bincount(sizes)[: test.most_given + 1]).tolist():
-        which = np.flatnonzero(sizes == size)
-        found[which] = test.run(pairs[which], sets[which, sets.shape[1] - size :]).p_values
-    return found

@@ -1,7 +1,7 @@
 """Fast Causal Inference (Spirtes, Glymour and Scheines 2000; Zhang 2008): a PAG from independence tests alone."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -57,8 +57,11 @@ class Referee:
         self.neighbours = Pools(self.links)
         self.nodes = unshielded_triples(self.links)
         self.weights = self._weigh(self.nodes)
+
+    @cached_property
+    def pag(self) -> Pag:
         circles = Pag(MixedGraph.from_links(self.links, CIRCLE))
-        self.pag = with_colliders(circles, self.weights.decide(self.nodes, self.alpha))
+        return with_colliders(circles, self.weights.decide(self.nodes, self.alpha))
 
     def prune(self, kept: Mask) -> tuple[Mask, set[Pair]]:
         """The links that no set from Possible-D-Sep separates, and those among them that were not searched in full."""

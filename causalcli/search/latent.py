@@ -1,19 +1,24 @@
 """A PAG from a scored DAG: the score finds links better than tests do, and tests correct it for hidden causes."""
 
+from itertools import combinations
+
 import numpy as np
 
 from causalcli.arrays import Mask
 from causalcli.graph.ancestral import orient_pag
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.mixed import MixedGraph, entries
+from causalcli.graph.mixed import MixedGraph, pairs_in, successors
 from causalcli.graph.triples import Triples
+from causalcli.search.colliders import scored_triples
 from causalcli.search.fci import Referee
-from causalcli.search.separators import Survey
-from causalcli.search.subsets import Pools, deepest
+from causalcli.search.subsets import deepest, p_values_given, padded
 from causalcli.stats.interfaces import IndependenceTest
 
 DEPTH = 4
+"""The largest sets on which triples are weighed, unless the user says otherwise."""
 REMOVAL_LEVEL = 0.1
+"""The score found each link worth its price, so only a plainly large p-value removes one."""
+MOST_DROPPED = 3
 
 
 def pag_from_dag(
@@ -25,22 +30,47 @@ def pag_from_dag(
     links: Mask | None = None,
 ) -> MixedGraph:
     """Remove the links that a DAG needs only to mimic hidden causes, and orient the rest. Given `links`, keep those."""
-    limit = deepest(test, DEPTH if depth is None else depth)
     if links is None:
-        links = _without_mimics(dag | dag.T, test, max(alpha, REMOVAL_LEVEL), limit)
+        links = _without_mimics(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
     links = constraints.with_hidden_causes().bind(links)
-    referee = Referee(test, links, alpha, limit)
+    referee = Referee(test, links, alpha, deepest(test, DEPTH if depth is None else depth))
     return orient_pag(links, _agreed(dag, referee), referee.judge(), constraints, selection=False)
 
 
-def _without_mimics(links: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
-    pairs = entries(np.triu(links))
-    pairs = pairs[np.any(links[pairs[:, 0]] & links[pairs[:, 1]], axis=1)]
-    a, b = pairs[Survey(test, pairs, Pools(links).around(pairs), level).separate(limit)].T
-    links = links.copy()
+def _without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
+    """A DAG draws a --> c <-> b as a --> c --> b, and then needs a --> b to undo the harm of conditioning on c.
+
+    So each link is tested given its head's other parents, less some that close a triangle with it. Trying any set of
+    neighbours instead loses true links, to paths that cancel by chance.
+    """
+    links = dag | dag.T
+    parents, neighbours = successors(dag.T), successors(links)
+    queries = [
+        ((a, b), parents[b].difference([a], dropped))
+        for a, b in pairs_in(dag)
+        for count in range(max(1, len(parents[b]) - 1 - limit), MOST_DROPPED + 1)
+        for dropped in combinations(sorted(parents[b] & neighbours[a]), count)
+    ]
+    pairs = np.array([pair for pair, _ in queries], dtype=np.intp).reshape(-1, 2)
+    a, b = pairs[p_values_given(test, pairs, padded([given for _, given in queries])) > level].T
     links[a, b] = links[b, a] = False
     return links
 
 
 def _agreed(dag: Mask, referee: Referee) -> Triples:
-    return referee.decide(referee.nodes, referee.weights)
+    """The score's colliders stand, and tests alone decide the triples that the DAG does not have.
+
+    A hidden cause can pass for a non-collider with the score, and a false one spreads false tails. So the tests must
+    agree, and find no separating set at all without the middle.
+    """
+    nodes, shown = referee.nodes, dag | dag.T
+    a, middle, b = nodes.T
+    scored = shown[a, middle] & shown[b, middle] & ~shown[a, b]
+    by_tests, by_score = referee.weights.decide(nodes, referee.alpha), scored_triples(dag, nodes[scored], referee.test)
+    collider, non_collider = (
+        by_tests.collider,
+        by_tests.non_collider & (referee.weights.without_middle <= referee.alpha),
+    )
+    collider[scored] = by_score.collider
+    non_collider[scored] &= by_score.non_collider
+    return Triples(nodes, collider, non_collider)

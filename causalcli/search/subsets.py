@@ -1,19 +1,21 @@
 """Batches of conditioning sets: every subset of a pool of candidates, the most promising first."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import comb
 
 import numpy as np
 
-from causalcli.arrays import Indices, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.mixed import entries
 from causalcli.graph.triples import ranks_within
 from causalcli.stats.interfaces import IndependenceTest
 
 BATCH = 1 << 16
 """The most queries that are put to a test at once."""
+PAD = -1
+"""Fills the rows of an array that holds sets of different sizes."""
 COUNTLESS = 1 << 50
 
 
@@ -131,4 +133,23 @@ def _combinations(size: int, start: int, stop: int) -> Indices:
         binomials = _binomials(most, column + 1)
         found[:, column] = np.searchsorted(binomials, ranks, side="right") - 1
         ranks -= binomials[found[:, column]]
+    return found
+
+
+def padded(sets: Sequence[Collection[int]]) -> Indices:
+    """Sets of any sizes as the rows of one array."""
+    sizes = np.array([len(members) for members in sets], dtype=np.intp)
+    table = np.full((len(sets), sizes.max(initial=0)), PAD)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = [member for members in sets for member in members]
+    return table
+
+
+def p_values_given(test: IndependenceTest, pairs: Indices, sets: Indices) -> Floats:
+    """Test pairs (m, 2) given padded sets (m, k) of any sizes. NaN where a set is too large for the test."""
+    sets = np.sort(sets, axis=1)
+    sizes = (sets != PAD).sum(axis=1)
+    found = np.full(len(pairs), np.nan)
+    for size in np.flatnonzero(np.bincount(sizes)[: test.most_given + 1]).tolist():
+        which = np.flatnonzero(sizes == size)
+        found[which] = test.run(pairs[which], sets[which, sets.shape[1] - size :]).p_values
     return found
