@@ -4,13 +4,12 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-from causalcli.cli.parsing import DirectCoercion
+from causalcli.cli.parsing import coerced_directly
 
 
 class Command(TyperCommand):
-    def __init__(self, **declared: Any) -> None:
-        super().__init__(**declared)
-        _coerce_directly(self.params)
+    def get_params(self, ctx: Any) -> list[Any]:
+        return coerced_directly(super().get_params(ctx))
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(param.metavar or "" for param in self.params if param.param_type_name == "argument"), "[OPTIONS]"]
@@ -34,11 +33,5 @@ class Command(TyperCommand):
 
 
 class Program(TyperGroup):
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        _coerce_directly(self.params)
-        return super().main(*args, **kwargs)
-
-
-def _coerce_directly(params: list[Any]) -> None:
-    for param in params:
-        param.get_runtime_param = DirectCoercion
+    def get_params(self, ctx: Any) -> list[Any]:
+        return coerced_directly(super().get_params(ctx))

@@ -42,12 +42,17 @@ whole = _number(int, "a whole number")
 real = _number(float, "a number")
 
 
-class DirectCoercion:
-    """Applies a parameter's own parser, in place of Typer's validation.
+def coerced_directly(params: list[Any]) -> list[Any]:
+    """Have each parameter apply its own parser, in place of Typer's validation.
 
     That validation imports pydantic, which would add a quarter to the time of a small job.
     """
+    for param in params:
+        param.get_runtime_param = _OwnParser
+    return params
 
+
+class _OwnParser:
     @staticmethod
     def coerce(value: Any, param: Any, ctx: typer.Context) -> Any:
         parse = param.type_descriptor.parameter_info.parser or (lambda word: word)

@@ -31,7 +31,9 @@ def status_of(run: Callable[[], int]) -> int:
     try:
         return run()
     except SystemExit as leaving:
-        return leaving.code if isinstance(leaving.code, int) else DONE
+        # Typer exits with 1 when its help meets a closed pipe, and here 1 means a difference.
+        closed_pipe = isinstance(leaving.__context__, BrokenPipeError)
+        return leaving.code if isinstance(leaving.code, int) and not closed_pipe else DONE
     except KeyboardInterrupt:
         return SIGNALLED + signal.SIGINT
     except InputError as error:
