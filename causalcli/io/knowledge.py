@@ -90,7 +90,7 @@ def _sections(lines: Sequence[Line]) -> list[tuple[str, list[Line]]]:
         word = line.text.split()[0].lower()
         if line.text.lower() in SECTIONS or word == "tierstructure":
             sections.append((word, []))
-        elif not sections or get_close_matches(line.text.lower(), SECTIONS, cutoff=0.85):
+        elif not sections or (line.text.isalpha() and get_close_matches(word, SECTIONS, cutoff=0.85)):
             raise InputError(
                 f"line {line.number}: there is no section {line.text!r:.40}. {_suggestion(word, SECTIONS)}"
             )

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from causalcli.errors import InputError
+from causalcli.io.encoding import encoding_of
 
 MOST_BYTES = 256 * 2**20
 
@@ -15,15 +16,13 @@ def side_file(source: str | Path, what: str) -> Iterator[str]:
     """Give the text of a file, or of stdin for "-". An InputError inside the block gains the file's name."""
     try:
         yield _text(source)
-    except (InputError, OSError, RecursionError) as error:
+    except (InputError, OSError, UnicodeError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else getattr(error, "strerror", error)
         name = "standard input" if source == "-" else repr(str(source))
         raise InputError(f"Cannot read {what} from {name}: {cause}{'' if str(cause).endswith('?') else '.'}") from None
 
 
 def _text(source: str | Path) -> str:
-    from charset_normalizer import from_bytes
-
     if source == "-":
         data = sys.stdin.buffer.read(MOST_BYTES + 1)
     else:
@@ -31,7 +30,6 @@ def _text(source: str | Path) -> str:
             data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise InputError(f"it is over {MOST_BYTES >> 20} MB. Is it the data, given in the wrong place?")
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if text is None:
+    if not (encoding := encoding_of(data)):
         raise InputError("it is not text. Save it as UTF-8")
-    return str(text)
+    return data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")

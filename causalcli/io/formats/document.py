@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from causalcli.results import Graph, Result
@@ -18,16 +18,21 @@ class Stored(float):
 
 def document(result: Result) -> Json:
     """Our own figures are rounded, so that the last bits of a computation never change the bytes."""
-    about: Json = {"format": VERSION} | plain(result)
-    # Options and groups are the user's own numbers.
-    about |= {key: plain(getattr(result, key), digits=17) for key in ("settings", "by") if key in about}
-    if not about["command"]:
-        del about["command"]
     if not isinstance(result, Graph):
-        return about
-    nodes, edges = about.pop("nodes"), about.pop("edges")
-    about = {"format": VERSION, "kind": result.kind} | about
+        return {"format": VERSION} | plain(result) | _asked(result)
+    about = {"format": VERSION, "kind": result.kind} | plain(replace(result, nodes=(), edges=(), extra={}))
+    del about["nodes"], about["edges"]
+    if not result.command:
+        del about["command"]
+    about |= _asked(result) | {key: plain(value) for key, value in result.extra.items() if key not in about}
+    nodes, edges = plain(result.nodes), plain(result.edges)
     return {"directed": True, "multigraph": True, "graph": about, "nodes": nodes, "edges": edges}
+
+
+def _asked(result: Result) -> Json:
+    """Options and groups are the user's own numbers, so they keep every digit."""
+    asked = {"settings": result.settings, "by": result.by}
+    return {key: plain(value, digits=17) for key, value in asked.items() if value is not None}
 
 
 def plain(value: Any, digits: int = DIGITS) -> Any:

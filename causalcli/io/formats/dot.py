@@ -19,11 +19,23 @@ Attributes = dict[str, str]
 
 MOST_LABELLED_EDGES = 40
 MOST_LAYERED_EDGES = 300
+MOST_UNPACKED_PARTS = 12
 LABEL_WIDTH = 28
 FONT = "Helvetica"
 ENDS = {"-": "none", "<": "normal", ">": "normal", "o": "odot"}
 COLOURS = {1: "#2166ac", -1: "#c8501e", 0: "#4d5560"}  # apart for colour-blind readers too
-NODE = {"shape": "box", "style": "rounded,filled", "fillcolor": "#f3f6fa", "color": "#7b8794", "fontcolor": "#1b2430"}
+NODE = {
+    "shape": "box",
+    "style": "rounded,filled",
+    "fillcolor": "#f3f6fa",
+    "color": "#7b8794",
+    "fontcolor": "#1b2430",
+    "fontname": FONT,
+    "fontsize": "13",
+    "height": "0.36",
+    "width": "0.5",
+}
+EDGE = {"dir": "both", "fontname": FONT, "fontsize": "10", "arrowsize": "0.9"}
 NODE_TRAITS = {
     "unlinked": {"fillcolor": "white", "color": "#b8c0c9", "fontcolor": "#66707c"},
     "latent": {"shape": "ellipse", "style": "dashed,filled", "fillcolor": "white", "color": "#4d5560"},
@@ -48,23 +60,39 @@ def _lines(graph: Graph) -> Iterator[str]:
     linked = {name for edge in graph.edges for name in (edge.source, edge.target)}
     caption = {"label": _caption(graph, labelled), "fontname": FONT, "fontsize": "10", "fontcolor": "#66707c"}
     yield f"digraph {_identifier(group_title(graph.by) if graph.by else graph.kind)} {{"
-    yield f"  graph {_listed(_layout(graph) | caption | {'labeljust': 'l', 'pad': '0.25'})}"
-    yield f"  node {_listed(NODE | {'fontname': FONT, 'fontsize': '13', 'height': '0.36', 'width': '0.5'})}"
-    yield f"  edge {_listed({'dir': 'both', 'fontname': FONT, 'fontsize': '10', 'arrowsize': '0.85'})}"
+    yield f"  graph {_listed(_layout(graph) | caption | {'pad': '0.25'})}"
+    yield f"  node {_listed(NODE)}"
+    springs = {} if _layered(graph) else {"len": f"{2 + len(graph.edges) ** 0.5 / 12:.1f}"}
+    yield f"  edge {_listed(EDGE | springs)}"
     for node in graph.nodes:
         yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked))}"
+    # Graphviz loses ordinary edge labels when it packs layers, but not those that it places afterwards.
+    label_key = "xlabel" if _packed(graph) and _layered(graph) else "label"
     for edge in graph.edges:
-        yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled))}"
+        yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled, label_key))}"
     yield "}"
 
 
 def _layout(graph: Graph) -> Attributes:
-    """Causes above their effects while layers stay readable and quick; past that, springs."""
-    if len(graph.edges) <= MOST_LABELLED_EDGES:
-        return {"nodesep": "0.4", "ranksep": "0.4"}
-    if len(graph.edges) <= MOST_LAYERED_EDGES:
-        return {"rankdir": "LR", "nodesep": "0.14", "ranksep": "0.6", "nslimit": "5"}
-    return {"layout": "neato", "maxiter": "40", "overlap": "vpsc", "sep": "+8", "outputorder": "edgesfirst"}
+    """Causes before their effects while layers stay readable and quick to lay out; past that, springs."""
+    edges = len(graph.edges)
+    packing = {"pack": "24" if edges <= MOST_LABELLED_EDGES else "10"} if _packed(graph) else {}
+    if edges <= MOST_LABELLED_EDGES:
+        return packing | {"nodesep": "0.4", "ranksep": "0.7" if packing else "0.4"}
+    if _layered(graph):
+        return packing | {"rankdir": "LR", "nodesep": "0.12", "ranksep": f"{0.4 + edges / 160:.1f}", "nslimit": "5"}
+    return packing | {"layout": "neato", "maxiter": "40", "overlap": "vpsc", "sep": "+8", "outputorder": "edgesfirst"}
+
+
+def _packed(graph: Graph) -> bool:
+    """Whether so many parts are unconnected that, in layers, they would stretch the first without end."""
+    pairs = {frozenset((edge.source, edge.target)) for edge in graph.edges if edge.source != edge.target}
+    unlinked = len(graph.nodes) - len(frozenset().union(*pairs))
+    return max(unlinked, len(graph.nodes) - len(pairs)) > MOST_UNPACKED_PARTS
+
+
+def _layered(graph: Graph) -> bool:
+    return len(graph.edges) <= MOST_LAYERED_EDGES
 
 
 def _node(node: Node, linked: bool) -> Attributes:
@@ -82,7 +110,7 @@ def _wrapped(line: str) -> list[str]:
     return textwrap.wrap(line, LABEL_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _edge(edge: Edge, labelled: bool) -> Attributes:
+def _edge(edge: Edge, labelled: bool, label_key: str) -> Attributes:
     colour, stability = COLOURS[sign_of(edge)], stability_of(edge)
     attributes = {
         "arrowtail": ENDS[edge.type[0]],
@@ -97,7 +125,7 @@ def _edge(edge: Edge, labelled: bool) -> Attributes:
     lag = f"lag {edge.lag}" if edge.lag else ""
     if lines := [line for line in ([lag, *_figures(edge)] if labelled else [lag]) if line]:
         # The spaces keep the text off its own line.
-        attributes |= {"label": "\n".join(f"  {line} " for line in lines), "fontcolor": colour}
+        attributes |= {label_key: "\n".join(f"  {line} " for line in lines), "fontcolor": colour}
     return attributes
 
 
@@ -115,8 +143,8 @@ def _caption(graph: Graph, labelled: bool) -> str:
     strengths = any(edge.strength is not None for edge in edges)
     weights = any(edge.strength is None and edge.weight is not None for edge in edges)
     keys = {
-        "blue: rises with": any(sign_of(edge) > 0 for edge in edges),
-        "orange: falls with": any(sign_of(edge) < 0 for edge in edges),
+        "blue: positive": any(sign_of(edge) > 0 for edge in edges),
+        "orange: negative": any(sign_of(edge) < 0 for edge in edges),
         "number and width: strength" if labelled else "width: strength": strengths,
         "number: weight": labelled and weights and not strengths,
         "(%) and shade: stability" if labelled else "pale: unstable": any(stability_of(e) is not None for e in edges),

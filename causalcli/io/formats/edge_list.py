@@ -20,11 +20,14 @@ SEPARATORS = ",;\t| "
 HEADER_WITHIN_ROWS = 30
 SYNONYMS = {"from": "source", "cause": "source", "to": "target", "effect": "target", "edge_type": "type"}
 TEXT_COLUMNS = ("source", "target", "type", "oriented_by", "verdict", "source_mark", "target_mark")
+TEST_COLUMNS = ("x", "y", "given", "statistic", "p_value", "rows")
 MARKS = {"tail": "--", "arrow": "<>", "head": "<>", "circle": "oo"}
 _MARKS_PATTERN = "|".join(["[-<o]-[->o]", *SHORT_TYPES])
 
 # A formula, or padding that reading would strip. Apostrophes ahead of these count too, so that escaping can be undone.
 _NEEDS_ESCAPE = re.compile(r"\A'*([=+\-@\s]|\Z)|\s\Z")
+# A code fence, the rule under a Markdown header, or a remark. A row of ours always has a comma.
+_DECORATION = re.compile(r"```\w*|[|:+ ]*---[-|:+ ]*|# [^,;\t|]*")
 
 Row = tuple[int, list[str]]
 
@@ -41,14 +44,14 @@ def _comparison_rows(comparison: Json) -> list[Json]:
 
 
 def _test_rows(test: Json) -> list[Json]:
-    return [{key: test.get(key) for key in ("x", "y", "given", "statistic", "p_value", "rows")}]
+    return [{key: test.get(key) for key in TEST_COLUMNS}]
 
 
 # For each record: the columns that are always there, and its rows from its JSON.
 LAYOUTS: dict[type[Result], tuple[tuple[str, ...], Callable[[Json], list[Json]]]] = {
     Graph: (("source", "target", "type"), _graph_rows),
     Comparison: (("change", "source", "target", "type"), _comparison_rows),
-    Independence: ((), _test_rows),
+    Independence: (TEST_COLUMNS, _test_rows),
 }
 
 
@@ -106,13 +109,18 @@ def _graph(by: Json, records: list[Json]) -> Json:
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    lines = [*io.StringIO(text, newline=""), "\n"]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    start = 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield reader.line_num, cells
+            if cells and reader.line_num == len(lines):  # Only an open quote takes in the blank line that we added.
+                raise csv.Error("a quote is never closed")
+            if "".join(cells).strip() and not _DECORATION.fullmatch(lines[start - 1].strip("\r\n")):
+                yield start, cells
+            start = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"line {reader.line_num} is not a row of an edge list ({error})") from None
+        raise InputError(f"line {start} is not a row of an edge list: {error}") from None
 
 
 def _table(text: str) -> tuple[list[str], Iterator[Row]]:
@@ -140,15 +148,19 @@ def _header(cells: list[str]) -> list[str]:
 def _typed_edges(text: str) -> Iterator[Row]:
     """Lines such as `rain --> mud`, with no header."""
     for line, content in enumerate(text.splitlines(), 1):
-        if not content.strip() or content.startswith("#"):
+        if not content.strip() or content.lstrip().startswith(("#", "```")):
             continue
+        # Where spaces set the marks off, names may hold anything. Without spaces, `o->` could be the end of a name.
         parts = re.split(rf"\s({_MARKS_PATTERN})\s", content.strip())
-        if len(parts) != 3:
+        if len(parts) == 1 and not re.search("o-|-o", content):
+            parts = re.split(f"({_MARKS_PATTERN})", content)
+        if len(parts) == 1 or any(re.search("[,;]", part) for part in parts):
             raise InputError(
                 f"line {line} is not one edge such as 'a --> b', and no header names the columns source and target. "
                 "Add that header, or give the graph as json, graphml, tetrad or dagitty"
             )
-        yield line, [part.strip() for part in parts]
+        for start in range(0, len(parts) - 1, 2):
+            yield line, [part.strip() for part in parts[start : start + 3]]
 
 
 def _record(header: list[str], line: int, cells: list[str]) -> Json:
@@ -187,7 +199,9 @@ def _value(column: str, cell: str) -> Any:
     if column in EDGE_RULES and text.lower() in ("na", "n/a", "nan", "null", "none"):
         return None
     try:
-        if column in EDGE_RULES:  # Our figures have no thousands marks, so a comma is a decimal one.
+        if column == "weight" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
+            return text  # The comma could mark thousands or decimals, so this is refused as no number.
+        if column in EDGE_RULES:
             return stored(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         return DECODER.decode(text)
     except ValueError:

@@ -66,7 +66,7 @@ def _graph(graph: Graph, view: View) -> Iterator[str]:
 
 def _headline(graph: Graph) -> str:
     arrows = sum(edge.type == "-->" for edge in graph.edges)
-    directed = f" ({arrows:,} directed)" if graph.edges and graph.kind not in ("skeleton", "dag") else ""
+    directed = f" ({arrows:,} directed)" if arrows < len(graph.edges) and graph.kind != "skeleton" else ""
     rows = "" if graph.rows is None else f", from {counted(graph.rows, 'row')}"
     links = counted(len(graph.edges), "link") if graph.edges else "no links"
     return f"{KINDS[graph.kind]}: {links}{directed} among {counted(len(graph.nodes), 'variable')}{rows}"

@@ -15,6 +15,8 @@ Rule = tuple[Callable[[Any], object], str]
 
 EDGE_TYPES = get_args(EdgeType)
 SHORT_TYPES = {"->": "-->", "<-": "<--", "--": "---", "→": "-->", "←": "<--", "↔": "<->"}
+NAMED_TYPES = {"directed": "-->", "undirected": "---", "bidirected": "<->"}
+DEEPEST = 50
 
 
 def _is_number(value: Any) -> bool:
@@ -62,6 +64,7 @@ EDGE_RULES = {
 def graph_from(document: Any) -> Graph:
     """Check everything that we know of, and keep the rest. Without `nodes`, they are the ends of the edges."""
     _check_version(document)
+    _check_depth(document)
     top = _checked(document, TOP_RULES, "the graph")
     if "edges" not in top and "links" not in top:
         raise InputError("it has no list of 'edges', so it is not a graph. Give the output of a command such as orient")
@@ -86,6 +89,16 @@ def _check_version(document: Any) -> None:
     about = document.get("graph") if isinstance(document, dict) else None
     if isinstance(about, dict) and _is_number(about.get("format")) and about["format"] > VERSION:
         raise InputError(f"it is in format {about['format']}, and this version reads {VERSION}. Upgrade causalcli")
+
+
+def _check_depth(document: Any) -> None:
+    """Writers recurse, so what is read must be shallow enough to write again."""
+    level = [document]
+    for _ in range(DEEPEST):
+        nested = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
+        level = [value for values in nested for value in values]
+    if level:
+        raise InputError("it is nested too deeply")
 
 
 def _checked(record: Any, rules: dict[str, Rule], what: str) -> Json:
@@ -126,7 +139,7 @@ def _edge(record: Any, default_type: str) -> Edge:
     what = f"the edge from {source!r} to {target!r}"
     record = _checked(record, EDGE_RULES, what)
     marks = record.get("type", default_type)
-    marks = SHORT_TYPES.get(marks, marks)
+    marks = (SHORT_TYPES | NAMED_TYPES).get(marks.lower(), marks)
     if marks not in EDGE_TYPES:
         source, target, marks = target, source, mirrored(marks)
     if marks not in EDGE_TYPES:

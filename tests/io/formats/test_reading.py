@@ -1,0 +1,175 @@
+import json
+import random
+from dataclasses import replace
+
+import networkx as nx
+import pytest
+
+from causalcli.errors import InputError
+from causalcli.graph.distance import compare, compare_all
+from causalcli.io.formats import encode, read_graph, read_graphs
+from causalcli.results import Edge
+from tests.example_graphs import AWKWARD, HOSTILE, detailed, graph_of
+
+READABLE = ["json", "csv", "graphml", "tetrad", "dagitty"]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(content):
+        (tmp_path / "g").write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / "g"
+
+    return saved
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_marks_and_unlinked_nodes_come_back(saved, format):
+    found = read_graph(saved(encode([detailed()], format)))
+    assert not compare(detailed(), found).differs and found.kind == "pag"
+    if format in ("json", "graphml"):
+        assert found == detailed()
+    elif format == "csv":
+        assert found.edges == detailed().edges
+    else:
+        assert [node.id for node in found.nodes if node.role == "latent"] == ["h"]
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_a_name_survives_or_is_refused_by_name(saved, format):
+    for name in [*AWKWARD, *HOSTILE, "", 'a\\"b', "é", "cr\r\nlf"]:
+        for graph in (graph_of(Edge(name, "z"), Edge("y", name)), graph_of(nodes=[name])):
+            try:
+                written = encode([graph], format)
+            except InputError as error:
+                assert repr(name) in str(error) and format != "json"
+                assert name not in AWKWARD or format in ("tetrad", "dagitty")
+            else:
+                assert not compare(graph, read_graph(saved(written))).differs, name
+
+
+@pytest.mark.parametrize("format", ["json", "graphml"])
+def test_what_is_stored_is_rendered_whole(saved, format):
+    stored = json.loads(encode([detailed()], "json"))
+    for record in (stored["graph"], stored["graph"]["model"], stored["nodes"][0], stored["edges"][0]):
+        record |= {"new": [0.123456789012, None, {"a": "b"}], "extra": 1 / 3, "note": " x "}
+    stored["edges"][0]["weight"] = 2 / 3
+    converted = encode(read_graphs(saved(json.dumps(stored))), format)
+    assert json.loads(encode(read_graphs(saved(converted)), "json")) == stored
+
+
+@pytest.mark.parametrize("format", ["json", "csv"])
+def test_groups_come_back(saved, format):
+    groups = [replace(detailed(), by={"site": value}) for value in ("north", -1, 2.5, "", None, True)]
+    file = saved(encode(groups, format))
+    assert [each.differs for each in compare_all(groups, read_graphs(file))] == [False] * 6
+    with pytest.raises(InputError, match="holds 6 graphs"):
+        read_graph(file)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "source,target\nâge,b\nb,c",
+        "\ufeffSource;Target\r\n\r\nâge;b\r\n;\r\nb;c\r\n",
+        "source,target\râge,b\rb,c\r",
+        "source\ttarget\nâge\tb\nb\tc\n".encode("utf-16"),
+        "source,target\nâge,b\nb,c\n".encode("cp1252"),
+        "Edges from cause to effect\n\nfrom , to,\n âge , b,\nb, c,\nb,c",
+        '"","from","to"\n"1","âge","b"\n"2","b","c"',
+        "  source   target\n     âge        b\n       b        c",
+        "| source | target |\n|---|---|\n| âge | b |\n| b | c |",
+        "```csv\nsource,target\n# a remark\nâge,b\nb,c\n```",
+        "target,type,source\nâge,<--,b\nc,'-->,b",
+        "source,target,source_mark,Target Mark\nâge,b,tail,arrow\nc,b,Arrow,tail",
+        "# typed\nâge -> b\n\nc <-- b",
+        "âge->b->c",
+        'dag { bb="0,0,1,1" "âge" [pos="-1,2"]; c <- b <- {âge} }',
+        "Graph Nodes:\nâge,b,c\n\nGraph Edges:\n1. âge --> b dd nl\n\n2. c <-- b\n\nGraph Attributes:\nBIC: 3\n",
+        json.dumps(nx.node_link_data(nx.DiGraph([("âge", "b"), ("b", "c")]), edges="links")),
+        "\n".join(nx.generate_graphml(nx.DiGraph([("âge", "b"), ("b", "c")]))),
+    ],
+)
+def test_graphs_as_people_save_them(saved, content):
+    found = read_graph(saved(content))
+    assert not compare(graph_of("âge --> b", "b --> c"), found).differs and found.kind == "dag"
+
+
+def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
+    graph = nx.path_graph(2)
+    gephi = "Source,Target,Type\n0,1,Undirected"
+    for content in (json.dumps(nx.node_link_data(graph)), "\n".join(nx.generate_graphml(graph)), gephi):
+        assert read_graph(saved(content)).edges == (Edge("0", "1", "---"),)
+
+
+def test_figures_in_an_edge_list(saved):
+    found = read_graph(saved("source;target;Lag;weight;p-value\na;a;2,0;−1,5;NA"))
+    assert found.edges == (Edge("a", "a", lag=2, weight=-1.5),) and found.kind == "lagged"
+
+
+@pytest.mark.parametrize(
+    ("edges", "kind"),
+    [("a --- b", "skeleton"), ("a --- b\nb --> c", "mpdag"), ("a <-o b", "pag"), ("a --> b\nb --> a", "cyclic")],
+)
+def test_the_kind_follows_from_the_marks(saved, edges, kind):
+    assert read_graph(saved(edges)).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (" \n", "empty"),
+        (b"PAR1\x81\x8d\xff\x00\x90", "not text"),
+        ("x,y\n1,2", "source and target"),
+        ("digraph { a -> b }", "only a drawing"),
+        ('{"nodes": 3}', "'nodes' .* must be a list"),
+        ('{"p_value": 0.3}', "not a graph"),
+        ('{"graph": {"format": 2}, "nodes": {}}', "format 2.*Upgrade"),
+        ('{"edges": []}\n{"edges": [', "line 2"),
+        ('{"edges": [{"source": "a", "target": "b", "weight": NaN}]}', "NaN"),
+        ('{"edges": [], "model": {"x": 1e999}}', "1e999"),
+        ('{"nodes": ["a"], "edges": [{"source": "a", "target": "b"}]}', "'b', which the nodes lack"),
+        ('{"nodes": ["a", "a"], "edges": []}', "'a' more than once"),
+        ('{"nodes": [{}], "edges": []}', "needs a name"),
+        ('{"graph": {"kind": "dag"}, "edges": [{"source": 1, "target": 2}, {"source": 2, "target": 1}]}', "cycle"),
+        pytest.param('{"edges": [], "x": ' + "[" * 600 + "]" * 600 + "}", "nested too deeply", id="deep"),
+        ("source,target,type\na,b,=>", "'type' of the edge from 'a' to 'b'"),
+        ("source,target,type\na,b,---\nb,c,", "line 3 gives no type"),
+        ("source,target,type\na,,-->", "line 2 has no target"),
+        ("source,target\na,b,c", "line 2 has more cells"),
+        ("source,target\na;b", "line 2 does not use the header's separator"),
+        ('source,target\na,"b\nc,d', "quote"),
+        ("source,target,lag\na,b,-1", "'lag'"),
+        ('source,target,weight\na,b,"1,234"', "'weight'"),
+        ("source,target,weight\na,b,1\na,b,2", "listed twice"),
+        ("a --> b\nb --- a", "listed twice"),
+        ("a --- a", "'a' to itself"),
+        ("<graphml><graph>", "not valid XML"),
+        ("Graph Nodes:\na;b\n\nGraph Edges:\n1. a b", "line 5"),
+        ("dag {\na -> }", "line 2"),
+    ],
+)
+def test_bad_graphs_are_refused_with_the_cause(saved, content, cause):
+    with pytest.raises(InputError, match=f"Cannot read a graph from '.*g': .*{cause}"):
+        read_graphs(saved(content))
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent.*No such file"):
+        read_graphs(tmp_path / "absent")
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_a_damaged_file_is_refused_or_can_be_rendered(saved, format):
+    rng, whole, refused = random.Random(1), encode([detailed()], format), 0
+    for _ in range(150):
+        start = rng.randrange(len(whole))
+        patch = rng.choice([b"", b'"', b"\n", b"null", b"[]", b"-1", b"{", b",", b"\xff", b"\\"])
+        try:
+            graphs = read_graphs(saved(whole[:start] + patch + whole[start + rng.randrange(6) :]))
+        except InputError:
+            refused += 1
+        else:
+            assert read_graphs(saved(encode(graphs, "json"))) == graphs
+            assert encode(graphs, "table") and encode(graphs, "dot")
+    assert 0 < refused < 150
