@@ -16,7 +16,7 @@ def test_a_function_returns_what_its_command_prints(load):
 
 def test_options_reach_the_reader_and_the_search():
     graph = causalcli.skeleton(DATA, exclude="x7", method="pc", alpha=0.05, depth=None, missing=[-99])
-    assert causalcli.render(graph) == call("skeleton", DATA, *["--exclude", "x7", "--method", "pc", "--alpha", "0.05"]).out
+    assert causalcli.render(graph) == call("skeleton", DATA, "--exclude=x7", "--method=pc", "--alpha=0.05").out
     assert (len(graph.nodes), graph.settings["method"]) == (7, "pc")
 
 
