@@ -169,13 +169,14 @@ class Table:
         direction = np.empty(len(self.columns))
         direction[np.argsort(self.names)] = np.random.default_rng(0).normal(size=len(self.columns))
         per_unit = direction / np.where(summary.sd > 0, summary.sd, 1)
-        keys = []
+        keys, start = np.empty(self.rows), 0
         for batch in self.batches():
             centred = batch - summary.mean
             gaps = np.isnan(centred)
             centred[gaps] = 0
-            keys.append(centred @ per_unit + (gaps @ (np.pi * direction) if gaps.any() else 0))
-        return np.argsort(np.concatenate(keys), kind="stable")
+            keys[start : start + len(batch)] = centred @ per_unit + (gaps @ (np.pi * direction) if gaps.any() else 0)
+            start += len(batch)
+        return np.argsort(keys)
 
 
 def refuse_too_wide(columns: int) -> None:
@@ -209,10 +210,12 @@ def _recoded(recodings: Mapping[int, Recoding], batch: Floats) -> Floats:
 def _pieces(source: Source, key: int) -> Iterator[tuple[float, Floats]]:
     """Each batch split by the cell in column `key`, less that column. Infinity stands for an empty cell."""
     for batch in source():
+        if np.isnan(batch[:, key]).any():  # Blank rows make no group of their own.
+            batch = batch[~np.isnan(batch).all(axis=1)]
         cells = np.nan_to_num(batch[:, key], nan=np.inf)
         order = np.argsort(cells, kind="stable")
         distinct, starts = np.unique(cells[order], return_index=True)
-        yield from zip(distinct.tolist(), np.split(np.delete(batch, key, axis=1)[order], starts[1:]), strict=True)
+        yield from zip(distinct.tolist(), np.split(np.delete(batch, key, axis=1)[order], starts[1:]), strict=False)
 
 
 def _held_groups(source: Source, key: int) -> Iterator[tuple[float, Iterable[Floats]]]:

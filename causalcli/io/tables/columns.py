@@ -37,14 +37,14 @@ class ColumnReader:
     """The first chunk that has any cells decides the column's kind."""
 
     def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
-        self._sheet, self._missing = sheet, options.missing
+        self._sheet, self._missing = sheet, options.missing or ()
         self._is_key, self._is_category = name in options.keys, name in (options.categorical or ())
         self._numbers_declared = options.categorical is not None
         self._column = Column(
             name,
             declared=self._is_category,
             requested=self._is_key or name in options.columns,
-            literal=options.missing == ("",),
+            literal=options.missing is not None and not any(options.missing),
         )
         self._decoder: Decoder | None = None
         self.verbatim = self._is_key or self._is_category
@@ -60,10 +60,9 @@ class ColumnReader:
                 "Correct it, declare it with --missing, or name the column in --categorical or --exclude.",
             ) from None
         if (huge := np.abs(values) > 1e150).any():  # Beyond this, squares overflow.
-            what = "infinite" if np.isinf(values[huge.argmax()]) else "too large to work with"
-            raise self._refusal(
-                places[huge.argmax()], f"the value is {what}. Correct it, or declare it with --missing."
-            )
+            first = int(huge.argmax())
+            what = "infinite" if np.isinf(values[first]) else "too large to work with"
+            raise self._refusal(places[first], f"the value is {what}. Correct it, or declare it with --missing.")
         self.is_empty = self.is_empty and bool(np.isnan(values).all())
         if self.is_empty and not self.verbatim:
             self._decoder = None

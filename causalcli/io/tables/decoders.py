@@ -26,20 +26,35 @@ def choose(cells: pl.Series, name: str, missing: tuple[str, ...], sheet: Sheet) 
         return Numbers(missing, ".")
     if cells.dtype.is_temporal():
         return Stamps()
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
+    if _is_opaque(cells):
         return Labels(missing, most=0)
     text = cells.cast(pl.String)
+    if (
+        not _DIGIT.search("".join(text.head(20).drop_nulls()))
+        and not (distinct := text.unique()).str.contains(r"\d").any()
+    ):
+        is_blank = all(word is None or word.strip().lower() in MISSING_NUMBERS for word in distinct)
+        return Numbers(missing, ".") if is_blank else Labels(missing)
     if sheet.decimal != "," and text.cast(pl.Float64, strict=False).null_count() == text.null_count():
         return Numbers(missing, ".")
-    distinct = text.unique().drop_nulls()
-    if len(distinct) < 1000 and not _DIGIT.search("".join(distinct)):
-        is_blank = all(word.strip().lower() in MISSING_NUMBERS for word in distinct)
-        return Numbers(missing, ".") if is_blank else Labels(missing)
     text = present(text, missing).drop_nulls()
     if _are_times(text):
         return Times(missing)
     decimal = _decimal_mark(text, name, sheet)
     return Numbers(missing, decimal) if _are_numbers(text, decimal) else Labels(missing)
+
+
+def _is_opaque(cells: pl.Series) -> bool:
+    return cells.dtype.is_nested() or cells.dtype.is_extension() or cells.dtype in (pl.Binary, pl.Object)
+
+
+def _written(cells: pl.Series) -> pl.Series:
+    """Cells of any type as text."""
+    if _is_opaque(cells):
+        return pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
+    if cells.dtype.is_temporal():
+        return cells.dt.to_string().str.replace(r"\.0+($|[+-])", "${1}")
+    return cells.cast(pl.String)
 
 
 def _are_times(text: pl.Series) -> bool:
@@ -109,11 +124,13 @@ class Labels:
         self._is_text = most == 0
 
     def decode(self, cells: pl.Series) -> Floats:
-        if self._most is not None and not self._is_text:
-            self._is_text = len(self._vocabulary) > self._most or cells.n_unique() > self._most + 1
-        if self._is_text:
-            return np.where(cells.is_null().to_numpy(), np.nan, 0.0)
-        return self._vocabulary.encode(cells.cast(pl.String))
+        if not self._is_text:
+            text = _written(cells)
+            distinct = text.unique().drop_nulls()
+            if max(len(distinct), len(self._vocabulary)) <= (self._most or np.inf):
+                return self._vocabulary.encode(text, distinct)
+        self._is_text = True
+        return np.where(cells.is_null().to_numpy(), np.nan, 0.0)
 
     def finish(self, column: Column) -> tuple[Column, Recoding | None]:
         if self._is_text or len(self._vocabulary) > (self._most or np.inf):
@@ -131,14 +148,7 @@ class Keys:
         self._missing, self._decimal, self._vocabulary = missing, decimal or ".", Vocabulary()
 
     def decode(self, cells: pl.Series) -> Floats:
-        if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object):
-            return self._vocabulary.encode(
-                pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
-            )
-        text = cells.dt.to_string() if cells.dtype.is_temporal() else cells.cast(pl.String)
-        if cells.dtype == pl.Datetime:
-            text = text.str.replace(r"\.0+($|[+-])", "${1}")
-        return self._vocabulary.encode(text.str.strip_chars())
+        return self._vocabulary.encode(_written(cells).str.strip_chars())
 
     def finish(self, column: Column) -> tuple[Column, Recoding | None]:
         words = self._vocabulary.words

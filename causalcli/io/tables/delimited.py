@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import IO
@@ -13,9 +13,11 @@ from causalcli.errors import InputError
 from causalcli.io.tables.layout import BLANKS, WIDE_BLANKS, Layout, find_layout, single_spaced, split_rows
 from causalcli.io.tables.options import ReadOptions
 from causalcli.io.tables.sheet import Chunk, Sheet
+from causalcli.progress import report
 
 _BLOCK_CHARACTERS = 2**24
 _SAMPLE_BYTES = 2**22
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TOP_LINES = 200
 _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
@@ -42,13 +44,14 @@ def _guess_encoding(file: IO[bytes], label: str) -> str:
     if len(sample) == _SAMPLE_BYTES:  # Stop between two characters.
         end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
         sample = sample[: end - end % 2 if b"\0" in sample else end]
-    matches = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False)
-    if (best := matches.best()) is None:
+    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
+    # Ranking by how natural the text reads would garble symbols such as ℃ in valid UTF-8.
+    if not (possible := [name for match in matches for name in match.could_be_from_charset]):
         raise InputError(f"{label} is not CSV, Parquet or a workbook. If it is text, name its --encoding.")
-    return best.encoding
+    return min(possible, key=_ENCODINGS.index)
 
 
-def text_sheet(text: IO[str], label: str, options: ReadOptions) -> Sheet:
+def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Callable[[], float]) -> Sheet:
     lines = _top(text, label)
     layout = find_layout(lines, label, options)
     warnings = list(layout.warnings)
@@ -59,9 +62,11 @@ def text_sheet(text: IO[str], label: str, options: ReadOptions) -> Sheet:
         for block, is_last in _blocks("".join(lines[skipped:]) + text.read(1), text):
             if is_last:
                 block = _without_totals(block.rstrip("\n"), layout, warnings) + "\n"
-            chunk = _parse_even(block, layout, numeric, skipped) or _parse_uneven(block, layout, skipped)
+            places = range(skipped + 1, skipped + block.count("\n") + 1)
+            chunk = _parse_even(block, layout, numeric, places) or _parse_uneven(block, layout, skipped)
             yield Chunk([chunk.columns[k] for k in positions], chunk.places)
-            skipped += block.count("\n")
+            skipped += len(places)
+            report("Reading", share_read())
 
     return Sheet(layout.names, chunks, "line", layout.decimal, warnings)
 
@@ -84,7 +89,7 @@ def _blocks(start: str, text: IO[str]) -> Iterator[tuple[str, bool]]:
     """Whole rows, and whether they are the last."""
     while start:
         block = start + text.read(_BLOCK_CHARACTERS) + text.readline()
-        if block.count('"') % 2:  # A cell may hold line breaks; a stray quote, as in 5", never closes.
+        if '"' in block and block.count('"') % 2:  # A cell may hold line breaks; a stray quote, as in 5", never closes.
             for line in islice(text, 1000):
                 block += line
                 if line.count('"') % 2:
@@ -94,16 +99,16 @@ def _blocks(start: str, text: IO[str]) -> Iterator[tuple[str, bool]]:
 
 
 def _without_totals(block: str, layout: Layout, warnings: list[str]) -> str:
-    above, _, last = block.rstrip("\n\t ,;|`").rpartition("\n")
-    for _, cells in split_rows([last], layout.separator):
+    start = block.rstrip("\n\t ,;|`").rfind("\n") + 1
+    for _, cells in islice(split_rows(block[start:].splitlines(), layout.separator), 1):
         word = next(filter(None, map(str.strip, cells)))
-        if _TOTALS.fullmatch(word) and word not in above:
+        if _TOTALS.fullmatch(word) and word not in block[:start]:
             warnings.append(f"Left out the last row, {word!r}, which sums up the others.")
-            return above
+            return block[:start].rstrip("\n")
     return block
 
 
-def _parse_even(block: str, layout: Layout, numeric: list[bool], skipped: int) -> Chunk | None:
+def _parse_even(block: str, layout: Layout, numeric: list[bool], places: range) -> Chunk | None:
     """The block as polars reads it, provided that each line is one full row."""
     separator = layout.separator
     if separator in (BLANKS, WIDE_BLANKS):
@@ -111,8 +116,10 @@ def _parse_even(block: str, layout: Layout, numeric: list[bool], skipped: int) -
         block = "".join(lines)
     if '"' in block and f'{separator} "' in block:
         return None
-    data, height = block.encode(errors="replace"), block.count("\n")
-    for as_numbers in (numeric, [False] * len(numeric)):
+    data, height, as_text = block.encode(errors="replace"), len(places), [False] * len(numeric)
+    # Told of a decimal comma, polars still takes the point in 1.234 for a decimal mark.
+    has_points = layout.decimal == "," and "." in block
+    for as_numbers in (as_text,) if has_points else (numeric, as_text):
         try:
             frame = pl.read_csv(
                 data,
@@ -129,7 +136,7 @@ def _parse_even(block: str, layout: Layout, numeric: list[bool], skipped: int) -
         full = not columns[-1].null_count() or (
             re.sub(r'"[^"]*"', "", block).count(separator) == height * (len(columns) - 1)
         )
-        return Chunk(columns, range(skipped + 1, skipped + height + 1)) if full and len(frame) == height else None
+        return Chunk(columns, places) if full and len(frame) == height else None
     return None
 
 
@@ -176,4 +183,5 @@ def _ragged(cells: list[str], line: int, layout: Layout) -> InputError:
         cause = f"it stops before column {names[len(cells)]!r}. Complete the row or remove it"
     else:
         cause = f"it runs on past column {names[-1]!r}. Quote any cell that holds the separator, or give --separator"
-    return InputError(f"Line {line} has {len(cells)} cells where the table has {len(names)} columns: {cause}.")
+    count = "1 cell" if len(cells) == 1 else f"{len(cells)} cells"
+    return InputError(f"Line {line} has {count} where the table has {len(names)} columns: {cause}.")

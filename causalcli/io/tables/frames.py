@@ -29,8 +29,8 @@ def _columns(source: Any) -> tuple[list[str], list[Cells]]:
         if isinstance(source.index, pandas.DatetimeIndex | pandas.PeriodIndex) or any(source.index.names):
             source = source.reset_index(allow_duplicates=True)
         return [str(name) for name in source.columns], [_from_pandas(column) for _, column in source.items()]
-    if isinstance(source, np.ma.MaskedArray):
-        source = source.astype(float).filled(np.nan)
+    if "numpy.ma" in sys.modules and isinstance(source, np.ma.MaskedArray):
+        source = np.where(source.mask, np.nan, source.data)
     try:
         array = np.asarray(source)
     except ValueError as error:

@@ -23,6 +23,7 @@ WIDE_BLANKS = "  "
 _SEPARATORS = {",": 1, ";": 1, "\t": 1, "|": 1, BLANKS: 0.9, WIDE_BLANKS: 0.9}
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": BLANKS, "comma": ",", "semicolon": ";", "pipe": "|"}
 _UNSPLIT = re.compile(r"[,;\t|]|^[-+.\deE]+ +[-+.\d]")
+_PLAIN = re.compile(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?")
 _PROBED_ROWS = 30
 _PROBED_COLUMNS = 40
 
@@ -76,7 +77,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     rows = [row for row in rows if not lines[row.line - 1].startswith(("sep=", '"sep='))]
     if not rows:
         raise InputError(f"{label} is empty. Check the step that wrote it.")
-    blank = MISSING_NUMBERS | {code.lower() for code in options.missing}
+    blank = MISSING_NUMBERS | {code.lower() for code in options.missing or ()}
     width = _usual_width(rows[-_PROBED_ROWS:])
     header, first = _Top(rows, width, blank, separator).header_and_data()
     body = [row.cells for row in rows[first:][-_PROBED_ROWS:] if len(row.cells) == width]
@@ -84,16 +85,19 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
     columns = list(zip(*body, strict=True)) if body and len(names) == width else [("x",)] * len(names)
     seen = {cell for cells in columns[:_PROBED_COLUMNS] for cell in cells}
     marks = {mark for found in map(decimal_marks, seen) if len(found) == 1 for mark in found}
-    plain = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?")
     return Layout(
         separator,
         names,
         skipped=rows[first - 1].line if first else rows[0].line - 1,
-        numeric=[all(plain.fullmatch(cell) or cell.lower() in blank for cell in cells) for cells in columns],
+        numeric=[_are_plain(cells, blank) for cells in columns],
         blanks=sorted(cell for cell in seen if cell and cell.lower() in MISSING_NUMBERS),
         decimal=marks.pop() if len(marks) == 1 else None,
         warnings=_warnings(rows, header, first, width),
     )
+
+
+def _are_plain(cells: Iterable[str], blank: frozenset[str]) -> bool:
+    return all(_PLAIN.fullmatch(cell) or cell.lower() in blank for cell in cells)
 
 
 def _given_separator(given: str | None) -> str | None:
@@ -178,12 +182,17 @@ class _Top:
         """A gappy, ragged or mistyped first row must not pass for a title or for units."""
         cells = self.rows[position].cells
         values, words = self._tally(cells)
+        mistyped = all(re.match(r"[-+<>]?\.?\d", word) for word in words)
         if not any(self._could_name(row.cells) for row in self.rows[:position]):
-            return len(cells) > 1 and not words and (values > 0 or all(c.lower() in self.blank for c in cells))
+            return len(cells) > 1 and ((values > 0 and mistyped) or all(cell.lower() in self.blank for cell in cells))
         if not words:
             return values > 0 or len(cells) == self.width
-        mistyped = all(re.match(r"[-+<>]?\.?\d", word) for word in words)
-        recurring = all(any(word in row for row in self.body) for word in words)
+        recurring = any(
+            cell == later
+            for row in self.body
+            for cell, later in zip(cells, row, strict=False)
+            if cell.lower() not in self.blank
+        )
         return len(cells) > 1 and (mistyped or recurring or (values > 0 and len(cells) == self.width))
 
     def _could_name(self, cells: list[str]) -> bool:
@@ -198,7 +207,8 @@ class _Top:
         while top and first - top < 3 and self.separator != BLANKS:
             above, below = self.rows[top - 1 : top + 1]
             is_note = above.cells[0].startswith("#") or above.cells[0].endswith(":") or self._tally(above.cells)[0]
-            if is_note or len(above.cells) != len(below.cells) or above.line + 1 < below.line:
+            is_title = self.width == 2 and " " in "".join(above.cells) and all(map(str.isidentifier, below.cells))
+            if is_note or is_title or len(above.cells) != len(below.cells) or above.line + 1 < below.line:
                 break
             top -= 1
         return max(
@@ -248,9 +258,10 @@ def _names(cells: list[str], width: int, body: list[list[str]]) -> list[str]:
 
 
 def _warnings(rows: list[Row], header: int | None, first: int, width: int) -> list[str]:
-    skipped = [str(row.line) for k, row in enumerate(rows[:first]) if k != header]
-    lines = f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines"
-    warnings = [f"Skipped {lines} of titles or notes above the data."] if skipped else []
+    skipped = [k for k in range(first) if k != header]
+    lines = "a line" if len(skipped) == 1 else f"{len(skipped)} lines"
+    named = "" if header is None else f", and took the names from line {rows[header].line}"
+    warnings = [f"Skipped {lines} of titles, units or notes above the data{named}."] if skipped else []
     if header is None:
         warnings.append(f"Found no header, so the columns are named x1 to x{width}.")
     return warnings

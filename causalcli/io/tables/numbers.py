@@ -9,7 +9,7 @@ def present(text: pl.Series, missing: tuple[str, ...]) -> pl.Series:
     """Cells without their padding, and null for any word that means a missing number."""
     text = text.str.strip_chars()
     words = [*MISSING_NUMBERS, *(code.strip().lower() for code in missing)]
-    return text.set(text.str.to_lowercase().is_in(words).fill_null(False), None)  # type: ignore[arg-type]
+    return text.set(text.str.to_lowercase().is_in(words).fill_null(False), None)
 
 
 def parse_numbers(text: pl.Series, decimal: str) -> pl.Series:

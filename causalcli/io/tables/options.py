@@ -11,8 +11,8 @@ class ReadOptions:
     """If given, even empty, these columns are categories and all other numbers are numbers."""
     levels: tuple[str, ...] = ()
     """Ordered scales, each written 'low<mid<high'."""
-    missing: tuple[str, ...] = ()
-    """Codes for a missing cell. The empty code alone, ("",), says that the table has none."""
+    missing: tuple[str, ...] | None = None
+    """Codes for a missing cell. If given but empty, the table has none, however odd a value looks."""
     separator: str | None = None
     encoding: str | None = None
     keys: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from causalcli.errors import InputError, listed
 from causalcli.io.tables.sheet import Cells, Chunk, Sheet
+from causalcli.progress import report
 
 _CHUNK_CELLS = 2**21
 _FEWEST_ROWS = 2**13
@@ -24,18 +25,20 @@ def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | 
 
     def chunks(positions: list[int], verbatim: set[int]) -> Iterator[Chunk]:
         wanted, row = [names[k] for k in positions], 1
-        for part in parts:
+        for done, part in enumerate(parts):
             with _part(part, label) as file:
                 fixed, stored = _partitions(part, folder), set(file.schema_arrow.names)
                 if odd := sorted((stored | set(fixed)) ^ set(names)):
                     raise InputError(f"The parts of {label} differ: {listed(odd)} is in some and not in others.")
                 size = max(_CHUNK_CELLS // len(wanted), _FEWEST_ROWS)
                 chosen = None if stored <= set(wanted) else [name for name in wanted if name in stored]
+                first_row, rows = row, file.metadata.num_rows
                 for batch in file.iter_batches(size, columns=chosen, use_threads=False):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True))
                     found |= {name: pa.repeat(fixed[name], len(batch)) for name in wanted if name not in found}
                     yield Chunk([_cells(found[name]) for name in wanted], range(row, row + len(batch)))
                     row += len(batch)
+                    report("Reading", (done + (row - first_row) / max(rows, 1)) / len(parts))
 
     return Sheet(names, chunks)
 

@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import IO
@@ -80,11 +81,14 @@ def _sheet(file: IO[bytes], label: str, options: ReadOptions, stack: ExitStack, 
         from causalcli.io.tables.excel import workbook_text
 
         _refuse_text_options(options, "a workbook")
-        text, warnings = workbook_text(file, label)
-        sheet = text_sheet(io.StringIO(text), label, ReadOptions(separator=",", missing=options.missing))
+        content, warnings = workbook_text(file, label)
+        sheet = text_sheet(io.StringIO(content), label, replace(options, separator=","), lambda: 1)
         sheet.warnings.extend(warnings)
         return sheet
-    return text_sheet(stack.enter_context(decoded(file, label, options.encoding)), label, options)
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    text = stack.enter_context(decoded(file, label, options.encoding))
+    return text_sheet(text, label, options, lambda: file.tell() / max(size, 1))
 
 
 def _unpacked(file: IO[bytes], packing: str, label: str, stack: ExitStack) -> IO[bytes] | None:

@@ -24,8 +24,8 @@ class Stamps:
         if cells.dtype == pl.Duration:
             return cells.dt.total_seconds(fractional=True).to_numpy()
         if cells.dtype == pl.Time:
-            return cells.to_physical().to_numpy() / 1e9
-        return cells.dt.epoch("us").to_numpy() / 1e6
+            return (cells.to_physical() / 1e9).to_numpy()
+        return np.asarray(cells.dt.epoch("us").to_numpy() / 1e6)
 
     def finish(self, column: Column) -> tuple[Column, Recoding | None]:
         return replace(column, kind="time"), None

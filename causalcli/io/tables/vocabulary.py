@@ -20,7 +20,8 @@ class Vocabulary:
     def words(self) -> list[str]:
         return list(self._numbers)
 
-    def encode(self, text: pl.Series) -> Floats:
-        distinct = text.unique().drop_nulls()
+    def encode(self, text: pl.Series, distinct: pl.Series | None = None) -> Floats:
+        """`distinct` spares a caller that already has the different values of `text` a second search."""
+        distinct = text.unique().drop_nulls() if distinct is None else distinct
         numbers = [self._numbers.setdefault(word, len(self._numbers)) for word in distinct.to_list()]
         return looked_up(np.array(numbers, dtype=float), text.cast(pl.Enum(distinct)).to_physical().to_numpy())

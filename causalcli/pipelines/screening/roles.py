@@ -16,7 +16,7 @@ MOST_LEVELS = 1_000
 # These match a name's words, in lower case and joined by blanks.
 _ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|(row|user|subj|subject|case|patient|sample|record)id")
 _INDEX = re.compile(
-    r"index|idx|row ?(names?|labels?|nr|no|num|number)?|unnamed( \d+)?|index level \d+|column 1|level 0|"
+    r"index|idx|row ?(names?|labels?|nr|no|num|number)?|unnamed( \d+)?|index level \d+|column 1|level 0|#"
 )
 _SERIAL = re.compile(
     r"(.* )?(no|nr|num|number)|obs|observation|case|subject|participant|respondent|patient|record|sample|serial|seq"
@@ -69,7 +69,7 @@ def mark_times(table: Table) -> Table:
 
 
 def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return " ".join(re.findall(r"[^\W_]+|^#$", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _refuse_if_asked_for(column: Column) -> None:
@@ -101,31 +101,32 @@ def _is_index(table: Table, position: int) -> bool:
     return is_whole(cells) and bool(different == len(cells) or (is_id and different > 2))
 
 
-def _is_regular(cells: Floats) -> bool:
+def _is_regular(cells: Floats, jitter: float = 0.05) -> bool:
     """Whether sorted cells never repeat, and mostly rise by one and the same step."""
     steps = np.sort(np.diff(cells))
     usual = steps[len(steps) // 2]
-    return bool(steps[0] > 0 and np.mean(np.abs(steps - usual) <= 0.05 * usual) > 0.7)
+    return bool(steps[0] > 0 and np.mean(np.abs(steps - usual) <= jitter * usual) > 0.7)
 
 
 def _as_stamps(table: Table, position: int, name: str, low: float, high: float) -> Recoding | None:
     """What turns this column into seconds since 1970, if it holds stamps."""
     for unit in _EPOCH_UNITS:
-        if 6e8 * unit < low and high < 2.6e9 * unit:  # from 1989 to 2052
-            if _STAMP.fullmatch(name) or _is_regular(sorted_cells(table, position)):
-                return partial(_rescaled, 0, 1 / unit)
-    if "date" in name.split() or name in ("datetime", "timestamp"):
-        if low > 20_000 and high < 60_000:  # a spreadsheet's days since 1899
-            return partial(_rescaled, 25_569, 86_400)
-        if low > 18_000_100 and high < 22_000_000:
-            cells = sorted_cells(table, position)
-            if is_whole(cells) and (cells % 100 <= 31).all() and (cells // 100 % 100 <= 12).all():
-                return _from_year_month_day
+        is_recent = low > 6e8 * unit and high < 2.6e9 * unit  # from 1989 to 2052
+        if is_recent and (_STAMP.fullmatch(name) or _is_regular(sorted_cells(table, position), jitter=0)):
+            return partial(_rescaled, 0, 1 / unit)
+    if not {"date", "datetime", "timestamp", "stamp"} & set(name.split()):
+        return None
+    if low > 20_000 and high < 60_000:  # a spreadsheet's days since 1899
+        return partial(_rescaled, 25_569, 86_400)
+    if low > 18_000_100 and high < 22_000_000:
+        cells = sorted_cells(table, position)
+        if is_whole(cells) and (cells % 100 <= 31).all() and (cells // 100 % 100 <= 12).all():
+            return _from_year_month_day
     return None
 
 
 def _rescaled(origin: float, seconds: float, cells: Floats) -> Floats:
-    return np.round((cells - origin) * seconds, 6)
+    return (cells - origin) * seconds
 
 
 def _from_year_month_day(cells: Floats) -> Floats:

@@ -13,8 +13,10 @@ _CODES = np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)
 def refuse_missing_codes(table: Table) -> None:
     summary = table.summary
     ends = (summary.low[:, None] == _CODES).any(axis=1) | (summary.high[:, None] == _CODES).any(axis=1)
-    suspects = [k for k in np.flatnonzero(ends) if table.columns[k].kind == "number" and not table.columns[k].literal]
-    found = {table.columns[k].name: codes for k in suspects if (codes := _codes_in(table, k))}
+    suspects = [
+        k for k in np.flatnonzero(ends).tolist() if table.columns[k].kind == "number" and not table.columns[k].literal
+    ]
+    found = {table.columns[k].name: some for k in suspects if (some := _codes_in(table, k))}
     if found:
         codes = ",".join(
             f"{code:.10g}" for code in sorted({round(code, 2) for some in found.values() for code in some})
@@ -39,6 +41,8 @@ def _codes_in(table: Table, position: int) -> list[float]:
 def _stands_apart(code: float, count: int, low: float, high: float) -> bool:
     """Whether a code is too far from the other values, which run from `low` to `high`, to be one of them."""
     gap, spread = max(low - code, code - high), high - low
+    if 1.5 * min(low, 0) <= code <= 1.5 * max(high, 0):
+        return False
     if code < 0:
         return gap > (1 if count > 1 else 3) * spread or (low >= 0 and count > 1 and code < -9)
     # A cap, or the end of a long tail, may fall on 99 or 9999, so those must stand further off.

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+
+from causalcli.errors import InputError
+
+VALUES = (np.random.default_rng(0).normal(size=(30, 3)) * [1, 3000, 10]).round(2)
+NAMES = ["durée", "flow", "z"]
+
+
+def saved(separator=",", spell=str, names=NAMES):
+    rows = [names] * bool(names) + [map(spell, row) for row in VALUES.tolist()]
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def with_row(row, line):
+    lines = saved().splitlines()
+    return "\n".join([*lines[: line - 1], row, *lines[line - 1 :]])
+
+
+FORMS = {
+    "plain": saved(),
+    "no final newline": saved().rstrip(),
+    "BOM and CRLF": "\ufeff" + saved().replace("\n", "\r\n"),
+    "CR": saved().replace("\n", "\r"),
+    "Windows-1252": saved().encode("cp1252"),
+    "UTF-16": saved("\t").encode("utf-16"),
+    "pipes": saved("|"),
+    "padded": saved(" , "),
+    "quoted after a blank": saved(", ", '"{}"'.format),
+    "aligned": saved(" ", "{:>12}".format),
+    "tabs and blanks": saved(" \t ", names=[f"'{name}'" for name in NAMES]),
+    "decimal commas": saved(";").replace(".", ","),
+    "quoted decimal commas": saved(",", lambda x: f'"{x}"'.replace(".", ",")),
+    "thousands commas": saved(",", '"{:,}"'.format),
+    "thousands points": saved(";", lambda x: f"{x:_}".replace(".", ",").replace("_", ".")),
+    "thousands blanks": saved(";", lambda x: f"{x:_}".replace(".", ",").replace("_", "\u202f")),
+    "brackets": saved(spell=lambda x: f"({-x})" if x < 0 else str(x)),
+    "trailing minus": saved(spell=lambda x: f"{-x}-" if x < 0 else str(x)),
+    "typographic minus": saved().replace("-", "−"),
+    "currency": saved(spell="${}".format),
+    "title": "Plant readings, May\n\n" + saved(),
+    "padded title": "Readings,,\n,,\n" + saved(),
+    "metadata": "Exported,2024-01-31\nSite,7\n\n" + saved(),
+    "group names": "Input,,Output\n" + saved(),
+    "units": with_row("s,m3/h,-", 2),
+    "totals": saved() + "Total,12,13\n",
+    "sep line": "sep=;\n" + saved(";"),
+    "code fence": "```csv\n" + saved() + "```\n",
+    "commented header": "# " + saved(" "),
+    "comment": with_row("# paused", 9),
+    "blank lines": "\n" + with_row("  ", 9) + "\n\n\n",
+    "separator after rows": saved().replace("\n", ",\n").replace("z,", "z"),
+    "separator after header": saved().replace("z", "z,"),
+    "separator after both": saved().replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_files_as_people_save_them_read_like_clean_ones(read, form):
+    table = read(FORMS[form])
+    assert table.names == NAMES
+    np.testing.assert_array_equal(table.values(), VALUES)
+
+
+@pytest.mark.parametrize("names", [["µ ℃", "ñ€", "温度"], ["0", "1", "2"], ["2019", "2020", "2021"], ["a", "10", "20"]])
+def test_unusual_names_are_names(read, names):
+    table = read(saved(names=names))
+    assert (table.names, table.rows) == (names, len(VALUES))
+
+
+def test_aligned_names_may_hold_a_blank(read):
+    assert read(saved("   ", names=["flow rate", "air temp", "z"])).names == ["flow rate", "air temp", "z"]
+
+
+def test_no_header_loses_no_row(read):
+    table = read("NA,1,2\n" + saved(names=[]))
+    assert (table.names, table.rows) == (["x1", "x2", "x3"], len(VALUES) + 1)
+    assert "no header" in table.warnings[0]
+
+
+def test_a_header_one_name_short_stands_over_row_labels(read):
+    table = read("a b\n" + "".join(f"row{k} {k}.5 {k}\n" for k in range(9)))
+    assert table.names == ["column 1", "a", "b"]
+
+
+def test_a_point_marks_thousands_in_a_file_of_decimal_commas(read):
+    assert read("a;b\n1,5;1.234\n2,5;987\n").values().tolist() == [[1.5, 1234], [2.5, 987]]
+
+
+def test_an_ambiguous_comma_is_reported(read):
+    table = read("a;b\n1,500;1\n987;2\n")
+    assert table.values()[:, 0].tolist() == [1500, 987]
+    assert "thousands" in table.warnings[0]
+
+
+@pytest.mark.parametrize("line", [2, 20, 32])
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("1,4.O1,3", ", column 'flow': '4.O1' is not a number"),
+        ("1,2,-inf", ", column 'z': the value is infinite"),
+        ("1,2", " has 2 cells .* before column 'z'"),
+        ("1,2,3,4", " has 4 cells"),
+    ],
+)
+def test_a_bad_row_is_named_by_line_and_column(read, row, cause, line):
+    with pytest.raises(InputError, match=f"Line {line}{cause}"):
+        read(with_row(row, line))
+
+
+def test_faults_in_an_excluded_column_do_not_matter(read):
+    assert read(with_row("1,4.O1,3", 9), exclude=("flow",)).names == ["durée", "z"]
+    assert read(saved(names=["a", "b", "a"]), columns=("b",)).names == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("", {}, "is empty"),
+        ("a,b\n", {}, "no rows"),
+        (saved(names=["a", "b", "a"]), {}, "repeats the name 'a', in columns 1 and 3"),
+        (saved(), {"columns": ("Flow",)}, "Did you mean 'flow'"),
+        (saved(), {"encoding": "ascii"}, "--encoding"),
+        (saved(), {"encoding": "klingon"}, "no --encoding"),
+        (saved(), {"separator": "::"}, "one character"),
+        ("1,2,3O\n" + saved(names=[]), {}, "Line 1, column 'x3'"),
+        ('a,b\n1,x\n2,"y\n3,x\n4,x\n', {}, "Line 3 has a quote"),
+        ('{"a": 1, "b": 2}\n', {}, "not a table"),
+        (bytes(range(256)), {}, "not CSV"),
+    ],
+)
+def test_refusals_name_the_cause(read, content, options, message):
+    with pytest.raises(InputError, match=message):
+        read(content, **options)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_blocks_join_up_and_keep_count_of_lines(read):
+    notes = ["plain"] * 250 + ['"two\nlines"', '"a, b"'] * 50 + ['5" disk', "NA"]
+    text = "k,note\n" + "".join(f"{k}.5,{note}\n" for k, note in enumerate(notes))
+    table = read(text)
+    assert table.columns[1].levels == ('5" disk', "a, b", "plain", "two lines")
+    np.testing.assert_array_equal(table.values()[:, 0], np.arange(len(notes)) + 0.5)
+    np.testing.assert_array_equal(table.values()[:, 1], [2] * 250 + [3, 1] * 50 + [0, np.nan])
+    with pytest.raises(InputError, match="Line 405, column 'k'"):
+        read(text + "\noops,plain\n")
