@@ -1,9 +1,13 @@
 """What a user asks of a pipeline."""
 
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Self, TypeVar
 
 from causalcli.errors import InputError
 from causalcli.results import Graph
+
+Method = TypeVar("Method")
 
 DEFAULT_ALPHA = 0.01
 TESTS = ("auto", "fisherz", "rank", "chisq", "gsq", "mixed", "kernel")
@@ -44,6 +48,16 @@ class Settings:
     def level(self) -> float:
         """The significance level of each test."""
         return DEFAULT_ALPHA if self.alpha is None else self.alpha
+
+    def resolved(self) -> Self:
+        """To ask `auto` for a test or a depth is to ask for PC, unless hidden causes give it a use for them."""
+        tested = self.test != "auto" or self.depth is not None
+        return replace(self, method="pc") if self.method == "auto" and tested and not self.latent else self
+
+    def method_among(self, methods: Mapping[str, Method]) -> Method:
+        if self.method not in methods:
+            raise InputError(f"There is no --method {self.method!r} here. Choose from {', '.join(methods)}.")
+        return methods[self.method]
 
     def allow_only(self, *usable: str) -> None:
         """Refuse any option that the chosen method would have to ignore."""

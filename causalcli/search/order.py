@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from random import Random
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -29,12 +30,22 @@ SPARE_WORK = 100_000
 SPARE_ROUNDS = 4
 
 
-def order_search(score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None) -> Mask:
+Effort: TypeAlias = Literal["parents", "quick", "full"]
+"""Choose only the parents; also restart from triangles for a short while; or go on while there are gains."""
+
+
+def order_search(
+    score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None, effort: Effort = "full"
+) -> Mask:
     """The arrows of the best DAG found, indexed [parent, child]. A good `start` order saves about half of the work."""
     precedes = constraints.required | constraints.not_ancestor.T
     order = _nearest_allowed(range(score.size) if start is None else start, precedes)
     ordering = Ordering(Fits(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
-    _Descent(ordering, BUDGET + BUDGET_PER_VARIABLE * score.size).run()
+    budget = BUDGET + BUDGET_PER_VARIABLE * score.size
+    if effort == "quick":
+        _Descent(ordering, budget / 20).run(insist=False)
+    elif effort == "full":
+        _Descent(ordering, budget).run(insist=True)
     dag = np.zeros((score.size, score.size), dtype=bool)
     for fit in ordering.families:
         dag[list(fit.parents), fit.node] = True
@@ -65,10 +76,10 @@ class _Descent:
         fits = self.ordering.fits
         return fits.scored * fits.score.effort + self.ordering.steps * STEP_EFFORT
 
-    def run(self) -> None:
+    def run(self, insist: bool) -> None:
         self._settle(range(len(self.ordering.families)), limit=4 * self.budget)
         self.budget += self.work
-        while self._restart_all(self._edges(in_triangles=True), 1, self.budget) or self._try_harder():
+        while self._restart_all(self._edges(in_triangles=True), 1, self.budget) or (insist and self._try_harder()):
             pass
 
     def _try_harder(self) -> bool:

@@ -44,8 +44,9 @@ def sinks_last(correlation: Floats, rows: float) -> list[int]:
         around = blanket(node)
         peeled.append(node)
         remaining[node], gained[node] = False, np.inf
-        # Only the blanket's own block is updated: a true Schur complement on a principal block stays positive.
-        row = precision[node, around]
-        precision[around[:, None], around] -= row[:, None] * (row / precision[node, node])
+        # The Schur complement, but for the entries among strangers to the node, which hardly move.
+        precision[around] -= precision[node, around, None] * (precision[node] / precision[node, node])
+        precision[around, around] = np.maximum(precision[around, around], 1 / (1 + ridge))
+        precision[:, around] = precision[around].T
         gained[around] = [links_gained(other) for other in around]
     return peeled[::-1]

@@ -77,7 +77,9 @@ class Coding:
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout.straight([self.contrasts[k].shape[1] if k in self.contrasts else 1 for k in range(len(self.scale))])
+        return Layout.straight(
+            [self.contrasts[k].shape[1] if k in self.contrasts else 1 for k in range(len(self.scale))]
+        )
 
     def encode(self, batch: Floats) -> Floats:
         """Shapes: (n, p) -> (n, features)."""
@@ -118,7 +120,9 @@ def _contrasts(codes: Floats, levels: int, room: int) -> Floats:
     return np.vstack([contrasts[group], np.full(len(this), np.nan)])
 
 
-def with_bends(features: Floats, layout: Layout, numbers: Sequence[int], widths: Sequence[int]) -> tuple[Floats, Layout]:
+def with_bends(
+    features: Floats, layout: Layout, numbers: Sequence[int], widths: Sequence[int]
+) -> tuple[Floats, Layout]:
     """Give each of these variables one more term per width, each of finer curves than the one before."""
     blocks, term_widths, owners = [features], list(layout.widths), list(layout.owners)
     for variable in numbers:

@@ -1,7 +1,7 @@
 """The penalized Gaussian likelihood of a family: linear, with categories, and bent where a bend pays."""
 
 from collections.abc import Sequence
-from math import inf, log
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,9 @@ from causalcli.stats.interfaces import Family
 
 FLOOR = 1e-6
 """Under every residual variance, so that nothing is gained by explaining what rounding has left."""
-POWER = 0.6
-BEND = 1.0
+WIDTH_POWER = 0.6
+"""A term of df parameters costs df - 1, their share of chance, plus df to this power times the price of one."""
+BEND_SURCHARGE = 1.5
 
 
 class Regression(NamedTuple):
@@ -36,12 +37,14 @@ class GaussianScore:
     By default one number costs max(2 ln n, ln n + 2 ln p); with `alpha`, as much as a test at that level demands.
     """
 
-    def __init__(self, gram: Gram, alpha: float | None = None, skewness: Floats | None = None) -> None:
+    def __init__(
+        self, gram: Gram, alpha: float | None = None, skewness: Floats | None = None, inflation: float = 1.0
+    ) -> None:
         self.gram, self.layout, self.size = gram, gram.layout, gram.layout.size
         self.effort = 30 + len(gram.correlation) / 40 + 100 * (len(gram.correlation) > self.size)
         rows, widths = gram.rows, np.array(self.layout.widths)
-        self._one_number = max(2 * log(rows), log(rows) + 2 * log(self.size))
-        self.penalty = self._one_number if alpha is None else _critical_deviance(alpha, 1)
+        default = max(2 * log(rows), log(rows) + 2 * log(self.size))
+        self.penalty = inflation * default if alpha is None else _critical_deviance(alpha, 1)
         self._owners = np.array(self.layout.owners[self.size :], dtype=np.intp)
         self._blocks = len(gram.correlation) > len(widths)
         self._prices = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
@@ -52,16 +55,17 @@ class GaussianScore:
     def _price_list(self, freedom: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
         """The penalty of each term for each node: (p, terms)."""
         kinds = np.arange(1, freedom.max() + 1) if freedom.max() < 100 else np.unique(freedom)
-        each = [df - 1 + self.penalty * df**POWER if alpha is None else _critical_deviance(alpha, df) for df in kinds]
+        each = [
+            df - 1 + self.penalty * df**WIDTH_POWER if alpha is None else _critical_deviance(alpha, df) for df in kinds
+        ]
         prices = np.array(each)[np.searchsorted(kinds, freedom)]
-        prices[:, self.size :] *= BEND
+        prices[:, self.size :] *= BEND_SURCHARGE
         if skewness is not None:
             # Two rare levels or long tails meet in one row by chance more often than a normal law allows.
             lean = np.abs(np.outer(skewness, skewness)) * np.sqrt(self.penalty / self.gram.rows) / 6
             prices[:, : self.size] += self.penalty * lean * (2 + np.minimum(lean, 1))
         if self.gram.pair_rows is not None:
-            pair_rows = self.gram.pair_rows[:, self.layout.owners]
-            prices *= np.where(pair_rows > 3, self.gram.rows / np.maximum(pair_rows, 1), 1e9)
+            prices *= (self.gram.rows - 3) / np.maximum(self.gram.pair_rows[:, self.layout.owners] - 3, 1e-3)
         return prices
 
     def family(self, node: int, parents: Sequence[int]) -> Family:

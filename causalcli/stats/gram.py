@@ -6,8 +6,8 @@ import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Floats, Mask
+from causalcli.spool import BATCH_CELLS, Source
 from causalcli.stats.features import Layout
-from causalcli.table import BATCH_CELLS, Source
 
 RIDGE = 1e-10
 """On the diagonal, so that every block has an inverse."""
@@ -25,6 +25,11 @@ class Gram:
     rows: int
     pair_rows: Floats | None = None
     """Shape (p, p): how many independent rows speak of each pair of variables, where that is not all of them."""
+
+    def without_bends(self) -> "Gram":
+        layout = Layout.straight(self.layout.widths[: self.layout.size])
+        own = slice(sum(layout.widths))
+        return Gram(self.correlation[own, own], self.mean[own], self.sd[own], layout, self.rows, self.pair_rows)
 
 
 def gram_of(batches: Source, layout: Layout) -> Gram:

@@ -1,0 +1,64 @@
+"""The second step of the two-step method: orient what an equivalence class leaves open, by the mechanisms."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from causalcli import progress
+from causalcli.arrays import Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import extension
+from causalcli.graph.meek import add_arrow
+from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, pairs_in
+from causalcli.methods.functional.judgement import Judgement
+
+EdgeJudge = Callable[[int, int, list[int]], Judgement]
+"""Judges the edge between two variables, given their other parents."""
+
+
+def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pair, Judgement]:
+    """Judge each undirected edge (a < b).
+
+    Its other parents are those that the class gives either end, and those that the likeliest DAG gives both.
+    """
+    known, edges = graph.arrows, pairs_in(np.triu(graph.undirected))
+    judgements = {}
+    for done, (a, b) in enumerate(edges):
+        progress.report("Judging directions", done / len(edges))
+        judgements[a, b] = judge(a, b, np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist())
+    return judgements
+
+
+def follow_verdicts(graph: MixedGraph, judgements: Mapping[Pair, Judgement], constraints: Constraints) -> None:
+    """Draw the decided arrows, the surest first, with all that follows. One that cannot be drawn is a conflict."""
+    decided = {edge: found for edge, found in judgements.items() if found.verdict in ("forward", "backward")}
+    against = []
+    for (a, b), found in _surest_first(decided):
+        tail, head = (a, b) if found.verdict == "forward" else (b, a)
+        if graph.marks[tail, head] == HEAD:
+            graph.evidence[tail, head] = found.model
+        elif not add_arrow(graph, tail, head, found.model, constraints):
+            against.append((a, b))
+    for a, b in against:
+        if "knowledge" not in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
+            graph.marks[a, b] = graph.marks[b, a] = TAIL
+            graph.evidence.pop((a, b), None)
+            graph.evidence.pop((b, a), None)
+            graph.conflicts.add((a, b))
+
+
+def guess_the_rest(graph: MixedGraph, leanings: Mapping[Pair, float], constraints: Constraints) -> None:
+    """Orient every undirected edge the way it leans, as far as a DAG allows. All such arrows are guesses."""
+    undecided = graph.undirected
+    graph.conflicts.clear()
+    for a, b in sorted(leanings, key=lambda edge: (-round(abs(leanings[edge]), 6), edge)):
+        tail, head = (a, b) if leanings[a, b] >= 0 else (b, a)
+        if not add_arrow(graph, tail, head, "guess", constraints):
+            add_arrow(graph, head, tail, "guess", constraints)
+    for tail, head in pairs_in(extension(graph) & undecided):
+        graph.orient(tail, head, "guess")
+    graph.conflicts.clear()
+
+
+def _surest_first(judgements: Mapping[Pair, Judgement]) -> list[tuple[Pair, Judgement]]:
+    return sorted(judgements.items(), key=lambda item: (-round(abs(item[1].leaning), 6), item[0]))

@@ -1,0 +1,75 @@
+"""The table of independence tests, and which of them suits a table."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from numpy.random import Generator
+
+from causalcli.errors import InputError, listed
+from causalcli.stats.block_test import BlockTest
+from causalcli.stats.dataset import Dataset
+from causalcli.stats.fisherz import FisherZ
+from causalcli.stats.gram import Gram
+from causalcli.stats.interfaces import IndependenceTest
+from causalcli.table import Table
+
+
+def build_test(name: str, data: Dataset | Table, rng: Generator) -> IndependenceTest:
+    """The test that `--test` names."""
+    return BUILDERS[name](data if isinstance(data, Dataset) else Dataset(data), rng)
+
+
+def suitable_test(data: Dataset, rng: Generator) -> tuple[IndependenceTest, str, str]:
+    """A test fast enough for a search and valid on this data, with its name and the reason for it."""
+    from causalcli.methods.structure.scored import is_curved
+
+    if not data.numbers:
+        return build_test("chisq", data, rng), "chisq", "every column is a category"
+    if is_curved(data, rng):
+        return build_test("mixed", data, rng), "mixed", "some links bend"
+    test = gram_test(data.gram)
+    if len(data.numbers) < data.size:
+        return test, "mixed", "the table mixes numbers and categories"
+    return test, "fisherz", "the links are straight"
+
+
+def gram_test(gram: Gram) -> IndependenceTest:
+    """Fisher's z where each variable is one feature, and otherwise its counterpart for blocks."""
+    if len(gram.correlation) > gram.layout.size or gram.pair_rows is not None:
+        return BlockTest(gram)
+    return FisherZ(gram.correlation, gram.rows)
+
+
+def _only_numbers(data: Dataset, name: str) -> Dataset:
+    if many := [column.name for column in data.table.columns if column.kind == "category" and len(column.levels) > 2]:
+        raise InputError(
+            f"--test {name} needs numbers, and these are categories: {listed(many)}. Use --test mixed, put their "
+            "words in order with --levels, or read codes as numbers with --categorical ''."
+        )
+    return data
+
+
+def _counting(kind: Literal["chisq", "gsq"]) -> Callable[[Dataset, Generator], IndependenceTest]:
+    def build(data: Dataset, rng: Generator) -> IndependenceTest:
+        from causalcli.stats.count_test import CountTest
+        from causalcli.stats.counts import Counts
+
+        return CountTest(Counts.of(data.independent_table()), kind)
+
+    return build
+
+
+def _kernel(data: Dataset, rng: Generator) -> IndependenceTest:
+    from causalcli.stats.kernel_test import KernelTest
+
+    return KernelTest(data.independent_table(), rng)
+
+
+BUILDERS: dict[str, Callable[[Dataset, Generator], IndependenceTest]] = {
+    "fisherz": lambda data, _: gram_test(_only_numbers(data, "fisherz").plain_gram),
+    "rank": lambda data, _: gram_test(_only_numbers(data, "rank").ranked_gram()),
+    "mixed": lambda data, _: BlockTest(data.bent(data.straight).gram),
+    "chisq": _counting("chisq"),
+    "gsq": _counting("gsq"),
+    "kernel": _kernel,
+}

@@ -1,0 +1,79 @@
+"""Adds to a finding what the form of the mechanisms says."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats
+from causalcli.graph.equivalence import extension
+from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
+from causalcli.methods.functional.remaining import EdgeJudge, follow_verdicts, guess_the_rest, judge_open_edges
+from causalcli.pipelines.finding import Finding
+from causalcli.pipelines.study import Study
+from causalcli.stats.dataset import Dataset
+
+SEARCH_LEANING = 0.1
+"""The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
+
+
+def judged(study: Study, finding: Finding, method: str, rng: Generator) -> Finding:
+    """The finding with a judgement of each undirected edge."""
+    graph = finding.graph
+    dag = extension(graph) if finding.favoured is None else finding.favoured > 0
+    return replace(finding, judgements=judge_open_edges(graph, dag, _judge(study.data, method, rng)))
+
+
+def with_verdicts(study: Study, finding: Finding) -> Finding:
+    """The finding with the arrows that its judgements decide."""
+    before = finding.graph.arrows
+    follow_verdicts(finding.graph, finding.judgements, study.constraints)
+    return replace(finding, kind="mpdag") if (finding.graph.arrows != before).any() else finding
+
+
+def with_guesses(study: Study, finding: Finding) -> Finding:
+    """The finding as one DAG."""
+    favoured = np.zeros(finding.graph.marks.shape) if finding.favoured is None else finding.favoured
+    leanings = {edge: found.leaning + SEARCH_LEANING * favoured[edge] for edge, found in finding.judgements.items()}
+    guess_the_rest(finding.graph, leanings, study.constraints)
+    return replace(finding, kind="dag")
+
+
+def with_circles_resolved(study: Study, finding: Finding, rng: Generator) -> Finding:
+    data = study.data
+    if len(data.numbers) < data.size or data.linear_gaussian:
+        return finding
+    from causalcli.methods.functional.confounding import refine_pag
+
+    return replace(finding, graph=refine_pag(finding.graph, _complete(independent_rows(data)), study.constraints, rng))
+
+
+def independent_rows(data: Dataset) -> Floats:
+    """The sample, or as much of it as counts as independent rows."""
+    return data.sample[: data.independent_table().rows]
+
+
+def _judge(data: Dataset, method: str, rng: Generator) -> EdgeJudge:
+    if method == "auto" and data.size > 2 and data.linear_gaussian:
+        return lambda a, b, parents: NO_EVIDENCE
+    from causalcli.methods.functional.categories import judge_categories
+    from causalcli.methods.functional.judges import JUDGES
+
+    rows, layout = independent_rows(data), data.coding.layout
+    categories = set(range(data.size)).difference(data.numbers)
+
+    def judge(a: int, b: int, parents: list[int]) -> Judgement:
+        one_hot = [k for parent in parents if parent in categories for k in layout.features[parent]]
+        numbers = [a, b, *(parent for parent in parents if parent not in categories)]
+        values = _complete(np.hstack([rows[:, numbers], data.straight.features[: len(rows), one_hot]]))
+        if categories.isdisjoint((a, b)):
+            return JUDGES[method](values[:, 0], values[:, 1], values[:, 2:], values[:, :0], rng)
+        if categories.issuperset((a, b)) and not parents and method in ("auto", "anm"):
+            return judge_categories(*values.astype(np.intp).T)
+        return NO_EVIDENCE
+
+    return judge
+
+
+def _complete(rows: Floats) -> Floats:
+    return rows[~np.isnan(rows).any(axis=1)]

@@ -1,0 +1,56 @@
+"""`orient`: the links and their directions."""
+
+from collections.abc import Callable
+
+from numpy.random import Generator
+
+from causalcli.errors import InputError
+from causalcli.pipelines import mechanisms, structure
+from causalcli.pipelines.finding import described
+from causalcli.pipelines.study import Study, prepare
+from causalcli.results import Graph
+from causalcli.settings import Settings
+from causalcli.table import Table
+
+Method = Callable[[Study, Settings, Generator], Graph]
+
+
+def orient(table: Table, settings: Settings, rng: Generator) -> Graph:
+    if settings.latent and settings.best_guess:
+        raise InputError("--best-guess gives a DAG, which has no hidden causes. Leave it or --latent out.")
+    settings = settings.resolved()
+    method, options = settings.method_among(METHODS)
+    tested = ("test", "depth") if settings.latent and "latent" in options else ()
+    settings.allow_only("alpha", "knowledge", "graph", *options, *tested)
+    return method(prepare(table, settings), settings, rng)
+
+
+def _two_steps(study: Study, settings: Settings, rng: Generator) -> Graph:
+    """The equivalence class, and then the mechanisms of what it leaves open."""
+    if settings.latent:
+        finding = structure.by_order_with_hidden_causes(study, settings, rng)
+        return described("orient", study, mechanisms.with_circles_resolved(study, finding, rng))
+    finding = mechanisms.judged(study, structure.by_order(study, settings, rng), settings.method, rng)
+    finding = mechanisms.with_verdicts(study, finding)
+    return described("orient", study, mechanisms.with_guesses(study, finding) if settings.best_guess else finding)
+
+
+def _class_alone(study: Study, settings: Settings, rng: Generator) -> Graph:
+    """What independence decides, and no more unless a guess is asked for."""
+    scored = structure.by_order_with_hidden_causes if settings.latent else structure.by_order
+    finding = {"order": scored, "pc": structure.by_pc, "fci": structure.by_fci}[settings.method](study, settings, rng)
+    if settings.best_guess:
+        finding = mechanisms.with_guesses(study, mechanisms.judged(study, finding, "auto", rng))
+    return described("orient", study, finding)
+
+
+METHODS: dict[str, tuple[Method, tuple[str, ...]]] = {
+    "auto": (_two_steps, ("latent", "best_guess")),
+    "order": (_class_alone, ("latent", "best_guess")),
+    "pc": (_class_alone, ("test", "depth", "best_guess")),
+    "fci": (_class_alone, ("test", "depth", "latent")),
+    "anm": (_two_steps, ("best_guess",)),
+    "pnl": (_two_steps, ("best_guess",)),
+    "igci": (_two_steps, ("best_guess",)),
+}
+"""Each with the options that it can use beyond those that all can."""

@@ -1,0 +1,149 @@
+"""The methods that find an equivalence class, or with hidden causes a PAG, from a study."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Mask
+from causalcli.errors import listed
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import MixedGraph, ordered, pairs_in
+from causalcli.methods.structure.scored import Scored, best_dag
+from causalcli.pipelines.choice import build_test, gram_test, suitable_test
+from causalcli.pipelines.finding import Finding
+from causalcli.pipelines.study import Study, named_pairs
+from causalcli.results import Kind
+from causalcli.search.colliders import orient_dag, orient_links
+from causalcli.settings import Settings
+from causalcli.stats.interfaces import IndependenceTest
+
+_REASONS = {
+    "linear": "Order search with a linear score, since no link bends",
+    "linear-non-gaussian": "Order search with a linear score and the shape of the noise, which is not Gaussian",
+    "mixed": "Order search with a score for mixed columns, since some are categories",
+    "additive": "Order search with an additive score, since some links bend",
+    "multinomial": "Order search with a multinomial score, since every column is a category",
+}
+PAIR_LEVEL = 1e-4
+
+
+def by_order(study: Study, settings: Settings, rng: Generator) -> Finding:
+    free = best_dag(study.data, settings.alpha, rng)
+    test = _test_beside(free, study, rng)
+    dag = _bound_dag(free, study, study.constraints, rng)
+    links = dag | dag.T if study.links is None else study.links
+    if study.links is None and study.data.size == 2 and not links.any() and _pair_is_linked(study, rng):
+        links = ~np.eye(2, dtype=bool)
+    graph = orient_dag(dag, links, test, study.constraints)
+    if not study.constraints.empty:
+        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size))
+        graph.overruled |= _disagreements(unbound, study.constraints)
+    warnings = tuple(_unsupported(study, dag))
+    return Finding(
+        graph, _class_kind(study), test, dict(_told(free, study, settings)), warnings, favoured=1.0 * dag - dag.T
+    )
+
+
+def by_order_with_hidden_causes(study: Study, settings: Settings, rng: Generator) -> Finding:
+    from causalcli.search.latent import pag_from_dag
+
+    free = best_dag(study.data, settings.alpha, rng)
+    test = _test_beside(free, study, rng) if settings.test == "auto" else build_test(settings.test, study.data, rng)
+    dag = _bound_dag(free, study, study.constraints.with_hidden_causes(), rng)
+    pag = pag_from_dag(dag, test, study.constraints, settings.level, settings.depth, study.links)
+    told = dict(_told(free, study, settings))
+    return Finding(pag, "pag", test, told | {"latent": True, "alpha": settings.level})
+
+
+def by_pc(study: Study, settings: Settings, rng: Generator) -> Finding:
+    from causalcli.search.pc import pc_skeleton
+
+    test, told = _chosen_test(study, settings, rng)
+    skeleton = pc_skeleton(test, study.constraints, settings.level, settings.depth) if study.links is None else None
+    links = skeleton.links if skeleton is not None else study.links
+    assert links is not None
+    graph = orient_links(links, test, study.constraints, settings.level, settings.depth)
+    graph.overruled.update(skeleton.overruled if skeleton is not None else ())
+    return Finding(graph, _class_kind(study), test, told)
+
+
+def by_fci(study: Study, settings: Settings, rng: Generator) -> Finding:
+    from causalcli.search.fci import fci
+
+    test, told = _chosen_test(study, settings, rng)
+    return Finding(fci(test, study.constraints, settings.level, settings.depth, study.links), "pag", test, told)
+
+
+def _class_kind(study: Study) -> Kind:
+    return "cpdag" if study.constraints.empty else "mpdag"
+
+
+def _chosen_test(study: Study, settings: Settings, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:
+    told: dict[str, Any] = {"method": settings.method, "test": settings.test, "alpha": settings.level}
+    if settings.depth is not None:
+        told["depth"] = settings.depth
+    if settings.test != "auto":
+        return build_test(settings.test, study.data, rng), told
+    test, name, why = suitable_test(study.data, rng)
+    return test, told | {"test": name, "reason": f"{settings.method.upper()} with the {name} test, since {why}."}
+
+
+def _test_beside(scored: Scored, study: Study, rng: Generator) -> IndependenceTest:
+    """The test that sees the data as the score does."""
+    return build_test("gsq", study.data, rng) if scored.gram is None else gram_test(scored.gram)
+
+
+def _bound_dag(free: Scored, study: Study, constraints: Constraints, rng: Generator) -> Mask:
+    """The best DAG that the knowledge and the given links allow.
+
+    The free search comes first, so that the links which it finds, when given back, lead to the same graph.
+    """
+    found = free if constraints.empty else free.under(constraints, rng)
+    if study.links is not None and ((found.dag | found.dag.T) != (links := constraints.bind(study.links))).any():
+        found = found.under(replace(constraints, forbidden=constraints.forbidden | ~links), rng)
+    return found.dag
+
+
+def _pair_is_linked(study: Study, rng: Generator) -> bool:
+    """Two columns can afford a test of any dependence, such as one that moves only the spread of the other."""
+    if len(study.data.numbers) < 2:
+        return False
+    test = build_test("kernel", study.data, rng)
+    return bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < PAIR_LEVEL)
+
+
+def _disagreements(unbound: MixedGraph, constraints: Constraints) -> set[tuple[int, int]]:
+    """Where the graph found without the knowledge has what it forbids, or lacks what it requires."""
+    forbidden, required = constraints.forbidden, constraints.required
+    against = unbound.arrows & (forbidden | required.T) | unbound.links & forbidden & forbidden.T
+    return {ordered(a, b) for a, b in pairs_in(against | required & ~unbound.links)}
+
+
+def _unsupported(study: Study, dag: Mask) -> Iterator[str]:
+    if study.links is not None and study.data.size > 2 and (extra := np.triu(study.links & ~(dag | dag.T))).any():
+        named = named_pairs(extra, study.names)
+        yield f"The data does not show these links of --graph, and says nothing of their direction: {named}."
+
+
+def _told(scored: Scored, study: Study, settings: Settings) -> Iterator[tuple[str, Any]]:
+    yield "method", "order" if settings.method == "auto" else settings.method
+    yield "score", scored.name
+    yield "penalty", round(scored.score.penalty, 2)
+    reason = _REASONS[scored.name]
+    if scored.rescaled:
+        names = [study.names[k] for k in scored.rescaled]
+        yield "ranked", names
+        reason += f"; {listed(names) if len(names) < 4 else f'{len(names)} skewed columns'} fit better as ranks"
+    if scored.inflation > 1:
+        yield "inflation", scored.inflation
+        reason += f"; weak dependence everywhere raised the bar for an edge {scored.inflation:g} times"
+    if scored.gram is not None and scored.gram.rows < study.data.table.rows:
+        yield "rows_searched", scored.gram.rows
+        reason += f"; searched on a sample of {scored.gram.rows:,} rows"
+    if scored.gram is not None and (outliers := study.data.outliers(besides=scored.rescaled)):
+        yield "outliers", outliers
+        reason += f"; {outliers:,} outlying cell{'s' * (outliers > 1)} left out"
+    yield "reason", reason + "."

@@ -1,0 +1,172 @@
+"""A table's variables with the statistics that methods share, each computed once and only if asked for."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.spool import BATCH_CELLS, MEMORY_CELLS, Source, slices
+from causalcli.stats import diagnostics
+from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
+from causalcli.stats.gram import Gram, gram_of
+from causalcli.table import Table
+
+MOST_SAMPLED = 20_000
+BENDS_BY_WIDTH = ((200, (3, 5)), (600, (3,)), (2000, (2,)))
+"""Up to so many numbers, the widths of the bend terms that each gets."""
+
+
+def sample_size(columns: int) -> int:
+    """How many rows the steps that need rows look at."""
+    return min(MOST_SAMPLED, max(5_000_000 // columns, 2000))
+
+
+@dataclass(frozen=True)
+class View:
+    """The sampled rows as features (n, features), and their Gram matrix."""
+
+    features: Floats
+    gram: Gram
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    table: Table
+    independent_share: Floats | None = None
+    """Shape (p, p): what a row is worth for each pair, where rows repeat one another."""
+
+    @property
+    def size(self) -> int:
+        return len(self.table.columns)
+
+    @cached_property
+    def numbers(self) -> list[int]:
+        return [k for k, column in enumerate(self.table.columns) if column.kind != "category"]
+
+    @cached_property
+    def sample(self) -> Floats:
+        """Shuffled rows: all of them, unless the table is large."""
+        return self.table.sample(sample_size(self.size))
+
+    @cached_property
+    def non_gaussian(self) -> Mask:
+        """Which columns are categories, or numbers that are clearly not Gaussian."""
+        rows = self.table.summary.present * (len(self.sample) / self.table.rows)
+        if self.independent_share is not None:
+            rows = np.minimum(rows, self.table.rows * self.independent_share.diagonal())
+        found = np.ones(self.size, dtype=bool)
+        found[self.numbers] = diagnostics.non_gaussian(self.moments[0], self.moments[1], rows)[self.numbers]
+        return found
+
+    @cached_property
+    def moments(self) -> Floats:
+        """The skewness and kurtosis of each column, shape (2, p)."""
+        return diagnostics.skewness_and_kurtosis(self.sample)
+
+    @cached_property
+    def linear_gaussian(self) -> bool:
+        """Whether nothing speaks against a joint normal law, under which a mechanism looks the same both ways."""
+        return not (self.non_gaussian.any() or self.curved(self.straight.features, ~np.eye(self.size, dtype=bool)))
+
+    @cached_property
+    def continuous(self) -> Mask:
+        """The numbers that no single value dominates."""
+        found = np.zeros(self.size, dtype=bool)
+        found[self.numbers] = [not diagnostics.lumpy(self.sample[:, k]) for k in self.numbers]
+        return found
+
+    def curved(self, responses: Floats, tested: Mask) -> bool:
+        """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""
+        layout = self.coding.layout
+        owners = np.repeat(np.arange(self.size), layout.widths)
+        share = self.independent_share
+        if share is not None:
+            share = np.minimum(share * self.table.rows / len(self.sample), 1)[owners][:, self.numbers]
+        features = self.straight.features
+        numbers = features if len(self.numbers) == self.size else features[:, layout.starts[self.numbers]]
+        bending = diagnostics.curved(
+            responses, numbers, tested[owners][:, self.numbers], 1.0 if share is None else share
+        )
+        return bool(bending.any())
+
+    @cached_property
+    def fences(self) -> Floats | None:
+        """Shape (2, p): beyond these a cell is an outlier, and counts as a gap."""
+        summary = self.table.summary
+        far = np.maximum(summary.high - summary.mean, summary.mean - summary.low) > 7 * summary.sd
+        suspects = [k for k in self.numbers if far[k] or (self.non_gaussian[k] and self.moments[1, k] > 3)]
+        fences = np.array([[-np.inf], [np.inf]]).repeat(self.size, axis=1)
+        for k in suspects:
+            fences[:, k] = diagnostics.fences(self.sample[:, k])
+        return fences if np.any((summary.low < fences[0]) | (summary.high > fences[1])) else None
+
+    def outliers(self, besides: Collection[int] = ()) -> int:
+        """How many cells of the other columns lie beyond the fences."""
+        if (fences := self.fences) is None:
+            return 0
+        counts = sum(((batch < fences[0]) | (batch > fences[1])).sum(axis=0) for batch in self.table.batches())
+        return int(np.delete(counts, list(besides)).sum())
+
+    @cached_property
+    def coding(self) -> Coding:
+        return Coding.fit(self.table.columns, self.sample, self.fences)
+
+    @cached_property
+    def straight(self) -> View:
+        """Each number as itself and each category one-hot."""
+        return self._view(self.coding.encode(self.sample), self.coding.layout)
+
+    @cached_property
+    def gram(self) -> Gram:
+        """That of `straight`, over all rows."""
+        return self.straight.gram if len(self.sample) == self.table.rows else self._of_all_rows(self.coding)
+
+    @cached_property
+    def plain_gram(self) -> Gram:
+        """As `gram`, with outliers left in."""
+        return self.gram if self.fences is None else self._of_all_rows(Coding.fit(self.table.columns, self.sample))
+
+    def rescaled(self, variables: Collection[int]) -> View:
+        """As `straight`, with these numbers replaced by the normal scores of their ranks."""
+        features = self.straight.features.copy()
+        for k in variables:
+            features[:, self.coding.layout.starts[k]] = normal_scores(self.sample[:, k])
+        return self._view(features, self.coding.layout)
+
+    def bent(self, view: View) -> View:
+        """A view with bends for its numbers, as many as the table's width and length allow."""
+        widths = next((widths for most, widths in BENDS_BY_WIDTH if len(self.numbers) <= most), ())
+        widths = widths if len(view.features) >= 300 else widths[:1]
+        return self._view(*with_bends(view.features, view.gram.layout, self.numbers, widths))
+
+    def independent_table(self) -> Table:
+        """For methods that cannot discount rows: so few of them that they seldom repeat one another."""
+        if self.independent_share is None:
+            return self.table
+        among_others = self.independent_share[~np.eye(self.size, dtype=bool)]
+        rows = max(int(self.table.rows * np.quantile(among_others, 0.02) / 2), 10)
+        return Table.of(self.sample[:rows], self.table.columns)
+
+    def ranked_gram(self) -> Gram:
+        """That of the normal scores of the ranks, on as many rows as fit in memory."""
+        scores = np.apply_along_axis(normal_scores, 0, self.table.sample(MEMORY_CELLS // self.size))
+        return self._view(scores, self.coding.layout).gram
+
+    def _view(self, features: Floats, layout: Layout) -> View:
+        return View(features, self._gram_of(lambda: slices(features), layout))
+
+    def _of_all_rows(self, coding: Coding) -> Gram:
+        step = max(BATCH_CELLS // sum(coding.layout.widths), 1)
+        return self._gram_of(
+            lambda: (coding.encode(b[at : at + step]) for b in self.table.batches() for at in range(0, len(b), step)),
+            coding.layout,
+        )
+
+    def _gram_of(self, batches: Source, layout: Layout) -> Gram:
+        gram = gram_of(batches, layout)
+        if self.independent_share is None:
+            return gram
+        seen = gram.rows if gram.pair_rows is None else gram.pair_rows
+        return replace(gram, pair_rows=np.minimum(seen, self.table.rows * self.independent_share))

@@ -1,0 +1,82 @@
+"""Cheap checks of what the methods assume. In every array a gap is NaN."""
+
+from math import log
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+
+MOST_OUTLIERS = 0.05
+LUMP = 0.25
+_WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))
+_CURVATURE_WORK = 4e9
+"""Multiplications allowed to the search for curves. A very wide table gets fewer waves, then fewer rows."""
+
+
+def standardized(values: Floats) -> tuple[Floats, Floats]:
+    """Columns (n, p) of mean 0 and variance 1 with gaps at 0, and how many cells each has."""
+    gaps = np.isnan(values)
+    if gaps.any():
+        counts = np.maximum(len(values) - gaps.sum(axis=0), 1)
+        centred = np.where(gaps, 0, values - np.nansum(values, axis=0) / counts)
+    else:
+        counts, centred = np.full(values.shape[1], len(values)), values - values.mean(axis=0)
+    sd = np.sqrt(np.einsum("ij,ij->j", centred, centred) / counts)
+    centred /= np.where(sd > 0, sd, 1).astype(centred.dtype)
+    return centred, counts
+
+
+def skewness_and_kurtosis(values: Floats) -> Floats:
+    """Of each column. Shapes: (n, p) -> (2, p)."""
+    z, counts = standardized(values)
+    squares = z * z
+    moments: Floats = np.array([np.einsum("ij,ij->j", squares, power) for power in (z, squares)]) / counts
+    return moments
+
+
+def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats) -> Mask:
+    """Jarque and Bera's test of each column, strict enough that a Gaussian table of any width seldom fails."""
+    # The logarithm tames the long tail that kurtosis has in small samples.
+    statistic = rows * (skewness**2 / 6 + (3 * np.log(np.maximum(kurtosis, 1) / 3)) ** 2 / 24)
+    return statistic > 12 + 2 * log(len(skewness))
+
+
+def fences(values: Floats) -> tuple[float, float]:
+    """The bounds beyond which a few cells of a column lie far from the rest: 5 sd if the rest is Gaussian."""
+    seen = values[~np.isnan(values)]
+    low, middle, high = np.quantile(seen, [0.1, 0.5, 0.9])
+    bounds = []
+    for side, edge in ((-1, low), (1, high)):
+        # The margin keeps a value that lies on the fence inside it, whatever its units.
+        fence = edge + 3.0001 * (edge - middle)
+        few = np.count_nonzero(side * seen > side * fence) <= max(MOST_OUTLIERS * len(seen), 2)
+        bounds.append(float(fence) if few and edge != middle else side * np.inf)
+    return bounds[0], bounds[1]
+
+
+def lumpy(values: Floats) -> bool:
+    """Whether one value fills so much of a column that the shape of its noise means little."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    return bool(counts.max(initial=0) > LUMP * counts.sum())
+
+
+def curved(responses: Floats, numbers: Floats, tested: Mask, independent_share: Floats | float = 1.0) -> Mask:
+    """Which responses (n, r) bend with which numbers (n, q), among the pairs (r, q) that are `tested`.
+
+    Rows come shuffled. `independent_share` is the part of the rows that counts as independent, per pair.
+    """
+    pairs = max(tested.size, 1)
+    waves = _WAVES[: max(int(_CURVATURE_WORK / (pairs * len(numbers))), 2)]
+    rows = max(int(_CURVATURE_WORK / (pairs * len(waves))), 1000)
+    y, z = (standardized(values[:rows].astype(np.float32))[0] for values in (responses, numbers))
+    present = ~np.isnan(numbers[:rows])
+    counts = np.maximum(present.sum(axis=0), 1).astype(np.float32)
+    strongest = np.zeros(tested.shape, dtype=np.float32)
+    for wave, frequency in waves:
+        bend = wave(frequency * z) * present
+        bend -= present * (bend.sum(axis=0) / counts) + z * (np.einsum("ij,ij->j", bend, z) / counts)
+        # A column of two values has no bend, and rounding must not stand in for one.
+        bend /= np.sqrt(np.einsum("ij,ij->j", bend, bend) + 1e-4 * counts)
+        np.maximum(strongest, (y.T @ bend) ** 2, out=strongest)
+    found: Mask = tested & (strongest * independent_share > 7 + 2 * log(pairs * len(waves)))
+    return found

@@ -1,0 +1,56 @@
+"""The Gaussian score, with credit for noise that is not Gaussian.
+
+In the right order each residual is one source of noise, and in a wrong one it is a mixture, which is closer to
+Gaussian. The credit turns the Gaussian likelihood into that of the residual's own distribution.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.stats.entropy import GAUSSIAN_ENTROPY
+from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.stats.interfaces import Family
+
+FEWEST_ROWS = 30
+REACH = 12.0
+_BLUR = np.exp(-0.5 * (np.arange(-8, 9) / 2) ** 2) / np.sqrt(8 * np.pi)
+
+
+class ShapeScore:
+    """`features` (features, n) are the standardized rows behind the score's Gram matrix, with one number a variable.
+
+    `unrounded` (p, n) are those numbers with their ties spread out.
+    """
+
+    def __init__(self, score: GaussianScore, features: Floats, unrounded: Floats) -> None:
+        self.score, self._features, self._unrounded = score, features, unrounded
+        self.size, self.penalty = score.size, score.penalty
+        self.effort = score.effort + 30 + features.shape[1] / 100
+
+    def family(self, node: int, parents: Sequence[int]) -> Family:
+        fit = self.score.fit(node, parents)
+        residuals = self._unrounded[node] - fit.coefficients[:, 0] @ self._features[fit.features]
+        credit = 2 * self.score.gram.rows * negentropy(residuals[~np.isnan(residuals)])
+        return self.score.summarize(node, parents, fit)._replace(credit=credit)
+
+
+def negentropy(values: Floats) -> float:
+    """How far the entropy of slightly blurred values falls short of a Gaussian's, in nats. Shape: (n,).
+
+    Chance moves this by a few units of deviance, where it moves an estimate from spacings by the price of an edge.
+    """
+    rows = len(values)
+    if rows < FEWEST_ROWS:
+        return 0.0
+    centred = values - values.mean()
+    sd, step = np.sqrt(centred @ centred / rows), 0.4 * rows**-0.2
+    if sd == 0:
+        return 0.0
+    last = int(2 * REACH / step)
+    bins = (centred / (sd * step) + last / 2).clip(0, last).astype(np.intp)
+    shares = np.convolve(np.bincount(bins), _BLUR / rows)
+    shares = shares[shares > 0]
+    blurred_variance = 1 + step**2 * (4 + 1 / 12)
+    return float(GAUSSIAN_ENTROPY + np.log(blurred_variance) / 2 + shares @ np.log(shares / step))
