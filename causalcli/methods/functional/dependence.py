@@ -9,13 +9,14 @@ from causalcli.arrays import Floats
 from causalcli.methods.functional.lingam_residuals import normal_score
 
 _DEGREE = 6
+_WEIGHTS = 1 / np.arange(1, _DEGREE + 1)
 
 
 class Dependence(NamedTuple):
-    """Both are low for independent noise."""
+    """Three measures, all low for independent noise."""
 
     total: float
-    """n times the sum of the squared correlations between the polynomials."""
+    """n times the sum of the squared correlations between the polynomials, the smoother ones counting for more."""
     score: float
     """About standard normal where the model holds."""
     excess: float
@@ -41,7 +42,7 @@ def dependence(cause: Floats, noise: Floats, *, spread_fitted: bool = False) -> 
     left = correlations @ np.linalg.svd(np.array(drifts))[2][len(drifts) :].T
     chi_square = float(np.sum(left**2))
     excess = max(chi_square - left.size - np.sqrt(2 * left.size), 0) / (2 * rows)
-    return Dependence(float(np.sum(correlations**2)), normal_score(chi_square, left.size), excess)
+    return Dependence(float(_WEIGHTS @ correlations**2 @ _WEIGHTS), normal_score(chi_square, left.size), excess)
 
 
 def _polynomials(places: Floats) -> Floats:

@@ -3,6 +3,7 @@
 Inputs have shape (n, k), where k may be 0. The effect has shape (n,), a variance of 1 and no ties.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,17 @@ from causalcli.arrays import Floats
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.smoother import Smoother
 
-LEAST_SPREAD = 1e-6
+_LEAST_SPREAD = 1e-6
 _TAIL = 5
 """Fits assume Student's t noise with this many degrees of freedom, so that stray rows do not steer them."""
 _ROUNDS = 6
 
 
 class Mechanism(NamedTuple):
-    """One variable explained by others. The arrays have one entry per row."""
+    """One variable explained by others."""
 
-    centre: Floats
-    spread: Floats
+    effect_at: Callable[[float], Floats]
+    """What each row's effect would be for one value of the noise: (n,)."""
     noise: Floats
     cost: float
     """The conditional entropy that the fit implies, plus a nat for each parameter, shared among the rows."""
@@ -56,13 +57,13 @@ def fit_location_scale(inputs: Floats, effect: Floats) -> Mechanism:
         noise = (effect - centre.values) / spread
         # One step of Fisher scoring.
         log_spread = spreads.fit(np.log(spread) + (_trust(noise) * noise**2 - 1) * (_TAIL + 3) / (2 * _TAIL))
-        spread = np.maximum(np.exp(log_spread.values), LEAST_SPREAD)
+        spread = np.maximum(np.exp(log_spread.values), _LEAST_SPREAD)
         centre = centres.fit(effect, _trust((effect - centre.values) / spread) / spread**2)
     return _priced(effect, centre.values, spread, centre.freedom + log_spread.freedom)
 
 
 def _even_spread(residuals: Floats) -> Floats:
-    return np.full(len(residuals), max(np.abs(residuals).mean(), LEAST_SPREAD))
+    return np.full(len(residuals), max(np.abs(residuals).mean(), _LEAST_SPREAD))
 
 
 def _trust(noise: Floats) -> Floats:
@@ -73,4 +74,4 @@ def _trust(noise: Floats) -> Floats:
 def _priced(effect: Floats, centre: Floats, spread: Floats, freedom: float) -> Mechanism:
     noise = (effect - centre) / spread
     cost = spacing_entropy(noise) + np.log(spread).mean() + freedom / len(noise)
-    return Mechanism(centre, spread, noise, float(cost))
+    return Mechanism(lambda level: centre + spread * level, noise, float(cost))

@@ -12,10 +12,7 @@ _MIXTURE_ROUNDS = 8
 
 
 def fit_post_nonlinear(inputs: Floats, effect: Floats) -> Mechanism:
-    """Maximize the likelihood, first with Gaussian noise and then with a mixture. Shapes: (n, k), (n,) without ties.
-
-    The result's centre and spread are the median and the local spread, in the effect's own units.
-    """
+    """Maximize the likelihood, first with Gaussian noise and then with a mixture. Shapes: (n, k), (n,) untied."""
     rows = len(effect)
     knots = _knots(effect)
     ramps = np.clip(effect[:, None] - knots[:-1], 0, np.diff(knots)) / np.diff(knots)
@@ -33,11 +30,8 @@ def fit_post_nonlinear(inputs: Floats, effect: Floats) -> Mechanism:
             mixture = Mixture.fit(noise) if mixture is None else mixture.refined(noise, 3)
             weights, offsets = mixture.as_least_squares(noise)
     cost = spacing_entropy(noise) - shares @ np.log(rises / np.diff(knots)) + (smooth.freedom + len(rises)) / rows
-    low, middle, high = (
-        np.interp(centre + level, np.append(0, np.cumsum(rises)), knots)
-        for level in np.quantile(noise, [0.16, 0.5, 0.84])
-    )
-    return Mechanism(middle, (high - low) / 2, noise, float(cost))
+    heights = np.append(0, np.cumsum(rises))
+    return Mechanism(lambda level: np.interp(centre + level, heights, knots), noise, float(cost))
 
 
 def _knots(effect: Floats) -> Floats:

@@ -52,7 +52,7 @@ class Account(NamedTuple):
 
     @property
     def cost(self) -> float:
-        return self.entropy + _price(self.model) + _DEPENDENCE_WEIGHT * math.log(max(self.dependence.total, 1))
+        return self.entropy + _price(self.model) + _DEPENDENCE_WEIGHT * math.log(max(self.dependence.total, 1e-3))
 
     @property
     def plain(self) -> bool:
@@ -133,11 +133,13 @@ def _cheapest(accounts: list[Account]) -> Account:
 
 
 def _plain_winner(winners: list[Account], losers: list[Account], rows: int) -> Account | None:
-    """The additive account of the winning direction, if nothing richer is needed there and the reverse has none."""
+    """The winner's simplest additive account, if nothing richer is needed there and the reverse has none."""
     ours, theirs = (_cheapest([account for account in way if account.plain]) for way in (winners, losers))
     chance = 1 / math.sqrt(rows)
     suffices = ours.fits and ours.cost - _cheapest(winners).cost < 0.3 * chance
-    return ours if suffices and theirs.cost - ours.cost > 1.5 * chance else None
+    if not suffices or theirs.cost - ours.cost < 1.5 * chance:
+        return None
+    return next(account for account in winners if account.plain and account.cost - ours.cost < 0.3 * chance)
 
 
 def _copula_entropy(pair: Pair) -> float:

@@ -1,0 +1,53 @@
+"""The numbers behind the plot of a pair."""
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError, listed
+from causalcli.methods.functional.judgement import Judgement
+from causalcli.methods.functional.judges import JUDGES
+from causalcli.methods.functional.pair import strays
+from causalcli.methods.functional.weighing import ADDITIVE, MODELS
+from causalcli.pair_picture import FittedWay, PairPicture
+from causalcli.stats.entropy import spread_ties
+from causalcli.stats.kernels import standardized
+
+_MOST_POINTS = 3000
+_FEWEST_POINTS = 10
+
+
+def pair_picture(
+    a: Floats,
+    b: Floats,
+    names: tuple[str, str],
+    method: str,
+    rng: np.random.Generator,
+    judgement: Judgement | None = None,
+) -> PairPicture:
+    """Fit both directions by the class of mechanism behind the verdict. Shapes: (n,), complete and in random order.
+
+    Pass the `judgement` that was reported, if there is one, and the picture will repeat it. Stray rows are left out.
+    """
+    points = np.column_stack([a, b])[:_MOST_POINTS]
+    points = points[~strays(points)] if len(points) >= _FEWEST_POINTS else points
+    if len(points) < _FEWEST_POINTS or not np.ptp(points, axis=0).all():
+        raise InputError(
+            f"To plot {listed(names)}, both must vary over {_FEWEST_POINTS} rows or more. Leave out --plot."
+        )
+    if judgement is None:
+        no_parents = np.empty((len(a), 0))
+        judgement = JUDGES.get(method, JUDGES["auto"])(a, b, no_parents, no_parents, rng)
+    model = judgement.model if judgement.model in MODELS else ADDITIVE
+    forward, backward = _fitted(points, names, model, rng), _fitted(points[:, ::-1], names[::-1], model, rng)
+    return PairPicture(forward, backward, judgement.verdict, judgement.model, judgement.confidence, len(a))
+
+
+def _fitted(points: Floats, names: tuple[str, str], model: str, rng: np.random.Generator) -> FittedWay:
+    cause, effect = points[np.argsort(points[:, 0], kind="stable")].T
+    untied = spread_ties(effect, rng.random(len(effect)))
+    mechanism = MODELS[model](standardized(cause)[:, None], standardized(untied))
+    curve, low, high = (
+        untied.mean() + untied.std() * mechanism.effect_at(level)
+        for level in np.quantile(mechanism.noise, [0.5, 0.05, 0.95])
+    )
+    return FittedWay(*names, cause, effect, curve, low, high, standardized(mechanism.noise))
