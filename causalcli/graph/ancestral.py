@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in, successors
-from causalcli.graph.triples import Triples
+from causalcli.graph.triples import Judge, Triples
 from causalcli.graph.walks import joins, reach
-from causalcli.graph.zhang import Judge, Pag
+from causalcli.graph.zhang import Pag
 
 
 def with_colliders(pag: Pag, triples: Triples) -> Pag:
@@ -25,8 +25,8 @@ def orient_pag(
 ) -> MixedGraph:
     """Knowledge, then colliders, then Zhang's rules.
 
-    A required edge is a --> b. A tier gives only a head at the later end, since the earlier end may be a cause or
-    share a hidden one. A forbidden direct effect gives no mark, since a may still act on b through something hidden.
+    A required edge or path gives a --> b. A tier gives only a head at the later end, since the earlier end may be a
+    cause or share a hidden one. A forbidden direct effect gives no mark: a may still act on b through something hidden.
     """
 
     def complete(pag: Pag, known: Constraints) -> MixedGraph:
@@ -38,12 +38,14 @@ def orient_pag(
     if constraints.empty:
         return unaided
     pag = Pag(MixedGraph.from_links(links, CIRCLE), separates)
-    for a, b in pairs_in(constraints.required):
-        pag.mark(a, b, TAIL, "knowledge")
-        pag.mark(b, a, HEAD, "knowledge")
+    effects = successors(constraints.required)
+    for a in range(len(links)):
+        for b in reach(effects[a], effects.__getitem__).intersection(pag.at[a]):
+            pag.mark(a, b, TAIL, "knowledge")
+            pag.mark(b, a, HEAD, "knowledge")
     # A head would also deny that the later variable drives selection, where the data shows that it may.
-    selecting = (unaided.undirected | unaided.edges(TAIL, CIRCLE)).any(axis=1)
-    for later, earlier in pairs_in(constraints.not_ancestor & links & ~selecting[:, None]):
+    selecting = (unaided.undirected | unaided.edges(TAIL, CIRCLE)).any(axis=1, keepdims=True)
+    for later, earlier in pairs_in(constraints.not_ancestor & links & ~selecting):
         pag.mark(later, earlier, HEAD, "knowledge")
     graph = complete(pag, constraints)
     opposed = (unaided.marks != graph.marks) & (unaided.marks != CIRCLE) & (graph.marks != CIRCLE)

@@ -1,7 +1,8 @@
 """Unshielded triples, and the class that follows from knowing which of them are colliders."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from causalcli.arrays import Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import HEAD, MixedGraph, Pair, entries, ordered, pairs_in
+
+Judge: TypeAlias = Callable[[int, int, int], bool | None]
+"""Whether the second node is in the sets that separate the first from the third; None if the data does not say."""
 
 
 @dataclass(frozen=True)

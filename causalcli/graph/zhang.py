@@ -10,11 +10,10 @@ from itertools import combinations
 from typing import TypeAlias
 
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.triples import Judge
 from causalcli.graph.walks import reach
 
 Marks: TypeAlias = tuple[int, int] | None
-Judge: TypeAlias = Callable[[int, int, int], bool | None]
-"""Whether the second node is in the sets that separate the first from the third; None if the data does not say."""
 
 
 class Pag:
@@ -146,7 +145,7 @@ def zhang_7(pag: Pag, a: int, b: int) -> Marks:
     after_tail = (
         pag.at[c][a] == TAIL and mark == CIRCLE and pag.non_collider(c, a, b) for c, mark in pag.at[a].items()
     )
-    return (TAIL, CIRCLE) if any(after_tail) else None
+    return (TAIL, CIRCLE) if any(after_tail) and not pag.into(a) else None
 
 
 def zhang_8(pag: Pag, a: int, b: int) -> Marks:

@@ -1,7 +1,7 @@
 """Fast Causal Inference (Spirtes, Glymour and Scheines 2000; Zhang 2008): a PAG from independence tests alone."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 
@@ -10,9 +10,9 @@ from causalcli.graph.ancestral import orient_pag, possible_d_sep, with_colliders
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries
 from causalcli.graph.triples import Triples, unshielded_triples
-from causalcli.graph.zhang import Judge, Pag
+from causalcli.graph.zhang import Pag
 from causalcli.search.pc import pc_skeleton
-from causalcli.search.separators import Survey, Weights, weigh_by_neighbours
+from causalcli.search.separators import Survey, Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.subsets import Draw, Pools, deepest
 from causalcli.stats.interfaces import IndependenceTest
 
@@ -34,18 +34,18 @@ def fci(
     overruled: frozenset[Pair] = frozenset()
     if links is None:
         skeleton = pc_skeleton(test, constraints.with_hidden_causes(), alpha, depth)
-        links, capped = Referee(test, skeleton.links, alpha, limit).prune(constraints.required)
+        links, capped = _Referee(test, skeleton.links, alpha, limit).prune(constraints.required)
         overruled = skeleton.overruled
     links = constraints.with_hidden_causes().bind(links)
-    referee = Referee(test, links, alpha, limit)
-    graph = orient_pag(links, referee.decide(referee.nodes, referee.weights), referee.judge(), constraints, selection)
+    referee = _Referee(test, links, alpha, limit)
+    graph = orient_pag(links, referee.triples(), one_at_a_time(referee.decide), constraints, selection)
     graph.capped = capped
     graph.overruled |= overruled
     return graph
 
 
 @dataclass
-class Referee:
+class _Referee:
     """Answers questions about separation in one skeleton, looking beyond neighbours where hidden causes call for it."""
 
     test: IndependenceTest
@@ -73,7 +73,13 @@ class Referee:
         links[a, b] = links[b, a] = False
         return links, {(a, b) for a, b in pairs[survey.skipped & ~survey.separated].tolist()}
 
-    def decide(self, nodes: Indices, weights: Weights) -> Triples:
+    def triples(self) -> Triples:
+        return self._settle(self.nodes, self.weights)
+
+    def decide(self, nodes: Indices) -> Triples:
+        return self._settle(nodes, self._weigh(nodes))
+
+    def _settle(self, nodes: Indices, weights: Weights) -> Triples:
         """Decide triples (m, 3), going on to Possible-D-Sep for those whose ends no set of neighbours separates."""
         best = np.array(weights)
         if len(open_ := np.flatnonzero(best.max(axis=0) <= self.alpha)):
@@ -83,15 +89,6 @@ class Referee:
                 best[:, open_], survey.weigh(np.arange(len(pairs)), nodes[open_, 1], self.limit)
             )
         return Weights(*best).decide(nodes, self.alpha)
-
-    def judge(self) -> Judge:
-        @cache
-        def separates(a: int, middle: int, b: int) -> bool | None:
-            nodes = np.array([[a, middle, b]])
-            verdict = self.decide(nodes, self._weigh(nodes))
-            return bool(verdict.non_collider[0]) if verdict.non_collider[0] or verdict.collider[0] else None
-
-        return separates
 
     def _weigh(self, nodes: Indices) -> Weights:
         return weigh_by_neighbours(self.test, self.neighbours, nodes, self.alpha, self.limit)

@@ -1,17 +1,18 @@
 """A PAG from a scored DAG: the score finds links better than tests do, and tests correct it for hidden causes."""
 
+from collections.abc import Callable
 from itertools import combinations
 
 import numpy as np
 
-from causalcli.arrays import Mask
+from causalcli.arrays import Indices, Mask
 from causalcli.graph.ancestral import orient_pag
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, pairs_in, successors
-from causalcli.graph.triples import Triples
+from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.search.colliders import scored_triples
-from causalcli.search.fci import Referee
-from causalcli.search.subsets import deepest, p_values_given, padded
+from causalcli.search.separators import Weights, one_at_a_time, weigh_by_neighbours
+from causalcli.search.subsets import Pools, deepest, p_values_given, padded
 from causalcli.stats.interfaces import IndependenceTest
 
 DEPTH = 4
@@ -19,6 +20,7 @@ DEPTH = 4
 REMOVAL_LEVEL = 0.1
 """The score found each link worth its price, so only a plainly large p-value removes one."""
 MOST_DROPPED = 3
+"""How many of a node's parents are left out at once in the search for a set that removes a link."""
 
 
 def pag_from_dag(
@@ -33,8 +35,14 @@ def pag_from_dag(
     if links is None:
         links = _without_mimics(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
     links = constraints.with_hidden_causes().bind(links)
-    referee = Referee(test, links, alpha, deepest(test, DEPTH if depth is None else depth))
-    return orient_pag(links, _agreed(dag, referee), referee.judge(), constraints, selection=False)
+    neighbours, limit = Pools(links), deepest(test, DEPTH if depth is None else depth)
+
+    def weigh(nodes: Indices) -> Weights:
+        return weigh_by_neighbours(test, neighbours, nodes, alpha, limit)
+
+    triples = _agreed(dag, unshielded_triples(links), test, weigh, alpha)
+    separates = one_at_a_time(lambda nodes: weigh(nodes).decide(nodes, alpha))
+    return orient_pag(links, triples, separates, constraints, selection=False)
 
 
 def _without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
@@ -57,20 +65,22 @@ def _without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int)
     return links
 
 
-def _agreed(dag: Mask, referee: Referee) -> Triples:
+def _agreed(
+    dag: Mask, nodes: Indices, test: IndependenceTest, weigh: Callable[[Indices], Weights], alpha: float
+) -> Triples:
     """The score's colliders stand, and tests alone decide the triples that the DAG does not have.
 
     A hidden cause can pass for a non-collider with the score, and a false one spreads false tails. So the tests must
     agree, and find no separating set at all without the middle.
     """
-    nodes, shown = referee.nodes, dag | dag.T
+    shown = dag | dag.T
     a, middle, b = nodes.T
     scored = shown[a, middle] & shown[b, middle] & ~shown[a, b]
-    by_tests, by_score = referee.weights.decide(nodes, referee.alpha), scored_triples(dag, nodes[scored], referee.test)
-    collider, non_collider = (
-        by_tests.collider,
-        by_tests.non_collider & (referee.weights.without_middle <= referee.alpha),
-    )
-    collider[scored] = by_score.collider
-    non_collider[scored] &= by_score.non_collider
-    return Triples(nodes, collider, non_collider)
+    by_score = scored_triples(dag, nodes[scored], test)
+    collider, to_test = np.zeros_like(scored), ~scored
+    collider[scored], to_test[scored] = by_score.collider, by_score.non_collider
+    weights = Weights(*np.zeros((2, len(nodes))))
+    weights.with_middle[to_test], weights.without_middle[to_test] = weigh(nodes[to_test])
+    by_tests = weights.decide(nodes, alpha)
+    non_collider = by_tests.non_collider & (weights.without_middle <= alpha)
+    return Triples(nodes, np.where(scored, collider, by_tests.collider), non_collider)

@@ -119,7 +119,7 @@ def _record_best(best: Floats, which: Indices, p_values: Floats) -> Indices:
     better = np.flatnonzero(p_values > best[which])
     np.maximum.at(best, which[better], p_values[better])
     top = better[p_values[better] == best[which[better]]]
-    return top[np.diff(which[top], prepend=-1) != 0]
+    return top.compress(np.diff(which[top], prepend=-1) != 0)
 
 
 def _refuse_endless(draws: list[Draw], sizes: range) -> None:
@@ -131,5 +131,5 @@ def _refuse_endless(draws: list[Draw], sizes: range) -> None:
         if tests > MOST_TESTS:
             raise InputError(
                 f"One variable is still linked to {most + 1} others, and trying every set of them would take over "
-                f"{MOST_TESTS:,} tests. Pass --depth {sizes.start - 1}, or leave out --method."
+                f"{MOST_TESTS:,} tests. Pass --depth {sizes.start - 1}, or use the default search, which scores whole graphs."
             )

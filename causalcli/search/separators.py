@@ -1,13 +1,14 @@
 """Looks for the sets that separate pairs, and weighs whether the middle of a triple belongs in them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.graph.triples import Triples, ranks_within
+from causalcli.graph.triples import Judge, Triples, ranks_within
 from causalcli.progress import report
 from causalcli.search.subsets import Draw, Pools, subsets
 from causalcli.stats.interfaces import IndependenceTest
@@ -89,3 +90,14 @@ def weigh_by_neighbours(test: IndependenceTest, pools: Pools, nodes: Indices, al
     keys, owners = np.unique(nodes[:, 0] * test.size + nodes[:, 2], return_inverse=True)
     pairs = np.stack(np.divmod(keys, test.size), axis=1)
     return Survey(test, pairs, pools.around(pairs), alpha).weigh(owners, nodes[:, 1], limit)
+
+
+def one_at_a_time(decide: Callable[[Indices], Triples]) -> Judge:
+    """Answer the questions that discriminating paths raise, each once."""
+
+    @cache
+    def separates(a: int, middle: int, b: int) -> bool | None:
+        verdict = decide(np.array([[a, middle, b]]))
+        return bool(verdict.non_collider[0]) if verdict.non_collider[0] or verdict.collider[0] else None
+
+    return separates

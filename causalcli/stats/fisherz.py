@@ -1,6 +1,7 @@
 """Fisher's z test of partial correlation, many queries at a time."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from causalcli.stats.interfaces import Outcome
 
 EXPLAINED = 1e-12
 """A variable with less than this share of its variance left is a function of those regressed out."""
+LARGEST_Z, STEPS_PER_Z = 37, 256
 BLOCK_CELLS = 1 << 17
 """Queries are worked in blocks of about this many numbers, which stay in the processor's cache."""
 
@@ -18,6 +20,8 @@ class FisherZ:
 
     def __init__(self, correlation: Floats, rows: float) -> None:
         self.correlation = np.ascontiguousarray(correlation, dtype=np.float64)
+        if np.isnan(self.correlation).any():
+            self.correlation = np.nan_to_num(self.correlation)
         self.rows = rows
 
     @property
@@ -35,8 +39,24 @@ class FisherZ:
 
 
 def two_sided_tail(z: Floats) -> Floats:
-    """P(|Z| > |z|) for a standard normal Z, shape (m,). Importing scipy would cost more than most searches do."""
-    return np.fromiter(map(math.erfc, (np.abs(z) / math.sqrt(2)).data), np.float64, len(z))
+    """P(|Z| > |z|) for a standard normal Z, to nine digits however small it is, down to 1e-299 and then 0.
+
+    Importing scipy would cost more than most searches do, and so would a call of `math.erfc` for each query.
+    """
+    level, slope, bend = _log_tail_table()
+    steps = np.fmin(np.abs(z), LARGEST_Z) * STEPS_PER_Z
+    nearest = (steps + 0.5).astype(np.intp)
+    steps -= nearest
+    tails: Floats = np.exp(level.take(nearest) + steps * (slope.take(nearest) + steps * bend.take(nearest)))
+    return tails * (np.abs(z) < LARGEST_Z)
+
+
+@cache
+def _log_tail_table() -> tuple[Floats, Floats, Floats]:
+    """The logarithm of the tail is nearly a parabola. These are its coefficients around each point of a grid."""
+    grid = np.arange(-1, LARGEST_Z * STEPS_PER_Z + 2) / (STEPS_PER_Z * math.sqrt(2))
+    logs = np.log(list(map(math.erfc, grid.tolist())))
+    return logs[1:-1], (logs[2:] - logs[:-2]) / 2, np.diff(logs, 2) / 2
 
 
 def partial_correlations(correlation: Floats, pairs: Indices, given: Indices) -> Floats:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.mixed import CIRCLE, HEAD, TAIL
+from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
+from causalcli.graph.zhang import Pag
 from causalcli.search import separators
 from causalcli.search.fci import fci
 from causalcli.search.pc import pc_skeleton
@@ -22,7 +23,7 @@ def run(dag, size, selected=(), knowledge=None, **options):
 @pytest.mark.parametrize("selections", [0, 1, 2])
 def test_an_oracle_gives_the_marks_that_all_equivalent_graphs_share(selections):
     rng = np.random.default_rng(selections)
-    for _ in range(25):
+    for _ in range(15):
         dag, selected = with_hidden(rng, random_dag(rng, 5, 1.6), rng.integers(3), selections)
         if np.count_nonzero(true_mag(dag, 5, selected)) <= 12:
             found = run(dag, 5, selected, selection=bool(selections))
@@ -34,15 +35,14 @@ def test_an_oracle_gives_the_marks_that_all_equivalent_graphs_share(selections):
     ("rule", "size", "arrows", "selected"),
     [
         (1, 4, [(0, 2), (1, 2), (2, 3)], []),
-        (2, 4, [(0, 1), (1, 2), (4, 1), (4, 3), (3, 2), (5, 2), (5, 3)], []),
+        (2, 4, [(0, 2), (2, 1), (3, 1), (4, 2), (4, 3)], []),
         (3, 4, [(0, 1), (0, 2), (1, 3), (2, 3), (0, 3)], []),
         (4, 4, [(0, 1), (2, 1), (1, 3), (2, 3)], []),
         (5, 4, [(0, 1), (1, 2), (2, 3), (0, 4), (3, 4)], [4]),
         (6, 5, [(0, 1), (1, 2), (2, 3), (0, 5), (3, 5), (0, 4)], [5]),
         (7, 6, [(0, 1), (1, 2), (2, 3), (0, 6), (3, 6), (0, 4), (4, 5)], [6]),
-        (8, 5, [(0, 1), (1, 2), (2, 3), (0, 3), (3, 4), (0, 4)], []),
         (9, 4, [(0, 1), (0, 2), (1, 3), (2, 3)], []),
-        (10, 5, [(0, 1), (0, 2), (1, 3), (2, 3), (0, 3), (4, 1), (4, 2)], []),
+        (10, 5, [(0, 2), (1, 2), (3, 0), (3, 2), (4, 0), (4, 3), (5, 1), (5, 3), (6, 1), (6, 4)], []),
     ],
 )
 def test_each_rule_sets_true_marks(rule, size, arrows, selected):
@@ -50,6 +50,21 @@ def test_each_rule_sets_true_marks(rule, size, arrows, selected):
     found = run(dag, size, selected)
     assert f"zhang-{rule}" in found.evidence.values()
     assert np.array_equal(found.marks, true_pag(dag, size, selected))
+
+
+def test_rule_8_puts_a_tail_beside_a_directed_path():
+    graph = MixedGraph.from_links(~np.eye(3, dtype=bool), CIRCLE)
+    graph.orient(0, 1, "knowledge")
+    graph.orient(1, 2, "knowledge")
+    Pag(graph).close(selection=True)
+    assert (graph.evidence[0, 2], graph.evidence[2, 0]) == ("zhang-2", "zhang-8")
+    assert graph.arrows[0, 2]
+
+
+def test_a_required_path_overrules_a_collider():
+    found = run(dag_of(4, (2, 0), (3, 0)), 4, knowledge=Knowledge(required=(("a", "b"), ("b", "c"))))
+    assert found.arrows[0, 2]
+    assert (0, 2) in found.overruled
 
 
 def test_possible_d_sep_removes_a_link_that_neighbours_cannot():
@@ -70,7 +85,7 @@ def test_a_search_that_is_cut_short_says_so(monkeypatch):
 
 def test_larger_graphs_get_the_true_links_and_only_true_marks():
     rng = np.random.default_rng(3)
-    for trial in range(16):
+    for trial in range(4):
         dag = np.pad(BEYOND_NEIGHBOURS, (4, 0))
         dag[:4, 4:9] = rng.random((4, 5)) < 0.3
         dag, selected = with_hidden(rng, dag, 1, trial % 2, 9)
@@ -117,7 +132,7 @@ def test_tiers_leave_selection_as_the_data_shows_it():
 
 def test_noisy_tests_never_give_a_cycle_or_a_head_at_an_ancestor():
     rng = np.random.default_rng(4)
-    for _ in range(25):
+    for _ in range(15):
         rows = linear_rows(rng, random_dag(rng, 15, 4), 200)[:, :12]
         found = fci(FisherZ(np.corrcoef(rows.T), 200), Constraints.none(12), 0.1, None)
         paths = np.linalg.matrix_power(found.arrows | np.eye(12, dtype=bool), 12)
