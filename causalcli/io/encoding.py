@@ -1,6 +1,6 @@
 """Which encoding some bytes are in."""
 
-ENCODINGS = ["utf_8", "cp1252", "utf_16"]
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def encoding_of(data: bytes) -> str | None:

@@ -55,12 +55,12 @@ def _from_toml(text: str) -> Knowledge:
 
 
 def _lists(key: str, value: Any) -> Any:
-    for entry in value if isinstance(value, list) else [None]:
+    entries: list[Any] = value if isinstance(value, list) else [value]
+    for entry in entries:
         are_names = isinstance(entry, list) and all(isinstance(name, str) for name in entry)
         if not are_names or (key != "tiers" and len(entry) != 2):
             shape = "lists" if key == "tiers" else "pairs"
-            found = value if entry is None else entry
-            raise InputError(f"{key!r} takes {shape} of quoted names, as in {key} = {EXAMPLES[key]}, not {found!r:.60}")
+            raise InputError(f"{key!r} takes {shape} of quoted names, as in {key} = {EXAMPLES[key]}, not {entry!r:.60}")
     return tuple(map(tuple, value))
 
 

@@ -19,7 +19,7 @@ class Stored(float):
 def document(result: Result) -> Json:
     """Our own figures are rounded, so that the last bits of a computation never change the bytes."""
     if not isinstance(result, Graph):
-        return {"format": VERSION} | plain(result) | _asked(result)
+        return {"format": VERSION, **plain(result), **_asked(result)}
     about = {"format": VERSION, "kind": result.kind} | plain(replace(result, nodes=(), edges=(), extra={}))
     del about["nodes"], about["edges"]
     if not result.command:

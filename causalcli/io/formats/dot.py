@@ -19,7 +19,8 @@ Attributes = dict[str, str]
 
 MOST_LABELLED_EDGES = 40
 MOST_LAYERED_EDGES = 300
-MOST_UNPACKED_PARTS = 12
+MOST_LAYERED_PARTS = 60
+MOST_NODES_TOP_DOWN = 20
 LABEL_WIDTH = 28
 FONT = "Helvetica"
 ENDS = {"-": "none", "<": "normal", ">": "normal", "o": "odot"}
@@ -36,6 +37,7 @@ NODE = {
     "width": "0.5",
 }
 EDGE = {"dir": "both", "fontname": FONT, "fontsize": "10", "arrowsize": "0.9"}
+SPRINGS = {"layout": "neato", "maxiter": "40", "overlap": "vpsc", "sep": "+8", "pack": "8", "outputorder": "edgesfirst"}
 NODE_TRAITS = {
     "unlinked": {"fillcolor": "white", "color": "#b8c0c9", "fontcolor": "#66707c"},
     "latent": {"shape": "ellipse", "style": "dashed,filled", "fillcolor": "white", "color": "#4d5560"},
@@ -66,33 +68,28 @@ def _lines(graph: Graph) -> Iterator[str]:
     yield f"  edge {_listed(EDGE | springs)}"
     for node in graph.nodes:
         yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked))}"
-    # Graphviz loses ordinary edge labels when it packs layers, but not those that it places afterwards.
-    label_key = "xlabel" if _packed(graph) and _layered(graph) else "label"
     for edge in graph.edges:
-        yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled, label_key))}"
+        yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled))}"
     yield "}"
 
 
 def _layout(graph: Graph) -> Attributes:
     """Causes before their effects while layers stay readable and quick to lay out; past that, springs."""
     edges = len(graph.edges)
-    packing = {"pack": "24" if edges <= MOST_LABELLED_EDGES else "10"} if _packed(graph) else {}
-    if edges <= MOST_LABELLED_EDGES:
-        return packing | {"nodesep": "0.4", "ranksep": "0.7" if packing else "0.4"}
-    if _layered(graph):
-        return packing | {"rankdir": "LR", "nodesep": "0.12", "ranksep": f"{0.4 + edges / 160:.1f}", "nslimit": "5"}
-    return packing | {"layout": "neato", "maxiter": "40", "overlap": "vpsc", "sep": "+8", "outputorder": "edgesfirst"}
-
-
-def _packed(graph: Graph) -> bool:
-    """Whether so many parts are unconnected that, in layers, they would stretch the first without end."""
-    pairs = {frozenset((edge.source, edge.target)) for edge in graph.edges if edge.source != edge.target}
-    unlinked = len(graph.nodes) - len(frozenset().union(*pairs))
-    return max(unlinked, len(graph.nodes) - len(pairs)) > MOST_UNPACKED_PARTS
+    if not _layered(graph):
+        return SPRINGS
+    if edges <= MOST_LABELLED_EDGES and len(graph.nodes) <= MOST_NODES_TOP_DOWN:
+        return {"nodesep": "0.4", "ranksep": "0.4"}
+    # Names are wider than they are high, so long layers are more compact as columns.
+    return {"rankdir": "LR", "nodesep": "0.14", "ranksep": f"{0.4 + edges / 160:.1f}", "nslimit": "5"}
 
 
 def _layered(graph: Graph) -> bool:
-    return len(graph.edges) <= MOST_LAYERED_EDGES
+    """Unconnected parts all start in the first layer. `pack` would spread them, but there it loses edge labels."""
+    pairs = {frozenset((edge.source, edge.target)) for edge in graph.edges if edge.source != edge.target}
+    unlinked = len(graph.nodes) - len(frozenset().union(*pairs))
+    parts_at_least = max(unlinked, len(graph.nodes) - len(pairs))
+    return len(graph.edges) <= MOST_LAYERED_EDGES and parts_at_least <= MOST_LAYERED_PARTS
 
 
 def _node(node: Node, linked: bool) -> Attributes:
@@ -110,7 +107,7 @@ def _wrapped(line: str) -> list[str]:
     return textwrap.wrap(line, LABEL_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
-def _edge(edge: Edge, labelled: bool, label_key: str) -> Attributes:
+def _edge(edge: Edge, labelled: bool) -> Attributes:
     colour, stability = COLOURS[sign_of(edge)], stability_of(edge)
     attributes = {
         "arrowtail": ENDS[edge.type[0]],
@@ -125,7 +122,7 @@ def _edge(edge: Edge, labelled: bool, label_key: str) -> Attributes:
     lag = f"lag {edge.lag}" if edge.lag else ""
     if lines := [line for line in ([lag, *_figures(edge)] if labelled else [lag]) if line]:
         # The spaces keep the text off its own line.
-        attributes |= {label_key: "\n".join(f"  {line} " for line in lines), "fontcolor": colour}
+        attributes |= {"label": "\n".join(f"  {line} " for line in lines), "fontcolor": colour}
     return attributes
 
 

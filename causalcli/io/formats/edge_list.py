@@ -75,7 +75,7 @@ def write(results: Sequence[Result]) -> str:
 def _cell(column: str, value: Any) -> str:
     if not isinstance(value, str):
         return "" if value is None else one_line(value)
-    return value if column in ("type", "was") and re.fullmatch(_MARKS_PATTERN, value) else _escaped(value)
+    return value if column in ("type", "was") and _is_marks(value) else _escaped(value)
 
 
 def _escaped(text: str) -> str:
@@ -129,18 +129,29 @@ def _table(text: str) -> tuple[list[str], Iterator[Row]]:
         rows = _rows(text, separator)
         for line, cells in islice(rows, HEADER_WITHIN_ROWS):
             header = _header(cells)
-            # Split at spaces, a title such as "Edges from rain to mud" would pass for a header.
-            if {"source", "target"} <= set(header) and (separator != " " or header[0] in TEXT_COLUMNS):
+            if _is_header(header, separator):
                 if repeated := {name for name in header if name and header.count(name) > 1}:
                     raise InputError(f"line {line} names the column {listed(sorted(repeated))} twice. Keep one")
-                return header, (row for row in rows if row[1] != cells)
+                # Joined files repeat their header. With only two columns, that row could as well be an edge.
+                return header, (row for row in rows if row[1] != cells or len(cells) == 2)
     return ["source", "type", "target"], _typed_edges(text)
+
+
+def _is_header(header: list[str], separator: str) -> bool:
+    # Split at spaces, "Edges from rain to mud" and "cause --> effect" would pass for headers.
+    if separator == " " and (header[0] not in TEXT_COLUMNS or any(map(_is_marks, header))):
+        return False
+    return "source" in header and "target" in header
+
+
+def _is_marks(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(_MARKS_PATTERN, value))
 
 
 def _header(cells: list[str]) -> list[str]:
     """Our own columns in any case and spacing; other columns as they are."""
     names = [_restored(cell) for cell in cells]
-    keys = [re.sub(r"[\s-]+", "_", name.lower()) for name in names]
+    keys = [re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", name.lower()) for name in names]
     keys = [SYNONYMS[key] if key in SYNONYMS and SYNONYMS[key] not in keys else key for key in keys]
     return [key if key in TEXT_COLUMNS or key in EDGE_RULES else name for key, name in zip(keys, names, strict=True)]
 
@@ -179,6 +190,9 @@ def _record(header: list[str], line: int, cells: list[str]) -> Json:
         record["type"] = _type_from_marks(record, line)
     elif "type" not in record and {"type", "source_mark"} & set(header):
         raise InputError(f"line {line} gives no type. Write --> for an arrow or --- for an undirected link")
+    elif "type" not in record:  # Marks under another title must not turn into arrows.
+        for key in [key for key, value in record.items() if key not in TEXT_COLUMNS and _is_marks(value)][:1]:
+            record["type"] = record.pop(key)
     return record
 
 

@@ -69,7 +69,7 @@ def graph_from(document: Any) -> Graph:
     if "edges" not in top and "links" not in top:
         raise InputError("it has no list of 'edges', so it is not a graph. Give the output of a command such as orient")
     default_type = "---" if top.get("directed") is False else "-->"
-    edges = _distinct([_edge(edge, default_type) for edge in top.get("edges", top.get("links"))])
+    edges = _distinct([_edge(edge, default_type) for edge in top["edges" if "edges" in top else "links"]])
     ends = list(dict.fromkeys(name for edge in edges for name in (edge.source, edge.target)))
     nodes = tuple(map(_node, top.get("nodes", ends)))
     _check_nodes(nodes, ends)
@@ -81,7 +81,8 @@ def graph_from(document: Any) -> Graph:
     known, extra = _split(about, GRAPH_RULES)
     known = {"command": "", "kind": known.get("kind") or _kind_of(edges)} | known
     _check_loops(known["kind"], edges)
-    return Graph(**known | {"warnings": tuple(known.get("warnings", ()))}, nodes=nodes, edges=edges, extra=extra)
+    known["warnings"] = tuple(known.get("warnings", ()))
+    return Graph(**known, nodes=nodes, edges=edges, extra=extra)
 
 
 def _check_version(document: Any) -> None:
@@ -105,11 +106,11 @@ def _checked(record: Any, rules: dict[str, Rule], what: str) -> Json:
     """The record, without the known keys that are null."""
     if not isinstance(record, dict):
         raise InputError(f"{what} must be an object, not {record!r:.40}")
-    record = {key: value for key, value in record.items() if value is not None or key not in rules}
+    kept: Json = {key: value for key, value in record.items() if value is not None or key not in rules}
     for key, (holds, wanted) in rules.items():
-        if key in record and not holds(record[key]):
-            raise InputError(f"the {key!r} of {what} must be {wanted}, not {record[key]!r:.40}")
-    return record | {key: int(record[key]) for key in ("lag", "sign", "rows") if key in rules and key in record}
+        if key in kept and not holds(kept[key]):
+            raise InputError(f"the {key!r} of {what} must be {wanted}, not {kept[key]!r:.40}")
+    return kept | {key: int(kept[key]) for key in ("lag", "sign", "rows") if key in rules and key in kept}
 
 
 def _split(record: Json, names: Any) -> tuple[Json, Json]:

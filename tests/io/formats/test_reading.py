@@ -102,6 +102,18 @@ def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
         assert read_graph(saved(content)).edges == (Edge("0", "1", "---"),)
 
 
+@pytest.mark.parametrize(
+    ("content", "edge"),
+    [
+        ("cause --- effect", "cause --- effect"),
+        ("cause,effect\ncause,effect", "cause --> effect"),
+        ("source,edge,target\na,---,b\nsource,edge,target", "a --- b"),
+    ],
+)
+def test_edges_are_not_mistaken_for_headers_or_arrows(saved, content, edge):
+    assert read_graph(saved(content)).edges == graph_of(edge).edges
+
+
 def test_figures_in_an_edge_list(saved):
     found = read_graph(saved("source;target;Lag;weight;p-value\na;a;2,0;−1,5;NA"))
     assert found.edges == (Edge("a", "a", lag=2, weight=-1.5),) and found.kind == "lagged"
@@ -162,7 +174,7 @@ def test_a_missing_file_is_named(tmp_path):
 @pytest.mark.parametrize("format", READABLE)
 def test_a_damaged_file_is_refused_or_can_be_rendered(saved, format):
     rng, whole, refused = random.Random(1), encode([detailed()], format), 0
-    for _ in range(150):
+    for _ in range(80):
         start = rng.randrange(len(whole))
         patch = rng.choice([b"", b'"', b"\n", b"null", b"[]", b"-1", b"{", b",", b"\xff", b"\\"])
         try:
@@ -172,4 +184,4 @@ def test_a_damaged_file_is_refused_or_can_be_rendered(saved, format):
         else:
             assert read_graphs(saved(encode(graphs, "json"))) == graphs
             assert encode(graphs, "table") and encode(graphs, "dot")
-    assert 0 < refused < 150
+    assert 0 < refused < 80

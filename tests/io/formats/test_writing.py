@@ -116,7 +116,7 @@ def test_graphviz_draws_every_name_as_it_is():
     assert sorted(shown) == sorted(name.replace("\t", "\\t").replace("\x1b", "\\x1b") for name in names)
 
 
-@pytest.mark.parametrize(("size", "unlinked"), [(35, 20), (60, 0), (60, 20), (320, 20)])
+@pytest.mark.parametrize(("size", "unlinked"), [(60, 20), (60, 70), (320, 0)])
 def test_large_graphs_keep_every_edge_and_lag(size, unlinked):
     edges = [Edge(f"x{k % 31}", f"x{k % 37}", lag=1 + k % 2) for k in range(size)]
     graph = graph_of(*edges, nodes=map(str, range(unlinked)), kind="lagged")
