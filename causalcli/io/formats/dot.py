@@ -37,7 +37,15 @@ NODE = {
     "width": "0.5",
 }
 EDGE = {"dir": "both", "fontname": FONT, "fontsize": "10", "arrowsize": "0.9"}
-SPRINGS = {"layout": "neato", "maxiter": "40", "overlap": "vpsc", "sep": "+8", "pack": "8", "outputorder": "edgesfirst"}
+SPRINGS = {
+    "layout": "neato",
+    "maxiter": "40",
+    "overlap": "vpsc",
+    "sep": "+8",
+    "pack": "8",
+    "packmode": "graph",
+    "outputorder": "edgesfirst",
+}
 NODE_TRAITS = {
     "unlinked": {"fillcolor": "white", "color": "#b8c0c9", "fontcolor": "#66707c"},
     "latent": {"shape": "ellipse", "style": "dashed,filled", "fillcolor": "white", "color": "#4d5560"},
