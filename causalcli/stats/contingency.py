@@ -39,11 +39,26 @@ class Margin:
 class Tables:
     """The occupied cells of one table per query. Memory follows their number, never the product of the levels."""
 
-    def __init__(self, cells: Sequence[Indices]) -> None:
-        """Each entry has the rows stratum, first value, second value and count, with one column per occupied cell."""
-        self.queries = len(cells)
-        query = np.repeat(np.arange(self.queries), [table.shape[1] for table in cells])
-        stratum, self.first_value, self.second_value, count = np.concatenate(cells, axis=1)
+    @classmethod
+    def of_joints(cls, joints: Sequence[Indices]) -> Self:
+        """From full tables of counts, each with the axes (*given, first, second)."""
+        sizes, firsts, seconds = np.array([(joint.size, *joint.shape[-2:]) for joint in joints]).T
+        flat = np.concatenate(joints, axis=None)
+        places = np.flatnonzero(flat)
+        query = np.repeat(np.arange(len(joints)), sizes)[places]
+        rest, second = np.divmod(places - (np.cumsum(sizes) - sizes)[query], seconds[query])
+        stratum, first = np.divmod(rest, firsts[query])
+        return cls(len(joints), query, (stratum, first, second, flat[places]))
+
+    @classmethod
+    def of_cells(cls, cells: Sequence[Indices]) -> Self:
+        """From what `occupied_cells` returns."""
+        query = np.repeat(np.arange(len(cells)), [table.shape[1] for table in cells])
+        return cls(len(cells), query, tuple(np.concatenate(cells, axis=1)))
+
+    def __init__(self, queries: int, query: Indices, cells: tuple[Indices, ...]) -> None:
+        self.queries = queries
+        stratum, self.first_value, self.second_value, count = cells
         width = int(stratum.max(initial=0)) + 1
         self.stratum, strata = renumbered(query * width + stratum, self.queries * width)
         self.count = count.astype(float)
@@ -62,19 +77,16 @@ class Tables:
         return np.bincount(self.stratum, per_cell).astype(float)
 
 
-def occupied(joint: Indices) -> Indices:
-    """The cells of counts with the axes (*given, first, second), as `Tables` takes them."""
-    table = joint.reshape(-1, *joint.shape[-2:]) if joint.size else np.zeros((0, 0, 0), dtype=np.intp)
-    where = table.nonzero()
-    return np.array([*where, table[where]])
-
-
-def occupied_in(counts: Counts, first: int, second: int, given: Sequence[int], rows: Mask) -> Indices:
-    """The same from chosen rows with no gap, however many combinations of values there could be."""
+def occupied_cells(counts: Counts, first: int, second: int, given: Sequence[int], rows: Mask) -> Indices:
+    """(4, cells): the stratum, two values and count of each combination that occurs in `rows`, which have no gap."""
     stratum, _ = counts.strata(given, rows)
     shape = (counts.rows + 1, max(counts.levels[first], 1), max(counts.levels[second], 1))
     keys = (stratum.astype(np.intp) * shape[1] + counts.codes[first][rows]) * shape[2] + counts.codes[second][rows]
-    keys, count = np.unique(keys, return_counts=True)
+    if keys.max(initial=0) <= counts.rows:
+        count = np.bincount(keys)
+        keys, count = np.flatnonzero(count), count[count > 0]
+    else:
+        keys, count = np.unique(keys, return_counts=True)
     return np.array([*np.unravel_index(keys, shape), count])
 
 

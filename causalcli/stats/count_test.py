@@ -1,6 +1,6 @@
 """Chi-squared and G tests of conditional independence between categorical columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from causalcli.stats.counts import Counts
 from causalcli.stats.deletion import Deletion
 from causalcli.stats.interfaces import Outcome
 
-BATCH_CELLS = 2**16
+BATCH_CELLS = 2**14
 MEMO_CELLS = 2**22
 ROWS_PER_CELL = 2
 
@@ -39,16 +39,15 @@ class CountTest:
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         statistics, p_values = np.zeros(len(pairs)), np.ones(len(pairs))
-        batch: list[Indices] = []
-        cells = 0
-        for end, ((first, second), others) in enumerate(zip(pairs.tolist(), given.tolist(), strict=True), 1):
-            batch.append(self._occupied(first, second, others))
-            cells += batch[-1].shape[1]
-            if cells > BATCH_CELLS or end == len(pairs):
-                done = slice(end - len(batch), end)
-                if cells:
-                    statistics[done], p_values[done] = self._test(Tables(batch))
-                batch, cells = [], 0
+        queries = np.hstack([given, pairs]).tolist()
+        whole = np.array(self._counts.levels, dtype=float)[np.hstack([given, pairs])].prod(axis=1) <= self._counts.rows
+        if any(self._counts.gappy):
+            whole &= np.array([not self.deletion.biasing(a, b, rest) for *rest, a, b in queries], dtype=bool)
+        for chosen, count, gather in ((whole, self._joint, Tables.of_joints), (~whole, self._cells, Tables.of_cells)):
+            places, start = np.flatnonzero(chosen), 0
+            for batch in _batches(count(queries[place]) for place in places.tolist()):
+                done, start = places[start : start + len(batch)], start + len(batch)
+                statistics[done], p_values[done] = self._test(gather(batch))
         return Outcome(statistics, p_values)
 
     def rows_used(self, first: int, second: int, given: Sequence[int]) -> int:
@@ -56,10 +55,10 @@ class CountTest:
 
     def strength(self, a: int, b: int, given: Sequence[int]) -> tuple[float, Literal[-1, 1] | None]:
         """A partial Cramér's V from 0 to 1, less what chance alone gives, and the sign of the link if it has one."""
-        cells = self._occupied(a, b, given)
+        cells = self._cells([*given, a, b])
         if not cells.size:
             return 0.0, None
-        tables = Tables([cells])
+        tables = Tables.of_cells([cells])
         levels = np.minimum(np.bincount(tables.first.stratum), np.bincount(tables.second.stratum))
         chance = contingency.pearson_moments(tables)[0][0]
         room = tables.total @ (levels - 1) - chance
@@ -67,11 +66,11 @@ class CountTest:
         signed = all(self._counts.ordered[k] or self._counts.levels[k] == 2 for k in (a, b))
         return float(np.sqrt(np.clip(share, 0, 1))), _trend(tables, chance) if signed else None
 
-    def _occupied(self, first: int, second: int, given: Sequence[int]) -> Indices:
-        columns = [*given, first, second]
-        if self._counts.cells(columns) > self._counts.rows or self.deletion.biasing(first, second, given):
-            rows = self.deletion.rows(first, second, given)
-            return contingency.occupied_in(self._counts, first, second, given, rows)
+    def _cells(self, columns: list[int]) -> Indices:
+        *given, first, second = columns
+        return contingency.occupied_cells(self._counts, first, second, given, self.deletion.rows(first, second, given))
+
+    def _joint(self, columns: list[int]) -> Indices:
         # A search asks about the same columns in several roles, and one count serves them all.
         key = tuple(sorted(columns))
         if key not in self._joints:
@@ -79,7 +78,21 @@ class CountTest:
                 self._joints, self._memo_cells = {}, 0
             self._joints[key] = self._counts.joint(key)
             self._memo_cells += self._joints[key].size + 40  # An entry's own overhead, in cells.
-        return contingency.occupied(self._joints[key].transpose([key.index(k) for k in columns]))
+        return self._joints[key].transpose([key.index(k) for k in columns])
+
+
+def _batches(tables: Iterable[Indices]) -> Iterator[list[Indices]]:
+    """Groups small enough to stay in the processor's cache."""
+    batch: list[Indices] = []
+    cells = 0
+    for table in tables:
+        batch.append(table)
+        cells += table.size
+        if cells > BATCH_CELLS:
+            yield batch
+            batch, cells = [], 0
+    if batch:
+        yield batch
 
 
 def _trend(tables: Tables, chance: float) -> Literal[-1, 1] | None:

@@ -19,7 +19,7 @@ Bits: TypeAlias = NDArray[np.uint64]
 MOST_NUMBERS = 20
 """A column of numbers is counted only if it has at most this many different values, or as many as the root of n."""
 BINS = 8
-FEW_CELLS = 64
+FEW_CELLS = 96
 """Up to this many cells, intersecting one bit per row and cell is quicker than visiting the rows."""
 
 
@@ -90,7 +90,7 @@ class Counts:
 
     def cells(self, columns: Sequence[int]) -> int:
         """How many combinations of values these columns could have."""
-        return prod(self.levels[k] for k in columns)
+        return prod([self.levels[k] for k in columns])
 
     def strata(self, columns: Sequence[int], rows: Mask | None = None) -> tuple[Codes, int]:
         """A code for each row's combination of values, and a bound on the codes, which is at most n or `cells`.
@@ -113,15 +113,17 @@ class Counts:
         """The counts of the rows with no gap in `columns`, one axis per column. Mind `cells`, which is its size."""
         shape = [self.levels[k] for k in columns]
         if prod(shape) <= FEW_CELLS:
-            return count_bits(self.cell_bits(columns)).reshape(shape)
+            return _count_bits(self._cell_bits(columns)).reshape(shape)
         rows = self.present(columns) if any(self.gappy[k] for k in columns) else None
         return np.bincount(self.strata(columns, rows)[0], minlength=prod(shape)).reshape(shape)
 
-    def cell_bits(self, columns: Sequence[int]) -> Bits:
+    def _cell_bits(self, columns: Sequence[int]) -> Bits:
         """For each combination of values of one or more columns, its rows as bits: (cells, words)."""
         bits = self._level_bits(columns[0])
-        for k in columns[1:]:
-            bits = (bits[:, None] & self._level_bits(k)).reshape(-1, bits.shape[1])
+        with np.errstate():  # This restores the buffer size. With a large buffer, numpy copies what it broadcasts.
+            np.setbufsize(128)
+            for k in columns[1:]:
+                bits = (bits[:, None] & self._level_bits(k)).reshape(-1, bits.shape[1])
         return bits
 
     def _level_bits(self, column: int) -> Bits:
@@ -137,7 +139,7 @@ class Counts:
         return {}
 
 
-def count_bits(bits: Bits) -> Indices:
+def _count_bits(bits: Bits) -> Indices:
     """How many bits are set, along the last axis."""
     narrow = np.uint16 if bits.shape[-1] < 2**10 else np.uint32  # Narrow sums are quicker.
     counts: Indices = np.add.reduce(np.bitwise_count(bits), axis=-1, dtype=narrow).astype(np.intp)

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.stats.contingency import Tables, occupied_in, pearson
+from causalcli.stats.contingency import Tables, occupied_cells, pearson
 from causalcli.stats.counts import Counts
 
 LEVEL = 0.01
@@ -58,8 +58,8 @@ class Deletion:
             chosen: list[int] = []
             others = [k for k in counts.by_name if k != column]
             while others and len(chosen) < MOST_DRIVERS:
-                cells = [occupied_in(counts, column, k, chosen, counts.present([k, *chosen])) for k in others]
-                statistics, p_values = pearson(Tables(cells))
+                cells = [occupied_cells(counts, column, k, chosen, counts.present([k, *chosen])) for k in others]
+                statistics, p_values = pearson(Tables.of_cells(cells))
                 best = int(np.lexsort((-statistics, p_values))[0])
                 if p_values[best] > LEVEL / len(others):
                     break
@@ -75,8 +75,8 @@ class Deletion:
 
     def _linked(self, a: int, b: int) -> bool:
         if (a, b) not in self._links:
-            cells = occupied_in(self._counts, a, b, [], self._counts.present([a, b]))
-            self._links[a, b] = a == b or bool(pearson(Tables([cells])).p_values[0] < LEVEL)
+            cells = occupied_cells(self._counts, a, b, [], self._counts.present([a, b]))
+            self._links[a, b] = a == b or bool(pearson(Tables.of_cells([cells])).p_values[0] < LEVEL)
         return self._links[a, b]
 
     @cached_property

@@ -38,13 +38,7 @@ class KernelRidge:
     def __init__(self, given: Floats, nominal: Mask) -> None:
         """`given` is (n, d) with no gaps. Its `nominal` columns hold codes."""
         rows = len(given)
-        points = np.column_stack([z if is_code else tamed(z) for z, is_code in zip(given.T, nominal, strict=True)])
-        widths = np.where(nominal, 1, np.sqrt(np.count_nonzero(~nominal) / 2))
-        joint = kernel_features(points / widths, _landmarks(rows), nominal)
-        broad = kernel_features(points / (2.5 * widths), _landmarks(rows) // 3, nominal)
-        steps = int(min(3 * np.sqrt(rows), 300) / len(nominal)) + 1
-        alone = [_indicators(z) if is_code else _curves(z, steps) for z, is_code in zip(points.T, nominal, strict=True)]
-        self._axes = principal(np.hstack([5 * broad, 1.5 * joint, *alone]))
+        self._axes = principal(_features(given, nominal))
         self._variances = np.einsum("ij,ij->j", self._axes, self._axes)
         self._axes /= np.sqrt(self._variances)
         self.modifiers: Floats = self._axes[:, :MODIFIERS] * np.sqrt(rows)
@@ -85,6 +79,17 @@ class KernelRidge:
         return np.concatenate([block**2 @ shares for block in blocks])
 
 
+def _features(given: Floats, nominal: Mask) -> Floats:
+    """Each part's weight says how much of a typical mechanism it is expected to carry."""
+    points = np.column_stack([z if is_code else tamed(z) for z, is_code in zip(given.T, nominal, strict=True)])
+    widths = np.where(nominal, 1, np.sqrt(np.count_nonzero(~nominal) / 2))
+    landmarks = _landmarks(len(given))
+    broad = 5 * kernel_features(points / (2.5 * widths), landmarks // 3, nominal)
+    narrow = 1.5 * kernel_features(points / widths, landmarks, nominal)
+    alone = [_indicators(z) if code else _curves(z, len(nominal)) for z, code in zip(points.T, nominal, strict=True)]
+    return np.hstack([broad, narrow, *alone])
+
+
 def _landmarks(rows: int) -> int:
     """The error of the fit must fall faster than a test's power rises, so more rows get more landmarks."""
     return rows if rows <= EXACT_ROWS else int(min(7 * np.sqrt(rows), 500))
@@ -95,9 +100,13 @@ def _indicators(codes: Floats) -> Floats:
     return indicators
 
 
-def _curves(column: Floats, steps: int) -> Floats:
-    """A line, a Gaussian kernel that narrows as rows are added, and steps at quantiles, which follow a threshold."""
+def _curves(column: Floats, sharing: int) -> Floats:
+    """A line, a Gaussian kernel that narrows as rows are added, and steps at quantiles, which follow a threshold.
+
+    So many columns are `sharing` the room for features.
+    """
     rows = len(column)
-    smooth = kernel_features(column[:, None] * rows**0.25 / 3, 100)
+    steps = int(min(3 * np.sqrt(rows), 300) / sharing) + 1
+    smooth = kernel_features(column[:, None] * rows**0.25 / 3, 300 // sharing + 1)
     edges = np.unique(np.sort(column)[np.arange(1, steps) * rows // steps])
     return np.column_stack([column, 0.5 * smooth, (column[:, None] >= edges) * (0.5 / np.sqrt(steps))])

@@ -23,7 +23,7 @@ from causalcli.stats.kernels import (
 )
 from causalcli.table import Table
 
-MOST_ROWS = 50_000
+MOST_ROWS = 20_000
 MOST_SAMPLE_CELLS = 2**24
 FEWEST_ROWS = 8
 ROWS_PER_GIVEN = 10

@@ -3,6 +3,7 @@
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.features import normal_scores
 
 HEAVY_KURTOSIS = 6.0
 TOLERANCE = 1e-6
@@ -12,12 +13,7 @@ LANDMARK_POOL = 2000
 
 def tamed(values: Floats) -> Floats:
     """One column (n,) with mean 0 and variance 1, as normal scores if its tails are heavy. A constant gives zeros."""
-    if not is_heavy(values):
-        return standardized(values)
-    from scipy.special import ndtri
-
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return standardized(ndtri((np.cumsum(counts) - counts / 2) / len(values))[codes])
+    return standardized(normal_scores(values) if is_heavy(values) else values)
 
 
 def is_heavy(values: Floats) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from causalcli.arrays import Indices, Mask
 from causalcli.stats.count_test import CountTest
 from causalcli.stats.counts import FEW_CELLS, Counts
+from causalcli.stats.imputation import completed
 from causalcli.stats.interfaces import Family
 
 PER_PARAMETER = 2.0
@@ -20,10 +21,16 @@ UNSCREENED_CELLS = 2**19
 class MultinomialScore:
     """A `Score`: minus twice the log-likelihood, plus a price per parameter and a price per parent.
 
-    Equivalent DAGs have the same likelihood, parameters and number of edges, and so the same score.
+    Equivalent DAGs have the same likelihood, parameters and number of edges, and so the same score. Gaps are
+    filled once, before any search, so that the costs of all sets of parents are about the same rows.
     """
 
     def __init__(self, counts: Counts, alpha: float | None = None) -> None:
+        self._weight = 1.0
+        if any(counts.gappy):
+            # A drawn cell is no new evidence, so the likelihood counts as if for the rows that a typical pair shares.
+            self._weight = float(np.mean([counts.present([k]).mean() for k in counts.by_name])) ** 2
+            counts = completed(counts, lambda filled: MultinomialScore(filled).rough_parents())
         self._counts = counts
         self._per_parameter, self._per_parent = _default_prices(counts) if alpha is None else _prices_at(counts, alpha)
         self._log_sums: dict[tuple[int, ...], float] = {(): float(_x_log_x(np.array([counts.rows])))}
@@ -39,7 +46,7 @@ class MultinomialScore:
     @property
     def effort(self) -> float:
         candidates = self.size if self._screen is None else 2 * self._screen[0].sum() / self.size
-        return 20 + float(min(candidates, self.size)) * (10 + self._counts.rows / 1000)
+        return 20 + float(min(candidates, self.size)) * (15 + self._counts.rows / 400)
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         cost = self.cost(node, parents)
@@ -49,7 +56,30 @@ class MultinomialScore:
 
     def cost(self, node: int, parents: Sequence[int]) -> float:
         deviance = 2 * (self._log_sum(parents) - self._log_sum([*parents, node]))
-        return deviance + self._price(node, self._counts.cells(parents), len(parents))
+        return self._weight * deviance + self._price(node, self._counts.cells(parents), len(parents))
+
+    def rough_parents(self) -> list[list[int]]:
+        """A network that fits, though it may have edges to spare: the column that gains most is placed next."""
+        parents: list[list[int]] = [[] for _ in range(self.size)]
+        placed: set[int] = set()
+        gains = dict.fromkeys(self._counts.by_name, 0.0)
+        while gains:
+            node = max(gains, key=lambda k: round(gains[k], 6))
+            parents[node] = self._greedy_parents(node, placed)
+            placed.add(node)
+            del gains[node]
+            for other in gains.keys() & self.family(node, []).additions:
+                gains[other] = max(gains[other], self.cost(other, []) - self.cost(other, [node]))
+        return parents
+
+    def _greedy_parents(self, node: int, allowed: set[int]) -> list[int]:
+        parents: set[int] = set()
+        while True:
+            family = self.family(node, sorted(parents))
+            moves = [*family.removals, *(k for k in family.additions if k in allowed)]
+            if not moves:
+                return sorted(parents)
+            parents ^= {moves[0]}
 
     def _price(self, node: int, strata: int, parents: int) -> float:
         parameters = max(self._counts.levels[node] - 1, 0) * min(strata, 2**100)
@@ -92,7 +122,7 @@ def _x_log_x(counts: Indices) -> float:
 
 
 def _below(cost: float, costs: dict[int, float]) -> list[int]:
-    return sorted((k for k in costs if costs[k] < cost), key=costs.__getitem__)
+    return sorted((k for k in costs if costs[k] < cost - 1e-6), key=costs.__getitem__)
 
 
 def _typical_freedom(counts: Counts) -> int:

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+from causalcli.errors import InputError
+from causalcli.pipelines.independence import independence
+from causalcli.settings import TESTS, Settings
+from causalcli.stats import kernel_test
+from causalcli.table import Column, Table
+from tests.categories import noisy_copy
+
+
+def run(columns, x="x", y="y", given=(), **settings):
+    table = Table.of(np.column_stack(list(columns.values())).astype(float), map(Column, columns))
+    return independence(table, Settings(**settings), np.random.default_rng(0), x=x, y=y, given=given)
+
+
+@pytest.fixture
+def bent():
+    z, a, b = np.random.default_rng(0).normal(size=(3, 400))
+    return {"z": z, "y": np.abs(z) + a / 2, "x": np.cos(z) + b / 3, "flat": np.full(400, 0.1)}
+
+
+@pytest.fixture
+def coded():
+    rng = np.random.default_rng(0)
+    z = rng.integers(0, 2, 600)
+    return {"x": noisy_copy(rng, z, 2), "y": noisy_copy(rng, z, 2), "z": z}
+
+
+def test_the_default_is_valid_where_a_line_is_not(bent):
+    result = run(bent, given=("z",))
+    assert (result.settings["test"], result.rows, result.warnings) == ("kernel", 400, ())
+    assert "curves" in result.settings["reason"]
+    assert result.p_value > 0.01 > run(bent, given=("z",), test="fisherz").p_value
+
+
+def test_the_default_counts_categories(coded):
+    assert run(coded).settings["test"] == "chisq"
+
+
+@pytest.mark.parametrize("name", TESTS)
+def test_every_test_tells_a_common_cause(coded, name):
+    assert run(coded, test=name).p_value < 1e-6 < 0.01 < run(coded, given=("z",), test=name).p_value
+
+
+def test_the_order_of_the_names_changes_nothing(bent):
+    assert run(bent, given=("z",)).p_value == pytest.approx(run(bent, x="y", y="x", given=("z",)).p_value)
+
+
+def test_gaps_and_samples_are_reported(bent, monkeypatch):
+    bent["x"][:50] = np.nan
+    result = run(bent)
+    assert result.rows == 350
+    assert result.warnings == ("50 of 400 rows have a gap in 'x'; the test left those rows out.",)
+    monkeypatch.setattr(kernel_test, "MOST_ROWS", 100)
+    assert "a sample of 100 of the 400" in run(bent, x="z").warnings[0]
+
+
+def test_a_set_that_leaves_nothing_to_test_is_pointed_out(bent):
+    result = run(bent | {"x": 2 * bent["z"]}, given=("z",))
+    assert result.p_value == 1
+    assert "too little variation" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"x": "w"}, "no column 'w'"),
+        ({"y": "x"}, "'x' is named twice"),
+        ({"given": ("z", "z")}, "'z' is named twice"),
+        ({"x": "flat"}, r"'flat' \(constant\). Choose"),
+        ({"given": ("flat",)}, r"'flat' \(constant\). Leave"),
+        ({"test": "chisq"}, "numbers in 'x', 'y'"),
+        ({"depth": 1}, "cannot use --depth"),
+    ],
+)
+def test_refusals_name_the_cause(bent, options, message):
+    with pytest.raises(InputError, match=message):
+        run(bent, **options)
+
+
+def test_a_pair_never_seen_together_is_refused(bent):
+    bent["x"][:200] = bent["y"][200:] = np.nan
+    with pytest.raises(InputError, match="0 have a value in each of 'x', 'y'"):
+        run(bent)
