@@ -118,8 +118,8 @@ def _record_best(best: Floats, which: Indices, p_values: Floats) -> Indices:
     """Raise best[which] to the p-values of a batch, and return the queries that set a new record, one per pair."""
     better = np.flatnonzero(p_values > best[which])
     np.maximum.at(best, which[better], p_values[better])
-    top = better[p_values[better] == best[which[better]]]
-    return top.compress(np.diff(which[top], prepend=-1) != 0)
+    top: Indices = better[p_values[better] == best[which[better]]]
+    return top[np.flatnonzero(np.diff(which[top], prepend=-1))]
 
 
 def _refuse_endless(draws: list[Draw], sizes: range) -> None:
@@ -131,5 +131,5 @@ def _refuse_endless(draws: list[Draw], sizes: range) -> None:
         if tests > MOST_TESTS:
             raise InputError(
                 f"One variable is still linked to {most + 1} others, and trying every set of them would take over "
-                f"{MOST_TESTS:,} tests. Pass --depth {sizes.start - 1}, or use the default search, which scores whole graphs."
+                f"{MOST_TESTS:,} tests. Pass --depth {sizes.start - 1}, or use the default search."
             )

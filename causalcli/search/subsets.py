@@ -77,11 +77,11 @@ class Draw:
     def sets(self, which: Indices, places: Indices) -> Indices:
         """The variables at `places` (n, k) in the pools of the pairs `which` (n,)."""
         places = places + (places >= self.gaps[which, None])
-        return self.pools.members.take(places + self.pools.starts[self.rows[which], None])
+        found: Indices = self.pools.members.take(places + self.pools.starts[self.rows[which], None])
+        return found
 
     def holds(self, which: Indices, sets: Indices) -> Mask:
-        held: Mask = self.pools.mask[self.rows[which, None], sets].all(axis=1)
-        return held
+        return np.asarray(self.pools.mask[self.rows[which, None], sets].all(axis=1))
 
 
 def subsets(draws: list[Draw], size: int, wanted: Mask, width: int = 1) -> Iterator[tuple[Indices, Indices]]:
