@@ -150,6 +150,7 @@ def _caption(graph: Graph, labelled: bool) -> str:
     keys = {
         "blue: positive": any(sign_of(edge) > 0 for edge in edges),
         "orange: negative": any(sign_of(edge) < 0 for edge in edges),
+        "grey: curved or categorical": any(edge.strength is not None and not sign_of(edge) for edge in edges),
         "number and width: strength" if labelled else "width: strength": strengths,
         "number: weight": labelled and weights and not strengths,
         "(%) and shade: stability" if labelled else "pale: unstable": any(stability_of(e) is not None for e in edges),
