@@ -32,12 +32,9 @@ def workbook_text(file: IO[bytes], label: str) -> tuple[str, list[str]]:
 def _cells(book: "ExcelReader", name: str) -> pl.DataFrame:
     text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
     numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    # As text, a number is rounded to nine decimals. Whole numbers, such as years in a header, stay as they are.
-    return pl.DataFrame(
-        exact.cast(pl.String).zip_with((exact != exact.round()).fill_null(False) & _is_number(shown), shown)
-        for shown, exact in zip(text, numbers, strict=True)
-    )
+    return pl.DataFrame(map(_unrounded, text, numbers))
 
 
-def _is_number(text: pl.Series) -> pl.Series:
-    return text.cast(pl.Float64, strict=False).is_not_null()
+def _unrounded(shown: pl.Series, exact: pl.Series) -> pl.Series:
+    """As text, a number comes rounded to nine decimals."""
+    return exact.cast(pl.String).zip_with((shown.cast(pl.Float64, strict=False) != exact).fill_null(False), shown)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 from urllib.parse import unquote
 
@@ -67,4 +68,5 @@ def _cells(array: Any) -> Cells:
         return np.from_dlpack(array)  # to_numpy would import pandas
     import polars as pl
 
-    return pl.Series(array)
+    # Handed the array itself, polars would import pyarrow.compute, which is slow to load.
+    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))

@@ -3,11 +3,12 @@
 import numpy as np
 
 from causalcli.errors import InputError, listed
+from causalcli.pipelines.screening.tallies import distinct
 from causalcli.table import Table
 
 _NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 2, 3)] + [99.9, 99.99, 999.9, 999.99, 9999.9]
 _CODES = np.array([*_NINES, 888, 8888, 9999.99, *(-code for code in _NINES), -9, -77, -88, -888, -8888, -999.25])
-_CODES = np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)])
+_CODES = distinct(np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)]))
 
 
 def refuse_missing_codes(table: Table) -> None:
@@ -31,10 +32,11 @@ def _codes_in(table: Table, position: int) -> list[float]:
     low, high, counts = np.inf, -np.inf, np.zeros(len(_CODES), dtype=int)
     for batch in table.batches():
         cells = batch[:, position]
-        coded = np.isin(cells, _CODES)
+        nearest = np.searchsorted(_CODES[:-1], cells)
+        coded = _CODES[nearest] == cells
         low, high = np.fmin.reduce(cells[~coded], initial=low), np.fmax.reduce(cells[~coded], initial=high)
-        counts += [np.count_nonzero(cells[coded] == code) for code in _CODES]
-    seen = [(float(code), int(count)) for code, count in zip(_CODES, counts, strict=True) if count]
+        counts += np.bincount(nearest[coded], minlength=len(_CODES))
+    seen = zip(_CODES[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)
     return [code for code, count in seen if low <= high and _stands_apart(code, count, low, high)]
 
 

@@ -138,3 +138,8 @@ def test_plain_numbers_in_parquet_load_neither_polars_nor_pandas(tmp_path):
     code = "import sys; from causalcli.io.tables import read_table; read_table(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code, path], capture_output=True, text=True, check=True).stdout
     assert not {"polars", "pandas"} & set(loaded.split())
+
+
+def test_text_in_a_workbook_keeps_its_spelling(read):
+    frame = pl.DataFrame({"a": ["1,5", "2,5"], "b": ["2.500", "987"]})
+    assert read(written(frame.write_excel)).values().tolist() == [[1.5, 2500], [2.5, 987]]
