@@ -36,6 +36,17 @@ class Triples:
         """The undecided triples, and the colliders that `graph` could not take."""
         return set(self.listed(~self.non_collider & ~(self.collider & self.headed(graph))))
 
+    def contested(self, size: int) -> Mask:
+        """The triples that cannot all be right in a DAG: opposed colliders, or colliders against a non-collider."""
+        a, middle, b = self.nodes.T
+        heads = np.zeros((size, size), dtype=bool)
+        heads[a[self.collider], middle[self.collider]] = heads[b[self.collider], middle[self.collider]] = True
+        denied = self.non_collider & heads[a, middle] & heads[b, middle]
+        opposed = heads.T.copy()
+        opposed[a[denied], middle[denied]] = opposed[b[denied], middle[denied]] = True
+        found: Mask = denied | self.collider & (opposed[a, middle] | opposed[b, middle])
+        return found
+
     def contradicted(self, graph: MixedGraph) -> set[Pair]:
         """The edges on which knowledge has made a collider of a non-collider."""
         wrong = self.listed(self.non_collider & self.headed(graph))

@@ -7,7 +7,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag, extension_order
 from causalcli.graph.mixed import MixedGraph, pairs_in, successors
 from causalcli.graph.triples import Triples, orient_triples, unshielded_triples
-from causalcli.search.separators import weigh_by_neighbours
+from causalcli.search.separators import weigh_together
 from causalcli.search.subsets import PAD, Pools, deepest, p_values_given, padded
 from causalcli.stats.interfaces import IndependenceTest
 
@@ -21,7 +21,7 @@ def orient_links(
     """Orient a skeleton by tests. It needs nothing from the search that found the skeleton."""
     links = constraints.bind(links)
     nodes = unshielded_triples(links)
-    weights = weigh_by_neighbours(test, Pools(links), nodes, alpha, deepest(test, depth))
+    weights = weigh_together(test, Pools(links), nodes, alpha, deepest(test, depth))
     return orient_triples(links, weights.decide(nodes, alpha), constraints)
 
 

@@ -12,7 +12,7 @@ from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries
 from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.graph.zhang import Pag
 from causalcli.search.pc import pc_skeleton
-from causalcli.search.separators import Survey, Weights, one_at_a_time, weigh_by_neighbours
+from causalcli.search.separators import Survey, Weights, one_at_a_time, weigh_by_neighbours, weigh_together
 from causalcli.search.subsets import Draw, Pools, deepest
 from causalcli.stats.interfaces import IndependenceTest
 
@@ -56,7 +56,7 @@ class _Referee:
     def __post_init__(self) -> None:
         self.neighbours = Pools(self.links)
         self.nodes = unshielded_triples(self.links)
-        self.weights = self._weigh(self.nodes)
+        self.weights = weigh_together(self.test, self.neighbours, self.nodes, self.alpha, self.limit)
 
     @cached_property
     def pag(self) -> Pag:
@@ -77,7 +77,7 @@ class _Referee:
         return self._settle(self.nodes, self.weights)
 
     def decide(self, nodes: Indices) -> Triples:
-        return self._settle(nodes, self._weigh(nodes))
+        return self._settle(nodes, weigh_by_neighbours(self.test, self.neighbours, nodes, self.alpha, self.limit))
 
     def _settle(self, nodes: Indices, weights: Weights) -> Triples:
         """Decide triples (m, 3), going on to Possible-D-Sep for those whose ends no set of neighbours separates."""
@@ -89,9 +89,6 @@ class _Referee:
                 best[:, open_], survey.weigh(np.arange(len(pairs)), nodes[open_, 1], self.limit)
             )
         return Weights(*best).decide(nodes, self.alpha)
-
-    def _weigh(self, nodes: Indices) -> Weights:
-        return weigh_by_neighbours(self.test, self.neighbours, nodes, self.alpha, self.limit)
 
     def _distant(self, pairs: Indices) -> Draw:
         """A pool for each pair (m, 2) that no neighbours separate."""

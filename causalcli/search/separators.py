@@ -15,8 +15,10 @@ from causalcli.stats.interfaces import IndependenceTest
 
 MOST_SETS = 4096
 """A pool's sets of one size are skipped if there are more than this. A pool of up to 14 is searched in full."""
-FURTHER = 3
+FURTHER = 2
 """Triples are weighed on sets up to this much larger than the smallest that separates their ends."""
+SECOND_LOOKS = (1, 2, 4)
+"""The same for all of a skeleton's triples, and then in turn for those that still contradict each other."""
 COLLIDER_ODDS, NON_COLLIDER_ODDS = 5.0, 3.0
 """How many times larger one side's p-value must be than the other's. Weak links more often mimic a collider."""
 
@@ -56,13 +58,13 @@ class Survey:
             report("Testing links", (size + 1) / sizes.stop)
         return self.separated
 
-    def weigh(self, owners: Indices, middles: Indices, limit: int) -> Weights:
+    def weigh(self, owners: Indices, middles: Indices, limit: int, further: int = FURTHER) -> Weights:
         """Weigh n triples on sets of up to `limit`. Triple t has the ends pairs[owners[t]] and middles[t]."""
         order, counts = np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(self.pairs))
         starts = np.cumsum(counts) - counts
         best, sizes_since = np.zeros((2, len(owners))), np.zeros(len(self.pairs), dtype=np.intp)
         for size in self._sizes(limit):
-            for which, sets, p_values in self._batches(size, sizes_since <= FURTHER, MOST_SETS):
+            for which, sets, p_values in self._batches(size, sizes_since <= further, MOST_SETS):
                 # Smaller p-values than this cannot sway a decision.
                 notable = np.flatnonzero(p_values > self.level / COLLIDER_ODDS)
                 repeats = counts[which[notable]]
@@ -85,11 +87,26 @@ class Survey:
             yield which, sets, p_values
 
 
-def weigh_by_neighbours(test: IndependenceTest, pools: Pools, nodes: Indices, alpha: float, limit: int) -> Weights:
+def weigh_by_neighbours(
+    test: IndependenceTest, pools: Pools, nodes: Indices, alpha: float, limit: int, further: int = FURTHER
+) -> Weights:
     """Weigh triples (m, 3) on sets of neighbours of either end, asking once for all the triples with the same ends."""
     keys, owners = np.unique(nodes[:, 0] * test.size + nodes[:, 2], return_inverse=True)
     pairs = np.stack(np.divmod(keys, test.size), axis=1)
-    return Survey(test, pairs, pools.around(pairs), alpha).weigh(owners, nodes[:, 1], limit)
+    return Survey(test, pairs, pools.around(pairs), alpha).weigh(owners, nodes[:, 1], limit, further)
+
+
+def weigh_together(test: IndependenceTest, pools: Pools, nodes: Indices, alpha: float, limit: int) -> Weights:
+    """Weigh all of a skeleton's triples (m, 3), looking further only where they contradict each other.
+
+    A small set can separate a pair by a chance cancelling of paths, and the false collider shows as a contradiction.
+    Large sets for all would cost more, and blur clear triples where a test loses power with each variable.
+    """
+    best, doubtful = np.zeros((2, len(nodes))), np.ones(len(nodes), dtype=bool)
+    for further in SECOND_LOOKS:
+        best[:, doubtful] = weigh_by_neighbours(test, pools, nodes[doubtful], alpha, limit, further)
+        doubtful = Weights(*best).decide(nodes, alpha).contested(test.size)
+    return Weights(*best)
 
 
 def one_at_a_time(decide: Callable[[Indices], Triples]) -> Judge:
