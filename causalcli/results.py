@@ -50,6 +50,8 @@ class Result:
     """What was run. Under "reason", one sentence on what `auto` picked and why."""
     warnings: tuple[str, ...] = ()
     by: Mapping[str, Any] | None = None
+    picture: object | None = field(default=None, compare=False, repr=False)
+    """A record from `causalcli.pictures`, where a plot was asked for. It is never stored."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,12 +35,37 @@ class Settings:
     graph: Graph | None = None
     latent: bool = False
     best_guess: bool = False
+    rank: int | None = None
+    context: str | None = None
+    time: str | None = None
+    panel: str | None = None
+    long: tuple[str, ...] | None = None
+    """The columns that hold each reading's name and its value."""
+    lags: int | None = None
+    instantaneous: bool = False
+    difference: bool = False
+    unrolled: bool = False
+    factor: int | None = None
+    aggregate: bool = False
+    cross_validate: bool = False
+    hidden: int | None = None
+    variances: Mapping[str, float] | None = None
+    equal: bool = False
+    cause: str | None = None
+    outcome: str | None = None
+    clusters: Mapping[str, tuple[str, ...]] | None = None
+    items: bool = False
+    plot: bool = False
+    """Whether the result should carry a picture."""
 
     def __post_init__(self) -> None:
         if self.alpha is not None and not 0 < self.alpha < 1:
             raise InputError(f"--alpha is a probability and must lie between 0 and 1, not {self.alpha:g}.")
-        if self.depth is not None and self.depth < 0:
-            raise InputError(f"--depth counts variables and must be 0 or more, not {self.depth}.")
+        for name, least in {"depth": 0, "rank": 0, "hidden": 0, "lags": 1, "factor": 1}.items():
+            if (count := getattr(self, name)) is not None and count < least:
+                raise InputError(f"--{name} is a count and must be {least} or more, not {count}.")
+        if self.long is not None and len(set(self.long)) != 2:
+            raise InputError("--long takes two columns, NAME,VALUE: the one that names each reading, and its value.")
         if self.test not in TESTS:
             raise InputError(f"There is no --test {self.test!r}. Choose from {', '.join(TESTS)}.")
 
@@ -48,6 +73,11 @@ class Settings:
     def level(self) -> float:
         """The significance level of each test."""
         return DEFAULT_ALPHA if self.alpha is None else self.alpha
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that say where or when a row belongs."""
+        return tuple(filter(None, (self.context, self.time, self.panel, self.long and self.long[0])))
 
     def resolved(self) -> Self:
         """To ask `auto` for a test or a depth is to ask for PC, unless hidden causes give it a use for them."""

@@ -71,6 +71,8 @@ class Table:
     rows: int
     batches: Source
     warnings: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """Columns of the file that were not asked for. Side files may still name them."""
 
     @classmethod
     def of(cls, values: Floats, columns: Iterable[Column] | None = None) -> Self:
@@ -117,7 +119,8 @@ class Table:
         others = self.columns[:key] + self.columns[key + 1 :]
         for cell, parts in _spooled_groups(self.batches, key) if self._is_large else _held_groups(self.batches, key):
             source, rows = keep(parts)
-            yield self.columns[key].value(cell if cell < np.inf else np.nan), Table(others, rows, source, self.warnings)
+            group = Table(others, rows, source, self.warnings, (*self.left_out, name))
+            yield self.columns[key].value(cell if cell < np.inf else np.nan), group
 
     @property
     def _is_large(self) -> bool:

@@ -35,9 +35,9 @@ def suitable_test(data: Dataset, rng: Generator) -> tuple[IndependenceTest, str,
 
 def gram_test(gram: Gram) -> IndependenceTest:
     """Fisher's z where each variable is one feature, and otherwise its counterpart for blocks."""
-    if len(gram.correlation) > gram.layout.size or gram.pair_rows is not None:
+    if len(gram.correlation) > gram.layout.size:
         return BlockTest(gram)
-    return FisherZ(gram.correlation, gram.rows)
+    return FisherZ(gram.correlation, gram.rows, gram.pair_rows)
 
 
 def _only_numbers(data: Dataset, name: str) -> Dataset:

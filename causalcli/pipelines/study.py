@@ -44,7 +44,7 @@ def prepare(table: Table, settings: Settings) -> Study:
     share, persistence = _persistence(screened, by_name.names)
     data, dependence = _without_redundant(Dataset(by_name, share))
     names = data.table.names
-    unused = set(table.names).difference(names)
+    unused = set(table.names).difference(names).union(table.left_out)
     return Study(
         data,
         tuple(name for name in usable.names if name not in unused),

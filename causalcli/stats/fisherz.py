@@ -16,13 +16,16 @@ BLOCK_CELLS = 1 << 17
 
 
 class FisherZ:
-    """Tests for zero partial correlation. The statistic is the signed z; `rows` may be an effective number."""
+    """Tests for zero partial correlation. The statistic is the signed z.
 
-    def __init__(self, correlation: Floats, rows: float) -> None:
+    `rows` may be an effective number, and `pair_rows` (p, p) one for each pair.
+    """
+
+    def __init__(self, correlation: Floats, rows: float, pair_rows: Floats | None = None) -> None:
         self.correlation = np.ascontiguousarray(correlation, dtype=np.float64)
         if np.isnan(self.correlation).any():
             self.correlation = np.nan_to_num(self.correlation)
-        self.rows = rows
+        self.rows, self.pair_rows = rows, pair_rows
 
     @property
     def size(self) -> int:
@@ -33,8 +36,10 @@ class FisherZ:
         return max(0, math.floor(self.rows) - 4)
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
-        freedom = max(self.rows - given.shape[1] - 3, 0)
-        z = math.sqrt(freedom) * np.arctanh(partial_correlations(self.correlation, pairs, given))
+        rows = self.rows if self.pair_rows is None else self.pair_rows[pairs[:, 0], pairs[:, 1]]
+        z = np.sqrt(np.maximum(rows - given.shape[1] - 3, 0)) * np.arctanh(
+            partial_correlations(self.correlation, pairs, given)
+        )
         return Outcome(z, two_sided_tail(z))
 
 

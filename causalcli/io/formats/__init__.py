@@ -8,7 +8,7 @@ from pathlib import Path
 
 from causalcli.errors import InputError
 from causalcli.io.formats.reading import read_graph, read_graphs
-from causalcli.results import Comparison, Graph, Independence, Result
+from causalcli.results import Graph, Result
 
 __all__ = ["FORMATS", "Format", "View", "check_format", "encode", "format_of", "read_graph", "read_graphs"]
 
@@ -39,8 +39,8 @@ class Format:
 FORMATS = {
     "json": Format("json_lines", (".json", ".jsonl", ".ndjson"), (Result,), groups=True),
     "dot": Format("dot", (".dot", ".gv"), groups=True),
-    "table": Format("table", (".txt",), (Graph, Independence, Comparison), groups=True),
-    "csv": Format("edge_list", (".csv",), (Graph, Independence, Comparison), groups=True),
+    "table": Format("table", (".txt",), (Result,), groups=True),
+    "csv": Format("edge_list", (".csv",), (Result,), groups=True),
     "graphml": Format("graphml", (".graphml",)),
     "tetrad": Format("tetrad", (".tetrad",), lags=False),
     "dagitty": Format("dagitty", (".dagitty",), lags=False),

@@ -18,6 +18,7 @@ class Stored(float):
 
 def document(result: Result) -> Json:
     """Our own figures are rounded, so that the last bits of a computation never change the bytes."""
+    result = replace(result, picture=None)
     if not isinstance(result, Graph):
         return {"format": VERSION, **plain(result), **_asked(result)}
     about = {"format": VERSION, "kind": result.kind} | plain(replace(result, nodes=(), edges=(), extra={}))

@@ -11,6 +11,7 @@ from typing import Any
 from causalcli.errors import InputError, listed
 from causalcli.io.formats.document import Json, document, stored
 from causalcli.io.formats.json_lines import DECODER, one_line
+from causalcli.io.formats.reports import report_of
 from causalcli.io.formats.text import has_controls, refuse_names
 from causalcli.io.formats.validation import EDGE_RULES, SHORT_TYPES
 from causalcli.results import Comparison, Graph, Independence, Result
@@ -56,7 +57,8 @@ LAYOUTS: dict[type[Result], tuple[tuple[str, ...], Callable[[Json], list[Json]]]
 
 
 def write(results: Sequence[Result]) -> str:
-    fixed, rows_of = LAYOUTS[type(results[0])]
+    own = None if type(results[0]) in LAYOUTS else report_of(results[0])
+    fixed, rows_of = LAYOUTS[type(results[0])] if own is None else (own.COLUMNS, own.rows)
     rows = [
         {GROUP_PREFIX + name: str(value) for name, value in (result.by or {}).items()} | row
         for result in results

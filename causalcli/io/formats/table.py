@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from causalcli.io.formats import View
+from causalcli.io.formats.reports import report_of
 from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
 from causalcli.io.formats.text import (
     VERDICTS,
@@ -44,8 +45,20 @@ def write(results: Sequence[Result], view: View) -> str:
     blocks = []
     for result in results:
         title = paragraph(group_title(result.by), view, "bold underline") if result.by else []
-        blocks.append("".join(line + "\n" for line in [*title, *LAYOUTS[type(result)](result, view)]))
+        blocks.append("".join(line + "\n" for line in [*title, *_lines(result, view)]))
     return "\n".join(blocks)
+
+
+def _lines(result: Result, view: View) -> list[str]:
+    shared = list(LAYOUTS[type(result)](result, view)) if type(result) in LAYOUTS else []
+    report = report_of(result)
+    try:
+        own = [] if report is None else list(report.lines(result, view))
+    except (LookupError, TypeError, ValueError, AttributeError):
+        if not shared:
+            raise
+        own = []  # A stored graph whose model was edited still shows its edges.
+    return [*shared, *([""] if shared and own else []), *own]
 
 
 def _graph(graph: Graph, view: View) -> Iterator[str]:

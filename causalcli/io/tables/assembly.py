@@ -35,7 +35,9 @@ def assemble(sheet: Sheet, options: ReadOptions) -> Table:
     if not rows:
         raise InputError("The table has names but no rows of data. Check the step that wrote it.")
     columns, recodings = zip(*(reader.finish() for reader in readers), strict=True)
-    table = Table(columns, rows, source, tuple(sheet.warnings))
+    table = Table(
+        columns, rows, source, tuple(sheet.warnings), tuple(sorted(set(names) - {names[k] for k in positions}))
+    )
     table = apply_scales(table.recoded({k: recode for k, recode in enumerate(recodings) if recode}), scales)
     # A separator at the end of each line makes a column with neither name nor cells.
     return table.select([k for k, reader in enumerate(readers) if sheet.names[positions[k]] or not reader.is_empty])

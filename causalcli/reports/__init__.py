@@ -1,0 +1,1 @@
+"""The results that are no graph: one plain record per command."""
