@@ -14,6 +14,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.counts import Counts, renumbered
 from causalcli.stats.interfaces import Outcome
 
+NEGLIGIBLE = 1e-9
 AMPLE = 5.0
 """From this expected count on, a series gives a cell's share of the mean of G."""
 
@@ -33,7 +34,7 @@ class Margin:
         of_cell, size = renumbered(stratum * width + value, (int(stratum.max(initial=0)) + 1) * width)
         strata = np.empty(size, dtype=np.intp)
         strata[of_cell] = stratum
-        return cls(of_cell, strata, np.bincount(of_cell, count))
+        return cls(of_cell, strata, np.bincount(of_cell, count).astype(float))
 
 
 class Tables:
@@ -64,7 +65,7 @@ class Tables:
         self.count = count.astype(float)
         self.query = np.empty(strata, dtype=np.intp)
         self.query[self.stratum] = query
-        self.total = np.bincount(self.stratum, self.count)
+        self.total = self.by_stratum(self.count)
         self.first = Margin.of(self.stratum, self.first_value, self.count)
         self.second = Margin.of(self.stratum, self.second_value, self.count)
         margins = self.first.total[self.first.of_cell] * self.second.total[self.second.of_cell]
@@ -91,49 +92,64 @@ def occupied_cells(counts: Counts, first: int, second: int, given: Sequence[int]
 
 
 def pearson(tables: Tables) -> Outcome:
-    """Pearson's statistic, against the scaled chi-square that has its exact mean and variance."""
     statistics = pearson_statistics(tables)
-    mean, variance = pearson_moments(tables)
-    return Outcome(statistics, _scaled_chi_square_tail(statistics, mean, variance))
+    mean, variance, third = pearson_moments(tables)
+    scale = np.maximum(third / (4 * np.maximum(variance, NEGLIGIBLE)), 1)
+    # One coincidence of rare values lifts the statistic by a step of about 4 scales; half a step is taken back.
+    return Outcome(statistics, _tail(statistics - 2 * (scale - 1), mean, variance, scale))
 
 
 def likelihood_ratio(tables: Tables) -> Outcome:
-    """The G statistic, against the chi-square that has its mean."""
     deviance = 2 * tables.by_stratum(tables.count * np.log(tables.count / tables.expected))
-    statistics, mean = np.maximum(tables.by_query(deviance), 0), likelihood_ratio_mean(tables)
-    return Outcome(statistics, _scaled_chi_square_tail(statistics, mean, 2 * mean))
+    statistics = np.maximum(tables.by_query(deviance), 0)
+    mean, variance = likelihood_ratio_moments(tables)
+    # A mean below 1 comes from a rare value, one sighting of which outruns the tail of so small a chi-square.
+    shortfall = np.maximum(1 - mean, 0) * (variance > NEGLIGIBLE)
+    mean, variance = mean + shortfall, variance + 2 * shortfall
+    # In a nearly empty table G moves in steps of 4 ln 2, one for each two rows that share a cell.
+    half_step = np.log(4) * (1 - variance / np.maximum(2 * mean, NEGLIGIBLE))
+    return Outcome(statistics, _tail(statistics - half_step, mean, variance, np.ones(len(mean))))
 
 
 def pearson_statistics(tables: Tables) -> Floats:
     return np.maximum(tables.by_query(tables.by_stratum(tables.count**2 / tables.expected) - tables.total), 0)
 
 
-def pearson_moments(tables: Tables) -> tuple[Floats, Floats]:
-    """The mean and variance of Pearson's statistic under independence, by Haldane's formulas."""
+def pearson_moments(tables: Tables) -> tuple[Floats, Floats, Floats]:
+    """Under independence: the exact mean and variance of Pearson's statistic, and about its third cumulant."""
     n = tables.total
-    freedom, spread, unevenness, slack = np.ones((4, len(n)))
+    freedom, spread, unevenness, lopsidedness, slack = np.ones((5, len(n)))
     for margin in (tables.first, tables.second):
         levels = np.bincount(margin.stratum)
-        uneven = (n * np.bincount(margin.stratum, 1 / margin.total) - levels**2) / np.maximum(n - 2, 1)
+        rarity = n[margin.stratum] / margin.total - levels[margin.stratum]
+        squares = margin.total * rarity**2
+        uneven = np.bincount(margin.stratum, squares) / (n * np.maximum(n - 2, 1))
         freedom *= levels - 1
         unevenness *= uneven
+        lopsidedness *= np.bincount(margin.stratum, squares * rarity) / n**2
         slack *= n - levels
         spread *= (levels - 1) * (n - levels) / np.maximum(n - 1, 1) - uneven
-    variance = 2 * n / np.maximum(n - 3, 1) * spread + n**2 / np.maximum(n - 1, 1) * unevenness
     # Where a variable has one value, or another in every row, the statistic is a constant.
-    variance[freedom * slack == 0] = 0
-    return tables.by_query(freedom * n / np.maximum(n - 1, 1)), tables.by_query(variance)
+    varies = freedom * slack > 0
+    even, rare = varies * 2 * n / np.maximum(n - 3, 1) * spread, varies * n**2 / np.maximum(n - 1, 1) * unevenness
+    # A Poisson cell with mean E has the variance 2 + 1/E and the third cumulant 8 + 22/E + 1/E².
+    third = 4 * even + 22 * rare + varies * lopsidedness
+    mean = freedom * n / np.maximum(n - 1, 1)
+    return tables.by_query(mean), tables.by_query(even + rare), tables.by_query(third)
 
 
-def likelihood_ratio_mean(tables: Tables) -> Floats:
-    """The mean of G under independence: a sum over all cells, the empty ones too."""
+def likelihood_ratio_moments(tables: Tables) -> tuple[Floats, Floats]:
+    """Under independence: the mean of G and about its variance, as sums over all cells, the empty ones too."""
     (stratum, row, row_repeats), (other, column, column_repeats) = map(_distinct_totals, (tables.first, tables.second))
     # Cells with equal margins contribute equally, and a stratum of n rows has at most 2n different pairs of margins.
     partners = np.bincount(other)[stratum]
     left = np.repeat(np.arange(len(stratum)), partners)
     right = np.arange(len(left)) + (np.searchsorted(other, stratum) - np.cumsum(partners) + partners)[left]
-    shares = _mean_deviance(row[left], column[right], tables.total[stratum[left]])
-    return tables.by_query(np.bincount(stratum[left], shares * row_repeats[left] * column_repeats[right]).astype(float))
+    mean, variance = (
+        np.bincount(tables.query[stratum[left]], share * row_repeats[left] * column_repeats[right], tables.queries)
+        for share in _deviance_moments(row[left], column[right], tables.total[stratum[left]])
+    )
+    return mean.astype(float), variance.astype(float)
 
 
 def _distinct_totals(margin: Margin) -> tuple[Indices, Floats, Indices]:
@@ -143,30 +159,38 @@ def _distinct_totals(margin: Margin) -> tuple[Indices, Floats, Indices]:
     return keys // width, (keys % width).astype(float), repeats
 
 
-def _mean_deviance(row: Floats, column: Floats, n: Floats) -> Floats:
-    """The mean of 2 O ln(O / E), where the count O is hypergeometric with these margins and mean E."""
+def _deviance_moments(row: Floats, column: Floats, n: Floats) -> tuple[Floats, Floats]:
+    """What a cell adds to the mean and variance of G. Its count O is hypergeometric, with these margins."""
     expected = row * column / n
-    variance_share = (n - row) * (n - column) / (n * np.maximum(n - 1, 1))
-    skew_share = (n - 2 * row) * (n - 2 * column) / (n * np.maximum(n - 2, 1))
-    mean: Floats = variance_share * (1 + (variance_share / 2 - skew_share / 3) / expected)
+    free = (n - row) * (n - column) / (n * np.maximum(n - 1, 1))
+    skew = (n - 2 * row) * (n - 2 * column) / (n * np.maximum(n - 2, 1))
+    mean = free * (1 + (free / 2 - skew / 3) / expected)
     small = expected < AMPLE
-    row, column, n, expected = row[small], column[small], n[small], expected[small]
+    first, second = _moments_of_o_log_o(row[small], column[small], n[small])
+    mean[small] = 2 * (first - expected[small] * np.log(expected[small]))
+    # The margins fix all of G but the sum of 2 O ln O, which hardly varies where few cells hold two rows.
+    variance = 2 * mean
+    variance[small] = np.minimum(variance[small], 4 * (second - first**2) / np.maximum(free[small], NEGLIGIBLE) ** 2)
+    return mean, variance
+
+
+def _moments_of_o_log_o(row: Floats, column: Floats, n: Floats) -> tuple[Floats, Floats]:
     count, chance = np.maximum(row + column - n, 0), np.ones(len(n))
-    mass, deviance = np.zeros((2, len(n)))
+    mass, first, second = np.zeros((3, len(n)))
     for _ in range(int(4 * AMPLE)):
+        value = count * np.log(np.maximum(count, 1))
         mass += chance
-        deviance += chance * 2 * count * np.log(np.maximum(count, 1) / expected)
+        first += chance * value
+        second += chance * value**2
         chance = chance * (row - count) * (column - count) / ((count + 1) * (n - row - column + count + 1))
         count += 1
-    mean[small] = deviance / mass
-    return mean
+    return first / mass, second / mass
 
 
-def _scaled_chi_square_tail(statistics: Floats, mean: Floats, variance: Floats) -> Floats:
+def _tail(statistics: Floats, mean: Floats, variance: Floats, scale: Floats) -> Floats:
+    """By the chi-square, times `scale` and shifted, that has this mean and variance."""
     from scipy.special import chdtrc
 
-    varies = variance > 1e-9
-    scale = 2 * mean[varies] / variance[varies]
-    p_values = np.ones(len(statistics))
-    p_values[varies] = chdtrc(mean[varies] * scale, statistics[varies] * scale)
-    return p_values
+    freedom = np.maximum(variance, NEGLIGIBLE) / (2 * scale**2)
+    tail = chdtrc(freedom, np.maximum((statistics - mean) / scale + freedom, 0))
+    return np.where(variance > NEGLIGIBLE, tail, 1.0)

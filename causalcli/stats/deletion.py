@@ -38,7 +38,8 @@ class Deletion:
         stratum, _ = self._counts.strata(drivers)
         # One imagined row at the overall rate keeps the rate of a small stratum off zero.
         rate = ((np.bincount(stratum, present) + present.mean()) / (np.bincount(stratum) + 1))[stratum]
-        return present & (self._lots * rate <= np.quantile(rate, UNCORRECTED_SHARE))
+        present &= self._lots * rate <= np.quantile(rate, UNCORRECTED_SHARE)
+        return present
 
     def biasing(self, first: int, second: int, given: Sequence[int]) -> list[int]:
         """The columns that drive the gaps in this query, if leaving those rows out could link the pair."""
@@ -50,21 +51,11 @@ class Deletion:
         return sorted(drivers) if reach_both else []
 
     def drivers(self, column: int) -> list[int]:
-        """The other columns on which the gaps in `column` depend, chosen one at a time."""
+        """The other columns on which the gaps in `column` depend."""
         if not self._counts.gappy[column]:
             return []
         if column not in self._drivers:
-            counts = self._with_indicator(column)
-            chosen: list[int] = []
-            others = [k for k in counts.by_name if k != column]
-            while others and len(chosen) < MOST_DRIVERS:
-                cells = [occupied_cells(counts, column, k, chosen, counts.present([k, *chosen])) for k in others]
-                statistics, p_values = pearson(Tables.of_cells(cells))
-                best = int(np.lexsort((-statistics, p_values))[0])
-                if p_values[best] > LEVEL / len(others):
-                    break
-                chosen.append(others.pop(best))
-            self._drivers[column] = chosen
+            self._drivers[column] = _predictors(self._with_indicator(column), column)
         return self._drivers[column]
 
     def _with_indicator(self, column: int) -> Counts:
@@ -85,3 +76,18 @@ class Deletion:
         lots = np.empty(self._counts.rows)
         lots[self._counts.rows_by_content()] = np.random.default_rng(0).uniform(size=len(lots))
         return lots
+
+
+def _predictors(counts: Counts, column: int) -> list[int]:
+    chosen: list[int] = []
+    while len(chosen) < MOST_DRIVERS:
+        unused = (k for k in counts.by_name if k != column and k not in chosen)
+        others = [k for k in unused if counts.cells([*chosen, k]) <= counts.rows]
+        if not others:
+            break
+        statistics, p_values = pearson(Tables.of_joints([counts.joint([*chosen, column, k]) for k in others]))
+        best = int(np.lexsort((-statistics, p_values))[0])
+        if p_values[best] > LEVEL / len(others):
+            break
+        chosen.append(others[best])
+    return chosen

@@ -72,7 +72,8 @@ class KernelRidge:
 
     def _fitted(self, ridges: Floats) -> Floats:
         """The share of each axis that is fitted, per ridge. The fourth power leaves less bias than a plain ridge."""
-        return 1 / (1 + (ridges / self._variances[:, None]) ** 4)
+        shares: Floats = 1 / (1 + np.square((ridges / self._variances[:, None]) ** 2))
+        return shares
 
     def _leverage(self, shares: Floats) -> Floats:
         blocks = np.array_split(self._axes, len(self._axes) // 1024 + 1)  # Squaring all at once would double memory.
@@ -106,7 +107,7 @@ def _curves(column: Floats, sharing: int) -> Floats:
     So many columns are `sharing` the room for features.
     """
     rows = len(column)
-    steps = int(min(3 * np.sqrt(rows), 300) / sharing) + 1
+    steps = int(min(2 * np.sqrt(rows), 300) / sharing) + 1
     smooth = kernel_features(column[:, None] * rows**0.25 / 3, 300 // sharing + 1)
     edges = np.unique(np.sort(column)[np.arange(1, steps) * rows // steps])
     return np.column_stack([column, 0.5 * smooth, (column[:, None] >= edges) * (0.5 / np.sqrt(steps))])

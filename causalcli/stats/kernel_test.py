@@ -106,7 +106,7 @@ class KernelTest:
         if key not in self._fits:
             if sum(fit.nbytes for fit in self._fits.values()) > CACHE_BYTES:
                 self._fits.clear()
-            self._fits[key] = _Fit(KernelRidge(self._values[np.ix_(rows, given)], self._nominal[list(given)]))
+            self._fits[key] = _Fit(KernelRidge(self._values[:, list(given)][rows], self._nominal[list(given)]))
         return self._fits[key]
 
     def _features(self, column: int, rows: Mask) -> Floats:
@@ -127,7 +127,7 @@ class KernelTest:
             residuals = ridge.residuals(self._features(column, rows))
             varying = residuals.values.std(axis=0) > LEAST_NOISE
             return Residuals(*(part[:, varying] for part in residuals))
-        numbers = self._values[np.ix_(rows, [k for k in given if not self._nominal[k]])]
+        numbers = self._values[:, [k for k in given if not self._nominal[k]]][rows]
         return _noise_features(self._values[rows, column], numbers, ridge)
 
 

@@ -6,7 +6,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.features import normal_scores
 
 HEAVY_KURTOSIS = 6.0
-TOLERANCE = 1e-6
+TOLERANCE = 1e-4
 """Features are added until they match every entry of the kernel matrix this closely."""
 LANDMARK_POOL = 2000
 
@@ -61,10 +61,11 @@ def _pivoted_cholesky(points: Floats, most: int, nominal: Mask) -> tuple[Floats,
     """A factor (n, rank) of the kernel matrix, and its landmarks: each is the row worst matched by those before."""
     factor = np.empty((min(most, len(points)), len(points)))
     unmatched = np.ones(len(points))
+    points = np.asfortranarray(points)
     landmarks: list[int] = []
     while len(landmarks) < len(factor) and (worst := unmatched.max()) > TOLERANCE:
         # Near-ties go to the first row, so that rounding, which depends on units, decides nothing.
-        rank, row = len(landmarks), int(np.argmax(unmatched > 0.99 * worst))
+        rank, row = len(landmarks), int((unmatched > 0.99 * worst).argmax())
         column = gaussian_kernel(points[row : row + 1], points, nominal)[0] - factor[:rank, row] @ factor[:rank]
         factor[rank] = column / np.sqrt(unmatched[row])
         unmatched -= factor[rank] ** 2
@@ -74,17 +75,19 @@ def _pivoted_cholesky(points: Floats, most: int, nominal: Mask) -> tuple[Floats,
 
 def principal(features: Floats, most: int | None = None) -> Floats:
     """The centred features (n, m) along their `most` leading axes, largest first, less those that do not vary."""
-    centred = features - features.mean(axis=0)
-    variances, axes = np.linalg.eigh(centred.T @ centred)
-    varying = axes[:, variances > 1e-10 * len(features)]
-    return centred @ varying[:, ::-1][:, :most]
+    mean = features.mean(axis=0)
+    variances, axes = np.linalg.eigh(features.T @ features / len(features) - np.outer(mean, mean))
+    leading = np.ascontiguousarray(axes[:, variances > 1e-10][:, ::-1][:, :most])
+    projected: Floats = features @ leading
+    projected -= mean @ leading
+    return projected
 
 
 def number_features(values: Floats, most: int | None = None) -> Floats:
     """Centred kernel features of `values`, (n,) or (n, d), in any units. The width is about the median distance."""
     columns = values.reshape(len(values), -1).T
     points = np.column_stack([tamed(column) for column in columns]) / np.sqrt(len(columns))
-    return principal(kernel_features(points, 100), most)
+    return principal(kernel_features(points, 100 if most is None else 2 * most), most)
 
 
 def weighted_chi_square_tail(statistic: float, covariance_traces: Floats) -> float:

@@ -68,10 +68,10 @@ def test_moments_equal_those_over_all_permutations(a, b):
         np.add.at(joints[-1], (first, shuffled), 1)
     tables = contingency.Tables.of_joints(joints)
     pearson = contingency.pearson(tables).statistics
-    mean, variance = contingency.pearson_moments(tables)
+    mean, variance, _ = contingency.pearson_moments(tables)
     assert (mean[0], variance[0]) == pytest.approx((pearson.mean(), pearson.var()))
     ratio = contingency.likelihood_ratio(tables).statistics
-    assert contingency.likelihood_ratio_mean(tables) == pytest.approx(ratio.mean())
+    assert contingency.likelihood_ratio_moments(tables)[0] == pytest.approx(ratio.mean())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -84,8 +84,8 @@ def test_sparse_tables_are_calibrated(kind, rows, levels, given):
     test = CountTest(counts_of(*rng.choice(levels, (40 + given, rows), p=shares / shares.sum())), kind)
     pairs = np.column_stack(np.triu_indices(40, 1))
     p_values = test.run(pairs, np.tile(40 + np.arange(given), (len(pairs), 1))).p_values
-    assert (0.025 if kind == "chisq" else 0) <= np.mean(p_values < 0.05) < 0.08
-    assert np.mean(p_values < 0.01) < 0.025
+    assert 0.01 <= np.mean(p_values < 0.05) < 0.08
+    assert np.mean(p_values < 0.01) < 0.02
 
 
 @pytest.mark.parametrize("kind", KINDS)

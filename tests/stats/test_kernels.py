@@ -22,7 +22,7 @@ def p_value(*columns, categories=()):
     return test.run(np.array([[0, 1]]), np.arange(2, test.size)[None]).p_values[0]
 
 
-@pytest.mark.parametrize(("rows", "width", "error"), [(200, 5, 2e-6), (3000, 1, 1e-4)])
+@pytest.mark.parametrize(("rows", "width", "error"), [(200, 5, 1e-4), (3000, 1, 2e-4)])
 def test_features_reproduce_the_kernel_matrix(rows, width, error):
     points = np.random.default_rng(0).normal(size=(rows, width))
     features = kernel_features(points, 200)[-200:]
