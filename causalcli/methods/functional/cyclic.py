@@ -109,8 +109,6 @@ def _agreed(sample: Sample, weights: Floats, found: list[_Loop], constraints: Co
         # Among the models that were not reached, another may be stable.
         certain[:, loop.members] &= loop.complete
     noises = sample.residuals(weights)
-    gaussian = ~non_gaussian(standardized(noises), LEVEL)
-    certain[:, gaussian] &= gaussian.sum() < 2
     judgements = {
         edge: replace(judged, verdict="both", leaning=0.0)
         if judged.verdict == "forward" and not certain[edge]

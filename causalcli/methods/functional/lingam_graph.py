@@ -15,7 +15,9 @@ from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.judgement import Judgement
 from causalcli.methods.functional.lingam_model import EVIDENCE, LinearModel, judge_edges
 from causalcli.methods.functional.lingam_score import LingamScore
+from causalcli.search.colliders import orient_dag
 from causalcli.search.order import order_search
+from causalcli.stats.fisherz import FisherZ
 
 
 def within(constraints: Constraints, links: Mask | None) -> Constraints:
@@ -65,7 +67,8 @@ def _parents_in_order(score: LingamScore, order: Sequence[int], constraints: Con
     rank = np.argsort(order)
     allowed = (rank[:, None] < rank) & ~constraints.forbidden
     dag = dag & allowed | constraints.required
-    for node, parents in enumerate(dag.T):
+    for node in range(len(dag)):
+        parents = dag[:, node]
         while True:
             family = score.gaussian_family(node, parents)
             changes = [k for k in family.removals if not constraints.required[k, node]]
@@ -95,21 +98,28 @@ def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mas
         guess = constraints.bind(links) & (rank[:, None] < rank)
     weights = sample.regress(guess)
     judgements = judge_edges(guess, weights, sample.residuals(weights), sample.standard)
-    graph = _pattern(guess, score.shown(dag), judgements, constraints)
+    graph = _pattern(score, guess, score.shown(dag), judgements, constraints)
     return LinearModel(
         sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, judgements, sample.rows
     )
 
 
-def _pattern(guess: Mask, shown: Mask, judgements: Mapping[Pair, Judgement], constraints: Constraints) -> MixedGraph:
+def _pattern(
+    score: LingamScore, guess: Mask, shown: Mask, judgements: Mapping[Pair, Judgement], constraints: Constraints
+) -> MixedGraph:
     """Knowledge, the decided edges and the colliders, and what follows. An edge that fits neither way stays open."""
     loose = {ordered(a, b) for a, b in pairs_in(guess & ~shown)}
     pdag = Pdag(MixedGraph.from_links(guess | guess.T), constraints, loose)
     pdag.orient(dict.fromkeys(pairs_in(guess & (constraints.required | constraints.forbidden.T)), "knowledge"))
-    pdag.graph.conflicts.update(ordered(*edge) for edge, judged in judgements.items() if judged.verdict == "neither")
-    fitting = [edge for edge in pairs_in(shown) if judgements[edge].verdict != "neither"]
-    parents = [set(np.flatnonzero(column).tolist()) for column in shown.T]
-    colliders = {(a, b): "collider" for a, b in fitting if len(parents[b] - pdag.adjacent[a]) > 1}
-    pdag.orient(colliders | {edge: EVIDENCE for edge in fitting if judgements[edge].verdict == "forward"})
+    misfits = {ordered(*edge) for edge, judged in judgements.items() if judged.verdict == "neither"}
+    pdag.graph.conflicts |= misfits
+    decided = {edge: EVIDENCE for edge in pairs_in(shown) if judgements[edge].verdict == "forward"}
+    pdag.orient(decided)
+    # Where a hidden cause is suspected, a collider no longer shows who causes whom.
+    if pdag.graph.undirected.any() and not misfits:
+        test = FisherZ(score.gram.correlation, score.gram.rows)
+        compelled = orient_dag(shown, shown | shown.T, test, Constraints.none(len(guess)))
+        pdag.graph.ambiguous = compelled.ambiguous
+        pdag.orient({edge: compelled.evidence[edge] for edge in pairs_in(compelled.arrows & guess)})
     pdag.close()
     return pdag.graph

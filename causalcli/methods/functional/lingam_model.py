@@ -8,7 +8,8 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.mixed import Pair, entries
-from causalcli.methods.functional.judgement import Judgement, Verdict
+from causalcli.graph.walks import topological_order
+from causalcli.methods.functional.judgement import Judgement
 from causalcli.methods.functional.lingam_residuals import dependence, features
 from causalcli.methods.functional.lingam_sample import non_gaussian
 from causalcli.stats.ica import negentropy
@@ -17,9 +18,9 @@ EVIDENCE = "non-gaussian"
 LEVEL = 0.01
 """About the chance that Gaussian noise is taken for another kind, anywhere in a graph."""
 
-_LEAST_LEANING = 3.0
+LEAST_LEANING = 3.0
 _MISFIT_LEVEL = 1e-4
-"""Shared among a graph's edges. The test's far tail is heavier than nominal, so false alarms are some ten times that."""
+"""Shared among a graph's edges. It is low because the test's far tail is heavier than nominal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,10 @@ class LinearModel:
     complete: bool = True
     """False if a loop has too many alternatives to list."""
 
+    @property
+    def feedback(self) -> bool:
+        return len(topological_order(self.weights != 0)) < len(self.weights)
+
 
 def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) -> dict[Pair, Judgement]:
     """Check each edge a --> b of `guess`, given each variable's noise (p, n) under `weights`.
@@ -59,15 +64,29 @@ def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) ->
     causes, effects = edges.T
     leanings = edge_leanings(standard, edges, weights[causes, effects] * sd[causes] / sd[effects])
     telling = non_gaussian(standard, LEVEL)
-    limit = -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
-    of_input = {a: features(inputs[a]) for a in set(causes.tolist())}
-    of_noise = {b: features(noises[b]) for b in set(effects.tolist())}
+    decided = (leanings > LEAST_LEANING) & (telling[causes] | telling[effects])
+    verdicts = np.where(_misfits(edges, noises, inputs), "neither", np.where(decided, "forward", "both"))
+    return {
+        (a, b): Judgement(verdict, leaning, EVIDENCE)
+        for (a, b), verdict, leaning in zip(edges.tolist(), verdicts.tolist(), leanings.tolist(), strict=True)
+    }
 
-    def judge(a: int, b: int, leaning: float) -> Judgement:
-        verdict: Verdict = "forward" if leaning > _LEAST_LEANING and (telling[a] or telling[b]) else "both"
-        return Judgement("neither" if dependence(of_input[a], of_noise[b]) > limit else verdict, leaning, EVIDENCE)
 
-    return {(a, b): judge(a, b, leaning) for (a, b), leaning in zip(edges.tolist(), leanings.tolist(), strict=True)}
+def _misfits(edges: Indices, noises: Floats, inputs: Floats) -> Mask:
+    """(m,): the edges that the model does not explain.
+
+    One clear failure spoils every edge of its equation. It also shows that the model is wrong somewhere, so the other
+    edges lose the benefit of the doubt.
+    """
+    of_input = {a: features(inputs[a]) for a in set(edges[:, 0].tolist())}
+    of_noise = {node: features(noises[node]) for node in set(edges.ravel().tolist())}
+    scores = np.array([dependence(of_input[a], of_noise[b]) for a, b in edges.tolist()])
+    failed = scores > -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
+    if not failed.any():
+        return failed
+    scores = np.maximum(scores, [dependence(of_noise[a], of_noise[b]) for a, b in edges.tolist()])
+    doubted: Mask = scores > -NormalDist().inv_cdf(LEVEL)
+    return doubted | np.isin(edges[:, 1], edges[failed, 1])
 
 
 def edge_leanings(noises: Floats, edges: Indices, slopes: Floats) -> Floats:

@@ -24,7 +24,7 @@ def causal_order(standard: Floats, precedes: Mask) -> list[int]:
     while len(left) > 1:
         progress.report("Ordering the variables", 1 - (len(left) / len(standard)) ** 2)
         contest = _Contest(rows.astype(np.float32), correlation, hints)
-        root = contest.winner(~precedes[np.ix_(left, left)].any(axis=0))
+        root = contest.winner(np.flatnonzero(~precedes[np.ix_(left, left)].any(axis=0)))
         order.append(int(left[root]))
         rest = np.delete(np.arange(len(left)), root)
         slope = correlation[rest, root]
@@ -68,9 +68,9 @@ class _Contest:
         self.against = np.zeros_like(correlation)
         self.open = ~np.eye(len(rows), dtype=bool)
 
-    def winner(self, eligible: Mask) -> int:
-        """The eligible row with the least evidence against it."""
-        candidates, width = np.flatnonzero(eligible), 1
+    def winner(self, candidates: Indices) -> int:
+        """The candidate with the least evidence against it."""
+        width = 1
         while len(candidates) > 1:
             hoped = np.where(self.open, self.hints, self.against)[candidates].sum(axis=1)
             favourite = candidates[np.argmin(hoped)]
@@ -87,7 +87,7 @@ class _Contest:
     def _rivals(self, candidates: Indices, finished: np.intp) -> Indices:
         """The candidates that a finished one has not beaten yet, itself among them."""
         bounds = self.against.sum(axis=1)
-        return candidates[bounds[candidates] <= bounds[finished]]
+        return np.compress(bounds[candidates] <= bounds[finished], candidates)
 
     def _weigh(self, candidates: Indices, width: int) -> None:
         """Compare each candidate with its `width` most promising open partners, and credit both sides."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 from typing import Self
 
 import numpy as np
@@ -13,9 +14,9 @@ from causalcli.stats.ica import negentropy
 LEAST_ROWS = 20
 LEAST_ROWS_PER_COLUMN = 2
 
-_FENCE = 2
-"""A cell is wild this many widths of its column's central 90% beyond them: 8 standard deviations if Gaussian."""
-_MOST_WILD = 0.2
+_FENCES = ((1, 0.05), (2, 0.2))
+"""How many widths of its column's central 90% beyond them a wild cell lies (5 or 8 Gaussian standard deviations),
+and the largest share of the rows that each fence may cost."""
 _SINGULAR = 1e-11
 
 
@@ -81,7 +82,7 @@ class Sample:
 
 def standardized(rows: Floats) -> Floats:
     """Each row of (m, n) with mean 0 and variance 1. A constant row becomes zeros."""
-    centred = rows - rows.mean(axis=1, keepdims=True)
+    centred: Floats = rows - rows.mean(axis=1, keepdims=True)
     sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / rows.shape[1])
     centred /= np.where(sd > 0, sd, 1)[:, None]
     return centred
@@ -91,12 +92,14 @@ def tame_rows(columns: Floats) -> Mask:
     """(n,): the observations of (p, n) with no wild cell. If many have one, the tails are heavy, and all stay."""
     tail = columns.shape[1] // 20
     low, high = np.sort(columns, axis=1)[:, [tail, -1 - tail]].T
-    margin = np.where(high > low, _FENCE * (high - low), np.inf)
-    wild = ((columns < (low - margin)[:, None]) | (columns > (high + margin)[:, None])).any(axis=0)
-    tame: Mask = ~wild | (wild.mean() > _MOST_WILD)
-    return tame
+    for widths, most in _FENCES:
+        margin = np.where(high > low, widths * (high - low), np.inf)
+        tame = np.all((columns >= (low - margin)[:, None]) & (columns <= (high + margin)[:, None]), axis=0)
+        if tame.mean() >= 1 - most:
+            return np.asarray(tame)
+    return np.ones(columns.shape[1], dtype=bool)
 
 
 def non_gaussian(standard: Floats, level: float) -> Mask:
     """(m,): which standardized rows of (m, n) are clearly not Gaussian, with about that chance of any false one."""
-    return standard.shape[1] * negentropy(standard) > np.log(len(standard) / level)
+    return standard.shape[1] * negentropy(standard) > log(len(standard) / level)

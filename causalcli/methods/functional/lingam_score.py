@@ -18,7 +18,8 @@ _CHANCE_CREDIT = 6.0
 
 def credit(noises: Floats) -> Floats:
     """(m,): twice the log-likelihood that each standardized row of (m, n) gains by not being taken as Gaussian."""
-    return np.maximum(2 * noises.shape[1] * negentropy(noises) - _CHANCE_CREDIT, 0)
+    earned: Floats = np.maximum(2 * noises.shape[1] * negentropy(noises) - _CHANCE_CREDIT, 0)
+    return earned
 
 
 class LingamScore(GaussianScore):

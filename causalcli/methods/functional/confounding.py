@@ -1,0 +1,149 @@
+"""Resolve the circles of a PAG by non-Gaussian evidence, in the spirit of RCD and ParceLiNGAM.
+
+Take an edge's two ends, less what their known parents explain. If a line from one to the other leaves independent
+noise, and the reverse line does not, the first is a cause of the second. If neither line does, there is a hidden
+cause, a curve, or a hidden cause beside a direct effect. Only the first of these is `<->` in a PAG.
+"""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.walks import ancestors, descendants
+from causalcli.graph.zhang import Pag
+from causalcli.methods.functional.confounding_sources import compare_stories
+from causalcli.methods.functional.lingam_model import EVIDENCE, LEVEL
+from causalcli.methods.functional.lingam_residuals import dependence, features, normal_score
+from causalcli.methods.functional.lingam_sample import LEAST_ROWS, non_gaussian, standardized, tame_rows
+from causalcli.stats.smoother import Smoother
+
+MOST_ROWS = 10_000
+LEAST_LEVELS = 10
+"""Coarse rounding makes a column look like the cause of whatever it is linked to."""
+
+_SCREENED_ROWS = 2000
+_SMALL_EFFECT = 0.5
+"""As a share of the pair's correlation. A direct effect below this can hide behind a hidden cause."""
+# Normal scores of dependence or misfit.
+_FITS, _FAILS, _FAILS_CLEARLY = 2.33, 3.0, 5.0
+
+
+class _Claim(NamedTuple):
+    """A head at b, and `mark` at a."""
+
+    strength: float
+    a: int
+    b: int
+    mark: int
+
+
+def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints, rng: Generator) -> MixedGraph:
+    """A copy of `pag` with fewer circles, from complete (n, p) data. No other mark changes, and no link."""
+    circles = pag.marks == CIRCLE
+    # Under selection, which a tail without a head shows, the noises are not independent.
+    if len(data) < LEAST_ROWS or not circles.any() or (pag.undirected | pag.edges(TAIL, CIRCLE)).any():
+        return pag
+    if not non_gaussian(standardized(data[:_SCREENED_ROWS].T), LEVEL).any():
+        return pag
+    columns = np.ascontiguousarray(data[:MOST_ROWS].T)
+    standard = standardized(columns.compress(tame_rows(columns), axis=1))
+    fine = np.count_nonzero(np.diff(np.sort(standard)), axis=1) + 1 >= LEAST_LEVELS
+    refined = Pag(deepcopy(pag))
+    tried: set[tuple[Pair, tuple[int, ...]]] = set()
+    while True:
+        edges = pairs_in(np.triu(circles | circles.T) & fine & fine[:, None])
+        claims = sorted(_claims(refined, edges, standard, tried), reverse=True)
+        accepted = [_accept(refined, claim, constraints) for claim in claims]
+        if not any(accepted):
+            return refined.graph
+        circles = refined.graph.marks == CIRCLE
+
+
+def _claims(
+    pag: Pag, edges: list[Pair], standard: Floats, tried: set[tuple[Pair, tuple[int, ...]]]
+) -> Iterator[_Claim]:
+    """Judge each edge under the adjustments that have not been tried on it yet."""
+    arrows = pag.graph.arrows
+    for done, edge in enumerate(edges):
+        progress.report("Looking for hidden causes", done / len(edges))
+        for given in _adjustments(pag, arrows, *edge):
+            if (edge, given) not in tried and 2 * len(given) + LEAST_ROWS <= standard.shape[1]:
+                tried.add((edge, given))
+                if claim := _judge(*edge, standard[list(edge)], standard[list(given)]):
+                    yield claim
+                    break
+
+
+def _adjustments(pag: Pag, arrows: Mask, a: int, b: int) -> list[tuple[int, ...]]:
+    """The pair's known parents and spouses; then also those that may be a parent of both."""
+    below = descendants(arrows, [a]) & descendants(arrows, [b]) | {a, b}
+    known = {*pag.into(a), *pag.into(b)} - below
+    shared = {c for c in pag.at[a] if c in pag.at[b] and pag.may_lead(c, a) and pag.may_lead(c, b)} - below
+    return [tuple(sorted(known)), tuple(sorted(known | shared))]
+
+
+def _adjusted(pair: Floats, given: Floats) -> Floats:
+    weights = np.linalg.lstsq(given @ given.T, given @ pair.T)[0] if len(given) else np.zeros((0, 2))
+    return standardized(pair - weights.T @ given)
+
+
+def _judge(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
+    """The rows of a and b are `pair` (2, n), and those of the variables to adjust for are `given` (k, n)."""
+    x, y = _adjusted(pair, given)
+    correlation = float(x @ y) / len(x)
+    if not _FAILS**2 / len(x) < correlation**2 < 1 - 1e-9 or not non_gaussian(np.array([x, y]), LEVEL).any():
+        return None
+    forward = dependence(features(x), features(y - correlation * x))
+    backward = dependence(features(y), features(x - correlation * y))
+    better, worse = sorted([forward, backward])
+    if better < _FITS and worse > max(_FAILS_CLEARLY, better + _FAILS_CLEARLY):
+        return _Claim(worse - better, *((a, b) if forward < backward else (b, a)), TAIL)
+    if better > _FAILS and _hidden_cause_alone(x, y) and not _curved(pair, given):
+        return _Claim(better, a, b, HEAD)
+    return None
+
+
+def _hidden_cause_alone(x: Floats, y: Floats) -> bool:
+    stories = compare_stories(x, y, _SMALL_EFFECT)
+    fits = normal_score(stories.hidden_cause_alone, stories.freedom) < _FAILS
+    return fits and stories.hidden_cause_alone < stories.with_clear_effect
+
+
+def _curved(pair: Floats, given: Floats) -> bool:
+    """Whether curves, from one of the pair or from the given variables, could be what looks like a hidden cause."""
+    for cause, effect in (pair, pair[::-1]):
+        noise = effect - Smoother(np.vstack([cause, given]).T).fit(effect).values
+        if dependence(features(cause), features(noise)) < _FAILS:
+            return True
+    if not len(given):
+        return False
+    smoother = Smoother(given.T)
+    return not _hidden_cause_alone(*standardized(np.array([row - smoother.fit(row).values for row in pair])))
+
+
+def _accept(pag: Pag, claim: _Claim, constraints: Constraints) -> bool:
+    """Set a claim's marks, unless they go against the knowledge or the marks that are there."""
+    _, a, b, mark = claim
+    if pag.at[a][b] not in (CIRCLE, mark) or pag.at[b][a] == TAIL or ordered(a, b) in pag.graph.conflicts:
+        return False
+    for node, other in [(b, a), (a, b)][: 1 + (mark == HEAD)]:
+        if pag.at[node][other] == CIRCLE and any(pag.non_collider(c, node, other) for c in pag.into(node)):
+            return False
+    arrows = pag.graph.arrows
+    above, below = ancestors(arrows, [a]), descendants(arrows, [b])
+    if a in below or (mark == HEAD and b in descendants(arrows, [a])):
+        return False
+    if mark == TAIL:
+        span = np.ix_(sorted(above), sorted(below))
+        if constraints.forbidden[a, b] or (constraints.not_ancestor[span] | (pag.graph.marks.T[span] == HEAD)).any():
+            return False
+    pag.mark(a, b, mark, EVIDENCE)
+    pag.mark(b, a, HEAD, EVIDENCE)
+    return True

@@ -1,0 +1,87 @@
+"""Which independent sources a pair of variables is made of.
+
+If x and y are sums of independent sources, their log characteristic function is a sum of one function per
+source, and each depends on (s, t) only through the source's loadings on x and y. A causal story is then a
+set of loadings, and fitting it is weighted least squares, whatever the sources' distributions.
+
+    a hidden cause alone:        (1, 0), (0, 1), (1, c)
+    x --> y and a hidden cause:  (1, b), (0, 1), (1, c)
+
+The first is the second with b = 0. It can be claimed only where the data rule out every b that is not small.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats
+
+_RADII = np.array([0.5, 0.9, 1.3, 1.7])
+_ANGLES = np.arange(12) * np.pi / 12
+_POINTS = (_RADII[:, None, None] * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])).reshape(-1, 2)
+_DEGREE = 9
+_ROUGHNESS = 0.003
+"""How closely a polynomial of that degree follows a source's log characteristic function."""
+
+
+class Stories(NamedTuple):
+    """χ² misfits, each at its best loadings. Lower is better."""
+
+    hidden_cause_alone: float
+    with_clear_effect: float
+    """A hidden cause, and either variable has an effect on the other that is not small."""
+    freedom: int
+    """Of the first."""
+
+
+def compare_stories(x: Floats, y: Floats, small: float) -> Stories:
+    """Fit standardized (n,) variables. An effect is `small` up to that share of their correlation."""
+    correlation = float(np.mean(x * y))
+    fit = _Fit(x, y * np.copysign(1, correlation), abs(correlation))
+    # The angle of a loading is 0 for a source of x alone, and a right angle for one of y alone.
+    shared = np.linspace(0, np.pi / 2, 41)[1:-1]
+    alone = fit.misfit(0, np.pi / 2, shared).min()
+    anywhere = np.linspace(0, np.pi, 80, endpoint=False) + 0.01
+    effects = np.arctan(abs(correlation) * np.array([small, -small, (1 + small) / 2, -1, 1, 1.5]))
+    forward = min(fit.misfit(effect, np.pi / 2, anywhere).min() for effect in effects)
+    backward = min(fit.misfit(0, np.pi / 2 - effect, anywhere).min() for effect in effects)
+    return Stories(float(alone), float(min(forward, backward)), fit.freedom)
+
+
+class _Fit:
+    """The log characteristic function on a grid, weighted by the inverse of its sampling covariance."""
+
+    def __init__(self, x: Floats, y: Floats, correlation: float) -> None:
+        self.root = np.linalg.cholesky([[1, correlation], [correlation, 1]])
+        phases = _POINTS @ np.linalg.solve(self.root, [x, y])
+        waves = np.cos(phases.astype(np.float32)) + 1j * np.sin(phases.astype(np.float32))
+        means = waves.mean(axis=1, dtype=np.complex128)
+        influence = waves / means[:, None] - 1
+        covariance = np.cov(np.concatenate([influence.real, influence.imag])) / len(x)
+        covariance += _ROUGHNESS**2 * np.eye(len(covariance))
+        self.weighting = np.linalg.inv(np.linalg.cholesky(covariance))
+        angles = np.unwrap(np.angle(means).reshape(len(_RADII), -1), axis=0).ravel()
+        self.target = self.weighting @ np.concatenate([np.log(np.abs(means)), angles])
+        sampled = np.sum(1 - _ROUGHNESS**2 * np.square(self.weighting).sum(axis=0))
+        self.freedom = max(round(sampled) - 12, 1)
+
+    def misfit(self, first: float, second: float, thirds: Floats) -> Floats:
+        """(m,): what is left by sources at the angles `first`, `second` and each of `thirds`."""
+        design = self._source(np.array([first, second]))
+        fixed = np.linalg.svd(np.concatenate(list(design), axis=1), full_matrices=False)[0]
+        target = self.target - fixed @ (fixed.T @ self.target)
+        third = self._source(thirds)
+        third -= fixed @ (fixed.T @ third)
+        along = target @ third
+        gram = third.mT @ third + 1e-3 * np.eye(third.shape[2])
+        left: Floats = target @ target - np.sum(along * np.linalg.solve(gram, along[..., None])[..., 0], axis=1)
+        return left
+
+    def _source(self, angles: Floats) -> Floats:
+        """(m, grid, terms): the functions that a source at each angle can add. Real parts are even, the others odd."""
+        loadings = np.linalg.solve(self.root, [np.cos(angles), np.sin(angles)])
+        along = (_POINTS @ (loadings / np.linalg.norm(loadings, axis=0))).T / _RADII[-1]
+        degrees = np.arange(2, _DEGREE + 1)
+        powers = np.polynomial.polynomial.polyvander(along, _DEGREE)[..., 2:]
+        terms: Floats = self.weighting @ np.concatenate([powers * (degrees % 2 == 0), powers * (degrees % 2)], axis=1)
+        return terms
