@@ -10,6 +10,7 @@ from typing import IO
 import polars as pl
 
 from causalcli.errors import InputError
+from causalcli.io.encoding import encoding_of
 from causalcli.io.tables.layout import BLANKS, WIDE_BLANKS, Layout, find_layout, single_spaced, split_rows
 from causalcli.io.tables.options import ReadOptions
 from causalcli.io.tables.sheet import Chunk, Sheet
@@ -17,7 +18,6 @@ from causalcli.progress import report
 
 _BLOCK_CHARACTERS = 2**24
 _SAMPLE_BYTES = 2**22
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _TOP_LINES = 200
 _TOTALS = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 
@@ -37,18 +37,14 @@ def decoded(file: IO[bytes], label: str, encoding: str | None) -> Iterator[IO[st
 
 
 def _guess_encoding(file: IO[bytes], label: str) -> str:
-    from charset_normalizer import from_bytes
-
     sample = file.read(_SAMPLE_BYTES)
     file.seek(0)
     if len(sample) == _SAMPLE_BYTES:  # Stop between two characters.
         end = max(sample.rfind(b"\n"), sample.rfind(b"\r"))
         sample = sample[: end - end % 2 if b"\0" in sample else end]
-    matches = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False)
-    # Ranking by how natural the text reads would garble symbols such as ℃ in valid UTF-8.
-    if not (possible := [name for match in matches for name in match.could_be_from_charset]):
+    if (encoding := encoding_of(sample)) is None:
         raise InputError(f"{label} is not CSV, Parquet or a workbook. If it is text, name its --encoding.")
-    return min(possible, key=_ENCODINGS.index)
+    return encoding
 
 
 def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Callable[[], float]) -> Sheet:
