@@ -193,4 +193,4 @@ def _tail(statistics: Floats, mean: Floats, variance: Floats, scale: Floats) -> 
 
     freedom = np.maximum(variance, NEGLIGIBLE) / (2 * scale**2)
     tail = chdtrc(freedom, np.maximum((statistics - mean) / scale + freedom, 0))
-    return np.where(variance > NEGLIGIBLE, tail, 1.0)
+    return np.where(variance > NEGLIGIBLE, np.minimum(tail, 0.999999), 1.0)  # 1 is kept for nothing to compare.

@@ -101,7 +101,8 @@ def weighted_chi_square_tail(statistic: float, covariance_traces: Floats) -> flo
     if third <= 0:
         return 1.0
     freedom = second * (second / third) ** 2
-    return float(chdtrc(freedom, max((statistic - first) * second / third + freedom, 0)))
+    tail = float(chdtrc(freedom, max((statistic - first) * second / third + freedom, 0)))
+    return min(tail, 0.999999)  # 1 is kept for a statistic that cannot vary.
 
 
 def power_traces(covariance: Floats) -> Floats:

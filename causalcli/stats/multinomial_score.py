@@ -1,21 +1,25 @@
 """A penalized multinomial likelihood for tables in which every column is a category."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from causalcli.arrays import Indices, Mask
+from causalcli.arrays import Floats, Indices
 from causalcli.stats.count_test import CountTest
-from causalcli.stats.counts import FEW_CELLS, Counts
+from causalcli.stats.counts import Counts
 from causalcli.stats.imputation import completed
 from causalcli.stats.interfaces import Family
 
 PER_PARAMETER = 2.0
 LEAST_PER_PARAMETER = 1.3
 """In thinly filled tables, chance alone gains up to about this much per parameter."""
-UNSCREENED_CELLS = 2**19
-"""In a table with no more cells than this, every column is tried as a parent."""
+SCREENING_LEVEL = 0.01
+UNSCREENED_COLUMNS = 40
+"""In a table no wider than this, every column is tried as a parent."""
+SCOUTED_ROWS = 50_000
+"""In a longer table, parents are proposed from a sample of this size, at a lenient level. Costs use every row."""
 
 
 class MultinomialScore:
@@ -33,7 +37,8 @@ class MultinomialScore:
             counts = completed(counts, lambda filled: MultinomialScore(filled).rough_parents())
         self._counts = counts
         self._per_parameter, self._per_parent = _default_prices(counts) if alpha is None else _prices_at(counts, alpha)
-        self._log_sums: dict[tuple[int, ...], float] = {(): float(_x_log_x(np.array([counts.rows])))}
+        self._screening_level = max(SCREENING_LEVEL, alpha or 0)
+        self._log_sums: dict[tuple[int, ...], float] = {}
 
     @property
     def size(self) -> int:
@@ -45,18 +50,21 @@ class MultinomialScore:
 
     @property
     def effort(self) -> float:
-        candidates = self.size if self._screen is None else 2 * self._screen[0].sum() / self.size
-        return 20 + float(min(candidates, self.size)) * (15 + self._counts.rows / 400)
+        per_count = 25 + self._counts.rows / 700
+        if self._scout is not None:
+            return self._scout.effort + 2 * per_count
+        candidates = self.size if self._screen is None else 10 + 1.5 * np.count_nonzero(self._screen) / self.size
+        return 20 + float(min(candidates, self.size)) * per_count
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         cost = self.cost(node, parents)
-        added = {k: self.cost(node, [*parents, k]) for k in self._candidates(node, parents, cost)}
         removed = {k: self.cost(node, [other for other in parents if other != k]) for k in parents}
-        return Family(cost, _below(cost, added), _below(cost, removed))
+        return Family(cost, (self._scout or self)._additions(node, parents), _below(cost, removed))
 
     def cost(self, node: int, parents: Sequence[int]) -> float:
-        deviance = 2 * (self._log_sum(parents) - self._log_sum([*parents, node]))
-        return self._weight * deviance + self._price(node, self._counts.cells(parents), len(parents))
+        return self._weight * self._deviance(node, parents) + self._price(
+            node, self._counts.cells(parents), len(parents)
+        )
 
     def rough_parents(self) -> list[list[int]]:
         """A network that fits, though it may have edges to spare: the column that gains most is placed next."""
@@ -85,35 +93,50 @@ class MultinomialScore:
         parameters = max(self._counts.levels[node] - 1, 0) * min(strata, 2**100)
         return self._per_parameter * parameters + self._per_parent * parents
 
+    def _additions(self, node: int, parents: Sequence[int]) -> list[int]:
+        cost = self.cost(node, parents)
+        return _below(cost, {k: self.cost(node, [*parents, k]) for k in self._candidates(node, parents, cost)})
+
+    @cached_property
+    def _scout(self) -> "MultinomialScore | None":
+        counts = self._counts
+        if counts.rows <= SCOUTED_ROWS:
+            return None
+        rows = counts.rows_by_content()[np.random.default_rng(0).choice(counts.rows, SCOUTED_ROWS, replace=False)]
+        return MultinomialScore(replace(counts, codes=counts.codes.take(rows, axis=1)), SCREENING_LEVEL)
+
     def _candidates(self, node: int, parents: Sequence[int], cost: float) -> list[int]:
         """The columns worth counting: not priced out even by a perfect fit, and related to the family."""
         related: Iterable[int] = range(self.size)
         if self._screen is not None:
-            # A column unrelated to the node gains only by being another cause of one of these parents.
-            linked, strongly = self._screen
-            related = np.flatnonzero(linked[node] | strongly[list(parents)].any(axis=0)).tolist()
+            # A column unrelated to the node gains only through a parent, by about the product of the two links.
+            through = self._screen[node, list(parents)] @ self._screen[list(parents)] / self._counts.rows
+            related = np.flatnonzero((self._screen[node] > 0) | (through > self._per_parent / 5)).tolist()
         strata, levels = self._counts.cells(parents), self._counts.levels
         others = (k for k in related if k != node and k not in parents)
         return [k for k in others if self._price(node, strata * levels[k], len(parents) + 1) < cost]
 
     @cached_property
-    def _screen(self) -> tuple[Mask, Mask] | None:
-        """The pairs (p, p) that show any link on their own, and those that show a strong one."""
-        if self._counts.codes.size <= UNSCREENED_CELLS:
+    def _screen(self) -> Floats | None:
+        """The chi-squared statistic of each pair (p, p) that shows any link on its own, and 0 for the rest."""
+        if self.size <= UNSCREENED_COLUMNS:
             return None
         pairs = np.column_stack(np.triu_indices(self.size, 1))
-        p_values = np.ones((self.size, self.size))
-        p_values[tuple(pairs.T)] = CountTest(self._counts).run(pairs, pairs[:, :0]).p_values
-        p_values = np.minimum(p_values, p_values.T)
-        return p_values < 0.01, p_values < 1e-9
+        statistics, p_values = CountTest(self._counts).run(pairs, pairs[:, :0])
+        links = np.zeros((self.size, self.size))
+        links[tuple(pairs.T)] = links[tuple(pairs.T[::-1])] = statistics * (p_values < self._screening_level)
+        return links
 
-    def _log_sum(self, columns: Sequence[int]) -> float:
-        """The sum of N ln N over the joint counts N of these columns."""
-        key = tuple(sorted(columns))
-        if key not in self._log_sums:
-            few = self._counts.cells(key) <= FEW_CELLS
-            self._log_sums[key] = _x_log_x(self._counts.joint(key) if few else np.bincount(self._counts.strata(key)[0]))
-        return self._log_sums[key]
+    def _deviance(self, node: int, parents: Sequence[int]) -> float:
+        """The sums of N ln N over joint counts are kept by set of columns, since many families share each."""
+        given, whole, sums = tuple(sorted(parents)), tuple(sorted([*parents, node])), self._log_sums
+        if whole not in sums and self._counts.cells(whole) <= self._counts.rows:
+            joint = self._counts.joint([*given, node])
+            sums[whole], sums[given] = _x_log_x(joint), _x_log_x(joint.sum(axis=-1))
+        for columns in (whole, given):
+            if columns not in sums:
+                sums[columns] = _x_log_x(np.bincount(self._counts.strata(columns)[0]))
+        return 2 * (sums[given] - sums[whole])
 
 
 def _x_log_x(counts: Indices) -> float:

@@ -42,7 +42,7 @@ def test_reversing_a_covered_edge_keeps_the_score(alpha):
 
 @pytest.mark.parametrize("unscreened", [0, 10**9])
 def test_proposals_are_the_moves_that_gain(monkeypatch, unscreened):
-    monkeypatch.setattr(multinomial_score, "UNSCREENED_CELLS", unscreened)
+    monkeypatch.setattr(multinomial_score, "UNSCREENED_COLUMNS", unscreened)
     score = MultinomialScore(counts_of(*network(np.random.default_rng(0), 5000)))
     assert score.family(0, [2]).additions == [1]
     assert score.family(3, [2, 5]).removals == [5]
@@ -64,7 +64,9 @@ def test_many_parents_with_many_levels_have_a_finite_cost():
     assert score.cost(0, [1]) < score.cost(0, range(1, 12)) < np.inf
 
 
-def test_the_search_finds_the_network():
+@pytest.mark.parametrize("scouted", [1000, 50_000])
+def test_the_search_finds_the_network(monkeypatch, scouted):
+    monkeypatch.setattr(multinomial_score, "SCOUTED_ROWS", scouted)
     assert links(network(np.random.default_rng(0), 3000)) == LINKS
 
 
