@@ -88,7 +88,7 @@ class Smoother:
                 bends[block] = 0
                 left = total - 2 * bends @ moments + bends @ gram @ bends + bends @ (penalties * bends)
                 along = axes.T @ (moments[block] - gram[block] @ bends)
-                penalties[block] = penalty = _likeliest_penalty(sizes, along, left, len(self._design) - free)
+                penalties[block] = penalty = _likeliest_penalty(sizes, along, float(left), len(self._design) - free)
                 bends[block] = axes @ (along / (sizes + penalty))
         return np.concatenate([np.full(free, _RIDGE), penalties])
 

@@ -19,7 +19,7 @@ MODEL = "discrete-additive-noise"
 _MOST_LEVELS = 200
 _MOST_ARRANGED = 6
 """Up to this many categories, every way of setting them on a circle is tried. More keep the order of their codes."""
-_LEAST_LOG_ODDS = math.log(100)
+_LEAST_LOG_ODDS = math.log(1000)
 _CONCENTRATIONS = (0.1, 0.3, 1, 3, 10, 30)
 _log_gamma = np.vectorize(math.lgamma, otypes=[float])
 
@@ -34,7 +34,7 @@ class _Fit(NamedTuple):
 def judge_categories(a: Indices, b: Indices, counts: tuple[bool, bool] = (False, False)) -> Judgement:
     """Judge the edge between two columns of integer codes, (n,). `counts` marks those whose differences have meaning.
 
-    A small table often passes the test by luck, so an arrow also needs odds of 100 to 1 over an arbitrary table.
+    A small table often passes the test by luck, so an arrow also needs odds of 1,000 to 1 over an arbitrary table.
     """
     codes = [
         column - column.min(initial=np.iinfo(column.dtype).max)
@@ -52,10 +52,12 @@ def judge_categories(a: Indices, b: Indices, counts: tuple[bool, bool] = (False,
     leaning = float(np.logaddexp(0, forward.log_odds) - np.logaddexp(0, backward.log_odds))
     leaning = 1.5 * math.asinh(leaning / 1.5) + 0.1 * math.tanh((forward.log_odds - backward.log_odds) / len(a))
     verdict = tested(leaning, forward.p_value, backward.p_value)
-    lucky = max(forward.log_odds, backward.log_odds) < _LEAST_LOG_ODDS
-    if verdict in ("forward", "backward") and (lucky or (any(counts) and _like_rounded_gaussians(table, leaning))):
-        verdict = "both"
-    return Judgement(verdict, leaning, MODEL)
+    supported = max(forward.log_odds, backward.log_odds) > _LEAST_LOG_ODDS
+    if verdict != "neither" and any(counts):
+        cause, effect, favoured = (a, b, table) if leaning > 0 else (b, a, table.T)
+        if _like_rounded_gaussians(favoured) or (all(counts) and _like_successes(cause, effect)):
+            supported, leaning = False, leaning / 20
+    return Judgement(verdict if supported or verdict == "neither" else "both", leaning, MODEL)
 
 
 def _fit(table: Indices, *, cyclic: bool) -> _Fit:
@@ -106,9 +108,17 @@ def _log_evidence(table: Indices) -> float:
     )
 
 
-def _like_rounded_gaussians(table: Indices, leaning: float) -> bool:
+def _like_rounded_gaussians(table: Indices) -> bool:
     """Rounding alone can make one direction additive. The rows are rebuilt from the table, so their order is moot."""
-    table = table if leaning > 0 else table.T
     rows: Floats = np.repeat(np.argwhere(table), table[table > 0], axis=0).astype(float)
     cause, effect = latent_scores(rows, np.random.default_rng(0)).T
     return dependence(cause, effect - cause * (cause @ effect) / (cause @ cause)).score < 3
+
+
+def _like_successes(part: Indices, whole: Indices) -> bool:
+    """Whether `part` is binomial given `whole`. If the whole is Poisson, it is then also the part plus noise."""
+    if part.min() < 0 or (part > whole).any() or (part == whole).all():
+        return False
+    rate, trials = part.sum() / whole.sum(), whole > 0
+    squares = (part - rate * whole)[trials] ** 2 / (whole[trials] * rate * (1 - rate))
+    return bool(abs(squares.mean() - 1) < 4 * squares.std() / math.sqrt(len(squares)))

@@ -1,4 +1,4 @@
-"""The rival that favours neither direction: linear Gaussian variables, seen through rising distortions or rounding."""
+"""Normal scores for columns with ties."""
 
 import math
 
@@ -12,12 +12,16 @@ _CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
 _SWEEPS = 12
 
 
+def normal_quantiles(chances: Floats) -> Floats:
+    """The inverse of the standard normal distribution function, held within ±7. Any shape."""
+    return np.interp(chances, _CHANCES, _SCORES)
+
+
 def latent_scores(columns: Floats, rng: np.random.Generator) -> Floats:
     """Normal scores, with ties broken as a Gaussian copula would break them, by Gibbs sampling. Shape: (n, k)."""
     rows = len(columns)
     bounds = np.array([_rank_bounds(column) for column in columns.T])
-    scores = np.interp(bounds.mean(axis=1) / rows, _CHANCES, _SCORES)
-    edges = np.interp(bounds / rows, _CHANCES, _SCORES)
+    scores, edges = normal_quantiles(bounds.mean(axis=1) / rows), normal_quantiles(bounds / rows)
     tied = bounds[:, 1] - bounds[:, 0] > 1
     for _ in range(_SWEEPS):
         for index in np.flatnonzero(tied.any(axis=1)):
@@ -38,6 +42,6 @@ def _rank_bounds(column: Floats) -> Floats:
 
 def _truncated_normal(mean: Floats, spread: float, edges: Floats, rng: np.random.Generator) -> Floats:
     low, high = np.interp((edges - mean) / spread, _SCORES, _CHANCES)
-    draws = mean + spread * np.interp(low + (high - low) * rng.random(len(mean)), _CHANCES, _SCORES)
+    draws = mean + spread * normal_quantiles(low + (high - low) * rng.random(len(mean)))
     inside: Floats = np.clip(draws, *edges)
     return inside

@@ -9,6 +9,8 @@ from causalcli.arrays import Floats
 from causalcli.methods.functional.lingam_residuals import normal_score
 
 _DEGREE = 6
+_TESTS = ((2, 4), (_DEGREE, _DEGREE))
+"""Degrees of cause and noise. The first test is keener on the slow change of shape that a hidden cause makes."""
 _WEIGHTS = 1 / np.arange(1, _DEGREE + 1)
 
 
@@ -18,7 +20,7 @@ class Dependence(NamedTuple):
     total: float
     """n times the sum of the squared correlations between the polynomials, the smoother ones counting for more."""
     score: float
-    """About standard normal where the model holds."""
+    """The larger of two tests' scores, each about standard normal where the model holds."""
     excess: float
     """The mutual information in nats, as far as it clearly exceeds chance."""
 
@@ -39,13 +41,21 @@ def dependence(cause: Floats, noise: Floats, *, spread_fitted: bool = False) -> 
     centred = ordered - ordered[rows // 2]
     nudges = [np.abs(centred).mean(), centred][: 1 + spread_fitted]
     drifts = [(polynomials(ordered + nudge / 8) - polynomials(ordered - nudge / 8)).mean(axis=0) for nudge in nudges]
-    left = correlations @ np.linalg.svd(np.array(drifts))[2][len(drifts) :].T
-    chi_square = float(np.sum(left**2))
-    excess = max(chi_square - left.size - np.sqrt(2 * left.size), 0) / (2 * rows)
-    return Dependence(float(_WEIGHTS @ correlations**2 @ _WEIGHTS), normal_score(chi_square, left.size), excess)
+    tests = [
+        _chi_square(correlations[:of_cause, :of_noise], np.array(drifts)[:, :of_noise]) for of_cause, of_noise in _TESTS
+    ]
+    score = max(normal_score(statistic, freedom) for statistic, freedom in tests)
+    excess = max(statistic - freedom - np.sqrt(2 * freedom) for statistic, freedom in tests)
+    return Dependence(float(_WEIGHTS @ correlations**2 @ _WEIGHTS), score, max(excess, 0) / (2 * rows))
+
+
+def _chi_square(correlations: Floats, drifts: Floats) -> tuple[float, int]:
+    """The statistic and its degrees of freedom, once each row has lost its part along the rows of `drifts`."""
+    left = correlations @ np.linalg.svd(drifts)[2][len(drifts) :].T
+    return float(np.sum(left**2)), left.size
 
 
 def _polynomials(places: Floats) -> Floats:
     """Orthonormal on [0, 1], less the constant. Shapes: (n,) -> (n, 6)."""
-    values: Floats = legvander(2 * places - 1, _DEGREE)[:, 1:] * np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)
-    return values
+    values = legvander(2 * places - 1, _DEGREE)[:, 1:] * np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)
+    return np.asarray(values, dtype=float)

@@ -38,8 +38,8 @@ def arrow(leaning: float) -> Verdict:
 
 
 def tested(leaning: float, forward_p: float, backward_p: float) -> Verdict:
-    """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.01%."""
+    """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.1%."""
     favoured, other = (forward_p, backward_p) if leaning > 0 else (backward_p, forward_p)
     if max(favoured, other) < 0.01:
         return "neither"
-    return arrow(leaning) if favoured >= 0.01 and other < 1e-4 else "both"
+    return arrow(leaning) if favoured >= 0.01 and other < 0.001 else "both"

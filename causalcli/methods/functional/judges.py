@@ -13,7 +13,7 @@ from causalcli.methods.functional.weighing import weigh
 
 _FIRST_ROWS = 3000
 """Enough for most pairs. The rest are read only where these hint at a direction without deciding it."""
-_HINT = 0.4
+_HINT = 0.8
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,10 @@ from causalcli.methods.functional.mechanism import (
     fit_additive,
     fit_linear,
     fit_location_scale,
-    smoother_for,
 )
 from causalcli.methods.functional.pair import Pair
 from causalcli.methods.functional.post_nonlinear import fit_post_nonlinear
-from causalcli.stats.entropy import spacing_entropy
+from causalcli.methods.functional.rival import gaussian_entropy, gaussian_misfit, least_advantage
 
 LINEAR, ADDITIVE, LOCATION_SCALE, POST_NONLINEAR = "non-gaussian", "additive-noise", "location-scale", "post-nonlinear"
 MODELS: dict[str, Callable[[Floats, Floats], Mechanism]] = {
@@ -37,8 +36,8 @@ _DISTORTION_PRICE = 0.03
 _DEPENDENCE_WEIGHT = 0.02
 _FLEXIBLE_MARGIN = 0.03
 """A fitted spread absorbs most of a hidden common cause. What is left favours one side by up to about this much."""
-_DEPENDENT = 2.33
-"""The normal score past which noise counts as dependent on its cause: a test at the 1% level."""
+_DEPENDENT = 2.5
+"""The normal score past which noise counts as dependent on its cause: a test at about the 1% level."""
 _MISFIT_FACTOR = 3
 
 
@@ -47,12 +46,13 @@ class Account(NamedTuple):
 
     model: str
     entropy: float
-    """The joint entropy of the pair, given the other parents."""
+    """The joint entropy of the pair, given the other parents, with the price of the class."""
     dependence: Dependence
 
     @property
     def cost(self) -> float:
-        return self.entropy + _price(self.model) + _DEPENDENCE_WEIGHT * math.log(max(self.dependence.total, 1e-3))
+        """The entropy, with a second and rougher measure of dependence to settle close calls."""
+        return self.entropy + _DEPENDENCE_WEIGHT * math.log(max(self.dependence.total, 1e-3))
 
     @property
     def plain(self) -> bool:
@@ -66,20 +66,24 @@ class Account(NamedTuple):
 def weigh(pair: Pair) -> Judgement:
     """Judge a pair by every class of mechanism."""
     rows = len(pair.a)
-    ways = _both_ways(pair)
-    forward, backward = (_cheapest(accounts) for accounts in ways)
-    gap = backward.cost - forward.cost
-    winners, losers = ways if gap > 0 else ways[::-1]
-    best = _cheapest(winners)
-    # Both directions hold for a Gaussian copula, so a fit is evidence only as far as it beats one.
-    advantage = _copula_entropy(pair) - best.entropy
+    forward, backward = _both_ways(pair)
+    best = _cheapest(forward + backward)
+    gap = _cheapest(backward).cost - _cheapest(forward).cost
+    advantage = gaussian_entropy(pair) - best.entropy
+    # A gap counts only as far as the winner beats the rival. Past that it merely breaks the tie.
     evidence = min(abs(gap), max(advantage, 0) + 0.2 * abs(gap) / (1 + abs(gap) * math.sqrt(rows)))
     leaning = math.copysign(log_odds(evidence, rows, best.dependence.excess), gap)
-    if advantage < 0.75 / math.sqrt(rows) + 4 / rows:
-        return Judgement("both", leaning, best.model)
-    if plain := _plain_winner(winners, losers, rows):
-        return Judgement(arrow(gap), leaning, plain.model)
-    if abs(gap) > max(0.9 / math.sqrt(rows), _FLEXIBLE_MARGIN) + _MISFIT_FACTOR * best.dependence.excess:
+    if advantage < least_advantage(pair):
+        return Judgement(
+            "both" if best.fits or gaussian_misfit(pair) < 2 * _DEPENDENT else "neither", leaning, best.model
+        )
+    for side, ours, theirs in ((1, forward, backward), (-1, backward, forward)):
+        plain = _plain_suffices(ours, ours + theirs, rows)
+        if plain and (margin := _plain_margin(ours, theirs)) > 1.3 / math.sqrt(rows):
+            odds = max(side * leaning, log_odds(min(margin, advantage) / 2, rows))
+            return Judgement(arrow(side), side * odds, plain.model)
+    margin = min(abs(gap), math.copysign(1, gap) * (_least_entropy(backward) - _least_entropy(forward)))
+    if margin > max(0.9 / math.sqrt(rows), _FLEXIBLE_MARGIN) + _MISFIT_FACTOR * best.dependence.excess:
         return Judgement(arrow(gap), leaning, best.model)
     return Judgement("both" if best.fits else "neither", leaning, best.model)
 
@@ -97,8 +101,7 @@ def _both_ways(pair: Pair) -> list[list[Account]]:
         {model: MODELS[model](np.c_[cause, pair.given], effect) for model in models} for cause, effect in pair.ways()
     ]
     ways = [_accounts(*fits) for fits in zip(causes, effects, strict=True)]
-    best = _cheapest(ways[0] + ways[1])
-    if best.plain and best.fits:
+    if any(_plain_suffices(way, ways[0] + ways[1], len(pair.a)) for way in ways):
         return ways
     for way, (cause, effect) in enumerate(pair.ways()):
         causes[way][POST_NONLINEAR] = fit_cause(POST_NONLINEAR, cause, pair.given)
@@ -117,7 +120,7 @@ def _accounts(causes: dict[str, Mechanism], effects: dict[str, Mechanism]) -> li
     return [
         Account(
             model,
-            cause.cost + _price(cause_model) + effect.cost,
+            cause.cost + _price(cause_model) + effect.cost + _price(model),
             dependence(cause.noise, effect.noise, spread_fitted=model == LOCATION_SCALE),
         )
         for model, effect in effects.items()
@@ -132,22 +135,17 @@ def _cheapest(accounts: list[Account]) -> Account:
     return min(accounts, key=lambda account: account.cost)
 
 
-def _plain_winner(winners: list[Account], losers: list[Account], rows: int) -> Account | None:
-    """The winner's simplest additive account, if nothing richer is needed there and the reverse has none."""
-    ours, theirs = (_cheapest([account for account in way if account.plain]) for way in (winners, losers))
-    chance = 1 / math.sqrt(rows)
-    suffices = ours.fits and ours.cost - _cheapest(winners).cost < 0.3 * chance
-    if not suffices or theirs.cost - ours.cost < 1.5 * chance:
-        return None
-    return next(account for account in winners if account.plain and account.cost - ours.cost < 0.3 * chance)
+def _least_entropy(accounts: list[Account]) -> float:
+    return min(account.entropy for account in accounts)
 
 
-def _copula_entropy(pair: Pair) -> float:
-    """The joint entropy that a Gaussian copula implies, given the other parents."""
-    smoother = smoother_for(pair.given)
-    curves = [smoother.fit(scores) for scores in pair.scores.T]
-    residuals = pair.scores.T - [curve.values for curve in curves]
-    shrinkage = np.linalg.det(np.cov(residuals)) / pair.scores.var(axis=0, ddof=1).prod()
-    freedom = sum(curve.freedom for curve in curves) + 2
-    margins = spacing_entropy(np.array([pair.a, pair.b])).sum()
-    return float(margins + 0.5 * math.log(max(shrinkage, 1e-30)) + freedom / len(pair.a))
+def _plain_suffices(way: list[Account], everything: list[Account], rows: int) -> Account | None:
+    """The simplest account of one direction by additive noise that passes the test and does as well as any."""
+    enough = _least_entropy(everything) + 0.4 / math.sqrt(rows)
+    return next((account for account in way if account.plain and account.fits and account.entropy < enough), None)
+
+
+def _plain_margin(ours: list[Account], theirs: list[Account]) -> float:
+    """How much worse additive noise does their way round."""
+    own, other = ([account for account in way if account.plain] for way in (ours, theirs))
+    return min(_cheapest(other).cost - _cheapest(own).cost, _least_entropy(other) - _least_entropy(own))

@@ -1,0 +1,170 @@
+import numpy as np
+import pytest
+
+from causalcli.methods.functional.judges import JUDGES
+
+
+def judged(a, b, method="auto", parents=None):
+    parents = np.empty((len(a), 0)) if parents is None else parents
+    return JUDGES[method](a, b, parents, parents, np.random.default_rng(0))
+
+
+def verdicts(make, count, rows=1000, method="auto"):
+    pairs = (make(np.random.default_rng(seed), rows) for seed in range(count))
+    return [judged(a, b, method).verdict for a, b in pairs]
+
+
+def arrows(found):
+    return found.count("forward") + found.count("backward")
+
+
+def gaussian(rng, rows):
+    cause = rng.normal(size=rows)
+    return cause, 0.7 * cause + 0.7 * rng.normal(size=rows)
+
+
+def straight(rng, rows):
+    cause = rng.uniform(-1, 1, rows)
+    return cause, cause + rng.uniform(-1, 1, rows)
+
+
+def curved(rng, rows):
+    cause = rng.uniform(-2, 2, rows)
+    return cause, np.abs(cause) + 0.5 * rng.normal(size=rows)
+
+
+def fanning(rng, rows):
+    cause = rng.normal(size=rows)
+    return cause, np.sin(1.5 * cause) + (0.6 + 0.5 * np.tanh(cause)) * rng.normal(size=rows)
+
+
+def distorted(rng, rows):
+    cause = rng.normal(size=rows)
+    return cause, np.exp(1.5 * np.abs(cause) + rng.uniform(-1, 1, rows))
+
+
+def noise_free(rng, rows):
+    cause = rng.uniform(-1, 1, rows)
+    return cause, cause**3 + 0.1 * cause
+
+
+def confounded(rng, rows):
+    hidden, first, second = rng.exponential(size=(3, rows))
+    return hidden + 0.8 * first, hidden + 0.8 * second
+
+
+@pytest.mark.parametrize(
+    ("method", "make", "model"),
+    [
+        ("auto", straight, "non-gaussian"),
+        ("auto", curved, "additive-noise"),
+        ("auto", fanning, "location-scale"),
+        ("auto", distorted, "post-nonlinear"),
+        ("anm", curved, "additive-noise"),
+        ("pnl", distorted, "post-nonlinear"),
+        ("igci", noise_free, "igci"),
+    ],
+)
+def test_each_kind_of_mechanism_is_oriented_and_named(method, make, model):
+    judgement = judged(*make(np.random.default_rng(1), 1000), method)
+    assert (judgement.verdict, judgement.model) == ("forward", model)
+    assert judgement.leaning > 0
+    assert 0.9 < judgement.confidence < 1
+
+
+@pytest.mark.parametrize("method", JUDGES)
+def test_swapping_mirrors_exactly_and_units_do_not_matter(method):
+    rng = np.random.default_rng(0)
+    a, b = (column.round(1) for column in fanning(rng, 300))
+    p, q = rng.normal(size=(2, 300, 1))
+
+    def judge(*arguments):
+        return JUDGES[method](*arguments, np.random.default_rng(0))
+
+    judgement = judge(a, b, p, q)
+    assert judge(b, a, q, p) == judgement.mirrored()
+    rescaled = judge(5 - 1e6 * a, 1e-7 * b, -3 * p, q + 100)
+    assert (rescaled.verdict, rescaled.leaning) == (judgement.verdict, pytest.approx(judgement.leaning, abs=1e-4))
+
+
+VIEWS = {
+    "as they are": lambda a, b: (a, b),
+    "rounded": lambda a, b: (a.round(), b.round(1)),
+    "five levels": lambda a, b: (np.clip(a.round(), -1, 3), np.clip(b.round(), -2, 2)),
+    "binary": lambda a, b: (a, 1.0 * (b > 0.5)),
+    "censored": lambda a, b: (a, np.maximum(b, -0.5)),
+    "log-normal": lambda a, b: (a, np.exp(b)),
+    "outliers": lambda a, b: (a, np.where(np.arange(len(b)) < 3, 40 * np.roll(b, 9), b)),
+}
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize(("rows", "count"), [(30, 3), (100, 3), (1000, 2)])
+def test_no_arrow_on_linear_gaussian_pairs(view, rows, count):
+    assert arrows(verdicts(lambda rng, rows: VIEWS[view](*gaussian(rng, rows)), count, rows)) == 0
+
+
+def test_many_gaussian_rows_fit_both_ways():
+    assert verdicts(gaussian, 1, 20_000) == ["both"]
+
+
+@pytest.mark.parametrize("method", ["anm", "pnl", "igci"])
+@pytest.mark.parametrize("view", ["as they are", "log-normal"])
+def test_named_methods_abstain_on_gaussian_pairs(method, view):
+    assert arrows(verdicts(lambda rng, rows: VIEWS[view](*gaussian(rng, rows)), 3, method=method)) == 0
+
+
+def test_a_hidden_cause_fits_neither_way():
+    assert verdicts(confounded, 4, 3000) == ["neither"] * 4
+
+
+def test_a_censored_effect_is_not_taken_for_the_cause():
+    for seed in range(3):
+        cause, effect = curved(np.random.default_rng(seed), 1000)
+        assert judged(cause, np.maximum(effect, 0.4)).leaning > 0
+
+
+def test_rounding_and_a_wild_row_leave_a_plain_direction():
+    cause, effect = curved(np.random.default_rng(0), 1000)
+    effect[0] = 1e6
+    assert judged(cause.round(1), effect.round(1)).verdict == "forward"
+
+
+@pytest.mark.parametrize(("make", "verdict"), [(gaussian, "both"), (straight, "forward")])
+def test_a_shared_parent_is_allowed_for(make, verdict):
+    rng = np.random.default_rng(0)
+    parent = rng.normal(size=1000)
+    a, b = make(rng, 1000)
+    assert judged(a + parent**2, b + 2 * np.sin(2 * parent), parents=parent[:, None]).verdict == verdict
+
+
+def test_a_parent_of_one_side_is_no_evidence():
+    rng = np.random.default_rng(0)
+    parent, first, second = rng.normal(size=(3, 1000))
+    a = parent + first
+    assert JUDGES["auto"](a, a + second, parent[:, None], np.empty((1000, 0)), rng).verdict == "both"
+
+
+STEPS = np.random.default_rng(0).permutation(200).astype(float)
+NOISE = np.random.default_rng(1).normal(size=200)
+
+
+@pytest.mark.parametrize("method", JUDGES)
+@pytest.mark.parametrize(
+    ("a", "b", "parents"),
+    [
+        (STEPS[:0], NOISE[:0], None),
+        (STEPS[:4], NOISE[:4], None),
+        (STEPS[:11], NOISE[:11], None),
+        (STEPS, np.full(200, 0.1), None),
+        (STEPS, 3 * STEPS + 1, None),
+        (STEPS, 1.0 * (STEPS == 7), None),
+        (STEPS % 2, 1.0 * (STEPS % 4 == 1), None),
+        (STEPS, NOISE, np.c_[STEPS, np.ones(200)]),
+        (STEPS, NOISE, np.c_[STEPS + 50 * NOISE]),
+    ],
+)
+def test_degenerate_pairs_get_no_arrow(method, a, b, parents):
+    judgement = judged(a, b, method, parents)
+    assert judgement.verdict in ("both", "neither")
+    assert np.isfinite(judgement.leaning)
