@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from causalcli.errors import InputError
-from causalcli.pair_picture import FittedWay, PairPicture
+from causalcli.pictures.pair import FittedWay, PairPicture
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

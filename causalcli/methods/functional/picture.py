@@ -8,7 +8,7 @@ from causalcli.methods.functional.judgement import Judgement
 from causalcli.methods.functional.judges import JUDGES
 from causalcli.methods.functional.pair import strays
 from causalcli.methods.functional.weighing import ADDITIVE, MODELS
-from causalcli.pair_picture import FittedWay, PairPicture
+from causalcli.pictures.pair import FittedWay, PairPicture
 from causalcli.stats.entropy import spread_ties
 from causalcli.stats.kernels import standardized
 
