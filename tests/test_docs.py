@@ -30,6 +30,10 @@ causalcli() {{ {shlex.join(PROGRAM)} "$@" || {{ status=$?; [ "$1 $status" = "com
 @pytest.fixture(autouse=True)
 def beside_the_samples(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / SAMPLES.name)
+    # Names that stand for the reader's own files.
+    shutil.copy(SAMPLES / "linear.csv", tmp_path / "data.csv")
+    shutil.copy(SAMPLES / "linear.truth.json", tmp_path / "yesterday.json")
+    (tmp_path / "knowledge.toml").write_text('tiers = [["x0"], ["x1"]]')
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
 

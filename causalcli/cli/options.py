@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from causalcli.cli.parsing import Names, Source, names, names_or_blank, real, whole
+from causalcli.cli.parsing import Names, Source, names, names_or_blank, real, some_names, whole
 from causalcli.io.formats import FORMATS
 from causalcli.settings import DEFAULT_ALPHA, TESTS
 
@@ -71,7 +71,7 @@ SEARCHING = (
 )
 
 SELECTING = (
-    name_list("columns", "Use only these columns.", names_or_blank),
+    name_list("columns", "Use only these columns.", some_names),
     name_list("exclude", "Leave these columns out."),
 )
 

@@ -23,6 +23,12 @@ def names(text: str) -> Names:
     return Names(cell.strip() for cell in cells if cell.strip())
 
 
+def some_names(text: str) -> Names:
+    if not (found := names(text)):
+        raise typer.BadParameter(f"{text!r} names no column.")
+    return found
+
+
 def names_or_blank(text: str) -> Names:
     """For options in which '' is a value, and not a list of none."""
     return names(text) or Names([""])

@@ -9,9 +9,14 @@ DATA = SAMPLES / "linear.csv"
 TRUTH = SAMPLES / "linear.truth.json"
 
 
-@pytest.mark.parametrize("load", [str, pl.read_csv, pd.read_csv, lambda path: pl.read_csv(path).to_numpy()])
+@pytest.mark.parametrize("load", [str, pl.read_csv, pd.read_csv])
 def test_a_function_returns_what_its_command_prints(load):
     assert causalcli.render(causalcli.orient(load(DATA))) == call("orient", DATA).out
+
+
+def test_an_array_is_a_frame_with_numbered_columns():
+    frame = pl.read_csv(DATA).rename({f"x{k}": f"x{k + 1}" for k in range(8)})
+    assert causalcli.render(causalcli.orient(frame.to_numpy())) == causalcli.render(causalcli.orient(frame))
 
 
 def test_options_reach_the_reader_and_the_search():

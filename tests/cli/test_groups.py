@@ -10,7 +10,7 @@ from tests.commands import call
 
 @pytest.fixture
 def sites():
-    frames = {site: causalcli.simulate("linear", variables=4, rows=300, seed=k)[0] for k, site in enumerate("NS")}
+    frames = {site: causalcli.simulate("linear", variables=6, rows=300, seed=k)[0] for k, site in enumerate("NS")}
     for site, frame in frames.items():
         frame.write_csv(f"only-{site}.csv")
     stacked = pl.concat(frame.with_columns(site=pl.lit(site)) for site, frame in frames.items())
