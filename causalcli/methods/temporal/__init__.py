@@ -1,0 +1,1 @@
+"""Cause and effect in time series."""

@@ -1,0 +1,45 @@
+"""Time as people record it: from a table as it was read to series on a regular grid."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalcli.errors import InputError, listed
+from causalcli.pipelines.screening import screen, variables
+from causalcli.pipelines.timeline.cleaning import cleaned
+from causalcli.pipelines.timeline.keys import keys_of
+from causalcli.pipelines.timeline.rows import arranged
+from causalcli.settings import Settings
+from causalcli.stats.series import Series
+from causalcli.table import Table
+
+OPTIONS = ("time", "panel", "long")
+"""The settings that every time-series command can use. `series_of` also honours `difference` and `context`."""
+MOST_CELLS = 100_000_000
+
+
+def series_of(table: Table, settings: Settings, categories: bool = False) -> Series:
+    """The usable columns, sorted by name, in time order. Those with over two categories stay only if asked for."""
+    if table.rows * len(table.columns) > MOST_CELLS:
+        raise InputError(
+            f"The table has {table.rows * len(table.columns):,} cells and the limit for time series is {MOST_CELLS:,}. "
+            "Choose some series with --columns, or a shorter span of time."
+        )
+    series = arranged(*keys_of(table, settings), settings)
+    return cleaned(_screened(series, categories), settings.difference)
+
+
+def _screened(series: Series, categories: bool) -> Series:
+    usable = variables(screen(Table.of(series.values, series.columns), codes_as_categories=False))
+    labels = sorted(c.name for c in usable.columns if c.kind == "category" and len(c.levels) > 2 and not categories)
+    hint = "If one names the units of a panel, give it as --panel."
+    warnings = [f"Set aside {listed(labels)} (more than two categories). {hint}"] if labels else []
+    columns = {column.name: column for column in usable.columns if column.name not in labels}
+    if len(columns) < 2:
+        raise InputError(f"At least two series of numbers are needed, but {listed(labels)} holds categories. {hint}")
+    position = {name: k for k, name in enumerate(series.names)}
+    series = series.select([position[name] for name in sorted(columns)])
+    # Screening drops empty rows, which here are steps in time, so only its verdict on the columns is used.
+    kept = tuple(replace(c, kind="number") if c.kind == "time" else c for c in series.columns)
+    series = replace(series, columns=kept)
+    return series.holding(np.ascontiguousarray(series.values), *usable.warnings, *warnings)

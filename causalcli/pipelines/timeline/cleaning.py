@@ -1,0 +1,74 @@
+"""Turns counters into rates, levels the units of a panel, and sets aside series that say nothing of their own."""
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError, listed
+from causalcli.stats.dependence import SPARE_ROWS, redundant
+from causalcli.stats.features import Layout
+from causalcli.stats.gram import gram_of
+from causalcli.stats.series import Series, standardized
+
+_FEWEST_RISES = 10
+
+
+def cleaned(series: Series, difference: bool) -> Series:
+    numbers = np.array([column.kind != "category" or len(column.levels) <= 2 for column in series.columns])
+    series = _with_rates(series, numbers)
+    if difference:
+        series = series.holding(np.where(numbers, series.changes(), series.values), difference=True)
+    if series.unit_count > 1:
+        levels = series.unit_means(series.values)
+        series = series.holding(series.values - numbers * (levels - levels.mean(axis=0))[series.units])
+    return _without_redundant(_without_idle(series))
+
+
+def _with_rates(series: Series, numbers: Mask) -> Series:
+    """A counter never falls, except back to about zero. One that neither resets nor rests passes for a trend."""
+    changes, values = series.changes(), series.values
+    rises, rests, falls = ((test(changes, 0)).sum(axis=0) for test in (np.greater, np.equal, np.less))
+    suspects = numbers & (rises >= _FEWEST_RISES) & (falls <= 0.1 * rises) & ((falls > 0) | (rests > 0.1 * rises))
+    counters = [k for k in np.flatnonzero(suspects).tolist() if _only_resets(values[:, k], changes[:, k])]
+    if not counters:
+        return series
+    values, names = values.copy(), [series.names[k] for k in counters]
+    values[:, counters] = np.where(changes[:, counters] < 0, np.nan, changes[:, counters])
+    warning = f"Took {listed(names)} for counters, which only rise until they reset, and used their rise per step."
+    return series.holding(values, warning, counters=names)
+
+
+def _only_resets(values: Floats, changes: Floats) -> bool:
+    after, drops = values[changes < 0], -changes[changes < 0]
+    return bool(np.nanmin(values) >= 0 and np.all((after <= drops) | (after <= np.nanmax(changes))))
+
+
+def _without_idle(series: Series) -> Series:
+    """A series that never changes, or always by the same amount, has no news to pass on."""
+    if not series.history.any():
+        raise InputError("No row is one step after another, so there are no lags. Check --time and --panel.")
+    changes = series.changes()
+    spread = np.fmax.reduce(changes) - np.fmin.reduce(changes)
+    idle = ~(spread > 1e-14 * np.fmax.reduce(np.abs(series.values)))
+    told = f"{listed(np.array(series.names)[idle].tolist())} (the same change at every step, or no two steps in a row)"
+    return _without(series, np.flatnonzero(idle).tolist(), told)
+
+
+def _without_redundant(series: Series) -> Series:
+    """Judged on changes, since any two steep trends look like copies."""
+    changes = standardized(series.changes()[series.history > 0][: max(4 * series.size, 2000)])[0]
+    complete = changes[~np.isnan(changes).any(axis=1)]
+    rows = complete if len(complete) >= series.size + SPARE_ROWS else np.nan_to_num(changes)
+    if len(rows) < SPARE_ROWS:
+        return series
+    found, names = redundant(rows, gram_of(lambda: iter([rows]), Layout.straight([1] * series.size))), series.names
+    told = [f"{names[k]!r} (follows exactly from {listed(names[s] for s in found[k])})" for k in sorted(found)]
+    return _without(series, list(found), "; ".join(told[:20]) + f" and {len(told) - 20} more" * (len(told) > 20))
+
+
+def _without(series: Series, positions: list[int], told: str) -> Series:
+    if not positions:
+        return series
+    if series.size - len(positions) < 2:
+        raise InputError(f"At least two series are needed, after setting aside {told}. Add or choose other columns.")
+    series = series.select([k for k in range(series.size) if k not in positions])
+    return series.holding(series.values, f"Set aside {told}.")

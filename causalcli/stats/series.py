@@ -1,0 +1,125 @@
+"""Series in time order, which know where a lag may not reach."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.table import Column
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """Rows are sorted by unit, then by time. A run is a stretch of one unit's rows with no step left out."""
+
+    columns: tuple[Column, ...]
+    values: Floats
+    """Shape (steps, p), with NaN for a missing cell. In a panel, every unit has been brought to the same level."""
+    ticks: Indices
+    """Shape (steps,): each row's place in time, counted in steps."""
+    units: Indices
+    """Shape (steps,): each row's unit, numbered from 0."""
+    as_filed: tuple[str, ...] = ()
+    """The names in the order of the file."""
+    unused: tuple[str, ...] = ()
+    """The file's other columns, which side files may still name."""
+    step: str | None = None
+    """The length of a step in words, such as "5 minutes", where there are stamps."""
+    context: Floats | None = None
+    """Shape (steps,): the cells of the column given as the context."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+    """What was made of the table, for a result's `settings`."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, values: Floats, names: Iterable[str] | None = None) -> Self:
+        """One unbroken run over a (steps, p) array, whose columns are by default x0, x1 and so on."""
+        named = tuple(f"x{k}" for k in range(values.shape[1])) if names is None else tuple(names)
+        return cls(tuple(map(Column, named)), values, np.arange(len(values)), np.zeros(len(values), np.intp), named)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+    @property
+    def unit_count(self) -> int:
+        return int(self.units[-1]) + 1
+
+    @cached_property
+    def history(self) -> Indices:
+        """Shape (steps,): how many rows of its run come before each row. A break lies before each 0."""
+        follows = np.append(False, (np.diff(self.ticks) == 1) & (np.diff(self.units) == 0))
+        return _streaks(follows)
+
+    def rows(self, lags: int) -> Indices:
+        """The rows t for which t - lags to t lie in one run. Their cells may be missing."""
+        return np.flatnonzero(self.history >= lags)
+
+    def complete_rows(self, lags: int) -> Indices:
+        """Those of `rows(lags)` with no cell missing from t - lags to t."""
+        return np.flatnonzero((self.history >= lags) & (_streaks(~np.isnan(self.values).any(axis=1)) > lags))
+
+    def lagged(self, lags: int, rows: Indices | None = None) -> Floats:
+        """Shape (n, lags + 1, p): [i, k] is the row k steps before rows[i]. By default, the complete rows."""
+        rows = self.complete_rows(lags) if rows is None else rows
+        return self.values[rows[:, None] - np.arange(lags + 1)]
+
+    def runs(self) -> list[Floats]:
+        """The values, cut at every break."""
+        return np.split(self.values, np.flatnonzero(self.history == 0)[1:])
+
+    def changes(self) -> Floats:
+        """Shape (steps, p): each row less the one before it; NaN where a run starts."""
+        changes = np.diff(self.values, axis=0, prepend=np.nan)
+        changes[self.history == 0] = np.nan
+        return changes
+
+    def holding(self, values: Floats, *warnings: str, **notes: Any) -> Self:
+        """Other values at the same times."""
+        return replace(self, values=values, warnings=(*self.warnings, *warnings), notes={**self.notes, **notes})
+
+    def select(self, positions: Sequence[int]) -> Self:
+        columns = tuple(self.columns[k] for k in positions)
+        kept = {column.name for column in columns}
+        return replace(
+            self,
+            columns=columns,
+            values=self.values[:, list(positions)],
+            as_filed=tuple(name for name in self.as_filed if name in kept),
+            unused=(*self.unused, *(name for name in self.names if name not in kept)),
+        )
+
+    def unit_means(self, values: Floats) -> Floats:
+        """Shape (units, k): the mean of the cells present in `values` (steps, k); 0 where there is none."""
+        starts, present = np.flatnonzero(np.diff(self.units, prepend=-1)), ~np.isnan(values)
+        sums = np.add.reduceat(np.where(present, values, 0), starts)
+        means: Floats = sums / np.maximum(np.add.reduceat(present, starts, dtype=np.intp), 1)
+        return means
+
+
+def standardized(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """Columns with mean 0 and variance 1 over the cells present, then their means and standard deviations."""
+    missing = np.isnan(values)
+    counts = np.maximum(len(values) - missing.sum(axis=0), 1)
+    centred = np.where(missing, 0, values)
+    mean = centred.sum(axis=0) / counts
+    centred -= mean
+    centred[missing] = 0
+    sd = np.sqrt(np.einsum("ij,ij->j", centred, centred) / counts)
+    sd[sd == 0] = 1
+    centred /= sd
+    centred[missing] = np.nan
+    return centred, mean, sd
+
+
+def _streaks(holds: Mask) -> Indices:
+    """For each place, for how many places in a row up to it `holds` has been true."""
+    places = np.arange(len(holds))
+    return places - np.maximum.accumulate(np.where(holds, -1, places))
