@@ -50,6 +50,9 @@ def _sparsest_rotation(equations: Floats, negligible: float) -> Floats:
     turns = np.array([[np.cos(_ANGLES), -np.sin(_ANGLES)], [np.sin(_ANGLES), np.cos(_ANGLES)]]).transpose(2, 0, 1)
     for _ in range(_SWEEPS):
         for pair in map(list, combinations(range(len(equations)), 2)):
-            turned = turns @ equations[pair]
-            equations[pair] = turned[np.argmin(np.log1p(turned**2 / negligible).sum(axis=(1, 2)))]
+            present = equations[pair] ** 2 > negligible
+            if present.all(axis=0).any():
+                turned = turns @ equations[pair][:, present.any(axis=0)]
+                best = np.argmin(np.log1p(turned**2 / negligible).sum(axis=(1, 2)))
+                equations[pair] = turns[best] @ equations[pair]
     return equations

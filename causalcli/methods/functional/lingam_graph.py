@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +11,7 @@ from causalcli.arrays import Mask
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.meek import Pdag
-from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in, successors
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.judgement import Judgement
 from causalcli.methods.functional.lingam_model import EVIDENCE, LinearModel, judge_edges
@@ -119,7 +120,10 @@ def _pattern(
     if pdag.graph.undirected.any() and not misfits:
         test = FisherZ(score.gram.correlation, score.gram.rows)
         compelled = orient_dag(shown, shown | shown.T, test, Constraints.none(len(guess)))
-        pdag.graph.ambiguous = compelled.ambiguous
+        pdag.graph.ambiguous |= compelled.ambiguous
         pdag.orient({edge: compelled.evidence[edge] for edge in pairs_in(compelled.arrows & guess)})
+    # A collider of the guess that was not drawn must not pass for a non-collider.
+    for middle, parents in enumerate(successors(guess.T)):
+        pdag.graph.ambiguous.update((a, middle, b) for a, b in combinations(sorted(parents), 2))
     pdag.close()
     return pdag.graph

@@ -102,4 +102,5 @@ def tame_rows(columns: Floats) -> Mask:
 
 def non_gaussian(standard: Floats, level: float) -> Mask:
     """(m,): which standardized rows of (m, n) are clearly not Gaussian, with about that chance of any false one."""
-    return standard.shape[1] * negentropy(standard) > log(len(standard) / level)
+    clear: Mask = standard.shape[1] * negentropy(standard) > log(len(standard) / level)
+    return clear

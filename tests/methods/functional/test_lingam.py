@@ -79,6 +79,15 @@ def test_a_hidden_cause_fits_neither_way():
         assert model.undirected[0, 1]
 
 
+def test_a_collider_that_a_misfit_puts_in_doubt_is_not_reversed():
+    rng = np.random.default_rng(0)
+    collider = rows_of(weights_of(3, {(0, 2): 0.8, (1, 2): 0.8}), 3000, ["uniform", "gaussian", "gaussian"])
+    confounded = rng.exponential(size=(3000, 1)) + rng.uniform(-1.5, 1.5, (3000, 2))
+    model = fit(lingam, np.hstack([collider, confounded]))
+    assert "neither" in verdicts(model)
+    assert arrows(model) == {(0, 2)}
+
+
 def test_effects_that_cancel_are_found():
     weights = weights_of(3, {(0, 1): 1, (1, 2): 1, (0, 2): -1})
     assert (fit(lingam, rows_of(weights)).arrows == (weights != 0)).all()
