@@ -68,6 +68,11 @@ def mark_times(table: Table) -> Table:
     return table.recoded({k: recode for k, recode in found.items() if recode}).described(columns)
 
 
+def step_name(name: str) -> str | None:
+    """The words of a name such as "Year" or "time_step", which says that its column counts time."""
+    return words if _COUNTER.fullmatch(words := _words(name)) else None
+
+
 def _words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|^#$", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
