@@ -17,7 +17,7 @@ lint: .venv/installed-lint
 	$(BIN)/lint-imports
 
 sample_data: .venv/installed
-	$(call SIMULATE,linear) linear --variables 8 --rows 1000
+	$(call SIMULATE,linear) linear --variables 8 --rows 1000 --seed 6
 	$(call SIMULATE,non-gaussian) non-gaussian --variables 6 --rows 1000 --seed 1
 	$(call SIMULATE,nonlinear) nonlinear --variables 6 --rows 1000 --seed 2
 	$(call SIMULATE,mixed) mixed --variables 8 --rows 1000 --seed 3
