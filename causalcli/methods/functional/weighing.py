@@ -38,7 +38,9 @@ _FLEXIBLE_MARGIN = 0.03
 """A fitted spread absorbs most of a hidden common cause. What is left favours one side by up to about this much."""
 _DEPENDENT = 2.5
 """The normal score past which noise counts as dependent on its cause: a test at about the 1% level."""
+_REFUTED = 4.5
 _MISFIT_FACTOR = 3
+"""A winner whose noise is not quite independent must lead by this many times its own shortfall."""
 
 
 class Account(NamedTuple):
@@ -74,12 +76,12 @@ def weigh(pair: Pair) -> Judgement:
     evidence = min(abs(gap), max(advantage, 0) + 0.2 * abs(gap) / (1 + abs(gap) * math.sqrt(rows)))
     leaning = math.copysign(log_odds(evidence, rows, best.dependence.excess), gap)
     if advantage < least_advantage(pair):
-        return Judgement(
-            "both" if best.fits or gaussian_misfit(pair) < 2 * _DEPENDENT else "neither", leaning, best.model
-        )
+        rival_fails = gaussian_misfit(pair) > _REFUTED
+        if advantage < least_advantage(pair) / 2 or not rival_fails:
+            return Judgement("neither" if rival_fails and not best.fits else "both", leaning, best.model)
     for side, ours, theirs in ((1, forward, backward), (-1, backward, forward)):
         plain = _plain_suffices(ours, ours + theirs, rows)
-        if plain and (margin := _plain_margin(ours, theirs)) > 1.3 / math.sqrt(rows):
+        if plain and (margin := _plain_margin(plain, theirs, rows)):
             odds = max(side * leaning, log_odds(min(margin, advantage) / 2, rows))
             return Judgement(arrow(side), side * odds, plain.model)
     margin = min(abs(gap), math.copysign(1, gap) * (_least_entropy(backward) - _least_entropy(forward)))
@@ -145,7 +147,9 @@ def _plain_suffices(way: list[Account], everything: list[Account], rows: int) ->
     return next((account for account in way if account.plain and account.fits and account.entropy < enough), None)
 
 
-def _plain_margin(ours: list[Account], theirs: list[Account]) -> float:
-    """How much worse additive noise does their way round."""
-    own, other = ([account for account in way if account.plain] for way in (ours, theirs))
-    return min(_cheapest(other).cost - _cheapest(own).cost, _least_entropy(other) - _least_entropy(own))
+def _plain_margin(ours: Account, theirs: list[Account], rows: int) -> float:
+    """How much worse the other direction does with a mechanism as simple, or 0 if it is not clearly worse."""
+    rivals = [account for account in theirs if account.model in (LINEAR, ours.model)]
+    margin = min(min(account.cost - ours.cost, account.entropy - ours.entropy) for account in rivals)
+    refuted = all(account.dependence.score > _REFUTED for account in rivals)
+    return margin if margin > (0.6 if refuted else 1.3) / math.sqrt(rows) else 0
