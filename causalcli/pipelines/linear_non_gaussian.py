@@ -19,7 +19,7 @@ from causalcli.methods.functional.lingam_model import EVIDENCE, LEAST_LEANING, L
 from causalcli.methods.structure.figures import edge_figures
 from causalcli.pipelines.choice import gram_test
 from causalcli.pipelines.finding import assembled
-from causalcli.pipelines.study import Study, _gaps, named_pairs
+from causalcli.pipelines.study import Study, gap_warnings, named_pairs
 from causalcli.results import Edge, Graph, Kind
 from causalcli.settings import Settings
 
@@ -43,7 +43,7 @@ def linear_non_gaussian(study: Study, settings: Settings, rng: Generator) -> Gra
     warnings = list(_doubts(model, study.names))
     if len(complete) < len(sampled):
         # The study's own note on gaps is for the methods that can use incomplete rows.
-        notes = set(_gaps(study.data))
+        notes = set(gap_warnings(study.data))
         study = replace(study, warnings=tuple(warning for warning in study.warnings if warning not in notes))
         warnings.insert(0, f"Only the {len(complete):,} of {len(sampled):,} rows that have no gap were used.")
     edges = list(_edges(study, model, settings.best_guess))

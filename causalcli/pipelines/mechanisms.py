@@ -9,8 +9,10 @@ from causalcli.arrays import Floats
 from causalcli.graph.equivalence import extension
 from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
 from causalcli.methods.functional.remaining import EdgeJudge, follow_verdicts, guess_the_rest, judge_open_edges
+from causalcli.pictures.pair import PairPicture
 from causalcli.pipelines.finding import Finding
 from causalcli.pipelines.study import Study
+from causalcli.results import Graph
 from causalcli.stats.dataset import Dataset
 
 SEARCH_LEANING = 0.1
@@ -46,6 +48,23 @@ def with_circles_resolved(study: Study, finding: Finding, rng: Generator) -> Fin
     from causalcli.methods.functional.confounding import refine_pag
 
     return replace(finding, graph=refine_pag(finding.graph, _complete(independent_rows(data)), study.constraints, rng))
+
+
+def picture_of_pair(study: Study, graph: Graph, method: str, rng: Generator) -> PairPicture:
+    """Both fits of a two-column table, under the verdict that the graph reports."""
+    from causalcli.methods.functional.judges import JUDGES
+    from causalcli.methods.functional.picture import pair_picture
+
+    first, second = study.as_filed
+    a, b = _complete(independent_rows(study.data))[:, [study.names.index(first), study.names.index(second)]].T
+    method = method if method in JUDGES else "auto"
+    judgement = JUDGES[method](a, b, np.empty((len(a), 0)), np.empty((len(a), 0)), rng)
+    edge = graph.edges[0] if graph.edges else None
+    if edge is not None and edge.verdict == "forward":
+        judgement = replace(judgement, verdict="forward" if edge.source == first else "backward")
+    else:
+        judgement = replace(judgement, verdict="neither" if edge and edge.verdict == "neither" else "both")
+    return pair_picture(a, b, (first, second), method, rng, judgement)
 
 
 def independent_rows(data: Dataset) -> Floats:

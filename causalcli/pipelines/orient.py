@@ -1,6 +1,7 @@
 """`orient`: the links and their directions."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from numpy.random import Generator
 
@@ -18,11 +19,23 @@ Method = Callable[[Study, Settings, Generator], Graph]
 def orient(table: Table, settings: Settings, rng: Generator) -> Graph:
     if settings.latent and settings.best_guess:
         raise InputError("--best-guess gives a DAG, which has no hidden causes. Leave it or --latent out.")
+    if settings.context is not None:
+        from causalcli.pipelines.context import with_context
+
+        return with_context("orient", table, settings, rng)
     settings = settings.resolved()
     method, options = settings.method_among(METHODS)
     tested = ("test", "depth") if settings.latent and "latent" in options else ()
-    settings.allow_only("alpha", "knowledge", "graph", *options, *tested)
-    return method(prepare(table, settings), settings, rng)
+    settings.allow_only("alpha", "knowledge", "graph", "plot", *options, *tested)
+    study = prepare(table, settings)
+    if not settings.plot:
+        return method(study, settings, rng)
+    if study.data.size > 2 or len(study.data.numbers) < 2:
+        raise InputError(
+            "--plot shows a pair of numbers. Choose two with --columns, or draw the graph with -o FILE.svg."
+        )
+    graph = method(study, settings, rng)
+    return replace(graph, picture=mechanisms.picture_of_pair(study, graph, settings.method, rng))
 
 
 def _two_steps(study: Study, settings: Settings, rng: Generator) -> Graph:
@@ -44,11 +57,20 @@ def _class_alone(study: Study, settings: Settings, rng: Generator) -> Graph:
     return described("orient", study, finding)
 
 
+def _linear(study: Study, settings: Settings, rng: Generator) -> Graph:
+    from causalcli.pipelines.linear_non_gaussian import linear_non_gaussian
+
+    return linear_non_gaussian(study, settings, rng)
+
+
 METHODS: dict[str, tuple[Method, tuple[str, ...]]] = {
     "auto": (_two_steps, ("latent", "best_guess")),
     "order": (_class_alone, ("latent", "best_guess")),
     "pc": (_class_alone, ("test", "depth", "best_guess")),
     "fci": (_class_alone, ("test", "depth", "latent")),
+    "lingam": (_linear, ("best_guess",)),
+    "ica-lingam": (_linear, ("best_guess",)),
+    "cyclic": (_linear, ("best_guess",)),
     "anm": (_two_steps, ("best_guess",)),
     "pnl": (_two_steps, ("best_guess",)),
     "igci": (_two_steps, ("best_guess",)),

@@ -20,6 +20,10 @@ METHODS = {
 
 
 def skeleton(table: Table, settings: Settings, rng: Generator) -> Graph:
+    if settings.context is not None:
+        from causalcli.pipelines.context import with_context
+
+        return with_context("skeleton", table, settings, rng)
     settings = settings.resolved()
     search, options = settings.method_among(METHODS)
     settings.allow_only(*options)

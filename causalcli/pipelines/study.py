@@ -51,7 +51,7 @@ def prepare(table: Table, settings: Settings) -> Study:
         Constraints.of(settings.knowledge, names, unused),
         None if settings.graph is None else _links(settings.graph, names, unused),
         dict(_notes(data)),
-        (*usable.warnings, *dependence, *persistence, *_gaps(data)),
+        (*usable.warnings, *dependence, *persistence, *gap_warnings(data)),
     )
 
 
@@ -83,7 +83,7 @@ def _without_redundant(data: Dataset) -> tuple[Dataset, list[str]]:
     return Dataset(data.table.select(kept), share), [f"Set aside as redundant: {summary}."]
 
 
-def _gaps(data: Dataset) -> Iterator[str]:
+def gap_warnings(data: Dataset) -> Iterator[str]:
     table = data.table
     lacking = table.rows - table.summary.present
     if not lacking.any():
