@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from causalcli.api import compare, orient, render, simulate, skeleton, test
     from causalcli.errors import InputError
+    from causalcli.io.plots import draw
     from causalcli.results import Edge, Graph, Node
     from causalcli.run import GroupError
     from causalcli.settings import Knowledge
@@ -23,6 +24,7 @@ __all__ = [
     "Knowledge",
     "Node",
     "compare",
+    "draw",
     "orient",
     "render",
     "simulate",
@@ -38,6 +40,7 @@ _HOMES = {
     "InputError": "errors",
     "Knowledge": "settings",
     "Node": "results",
+    "draw": "io.plots",
 }
 
 if not TYPE_CHECKING:  # Hidden, so that type checkers still catch a misspelt name.

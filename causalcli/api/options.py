@@ -49,6 +49,7 @@ class Orienting(Searching, total=False):
     graph: Graph | File | None
     latent: bool
     best_guess: bool
+    plot: bool
 
 
 class Simulating(TypedDict, total=False):

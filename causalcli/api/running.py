@@ -23,7 +23,8 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
 def run(pipeline: Pipeline[R], data: Data, by: str | None, options: Mapping[str, Any]) -> R | list[R]:
     # The data is read last: it is the slowest thing to find fault with.
     job = Job(pipeline, Settings(**_fields(Settings, options)), checked_seed(options.get("seed", DEFAULT_SEED)))
-    table = read_table(data, ReadOptions(**_fields(ReadOptions, options), keys=() if by is None else (by,)))
+    keys = job.settings.keys + (() if by is None else (by,))
+    table = read_table(data, ReadOptions(**_fields(ReadOptions, options), keys=keys))
     return job(table) if by is None else by_group(job, table, by)
 
 

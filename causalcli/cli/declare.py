@@ -19,7 +19,8 @@ STDIN = ("-", "/dev/stdin", "/dev/fd/0")
 def command(**sections: Sequence[Option]) -> Callable[[Handler], Handler]:
     """Decorate `function(writer, *arguments, **options)`. Each keyword here is a heading of the help.
 
-    The options under `writing` go to the Writer. Of the others, the function gets those that were given.
+    The options under `writing` go to the Writer. Of the others, the function gets those that were given,
+    and `plot=True` where the result must carry a picture.
     """
 
     def decorate(function: Handler) -> Handler:
@@ -27,6 +28,8 @@ def command(**sections: Sequence[Option]) -> Callable[[Handler], Handler]:
         def invoke(**parsed: Any) -> int | None:
             given = {name: _joined(value) for name, value in parsed.items() if value is not None and value is not False}
             writing = {option.name: given.pop(option.name) for option in sections["writing"] if option.name in given}
+            if "plot" in writing:
+                given["plot"] = True
             return function(Writer(_inputs(given), grouped="by" in given, **writing), **given)
 
         _, *own = signature(function).parameters.values()

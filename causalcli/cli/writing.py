@@ -3,8 +3,10 @@
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from causalcli.cli.destinations import (
     STDOUT,
@@ -34,13 +36,14 @@ class Writer:
     grouped: bool = False
     output: Sequence[str] = ()
     format: str | None = None
+    plot: str | None = None
     quiet: bool = False
 
     def deliver(self, kind: type[Result], run: Callable[[], Result | Sequence[Result]]) -> None:
         """Check the outputs, run, and write. Groups that were refused are reported after the others are written."""
         self.check(kind)
-        if not self.grouped and any(GROUP in path for path in self.output):
-            raise InputError(f"{GROUP} in -o stands for the value of each group. Add --by COLUMN, or leave it out.")
+        if not self.grouped and any(GROUP in path for path in self._paths):
+            raise InputError(f"{GROUP} stands for the value of each group. Add --by COLUMN, or leave it out.")
         try:
             with bars(not self.quiet):
                 outcome = run()
@@ -57,13 +60,23 @@ class Writer:
     def destinations(self) -> list[Destination]:
         return destinations(self.output, self.format, "table" if is_terminal(sys.stdout) else "json", format_of)
 
+    @property
+    def _paths(self) -> list[str]:
+        return [destination.path for destination in self.destinations] + ([self.plot] if self.plot else [])
+
     def check(self, kind: type[Result]) -> None:
         """Refuse now what could not be written after the run."""
         for destination in self.destinations:
             check_format(kind, destination.format, several=self.grouped and GROUP not in destination.path)
             if FORMATS[destination.format].binary:
                 refuse_binary_on_terminal(destination)
-        check_paths([destination.path for destination in self.destinations], self.inputs)
+        if self.plot is not None:
+            from causalcli.io.plots import check_plot
+
+            check_plot(_extension(self.plot))
+            if self.grouped and GROUP not in self.plot:
+                raise InputError(f"A plot shows one group. Make a file for each with --plot 'plot-{GROUP}.png'.")
+        check_paths(self._paths, self.inputs)
 
     def report(self, results: Sequence[Result]) -> None:
         """Give the warnings and, on a terminal that gets no table, what `auto` picked."""
@@ -75,28 +88,43 @@ class Writer:
 
     def write(self, results: Sequence[Result], *, printed: Sequence[Result] | None = None) -> None:
         """Encode everything before anything is written. Stdout gets `printed`, if that is given."""
-        contents = [
-            content
-            for destination in self.destinations
-            for content in self._encoded(
-                destination, printed if printed is not None and destination.path == STDOUT else results
-            )
-        ]
+        contents: list[tuple[str, bytes]] = []
+        for destination in self.destinations:
+            shown = results if printed is None or destination.path != STDOUT else printed
+            contents += [(path, self._encoded(part, destination)) for path, part in _files(destination.path, shown)]
+        if self.plot:
+            contents += [(path, _drawn(result, self.plot)) for path, (result,) in _files(self.plot, results)]
         check_paths([path for path, _ in contents], self.inputs)
         write_all((path, [data]) for path, data in contents)
 
-    def _encoded(self, destination: Destination, results: Sequence[Result]) -> Iterator[tuple[str, bytes]]:
+    def _encoded(self, results: Sequence[Result], destination: Destination) -> bytes:
         if destination.path == STDOUT and is_terminal(sys.stdout):
             width, limit = shutil.get_terminal_size().columns, None if self.format else SHORT_TABLE_EDGES
-            yield STDOUT, encode(results, destination.format, width=width, colour=wants_colour(), limit=limit)
-        elif GROUP in destination.path:
-            groups = [result.by for result in results if result.by]
-            if len(groups) < len(results):
-                raise InputError(f"{GROUP} in -o stands for the value of each group, and there are none. Leave it out.")
-            for path, result in zip(group_paths(destination.path, groups), results, strict=True):
-                yield str(path), encode([result], destination.format)
-        else:
-            yield destination.path, encode(results, destination.format)
+            return encode(results, destination.format, width=width, colour=wants_colour(), limit=limit)
+        return encode(results, destination.format)
+
+
+def _extension(path: str) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
+def _drawn(result: Result, path: str) -> bytes:
+    from causalcli.io.plots import draw
+
+    picture: Any = result.picture
+    if picture is None:
+        raise InputError("This result has nothing to plot. Leave out --plot.")
+    return draw(picture, _extension(path))
+
+
+def _files(template: str, results: Sequence[Result]) -> list[tuple[str, Sequence[Result]]]:
+    """Each path with the results that it holds: all in one, or one each where the name has {group}."""
+    if GROUP not in template:
+        return [(template, results)]
+    groups = [result.by for result in results if result.by]
+    if len(groups) < len(results):
+        raise InputError(f"{GROUP} stands for the value of each group, and there are none. Leave it out.")
+    return [(str(path), [result]) for path, result in zip(group_paths(template, groups), results, strict=True)]
 
 
 def _tell_once(prefix: str, results: Sequence[Result], lines_of: Callable[[Result], Iterable[str]]) -> None:

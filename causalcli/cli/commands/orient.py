@@ -14,6 +14,7 @@ ORIENTING = (
     Option("latent", None, "Allow for hidden common causes."),
     Option("best_guess", None, "Orient every edge, and mark the arrows that are guesses."),
 )
+PLOT = Option("plot", "FILE", "For two columns, draw the fit and its residuals both ways: png, svg or pdf.")
 EXAMPLES = (
     "causalcli orient sample_data/linear.csv",
     "causalcli orient sample_data/mixed.csv -o graph.json -o graph.dot",
@@ -21,7 +22,9 @@ EXAMPLES = (
 )
 
 
-@command(orienting=ORIENTING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=WRITING)
+@command(
+    orienting=ORIENTING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=(*WRITING, PLOT)
+)
 def orient(writer: Writer, data: Data, **options: Any) -> None:
     """Find the links, and which way each one points.
 
