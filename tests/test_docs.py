@@ -32,6 +32,7 @@ def beside_the_samples(tmp_path, monkeypatch):
     shutil.copytree(SAMPLES, tmp_path / SAMPLES.name)
     # Names that stand for the reader's own files.
     shutil.copy(SAMPLES / "linear.csv", tmp_path / "data.csv")
+    shutil.copy(SAMPLES / "pair.csv", tmp_path)
     shutil.copy(SAMPLES / "linear.truth.json", tmp_path / "yesterday.json")
     (tmp_path / "knowledge.toml").write_text('tiers = [["x0"], ["x1"]]')
     monkeypatch.chdir(tmp_path)
