@@ -40,18 +40,24 @@ def spread_evenly(values: Floats) -> Floats:
     return positions
 
 
+def can_bend(values: Floats) -> bool:
+    """Whether there are more than two distinct values, so that a curve can differ from a line. (n,)."""
+    return bool(((values > values.min()) & (values < values.max())).any())
+
+
 class Smoother:
     """Fits `constant + f1(x1) + ... + fk(xk)` on fixed inputs of shape (n, k), to any response. k may be 0.
 
     Each f is a straight line, which is free, plus a bend whose second differences are penalized. With
     `lines=False` the bend stands alone and its slope is penalized too, so that a fit without evidence is flat.
+    An input with two values always gets a line alone.
     """
 
     def __init__(self, inputs: Floats, pieces: int = 20, *, lines: bool = True) -> None:
         varying = [column for column in inputs.T if np.ptp(column) > 0]
-        straight = [(column - column.mean()) / column.std() for column in varying] if lines else []
+        straight = [(column - column.mean()) / column.std() for column in varying if lines or not can_bend(column)]
         whitening = _whitening(pieces)
-        bends = [b_splines(spread_evenly(column), pieces) @ whitening for column in varying]
+        bends = [b_splines(spread_evenly(column), pieces) @ whitening for column in varying if can_bend(column)]
         self._design = np.column_stack([np.ones(len(inputs)), *straight, *bends])
         self._free = 1 + len(straight)
         self._blocks = [slice(*ends) for ends in pairwise(np.arange(len(bends) + 1) * whitening.shape[1])]

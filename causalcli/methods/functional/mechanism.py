@@ -10,7 +10,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.stats.entropy import spacing_entropy
-from causalcli.stats.smoother import Smoother
+from causalcli.stats.smoother import Smoother, can_bend
 
 _LEAST_SPREAD = 1e-6
 _TAIL = 5
@@ -29,8 +29,8 @@ class Mechanism(NamedTuple):
 
 
 def smoother_for(inputs: Floats, pieces: int = 20, *, lines: bool = True) -> Smoother:
-    """Past two inputs, they share a fixed number of pieces, which bounds the time that a fit takes."""
-    return Smoother(inputs, max(3, 2 * pieces // max(inputs.shape[1], 2)), lines=lines)
+    """Past two inputs that can bend, they share a fixed number of pieces, which bounds the time that a fit takes."""
+    return Smoother(inputs, max(3, 2 * pieces // max(sum(map(can_bend, inputs.T)), 2)), lines=lines)
 
 
 def fit_linear(inputs: Floats, effect: Floats) -> Mechanism:

@@ -168,3 +168,10 @@ def test_degenerate_pairs_get_no_arrow(method, a, b, parents):
     judgement = judged(a, b, method, parents)
     assert judgement.verdict in ("both", "neither")
     assert np.isfinite(judgement.leaning)
+
+
+def test_a_category_with_many_levels_as_a_parent():
+    rng = np.random.default_rng(0)
+    one_hot = np.eye(12)[rng.integers(12, size=1000)][:, 1:]
+    a, b = curved(rng, 1000)
+    assert judged(a, b + one_hot @ rng.normal(size=11), parents=one_hot).verdict == "forward"
