@@ -7,7 +7,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from causalcli.api import compare, orient, render, simulate, skeleton, test
+    from causalcli.api import (
+        changes,
+        compare,
+        confounded_var,
+        effect,
+        granger,
+        inspect,
+        measurement_error,
+        orient,
+        rank_factor,
+        render,
+        selection,
+        simulate,
+        skeleton,
+        subsample,
+        test,
+    )
     from causalcli.errors import InputError
     from causalcli.io.plots import draw
     from causalcli.results import Edge, Graph, Node
@@ -23,12 +39,20 @@ __all__ = [
     "InputError",
     "Knowledge",
     "Node",
+    "changes",
     "compare",
-    "draw",
+    "confounded_var",
+    "effect",
+    "granger",
+    "inspect",
+    "measurement_error",
     "orient",
+    "rank_factor",
     "render",
+    "selection",
     "simulate",
     "skeleton",
+    "subsample",
     "test",
 ]
 

@@ -77,7 +77,7 @@ class Settings:
     @property
     def keys(self) -> tuple[str, ...]:
         """The columns that say where or when a row belongs."""
-        return tuple(filter(None, (self.context, self.time, self.panel, self.long and self.long[0])))
+        return tuple(filter(None, (self.context, self.time, self.panel, *(self.long or ())[:1])))
 
     def resolved(self) -> Self:
         """To ask `auto` for a test or a depth is to ask for PC, unless hidden causes give it a use for them."""

@@ -4,13 +4,36 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Unpack, overload
 
-from causalcli.api.inputs import graphs_from, names_from
-from causalcli.api.options import Data, Graphs, Orienting, Searching, Simulating, Testing, given_options
+from causalcli.api.inputs import graphs_from, invocation, names_from
+from causalcli.api.options import (
+    Acting,
+    Changing,
+    Columns,
+    Confounding,
+    Data,
+    Factoring,
+    Graphs,
+    Lagging,
+    Measuring,
+    Orienting,
+    Sampling,
+    Searching,
+    Selecting,
+    Simulating,
+    Subsampling,
+    Testing,
+    given_options,
+)
+from causalcli.errors import InputError
 from causalcli.io.formats import encode
 from causalcli.results import Comparison, Graph, Independence, Result
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from causalcli.reports.changes import Changes
+    from causalcli.reports.effect import Effect
+    from causalcli.reports.inspect import Inspection
 
 
 @overload
@@ -38,23 +61,138 @@ def orient(data: Data, *, by: str | None = None, **options: Unpack[Orienting]) -
 
 
 @overload
+def granger(data: Data, *, by: None = None, **options: Unpack[Lagging]) -> Graph: ...
+@overload
+def granger(data: Data, *, by: str, **options: Unpack[Lagging]) -> list[Graph]: ...
+def granger(data: Data, *, by: str | None = None, **options: Unpack[Lagging]) -> Graph | list[Graph]:
+    """Find what drives what in a time series."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.granger import granger
+
+    return run(granger, data, by, given_options(options, Lagging))
+
+
+@overload
+def subsample(data: Data, *, by: None = None, **options: Unpack[Subsampling]) -> Graph: ...
+@overload
+def subsample(data: Data, *, by: str, **options: Unpack[Subsampling]) -> list[Graph]: ...
+def subsample(data: Data, *, by: str | None = None, **options: Unpack[Subsampling]) -> Graph | list[Graph]:
+    """Find the dynamics behind a series that was sampled too slowly."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.subsample import subsample
+
+    return run(subsample, data, by, given_options(options, Subsampling))
+
+
+@overload
+def confounded_var(data: Data, *, by: None = None, **options: Unpack[Confounding]) -> Graph: ...
+@overload
+def confounded_var(data: Data, *, by: str, **options: Unpack[Confounding]) -> list[Graph]: ...
+def confounded_var(data: Data, *, by: str | None = None, **options: Unpack[Confounding]) -> Graph | list[Graph]:
+    """Find the dynamics of series that hidden ones drive."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.confounded_var import confounded_var
+
+    return run(confounded_var, data, by, given_options(options, Confounding))
+
+
+@overload
+def changes(data: Data, *, by: None = None, **options: Unpack[Changing]) -> "Changes": ...
+@overload
+def changes(data: Data, *, by: str, **options: Unpack[Changing]) -> list["Changes"]: ...
+def changes(data: Data, *, by: str | None = None, **options: Unpack[Changing]) -> "Changes | list[Changes]":
+    """Follow each changing mechanism along the context."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.changes import changes
+
+    return run(changes, data, by, given_options(options, Changing))
+
+
+@overload
+def rank_factor(data: Data, *, by: None = None, **options: Unpack[Factoring]) -> Graph: ...
+@overload
+def rank_factor(data: Data, *, by: str, **options: Unpack[Factoring]) -> list[Graph]: ...
+def rank_factor(data: Data, *, by: str | None = None, **options: Unpack[Factoring]) -> Graph | list[Graph]:
+    """Find causes among the factors behind a questionnaire."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.rank_factor import rank_factor
+
+    return run(rank_factor, data, by, given_options(options, Factoring))
+
+
+@overload
+def measurement_error(data: Data, *, by: None = None, **options: Unpack[Measuring]) -> Graph: ...
+@overload
+def measurement_error(data: Data, *, by: str, **options: Unpack[Measuring]) -> list[Graph]: ...
+def measurement_error(data: Data, *, by: str | None = None, **options: Unpack[Measuring]) -> Graph | list[Graph]:
+    """Find the graph among variables that were measured with noise."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.measurement_error import measurement_error
+
+    return run(measurement_error, data, by, given_options(options, Measuring))
+
+
+@overload
+def selection(data: Data, *, by: None = None, **options: Unpack[Sampling]) -> Graph: ...
+@overload
+def selection(data: Data, *, by: str, **options: Unpack[Sampling]) -> list[Graph]: ...
+def selection(data: Data, *, by: str | None = None, **options: Unpack[Sampling]) -> Graph | list[Graph]:
+    """Find cause and effect in a sample that was kept according to its outcome."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.selection import selection
+
+    return run(selection, data, by, given_options(options, Sampling))
+
+
+@overload
+def effect(data: Data, *, by: None = None, **options: Unpack[Acting]) -> "Effect": ...
+@overload
+def effect(data: Data, *, by: str, **options: Unpack[Acting]) -> list["Effect"]: ...
+def effect(data: Data, *, by: str | None = None, **options: Unpack[Acting]) -> "Effect | list[Effect]":
+    """Estimate what setting `cause` does to `outcome`."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.effect import effect
+
+    return run(effect, data, by, given_options(options, Acting))
+
+
+@overload
+def inspect(data: Data, *, by: None = None, **options: Unpack[Selecting]) -> "Inspection": ...
+@overload
+def inspect(data: Data, *, by: str, **options: Unpack[Selecting]) -> list["Inspection"]: ...
+def inspect(data: Data, *, by: str | None = None, **options: Unpack[Selecting]) -> "Inspection | list[Inspection]":
+    """Check what the methods assume, and suggest the command to run."""
+    from causalcli.api.running import run
+    from causalcli.pipelines.inspect import inspect
+
+    return run(partial(inspect, invocation=invocation(data, options)), data, by, given_options(options, Selecting))
+
+
+@overload
 def test(
-    data: Data, x: str, y: str, *, given: Sequence[str] = (), by: None = None, **options: Unpack[Testing]
+    data: Data, x: Columns, y: Columns, *, given: Sequence[str] = (), by: None = None, **options: Unpack[Testing]
 ) -> Independence: ...
 @overload
 def test(
-    data: Data, x: str, y: str, *, given: Sequence[str] = (), by: str, **options: Unpack[Testing]
+    data: Data, x: Columns, y: Columns, *, given: Sequence[str] = (), by: str, **options: Unpack[Testing]
 ) -> list[Independence]: ...
 def test(
-    data: Data, x: str, y: str, *, given: Sequence[str] = (), by: str | None = None, **options: Unpack[Testing]
+    data: Data, x: Columns, y: Columns, *, given: Sequence[str] = (), by: str | None = None, **options: Unpack[Testing]
 ) -> Independence | list[Independence]:
-    """Test whether columns `x` and `y` are independent, given others."""
+    """Test whether columns `x` and `y` are independent given others or, with `rank`, the rank between two lists."""
     from causalcli.api.running import run
+
+    first, second, given = names_from(x), names_from(y), names_from(given)
+    asked = given_options(options, Testing) | {"columns": tuple(dict.fromkeys((*first, *second, *given)))}
+    if "rank" in asked:
+        from causalcli.pipelines.rank_test import rank_test
+
+        return run(partial(rank_test, x=first, y=second, given=given), data, by, asked)
+    if len(first) != 1 or len(second) != 1:
+        raise InputError("A test of independence takes one column on each side. For two lists, give --rank.")
     from causalcli.pipelines.independence import independence
 
-    given = names_from(given)
-    columns = {"columns": tuple(dict.fromkeys((x, y, *given)))}
-    return run(partial(independence, x=x, y=y, given=given), data, by, given_options(options, Testing) | columns)
+    return run(partial(independence, x=first[0], y=second[0], given=given), data, by, asked)
 
 
 vars(test)["__test__"] = False  # Or pytest would collect it from any module that imports it.

@@ -1,7 +1,10 @@
 """Side inputs, whether they arrive as objects or as files."""
 
-from collections.abc import Iterable
+import csv
+from collections.abc import Iterable, Mapping
+from io import StringIO
 from os import PathLike, fspath
+from typing import Any
 
 from causalcli.api.options import File, Graphs
 from causalcli.errors import InputError
@@ -31,3 +34,32 @@ def knowledge_from(source: Knowledge | File) -> Knowledge:
     from causalcli.io.knowledge import read_knowledge
 
     return source if isinstance(source, Knowledge) else read_knowledge(fspath(source))
+
+
+def clusters_from(source: Mapping[str, Iterable[str]] | File) -> Mapping[str, tuple[str, ...]]:
+    from causalcli.io.clusters import read_clusters
+
+    if isinstance(source, Mapping):
+        return {str(factor): names_from(items) for factor, items in source.items()}
+    return read_clusters(fspath(source))
+
+
+def variances_from(source: Mapping[str, float] | File) -> Mapping[str, float]:
+    from causalcli.io.variances import read_variances
+
+    return dict(source) if isinstance(source, Mapping) else read_variances(fspath(source))
+
+
+def invocation(data: object, options: Mapping[str, Any]) -> tuple[str, ...]:
+    """The words that make a command line read the data in the same way. Data in memory stands as stdin."""
+    words = [fspath(data) if isinstance(data, str | PathLike) else "-"]
+    for name, value in options.items():
+        if value is None:
+            continue
+        if name in ("separator", "encoding", "levels"):
+            words += [word for each in names_from(value) for word in (f"--{name}", each)]
+        else:
+            line = StringIO()
+            csv.writer(line, lineterminator="").writerow(filter(None, names_from(value)))
+            words += [f"--{name}", line.getvalue()]
+    return tuple(words)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 File: TypeAlias = str | PathLike[str]
 Data: TypeAlias = Union[File, "pl.DataFrame", "pd.DataFrame", "ArrayLike"]
+Columns: TypeAlias = str | Sequence[str]
 Graphs: TypeAlias = Graph | Sequence[Graph] | File
 
 DEFAULT_SEED = 0
@@ -33,16 +34,35 @@ class Reading(TypedDict, total=False):
 
 class Testing(Reading, total=False):
     test: str | None
+    rank: int | None
     seed: int | None
 
 
-class Searching(Testing, total=False):
+class Selecting(Reading, total=False):
     columns: Sequence[str] | None
     exclude: Sequence[str] | None
-    method: str | None
+
+
+class Fitting(Selecting, total=False):
     alpha: float | None
-    depth: int | None
     knowledge: Knowledge | File | None
+    seed: int | None
+
+
+class Conditioning(Fitting, total=False):
+    depth: int | None
+    test: str | None
+
+
+class Timing(TypedDict, total=False):
+    time: str | None
+    panel: str | None
+    long: Sequence[str] | None
+
+
+class Searching(Conditioning, total=False):
+    method: str | None
+    context: str | None
 
 
 class Orienting(Searching, total=False):
@@ -50,6 +70,60 @@ class Orienting(Searching, total=False):
     latent: bool
     best_guess: bool
     plot: bool
+
+
+class Lagging(Searching, Timing, total=False):
+    lags: int | None
+    instantaneous: bool
+    difference: bool
+    unrolled: bool
+    plot: bool
+
+
+class Subsampling(Fitting, Timing, total=False):
+    method: str | None
+    factor: int | None
+    aggregate: bool
+    cross_validate: bool
+    plot: bool
+
+
+class Confounding(Fitting, Timing, total=False):
+    hidden: int | None
+
+
+class Changing(Fitting, Timing, total=False):
+    context: str | None
+    graph: Graph | File | None
+    lags: int | None
+    plot: bool
+
+
+class Factoring(Fitting, total=False):
+    method: str | None
+    depth: int | None
+    clusters: Mapping[str, Sequence[str]] | File | None
+    items: bool
+
+
+class Measuring(Fitting, total=False):
+    variances: Mapping[str, float] | File | None
+    equal: bool
+
+
+class Asking(Fitting, total=False):
+    cause: str | None
+    outcome: str | None
+    plot: bool
+
+
+class Sampling(Asking, Conditioning, total=False):
+    best_guess: bool
+
+
+class Acting(Asking, Timing, total=False):
+    graph: Graph | File | None
+    latent: bool
 
 
 class Simulating(TypedDict, total=False):

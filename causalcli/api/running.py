@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
-from causalcli.api.inputs import graph_from, knowledge_from, names_from
+from causalcli.api.inputs import clusters_from, graph_from, knowledge_from, names_from, variances_from
 from causalcli.api.options import DEFAULT_SEED, Data, checked_seed
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
@@ -16,7 +16,9 @@ from causalcli.settings import Settings
 CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "graph": graph_from,
     "knowledge": knowledge_from,
-    **dict.fromkeys(("columns", "exclude", "categorical", "levels", "missing"), names_from),
+    "clusters": clusters_from,
+    "variances": variances_from,
+    **dict.fromkeys(("columns", "exclude", "categorical", "levels", "missing", "long"), names_from),
 }
 
 

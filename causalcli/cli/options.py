@@ -1,7 +1,7 @@
 """The options that commands share, each declared once. A name here is a keyword of the Python functions."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import typer
@@ -62,12 +62,18 @@ FORMAT = Option(
 )
 QUIET = Option("quiet", None, "Print only the result and errors.", short="-q")
 
-SEARCHING = (
-    Option("alpha", "P", f"How easily a link is accepted (for a test, {DEFAULT_ALPHA} by default).", real),
-    Option("depth", "N", "Condition on at most this many variables.", whole),
-    TEST,
-    Option("knowledge", "FILE", "Tiers, forbidden and required edges, in TOML or Tetrad's format.", Source),
-    SEED,
+PLOT = Option("plot", "FILE", "Draw the result as a png, svg or pdf file.")
+
+ALPHA = Option("alpha", "P", f"How easily a link is accepted (for a test, {DEFAULT_ALPHA} by default).", real)
+DEPTH = Option("depth", "N", "Condition on at most this many variables.", whole)
+KNOWLEDGE = Option("knowledge", "FILE", "Tiers, forbidden and required edges, in TOML or Tetrad's format.", Source)
+CONTEXT = Option("context", "COLUMN", "The time, index or site along which mechanisms may change.")
+SEARCHING = (ALPHA, DEPTH, TEST, KNOWLEDGE, SEED)
+
+TIMING = (
+    Option("time", "COLUMN", "The column of time stamps or steps, if it is misjudged."),
+    Option("panel", "COLUMN", "The column that names units, which share one model."),
+    Option("long", "NAME,VALUE", "The file has one row per reading, with its name and value in these columns.", names),
 )
 
 SELECTING = (
@@ -86,3 +92,5 @@ READING = (
 REPEATING = (Option("by", "COLUMN", "Run once for each value of this column."),)
 
 WRITING = (OUTPUT, FORMAT, QUIET)
+REPORTING = (OUTPUT, replace(FORMAT, choices=("json", "table", "csv")), QUIET)
+"""As WRITING, for a result that is no graph."""

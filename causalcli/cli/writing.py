@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from causalcli.cli.destinations import (
     STDOUT,
@@ -111,10 +110,9 @@ def _extension(path: str) -> str:
 def _drawn(result: Result, path: str) -> bytes:
     from causalcli.io.plots import draw
 
-    picture: Any = result.picture
-    if picture is None:
+    if result.picture is None:
         raise InputError("This result has nothing to plot. Leave out --plot.")
-    return draw(picture, _extension(path))
+    return draw(result.picture, _extension(path))
 
 
 def _files(template: str, results: Sequence[Result]) -> list[tuple[str, Sequence[Result]]]:

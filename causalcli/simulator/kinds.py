@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 
 from numpy.random import Generator
 
@@ -11,6 +12,12 @@ from causalcli.simulator import mechanisms
 from causalcli.simulator.design import Design, Simulation
 from causalcli.simulator.structural import structural
 
+
+def _in_own_module(name: str, design: Design, rng: Generator) -> Simulation:
+    made: Simulation = import_module(f"{__package__}.{name}").make(design, rng)
+    return made
+
+
 KINDS: dict[str, Callable[[Design, Generator], Simulation]] = {
     "linear": partial(structural, makers=[mechanisms.linear]),
     "non-gaussian": partial(structural, makers=[mechanisms.non_gaussian]),
@@ -18,6 +25,19 @@ KINDS: dict[str, Callable[[Design, Generator], Simulation]] = {
     "categorical": partial(structural, makers=[mechanisms.categorical]),
     "mixed": partial(structural, makers=[mechanisms.linear, mechanisms.categorical]),
     "hidden": partial(structural, makers=[mechanisms.linear], hidden=0.2),
+    **{
+        kind: partial(_in_own_module, kind.replace("-", "_"))
+        for kind in (
+            "changing",
+            "var",
+            "subsampled",
+            "aggregated",
+            "confounded-var",
+            "factors",
+            "measurement-error",
+            "selection",
+        )
+    },
 }
 
 

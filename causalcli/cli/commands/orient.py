@@ -1,8 +1,9 @@
+from dataclasses import replace
 from typing import Any
 
 import causalcli
 from causalcli.cli.declare import command
-from causalcli.cli.options import READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, Option, method
+from causalcli.cli.options import CONTEXT, PLOT, READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, Option, method
 from causalcli.cli.parsing import Source
 from causalcli.cli.writing import Writer
 from causalcli.results import Graph
@@ -14,7 +15,7 @@ ORIENTING = (
     Option("latent", None, "Allow for hidden common causes."),
     Option("best_guess", None, "Orient every edge, and mark the arrows that are guesses."),
 )
-PLOT = Option("plot", "FILE", "For two columns, draw the fit and its residuals both ways: png, svg or pdf.")
+PAIR_PLOT = replace(PLOT, help="For two columns, draw the fit and its residuals both ways: png, svg or pdf.")
 EXAMPLES = (
     "causalcli orient sample_data/linear.csv",
     "causalcli orient sample_data/mixed.csv -o graph.json -o graph.dot",
@@ -23,7 +24,11 @@ EXAMPLES = (
 
 
 @command(
-    orienting=ORIENTING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=(*WRITING, PLOT)
+    orienting=ORIENTING,
+    searching=(*SEARCHING, CONTEXT),
+    reading=SELECTING + READING,
+    repeating=REPEATING,
+    writing=(*WRITING, PAIR_PLOT),
 )
 def orient(writer: Writer, data: Data, **options: Any) -> None:
     """Find the links, and which way each one points.

@@ -13,7 +13,22 @@ from causalcli.cli.streams import is_terminal
 from causalcli.cli.writing import Writer
 from causalcli.io.formats import encode, format_of
 
-KINDS = ("linear", "non-gaussian", "nonlinear", "categorical", "mixed", "hidden")
+KINDS = (
+    "linear",
+    "non-gaussian",
+    "nonlinear",
+    "categorical",
+    "mixed",
+    "hidden",
+    "changing",
+    "var",
+    "subsampled",
+    "aggregated",
+    "confounded-var",
+    "factors",
+    "measurement-error",
+    "selection",
+)
 SIMULATING = (
     Option("variables", "N", "The number of columns (default 10).", whole),
     Option("rows", "N", "The number of rows (default 1000).", whole),

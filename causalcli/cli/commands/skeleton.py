@@ -2,7 +2,7 @@ from typing import Any
 
 import causalcli
 from causalcli.cli.declare import command
-from causalcli.cli.options import READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, method
+from causalcli.cli.options import CONTEXT, READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, method
 from causalcli.cli.writing import Writer
 from causalcli.results import Graph
 
@@ -13,7 +13,9 @@ EXAMPLES = (
 )
 
 
-@command(searching=(method(*METHODS), *SEARCHING), reading=SELECTING + READING, repeating=REPEATING, writing=WRITING)
+@command(
+    searching=(method(*METHODS), *SEARCHING, CONTEXT), reading=SELECTING + READING, repeating=REPEATING, writing=WRITING
+)
 def skeleton(writer: Writer, data: Data, **options: Any) -> None:
     """Find which variables are directly linked."""
     writer.deliver(Graph, lambda: causalcli.skeleton(data, **options))

@@ -1,20 +1,20 @@
-from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 import causalcli
 from causalcli.cli.declare import command
-from causalcli.cli.options import FORMAT, OUTPUT, QUIET, READING, REPEATING, SEED, TEST, Data, name_list
+from causalcli.cli.options import READING, REPEATING, REPORTING, SEED, TEST, Data, Option, name_list
+from causalcli.cli.parsing import names, whole
 from causalcli.cli.writing import Writer
 from causalcli.results import Independence
 
-TESTING = (name_list("given", "Hold these columns fixed."), TEST, SEED)
-WRITING = (OUTPUT, replace(FORMAT, choices=("json", "table", "csv")), QUIET)
+RANK = Option("rank", "R", "Test instead whether two lists, A,B and C,D, are linked through at most R factors.", whole)
+TESTING = (name_list("given", "Hold these columns fixed."), TEST, RANK, SEED)
 EXAMPLES = ("causalcli test sample_data/linear.csv x0 x1 --given x2,x3",)
 
 
-@command(testing=TESTING, reading=READING, repeating=REPEATING, writing=WRITING)
+@command(testing=TESTING, reading=READING, repeating=REPEATING, writing=REPORTING)
 def test(
     writer: Writer,
     data: Data,
@@ -26,4 +26,5 @@ def test(
 
     A small p-value says that they are not.
     """
-    writer.deliver(Independence, lambda: causalcli.test(data, x, y, **options))
+    first, second = (names(x), names(y)) if "rank" in options else (x, y)
+    writer.deliver(Independence, lambda: causalcli.test(data, first, second, **options))

@@ -1,0 +1,44 @@
+from typing import Any
+
+import causalcli
+from causalcli.cli.declare import command
+from causalcli.cli.options import (
+    ALPHA,
+    KNOWLEDGE,
+    PLOT,
+    READING,
+    REPEATING,
+    REPORTING,
+    SEED,
+    SELECTING,
+    TIMING,
+    Data,
+    Option,
+)
+from causalcli.cli.parsing import Source
+from causalcli.cli.writing import Writer
+from causalcli.reports.effect import Effect
+
+ASKING = (
+    Option("cause", "COLUMN", "The column to be set."),
+    Option("outcome", "COLUMN", "The column to be watched."),
+    Option("graph", "FILE", "The causal graph. By default it is found first.", Source),
+    Option("latent", None, "Allow for hidden common causes when finding the graph."),
+)
+EXAMPLES = ("causalcli effect sample_data/linear.csv --cause x0 --outcome x1",)
+
+
+@command(
+    asking=ASKING,
+    time=TIMING,
+    searching=(ALPHA, KNOWLEDGE, SEED),
+    reading=SELECTING + READING,
+    repeating=REPEATING,
+    writing=(*REPORTING, PLOT),
+)
+def effect(writer: Writer, data: Data, **options: Any) -> None:
+    """Estimate what setting one column does to another.
+
+    Where the graph does not decide it, every value that the graph allows is listed.
+    """
+    writer.deliver(Effect, lambda: causalcli.effect(data, **options))

@@ -1,0 +1,34 @@
+from typing import Any
+
+import causalcli
+from causalcli.cli.declare import command
+from causalcli.cli.options import (
+    PLOT,
+    READING,
+    REPEATING,
+    SEARCHING,
+    SELECTING,
+    WRITING,
+    Data,
+    Option,
+)
+from causalcli.cli.writing import Writer
+from causalcli.results import Graph
+
+PAIRING = (
+    Option("cause", "COLUMN", "With --outcome, the pair to look at."),
+    Option("outcome", "COLUMN", "The column that selection may depend on."),
+    Option("best_guess", None, "Orient the pair even where the data does not decide, and mark that as a guess."),
+)
+EXAMPLES = ("causalcli simulate selection --variables 2 | causalcli selection -",)
+
+
+@command(
+    pairing=PAIRING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=(*WRITING, PLOT)
+)
+def selection(writer: Writer, data: Data, **options: Any) -> None:
+    """Find cause and effect in a sample that was kept according to its outcome.
+
+    For a pair it corrects the mechanism; for more columns it marks what drove the selection.
+    """
+    writer.deliver(Graph, lambda: causalcli.selection(data, **options))
