@@ -42,6 +42,7 @@ __all__ = [
     "changes",
     "compare",
     "confounded_var",
+    "draw",
     "effect",
     "granger",
     "inspect",

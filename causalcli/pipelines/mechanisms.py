@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats
+from causalcli.arrays import Floats, Indices
 from causalcli.graph.equivalence import extension
 from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
 from causalcli.methods.functional.remaining import EdgeJudge, follow_verdicts, guess_the_rest, judge_open_edges
@@ -15,6 +15,7 @@ from causalcli.pipelines.study import Study
 from causalcli.results import Graph
 from causalcli.stats.dataset import Dataset
 
+MOST_COUNTED = 20
 SEARCH_LEANING = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
 
@@ -85,6 +86,8 @@ def _judge(data: Dataset, method: str, rng: Generator) -> EdgeJudge:
         one_hot = [k for parent in parents if parent in categories for k in layout.features[parent]]
         numbers = [a, b, *(parent for parent in parents if parent not in categories)]
         values = _complete(np.hstack([rows[:, numbers], data.straight.features[: len(rows), one_hot]]))
+        if method == "anm" and not parents and all(_few_integers(data, k) for k in (a, b)):
+            return judge_categories(_integers(data, a, values[:, 0]), _integers(data, b, values[:, 1]), (True, True))
         if categories.isdisjoint((a, b)):
             return JUDGES[method](values[:, 0], values[:, 1], values[:, 2:], values[:, :0], rng)
         if categories.issuperset((a, b)) and not parents and method in ("auto", "anm"):
@@ -92,6 +95,20 @@ def _judge(data: Dataset, method: str, rng: Generator) -> EdgeJudge:
         return NO_EVIDENCE
 
     return judge
+
+
+def _few_integers(data: Dataset, k: int) -> bool:
+    """Whether a column counts something, over so short a range that its noise is no smooth density."""
+    column = data.table.columns[k]
+    if column.kind == "category":
+        return not column.declared and all(level.removeprefix("-").isdecimal() for level in column.levels)
+    values = _complete(data.sample[:, [k]])
+    return bool((values == values.round()).all() and np.ptp(values) < MOST_COUNTED)
+
+
+def _integers(data: Dataset, k: int, values: Floats) -> Indices:
+    column, codes = data.table.columns[k], values.astype(np.intp)
+    return np.array(column.levels).astype(np.intp)[codes] if column.kind == "category" else codes
 
 
 def _complete(rows: Floats) -> Floats:

@@ -53,7 +53,7 @@ class Dataset:
     @cached_property
     def non_gaussian(self) -> Mask:
         """Which columns are categories, or numbers that are clearly not Gaussian."""
-        rows = self.table.summary.present * (len(self.sample) / self.table.rows)
+        rows = self.table.summary.present.astype(float) * (len(self.sample) / self.table.rows)
         if self.independent_share is not None:
             rows = np.minimum(rows, self.table.rows * self.independent_share.diagonal())
         found = np.ones(self.size, dtype=bool)
@@ -77,7 +77,7 @@ class Dataset:
         found[self.numbers] = [not diagnostics.lumpy(self.sample[:, k]) for k in self.numbers]
         return found
 
-    def curved(self, responses: Floats, tested: Mask) -> bool:
+    def curved(self, responses: Floats, tested: Mask, or_sloped: bool = False) -> bool:
         """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""
         layout = self.coding.layout
         owners = np.repeat(np.arange(self.size), layout.widths)
@@ -87,7 +87,7 @@ class Dataset:
         features = self.straight.features
         numbers = features if len(self.numbers) == self.size else features[:, layout.starts[self.numbers]]
         bending = diagnostics.curved(
-            responses, numbers, tested[owners][:, self.numbers], 1.0 if share is None else share
+            responses, numbers, tested[owners][:, self.numbers], 1.0 if share is None else share, or_sloped
         )
         return bool(bending.any())
 

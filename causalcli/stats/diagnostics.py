@@ -38,7 +38,8 @@ def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats) -> Mask:
     """Jarque and Bera's test of each column, strict enough that a Gaussian table of any width seldom fails."""
     # The logarithm tames the long tail that kurtosis has in small samples.
     statistic = rows * (skewness**2 / 6 + (3 * np.log(np.maximum(kurtosis, 1) / 3)) ** 2 / 24)
-    return statistic > 12 + 2 * log(len(skewness))
+    found: Mask = statistic > 12 + 2 * log(len(skewness))
+    return found
 
 
 def fences(values: Floats) -> tuple[float, float]:
@@ -60,10 +61,13 @@ def lumpy(values: Floats) -> bool:
     return bool(counts.max(initial=0) > LUMP * counts.sum())
 
 
-def curved(responses: Floats, numbers: Floats, tested: Mask, independent_share: Floats | float = 1.0) -> Mask:
+def curved(
+    responses: Floats, numbers: Floats, tested: Mask, independent_share: Floats | float = 1.0, or_sloped: bool = False
+) -> Mask:
     """Which responses (n, r) bend with which numbers (n, q), among the pairs (r, q) that are `tested`.
 
-    Rows come shuffled. `independent_share` is the part of the rows that counts as independent, per pair.
+    Rows come shuffled. `independent_share` is the part of the rows that counts as independent, per pair. With
+    `or_sloped`, a straight slope counts too.
     """
     pairs = max(tested.size, 1)
     waves = _WAVES[: max(int(_CURVATURE_WORK / (pairs * len(numbers))), 2)]
@@ -71,7 +75,7 @@ def curved(responses: Floats, numbers: Floats, tested: Mask, independent_share: 
     y, z = (standardized(values[:rows].astype(np.float32))[0] for values in (responses, numbers))
     present = ~np.isnan(numbers[:rows])
     counts = np.maximum(present.sum(axis=0), 1).astype(np.float32)
-    strongest = np.zeros(tested.shape, dtype=np.float32)
+    strongest = (y.T @ z) ** 2 / counts if or_sloped else np.zeros(tested.shape, dtype=np.float32)
     for wave, frequency in waves:
         bend = wave(frequency * z) * present
         bend -= present * (bend.sum(axis=0) / counts) + z * (np.einsum("ij,ij->j", bend, z) / counts)

@@ -16,7 +16,7 @@ def sinks_last(correlation: Floats, rows: float) -> list[int]:
     """
     size = len(correlation)
     ridge = max(1e-3, min(size / rows, 2.0) - 0.5)  # more columns than rows leave no inverse
-    precision = np.linalg.inv(correlation + ridge * np.eye(size))
+    precision = np.asarray(np.linalg.inv(correlation + ridge * np.eye(size)), float)
     clear = CLEAR_Z_SQUARED / max(rows - size, rows / 2)
     remaining = np.ones(size, dtype=bool)
 

@@ -76,7 +76,7 @@ def _expected_moments(batches: Source, complete: Floats, moments: Floats) -> Flo
     for step in range(MOST_EM_STEPS):
         progress.report("Filling in gaps", step / MOST_EM_STEPS)
         mean, covariance = _mean_and_covariance(moments)
-        precision = np.linalg.inv(covariance + shrinkage * np.eye(width))
+        precision = np.asarray(np.linalg.inv(covariance + shrinkage * np.eye(width)), float)
         previous, moments = moments, complete.copy()
         for batch in batches():
             gaps = np.isnan(batch)

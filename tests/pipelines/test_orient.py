@@ -206,3 +206,24 @@ def test_a_hidden_cause_shows_as_two_heads(options):
 def test_what_cannot_be_used_is_refused_by_name(collider, options, naming):
     with pytest.raises(InputError, match=naming):
         causalcli.orient(collider, **options)
+
+
+def test_a_u_is_not_taken_for_a_line_the_other_way_round():
+    for seed in range(4):
+        a, b = noises(2, 500, seed)
+        found = causalcli.orient(frame(a=a, b=np.abs(a + 0.3) + 0.4 * b))
+        assert (marks(found), found.settings["score"]) == ({"a-->b"}, "additive")
+
+
+def test_counts_are_judged_by_the_discrete_additive_model():
+    rng = np.random.default_rng(0)
+    a = rng.integers(0, 5, 2000)
+    assert marks(causalcli.orient(frame(a=a, b=a + rng.choice(3, 2000, p=[0.6, 0.3, 0.1])), method="anm")) == {"a-->b"}
+
+
+def test_the_picture_of_a_pair_repeats_the_verdict():
+    a, b = noises(2, 500)
+    picture = causalcli.orient(frame(y=a**2 + b / 2, x=a), plot=True).picture
+    assert (picture.verdict, picture.backward.cause_name) == ("backward", "x")
+    with pytest.raises(InputError, match="--columns"):
+        causalcli.orient(chain(), plot=True)

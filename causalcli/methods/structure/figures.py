@@ -38,7 +38,7 @@ def edge_figures(data: Dataset, test: IndependenceTest, dag: Mask) -> dict[Pair,
     if not alike:
         return {}
     describe = _ByCounts(test) if isinstance(test, _Counting) else _ByRegression(data, test, parents)
-    figures = {}
+    figures: dict[Pair, Figures] = {}
     for queries in map(np.array, alike.values()):
         pairs, given = queries[:, :2], queries[:, 2:]
         rows = zip(pairs.tolist(), test.run(pairs, given).p_values.tolist(), describe(pairs, given), strict=True)

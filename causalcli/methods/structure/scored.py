@@ -52,7 +52,9 @@ def best_dag(data: Dataset, alpha: float | None, rng: Generator) -> Scored:
 
 
 def is_curved(data: Dataset, rng: Generator) -> bool:
-    """Whether straight lines fail. Noise that is not Gaussian bends the reverse of a line too, so this needs a DAG."""
+    """Whether straight lines with steady noise fail. Noise that is not Gaussian bends the reverse of a line too,
+    so this needs a DAG.
+    """
     if not data.numbers or data.linear_gaussian:
         return False
     search = _Search(data, None, rng)
@@ -87,7 +89,10 @@ class _Search:
         return self.run(self._score(view), name, view.gram, effort="quick")
 
     def bends(self, found: Scored) -> bool:
-        """Whether what a node's parents leave of it bends with anything but its own effects."""
+        """Whether what a node's parents leave of it depends on anything but its own effects.
+
+        Its size is looked at too: a U fitted the wrong way round leaves noise that is level but fans out.
+        """
         view = self.data.straight
         score, layout = GaussianScore(view.gram), view.gram.layout
         weights = np.eye(len(view.gram.correlation))
@@ -98,7 +103,11 @@ class _Search:
         residuals = np.nan_to_num(features) @ weights
         if (gaps := np.isnan(features)).any():
             residuals[gaps.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
-        return self.data.curved(residuals, ~_reachable(found.dag))
+        elsewhere = ~_reachable(found.dag)
+        if self.data.curved(residuals, elsewhere):
+            return True
+        sizes = np.sqrt(np.abs(residuals))
+        return self.data.curved(sizes, elsewhere & self.data.continuous[:, None], or_sloped=True)
 
     def straight(self, sketch: Scored) -> Scored:
         view, gram = self.data.straight, self.data.gram
@@ -123,6 +132,8 @@ class _Search:
             dag = self.run(score, "additive", view.gram, dag, "quick").dag
         inflation = 1.0 if self.alpha is not None else _inflation(GaussianScore(view.gram), dag)
         found = self.run(self._score(view, inflation) if inflation > 1 else score, "additive", view.gram, dag)
+        if not (rescaled or inflation > 1 or _uses_bends(GaussianScore(view.gram, self.alpha), found.dag)):
+            return self.straight(replace(sketch, dag=found.dag))
         return replace(found, rescaled=rescaled, inflation=inflation)
 
     def _scales(self) -> list[tuple[int, ...]]:
@@ -162,6 +173,11 @@ class _Search:
             if len(np.unique(values[seen[:1000]])) < min(len(seen), 1000):
                 values[seen] = spread_ties(values[seen], self.rng.random(len(seen)))
         return ShapeScore(GaussianScore(view.gram, self.alpha, _skewness(view), inflation), features, unrounded)
+
+
+def _uses_bends(score: GaussianScore, dag: Mask) -> bool:
+    families = enumerate(np.flatnonzero(parents).tolist() for parents in dag.T)
+    return any(len(score.fit(node, parents).terms) > len(parents) for node, parents in families)
 
 
 def _standardized(view: View) -> Floats:
