@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
-from causalcli.pipelines.screening.roles import _COUNTER, _words, mark_times
+from causalcli.pipelines.screening.roles import mark_times, step_name
 from causalcli.pipelines.screening.tallies import distinct, is_whole
 from causalcli.pipelines.timeline.grid import DAY
 from causalcli.settings import Settings
@@ -87,7 +87,7 @@ def _found(columns: dict[str, Key], repeats: bool) -> tuple[Key | None, list[str
     """The time, if any column gives it, and the columns that it is made of."""
     filled = {name: key for name, key in sorted(columns.items()) if not np.isnan(key.cells).all()}
     times = [key for key in filled.values() if key.column.kind == "time"]
-    counters = {_words(name): key for name, key in filled.items() if _counts_steps(key)}
+    counters = {word: key for name, key in filled.items() if (word := step_name(name)) and _counts_steps(key)}
     if dates := [key for key in times if key.is_dated]:
         return _with_clock(max(dates, key=lambda key: len(distinct(key.cells))), times, counters)
     fields = {field: key for field, key in counters.items() if field in _FIELDS and _fits(field, key)}
@@ -101,8 +101,6 @@ def _found(columns: dict[str, Key], repeats: bool) -> tuple[Key | None, list[str
 
 def _counts_steps(key: Key) -> bool:
     if key.column.kind not in ("number", "time") or key.column.requested:
-        return False
-    if not _COUNTER.fullmatch(_words(key.column.name)):
         return False
     values = distinct(key.cells)
     steps = np.diff(values)

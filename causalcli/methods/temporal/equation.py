@@ -1,0 +1,152 @@
+"""One series regressed on its terms, on the rows themselves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices
+from causalcli.methods.temporal.terms import Terms
+from causalcli.stats.diagnostics import non_gaussian, skewness_and_kurtosis
+from causalcli.stats.mixture import Mixture
+
+RIDGE = 1e-12
+_MANY_UNITS = 10
+_EM_STEPS = 15
+
+
+def deviance(explained: Floats, freedom: float, width: Indices | int) -> Floats:
+    """From what `width` features explain over what is then left: a statistic that is all but exactly chi-squared."""
+    return np.maximum(freedom + width / 2 - 1, 0) * np.log1p(explained)
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    """Weights are those of the standardized features."""
+
+    terms: Terms
+    target: int
+    chosen: Sequence[int]
+
+    @cached_property
+    def freedom(self) -> int:
+        inputs, _, units, _ = self._data
+        return max(len(units) - len(inputs) - self.terms.fitted - int(np.count_nonzero(np.diff(units))) - 1, 0)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """In a panel, each unit's own level biases them by about 1 / its steps. Half the steps show by how much."""
+        inputs, output, units, _ = self._data
+        if not self._has_many_units:
+            return self._least_squares
+        first, last = np.searchsorted(units, units), np.searchsorted(units, units, side="right")
+        halves = 2 * units + ((2 * np.arange(len(units)) >= first + last) & (last - first >= 4))
+        inputs, output = _centred(inputs, halves), _centred(output[None], halves)[0]
+        return 2 * self._least_squares - _inverse(inputs @ inputs.T) @ (inputs @ output)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Shape (rows,), with NaN where the equation lacks a cell."""
+        residuals = np.full(len(self.terms.rows), np.nan)
+        residuals[self._data[3]] = self._noise
+        return residuals
+
+    def weight(self, term: int, weights: Floats) -> float:
+        """That of a term of one feature, in the data's units."""
+        return float(weights[self._places[term][0]]) * self.terms.scale(self.target) / self.terms.scale(term)
+
+    def explained(self, terms: Sequence[int]) -> float:
+        """What these terms explain beside the others, over what all leave."""
+        at = [place for term in terms for place in self._places[term]]
+        return _form(self._precision, self.weights, at) / self._left
+
+    def evidence(self, terms: Sequence[int]) -> float:
+        """The deviance of these terms, less where it rests on a few rows or on rows that are noisier than most."""
+        at = [place for term in terms for place in self._places[term]]
+        plain, robust = self.explained(terms), _form(self._robust, self.weights, at) / max(self.freedom, 1)
+        is_inflated = self._has_many_units or plain > robust * (1 + 5 / np.sqrt(max(self.freedom, 1)))
+        return float(deviance(np.array(min(plain, robust) if is_inflated else plain), self.freedom, len(at)))
+
+    def likeliest_weights(self) -> Floats:
+        """Under noise of whatever shape it has, where that is not Gaussian. Least squares ignores what it tells."""
+        inputs, output, *_ = self._data
+        skewness, kurtosis = skewness_and_kurtosis(self._noise[:, None])
+        if self._has_many_units or not non_gaussian(skewness, kurtosis, np.array([self.freedom]))[0]:
+            return self.weights
+        inputs, noise, weights = np.vstack([inputs, np.ones(len(output))]), self._noise, self.weights
+        mixture = Mixture.fit(noise)
+        for _ in range(_EM_STEPS):
+            trust, offsets = mixture.as_least_squares(noise)
+            weights = _inverse(inputs * trust @ inputs.T) @ (inputs @ (trust * (output - offsets)))
+            noise = output - weights @ inputs
+            mixture = mixture.refined(noise, 2)
+        return weights[:-1]
+
+    @cached_property
+    def _places(self) -> dict[int, range]:
+        widths = self.terms.width[list(self.chosen)].tolist()
+        ends = np.cumsum(widths, dtype=np.intp).tolist()
+        return {term: range(end - width, end) for term, width, end in zip(self.chosen, widths, ends, strict=True)}
+
+    @cached_property
+    def _data(self) -> tuple[Floats, Floats, Indices, Indices]:
+        """The inputs (k, n) and the output, centred in each unit; each row's unit, and its place among all rows."""
+        values = self.terms.gather([self.target, *self.terms.features(self.chosen)])
+        kept = np.flatnonzero(~np.isnan(values.sum(axis=0)))
+        units = self.terms.series.units[self.terms.rows[kept]]
+        values = _centred(values if len(kept) == values.shape[1] else values[:, kept], units)
+        return values[1:], values[0], units, kept
+
+    @cached_property
+    def _has_many_units(self) -> bool:
+        return int(np.count_nonzero(np.diff(self._data[2]))) + 1 >= _MANY_UNITS
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return _inverse(self._data[0] @ self._data[0].T)
+
+    @cached_property
+    def _least_squares(self) -> Floats:
+        return self._precision @ (self._data[0] @ self._data[1])
+
+    @cached_property
+    def _noise(self) -> Floats:
+        return self._data[1] - self._least_squares @ self._data[0]
+
+    @cached_property
+    def _left(self) -> float:
+        return float(self._noise @ self._noise) + RIDGE * (len(self._noise) + 1)
+
+    @cached_property
+    def _robust(self) -> Floats:
+        """The weights' covariance, from how far leaving out each row would move them (HC3)."""
+        inputs, _, units, _ = self._data
+        pulls = self._precision @ inputs
+        pulls *= self._noise / np.maximum(1 - np.einsum("ij,ij->j", pulls, inputs), 1e-6)
+        covariance: Floats = pulls @ pulls.T
+        if self._has_many_units:  # The halves add noise of their own, and leave some bias.
+            left = (self.weights - self._least_squares) * min(4 * (units[-1] + 1) / len(units), 1) / 2
+            covariance = covariance * (1 + 8 * (units[-1] + 1) / len(units)) + np.diag(left**2)
+        return covariance
+
+
+def _form(covariance: Floats, weights: Floats, at: list[int]) -> float:
+    if len(at) == 1:
+        return float(weights[at[0]] ** 2 / max(covariance[at[0], at[0]], 1e-200))
+    return max(float(weights[at] @ _inverse(covariance[np.ix_(at, at)], 1e-200) @ weights[at]), 0.0)
+
+
+def _inverse(products: Floats, floor: float = RIDGE) -> Floats:
+    return np.linalg.inv(products + np.diag(RIDGE * products.diagonal() + floor))
+
+
+def _centred(values: Floats, groups: Indices) -> Floats:
+    """Each row of (k, n), less its mean within each of the sorted groups."""
+    if not len(groups):
+        return values
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    sizes = np.diff(starts, append=len(groups))
+    means = np.add.reduceat(values, starts, axis=1) / sizes
+    centred: Floats = values - (means if len(starts) == 1 else means.repeat(sizes, axis=1))
+    return centred

@@ -1,0 +1,65 @@
+"""One hidden factor, such as a market or the overall load, that moves most series at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.methods.temporal.terms import FACTOR, Block, Terms
+from causalcli.stats.series import standardized
+
+FEWEST_SERIES = 4
+_LEAST_LOADING = 0.15
+_MOST_UNEXPLAINED = 0.25
+_MOST_PREDICTORS = 1500
+
+
+@dataclass(frozen=True)
+class Factor:
+    loadings: Floats
+    """Shape (p,): its correlation with each series' noise."""
+    noise: Floats
+    """Shape (p,): the standard deviation of each standardized series' noise."""
+
+    def blocks(self, terms: Terms) -> list[Block]:
+        """A weighted mean of the series, and what the past of all series predicts of it.
+
+        The mean holds a little of each series' own motion, which would link them all again. That part lies in the
+        prediction, so an equation that has both is rid of it.
+        """
+        series, rows = terms.series, terms.rows
+        values = standardized(series.values)[0]
+        present, values = ~np.isnan(values), np.nan_to_num(values)
+        weights = self.loadings / (1 - self.loadings**2)
+        mean = values @ (weights / self.noise) / np.maximum(present @ (weights * self.loadings), 1e-9)
+        lags = int(np.clip(min(_MOST_PREDICTORS, len(rows) / 3) // series.size, 1, terms.lags))
+        past = values[rows[:, None] - np.arange(1, lags + 1)].reshape(len(rows), -1)
+        ridge = (1e-6 + 0.1 * (past.shape[1] / len(rows)) ** 2) * len(rows) * np.eye(past.shape[1])
+        predicted = np.full(len(mean), np.nan)
+        predicted[rows] = past @ np.linalg.solve(past.T @ past + ridge, past.T @ mean[rows])
+        return [Block(FACTOR, 0, mean[:, None]), Block(FACTOR, 0, predicted[:, None])]
+
+    def restored(self, residuals: Floats, rng: np.random.Generator) -> Floats:
+        """Taking out the mean makes residuals (n, p) add up to zero. Noise of the size of its error undoes that."""
+        ratios = self.loadings / np.sqrt(1 - self.loadings**2)
+        shares = ratios / np.linalg.norm(ratios)
+        return standardized(residuals)[0] * np.sqrt(1 - shares**2) + np.outer(rng.normal(size=len(residuals)), shares)
+
+
+def common_factor(residuals: Floats) -> Factor | None:
+    """The factor behind the residuals (n, p), if it reaches most of them and explains most of what they share."""
+    rows, size = residuals.shape
+    if size < FEWEST_SERIES:
+        return None
+    values, _, noise = standardized(residuals[:5000])
+    values, rows = np.nan_to_num(values), len(values)
+    shared = values.T @ values / rows
+    np.fill_diagonal(shared, 0)
+    loadings = shared[(shared**2).sum(axis=0).argmax()]
+    for _ in range(50):  # Least squares off the diagonal, damped so that it settles.
+        loadings = (loadings + shared @ loadings / (loadings @ loadings - loadings**2 + 1e-9)).clip(-1.98, 1.98) / 2
+    left = shared - np.outer(loadings, loadings) + np.diag(loadings**2)
+    chance = size * (size - 1) / rows
+    explained = (shared**2).sum() - (left**2).sum()
+    is_wide = np.mean(np.abs(loadings) > _LEAST_LOADING) > 0.75 and explained > (8 * size + 30) / rows
+    return Factor(loadings, noise) if is_wide and (left**2).sum() - chance < _MOST_UNEXPLAINED * explained else None

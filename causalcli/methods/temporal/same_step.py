@@ -1,0 +1,38 @@
+"""Directions within a step that the lags decide."""
+
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.meek import Pdag
+from causalcli.graph.mixed import MixedGraph, Pair
+from causalcli.methods.temporal.selection import Selection
+from causalcli.stats.chi_square import critical_value
+
+EVIDENCE = "lagged-collider"
+_CLEAR = 1.5
+"""By the price of how many lagged terms one direction must be the cheaper."""
+
+
+def orient_by_lags(graph: MixedGraph, selection: Selection, constraints: Constraints) -> None:
+    """Orient open links in place. If a --> b, the past of b is independent of a until b is given.
+
+    The wrong way round, each equation therefore needs lags that only the other needs in truth. Where no lag tells,
+    both ways cost the same.
+    """
+    pdag, bar = Pdag(graph, constraints), _CLEAR * critical_value(selection.level, 1)
+    costs: dict[tuple[int, frozenset[int]], float] = {}
+
+    def cost(node: int, parents: set[int]) -> float:
+        if (key := (node, frozenset(parents))) not in costs:
+            costs[key] = selection.cost(node, sorted(parents))
+        return costs[key]
+
+    def saving(arrow: Pair) -> float:
+        a, b = arrow
+        others = pdag.parents[a] | pdag.parents[b]
+        return cost(b, others) + cost(a, others | {b}) - cost(a, others) - cost(b, others | {a})
+
+    while True:
+        arrows = [(a, b) for a in range(graph.size) for b in sorted(pdag.undirected[a])]
+        best = max((pair for pair in arrows if (min(pair), max(pair)) not in graph.conflicts), key=saving, default=None)
+        if best is None or saving(best) < bar:
+            return
+        pdag.orient({best: EVIDENCE})

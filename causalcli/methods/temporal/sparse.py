@@ -1,0 +1,160 @@
+"""The default search: few terms for each series, with the share of false links held down over all pairs and lags."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Self
+
+import numpy as np
+
+from causalcli import progress
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.methods.temporal.equation import Equation
+from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
+from causalcli.methods.temporal.selection import Fit, Selection
+from causalcli.methods.temporal.terms import CHANGE, FACTOR, LEVEL
+from causalcli.stats.chi_square import chi_square_tail
+
+USUAL_RATE, HIGHEST_RATE = 0.01, 0.05
+"""The expected share of false links, and how far it may rise where many true ones are weak."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    selection: Selection
+    fits: Sequence[Fit]
+    rate: float = USUAL_RATE
+
+    @classmethod
+    def at_level(cls, selection: Selection, starts: Sequence[Fit] = ()) -> Self:
+        size, fits = selection.terms.series.size, []
+        for target in range(size):
+            progress.report("Choosing lags", target / size)
+            fits.append(selection.choose(target, starts[target].chosen if starts else ()))
+        return cls(selection, fits)
+
+    @classmethod
+    def at_rate(cls, selection: Selection, rate: float | None) -> Self:
+        """The level and the links depend on each other, so each is found from the other in turn."""
+        found = cls.at_level(selection)
+        for _ in range(3):
+            level, used = discovery_level(found._tested(), rate)
+            settled = 0.8 < level / found.selection.level < 1.25
+            found = replace(cls.at_level(replace(selection, level=level), found.fits), rate=used)
+            if settled:
+                break
+        return found
+
+    @cached_property
+    def equations(self) -> list[Equation]:
+        return [self._checked(target, fit.chosen) for target, fit in enumerate(self.fits)]
+
+    @cached_property
+    def residuals(self) -> Floats:
+        return np.array([equation.residuals for equation in self.equations]).T
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return [link for equation in self.equations for link in self._links(equation, equation.weights)]
+
+    def dynamics(self, likeliest: bool = False) -> Dynamics:
+        """With `likeliest`, the weights make use of noise that is not Gaussian."""
+        terms, links = self.selection.terms, self.links
+        if likeliest:
+            links = [link for each in self.equations for link in self._links(each, each.likeliest_weights())]
+        size, lagged = terms.series.size, np.flatnonzero((terms.lag > 0) & (terms.kind != FACTOR))
+        evidence = np.array([fit.evidence for fit in self.fits])
+        for equation in self.equations:
+            for term in self.fits[equation.target].chosen:
+                beside = equation if term in equation.chosen else replace(equation, chosen=(*equation.chosen, term))
+                evidence[equation.target, term] = beside.evidence([term])
+        statistics, p_values = np.zeros((2, FACTOR * terms.lags, size, size))
+        p_values += 1
+        places = terms.kind[lagged] * terms.lags + terms.lag[lagged] - 1, terms.source[lagged]
+        statistics[places] = evidence[:, lagged].T
+        p_values[places] = self.selection.p_values(evidence[:, lagged], lagged).T
+        used = np.unique(places[0])
+        tries = np.bincount(terms.source[lagged], terms.kind[lagged] <= CHANGE)[:, None]
+        tests = strongest_lags(statistics[used], p_values[used], tries)
+        overruled = (p_values[used].min(axis=0) <= self.selection.level) & self.selection.rules.forbidden
+        told = {"false_discovery_rate": self.rate}
+        pairs = [(a, b) for a, b in np.argwhere(overruled).tolist()]
+        return Dynamics(terms.lags, links, *tests, self._strengths(), terms.rows, self.residuals, told, pairs)
+
+    def _tested(self) -> Floats:
+        """The p-values of all straight terms between two series, and of the bends that were chosen."""
+        selection, terms = self.selection, self.selection.terms
+        which = np.flatnonzero((terms.lag > 0) & (terms.kind != FACTOR))
+        counted = np.tile(terms.kind <= CHANGE, (len(self.fits), 1))
+        for target, fit in enumerate(self.fits):
+            counted[target, list(fit.chosen)] = True
+        counted &= ~selection.rules.forbidden[terms.source].T & (terms.source != np.arange(len(self.fits))[:, None])
+        return selection.p_values(np.array([fit.evidence[which] for fit in self.fits]), which)[counted[:, which]]
+
+    def _checked(self, target: int, chosen: Sequence[int]) -> Equation:
+        """Drop what does not stand up on the rows themselves, then add what the knowledge requires."""
+        selection, held = self.selection, self.selection.held(target)
+        evidence = np.zeros(len(selection.terms.lag))
+        while True:
+            equation = Equation(selection.terms, target, chosen)
+            evidence[list(chosen)] = [equation.evidence([term]) for term in chosen]
+            surplus = evidence - selection.prices(target, chosen, evidence)
+            weakest = min((term for term in chosen if term not in held), key=surplus.__getitem__, default=None)
+            if weakest is None or surplus[weakest] >= 0:
+                missing = list(self._required(target, chosen))
+                return Equation(selection.terms, target, (*chosen, *missing)) if missing else equation
+            chosen = [term for term in chosen if term != weakest]
+
+    def _required(self, target: int, chosen: Sequence[int]) -> Iterator[int]:
+        terms = self.selection.terms
+        linked = {terms.source[term] for term in chosen if terms.kind[term] != FACTOR}
+        for source in np.flatnonzero(self.selection.rules.required[:, target]).tolist():
+            if source not in linked:
+                lags = [terms.level(source, lag) for lag in range(1, terms.lags + 1)]
+                yield max(lags, key=self.fits[target].evidence.__getitem__)
+
+    def _links(self, equation: Equation, weights: Floats) -> Iterator[Link]:
+        selection, terms, target = self.selection, self.selection.terms, equation.target
+        chosen = sorted((term for term in equation.chosen if terms.kind[term] != FACTOR), key=terms.link.__getitem__)
+        for _, group in groupby(chosen, key=terms.link.__getitem__):
+            which: Indices = np.array(list(group))
+            link = link_of(equation, which.tolist(), self._p_value(equation, which), weights)
+            if link.source != target:
+                doubted = link.lag > 0 and link.p_value > selection.level
+                yield link._replace(required=bool(doubted and selection.rules.required[link.source, target]))
+            elif link.p_value <= max(selection.level, USUAL_RATE / len(self.fits) / terms.lags):
+                yield link
+
+    def _p_value(self, equation: Equation, which: Indices) -> float:
+        terms = self.selection.terms
+        if len(which) == 1 and terms.source[which[0]] != equation.target:
+            return float(self.selection.p_values(np.array([equation.evidence(which.tolist())]), which)[0])
+        return float(chi_square_tail(np.array([equation.evidence(which.tolist())]), int(terms.width[which].sum()))[0])
+
+    def _strengths(self) -> Floats:
+        terms, size = self.selection.terms, len(self.fits)
+        shown: Mask = terms.kind == np.where(self.selection.drifting[terms.source], CHANGE, LEVEL)
+        strengths = np.zeros((terms.lags + 1, size, size))
+        strengths[terms.lag[shown], terms.source[shown]] = np.array([fit.correlations[shown] for fit in self.fits]).T
+        return strengths
+
+
+def discovery_level(p_values: Floats, rate: float | None) -> tuple[float, float]:
+    """The level at which Benjamini and Hochberg's rule expects a share `rate` of false discoveries, and that rate.
+
+    By default the rate starts low, and rises only while what it lets in is far more than chance would bring.
+    """
+    count, ordered = max(len(p_values), 1), np.sort(p_values[p_values <= (rate or HIGHEST_RATE)])
+
+    def discoveries(rate: float) -> int:
+        return int(np.flatnonzero(ordered * count <= rate * np.arange(1, len(ordered) + 1)).max(initial=-1)) + 1
+
+    if rate is None:
+        rate, found = USUAL_RATE, discoveries(USUAL_RATE)
+        for higher in (0.02, 0.035, HIGHEST_RATE):
+            more = discoveries(higher)
+            chance = higher * more - rate * found
+            if more - found > 2 * chance + 1.5 * np.sqrt(chance) + 0.5:
+                rate, found = higher, more
+    return rate * max(discoveries(rate), 1) / count, rate

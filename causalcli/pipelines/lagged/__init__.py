@@ -1,0 +1,1 @@
+"""The parts of `granger`: what it starts from, effects within a step, its doubts, and its graph."""

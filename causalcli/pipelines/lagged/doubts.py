@@ -1,0 +1,125 @@
+"""What a user should know of a lagged graph: what was corrected for, and what the model leaves unexplained."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import listed
+from causalcli.pipelines.lagged.study import Found, TimeStudy
+from causalcli.stats.chi_square import critical_value
+from causalcli.stats.series import standardized
+
+_LEVEL = 0.001
+"""Shared among all the checks of one kind."""
+_NOTABLE = 0.1
+"""A correlation below this is not worth a warning, however sure."""
+_MOST_ROWS = 4000
+
+
+def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
+    """For the result's settings."""
+    baseline = study.baseline
+    if found.told["method"] == "var" or found.told.get("test") in ("chisq", "gsq"):
+        return
+    if baseline.degree:
+        yield "trend_degree", baseline.degree
+    if baseline.periods:
+        yield "periods", sorted(round(period, 2) for period in baseline.periods)
+    if baseline.drifting.any():
+        yield "drifting", _names(study, baseline.drifting)
+
+
+def reason(told: dict[str, Any], lags: int) -> str:
+    """One sentence on what was run."""
+    name = {"sparse": "Sparse search", "var": "Textbook VAR", "pcmci": f"PCMCI with the {told.get('test')} test"}
+    parts = [f"{name[told['method']]} over {lags} lag{'s' * (lags > 1)} ({told['order']})"]
+    if told.get("bends"):
+        parts.append("with curves, since some links bend")
+    periods = ", ".join(f"{period:g}" for period in told.get("periods", ())[:4])
+    removed = {"a trend": told.get("trend_degree"), f"cycles of {periods} steps": periods}
+    removed["a common factor"] = told.get("common_factor")
+    if any(removed.values()):
+        parts.append("allowing for " + " and ".join(what for what, done in removed.items() if done))
+    return ", ".join(parts) + "."
+
+
+def doubts(study: TimeStudy, found: Found) -> Iterator[str]:
+    names, dynamics = study.whole.names, found.dynamics
+    for link in study.copies:
+        yield (
+            f"{names[link.target]!r} is an exact copy of {names[link.source]!r} at lag {link.lag}, "
+            "so it was given that link and no other."
+        )
+    yield from _nonstationary(study, found)
+    if lacking := int(np.isnan(study.series.values[study.series.history > 0]).sum()):
+        cost = "the rows whose lags reach them" if found.told["method"] == "var" else "only the fits that use them"
+        yield f"{lacking:,} of {study.series.values.size:,} cells are missing. They cost {cost}."
+    unsupported = [(link.source, link.target) for link in dynamics.links if link.required]
+    if pairs := sorted({*dynamics.overruled, *unsupported}):
+        yield f"The data disagrees with the knowledge, which was followed, on {_pairs(study, pairs, '->')}."
+    yield from _residual_checks(study, found)
+
+
+def _nonstationary(study: TimeStudy, found: Found) -> Iterator[str]:
+    baseline, method = study.baseline, found.told["method"]
+    drifting = listed(_names(study, baseline.drifting))
+    if method == "var":
+        faults = {f"{drifting} may drift (a unit root)": drifting, "there is a trend": baseline.degree and not drifting}
+        faults[f"there is a cycle of {max(baseline.periods, default=0):.4g} steps"] = len(baseline.periods)
+        if told := " and ".join(fault for fault, present in faults.items() if present):
+            yield (
+                f"The textbook F tests may find false links, since {told}. "
+                "The default method allows for that, and --difference does for drift."
+            )
+    elif drifting:
+        how = {
+            "sparse": "Their lags were tested as changes, and as levels only against a higher bar",
+            "pcmci": "Each test holds its source's own past fixed, which allows for that",
+        }
+        yield f"{drifting} may drift (a unit root). {how[method]}."
+
+
+def _residual_checks(study: TimeStudy, found: Found) -> Iterator[str]:
+    residuals = np.nan_to_num(standardized(found.dynamics.residuals[:_MOST_ROWS])[0])
+    rows, size = residuals.shape
+    if found.factor is not None:
+        yield (
+            "One hidden factor moves most series at once. It was allowed for, so the links are those beyond it; "
+            "`causalcli confounded-var` models hidden series."
+        )
+    elif found.within is None and (
+        pairs := _correlated(np.triu(residuals.T @ residuals / rows, 1), rows, size**2 // 2)
+    ):
+        yield (
+            f"The lags leave {_pairs(study, pairs, '-')} dependent within a step. If effects are faster than a step, "
+            "add --instantaneous or run `causalcli subsample`; if a series is hidden, run `causalcli confounded-var`."
+        )
+    if found.within is not None and found.within.misfits.any():
+        pairs = [(a, b) for a, b in np.argwhere(np.triu(found.within.misfits)).tolist()]
+        yield (
+            f"Within a step, neither direction fits {_pairs(study, pairs, '-')}. The steps may be too long "
+            "(try `causalcli subsample`) or a series hidden (try `causalcli confounded-var`)."
+        )
+    memory = np.diag((residuals[1:] * residuals[:-1]).mean(axis=0))
+    if study.series.unit_count == 1 and (pairs := _correlated(memory, rows, size)):
+        names = listed(study.series.names[k] for k, _ in pairs)
+        yield f"What the lags leave of {names} still depends on its own past, so links may be false. Try more --lags."
+
+
+def _correlated(correlations: Floats, rows: int, checks: int) -> list[tuple[int, int]]:
+    """The clear ones, strongest first."""
+    bar = max(critical_value(_LEVEL / max(checks, 1), 1) / rows, _NOTABLE**2)
+    pairs = np.argwhere(correlations**2 > bar)
+    return [(a, b) for a, b in pairs[np.argsort(-np.abs(correlations[tuple(pairs.T)]), kind="stable")].tolist()]
+
+
+def _names(study: TimeStudy, which: Mask) -> list[str]:
+    return [name for name, chosen in zip(study.series.names, which, strict=True) if chosen]
+
+
+def _pairs(study: TimeStudy, pairs: list[tuple[int, int]], joint: str, most: int = 4) -> str:
+    names = study.series.names
+    named = ", ".join(f"{names[a]!r} {joint} {names[b]!r}" for a, b in pairs[:most])
+    return named + (f" and {len(pairs) - most:,} more" if len(pairs) > most else "")

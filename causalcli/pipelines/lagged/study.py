@@ -1,0 +1,72 @@
+"""What each method for lags starts from, and what it hands back."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from causalcli.graph.constraints import Constraints
+from causalcli.methods.temporal.copies import lagged_copies
+from causalcli.methods.temporal.factor import Factor
+from causalcli.methods.temporal.links import Dynamics, Link, Rules
+from causalcli.settings import Knowledge, Settings
+from causalcli.stats.baseline import Baseline, baseline_of
+from causalcli.stats.series import Series
+from causalcli.stats.var import usual_lags
+
+if TYPE_CHECKING:
+    from causalcli.pipelines.lagged.same_step import SameStep
+
+_MOST_COPY_LAGS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class TimeStudy:
+    whole: Series
+    copies: Sequence[Link]
+    """Among `whole`, the links to series that only repeat another."""
+    series: Series
+    """The others, which are searched."""
+    knowledge: Knowledge | None
+
+    @cached_property
+    def baseline(self) -> Baseline:
+        return baseline_of(self.series)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return rules_of(self.knowledge, self.series)
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        """What binds within a step. A required effect may come at any lag, so none is required here."""
+        knowledge = self.knowledge and replace(self.knowledge, required=())
+        return Constraints.of(knowledge, self.series.names, self.series.unused)
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    dynamics: Dynamics
+    told: Mapping[str, Any]
+    within: "SameStep | None" = None
+    factor: Factor | None = None
+
+
+def prepare(whole: Series, settings: Settings) -> TimeStudy:
+    reach = min(max(usual_lags(len(whole.values)), settings.lags or 0), _MOST_COPY_LAGS)
+    copies = lagged_copies(whole, reach)
+    copied = {link.target for link in copies}
+    series = whole.select([k for k in range(whole.size) if k not in copied]) if copies else whole
+    return TimeStudy(whole, copies, series, settings.knowledge)
+
+
+def rules_of(knowledge: Knowledge | None, series: Series) -> Rules:
+    """Over time, effects may go round in a loop. So the required ones are checked in two halves that have none."""
+    none = np.zeros((series.size, series.size), dtype=bool)
+    if knowledge is None:
+        return Rules(none, none, none)
+    halves = (tuple(pair for pair in knowledge.required if sign(*pair)) for sign in (str.__lt__, str.__gt__))
+    up, down = (Constraints.of(replace(knowledge, required=half), series.names, series.unused) for half in halves)
+    return Rules(up.forbidden, up.required | down.required, none)

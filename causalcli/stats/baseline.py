@@ -1,0 +1,118 @@
+"""What the calendar alone explains: trends and cycles. And which series wander, as with a unit root."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import log, sqrt
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.seasons import cycles, waves
+from causalcli.stats.series import Series, standardized
+
+_MOST_DEGREE = 12
+_MOST_FREQUENCIES = 120
+_SEARCHES = 5
+_LEAST_ROOT = 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A polynomial in time and some sinusoids.
+
+    A lag of either is again of its kind. So taking the same ones out of every series is as good as putting them
+    into every equation, and leaves the effects among the series as they were.
+    """
+
+    ticks: Indices
+    drifting: Mask
+    """Shape (p,): the series for which a unit root cannot be ruled out."""
+    degree: int = 0
+    frequencies: tuple[float, ...] = ()
+    periods: tuple[float, ...] = ()
+    """The length of each cycle in steps, harmonics aside."""
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Orthonormal columns, shape (steps, k). Without cycles, column d is the polynomial of degree d."""
+        places = 2 * self.ticks / max(self.ticks.max(), 1) - 1
+        columns = np.hstack(
+            [np.polynomial.legendre.legvander(places, self.degree), waves(self.ticks, self.frequencies)]
+        )
+        if not self.frequencies:
+            return np.linalg.qr(columns)[0]
+        sizes, axes = np.linalg.eigh(columns.T @ columns)
+        basis: Floats = columns @ (axes / np.sqrt(np.abs(sizes) + 1e-300))[:, sizes > 1e-9 * sizes[-1]]
+        return basis
+
+    def removed(self, values: Floats) -> Floats:
+        """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
+        if not (self.degree or self.frequencies):
+            return values
+        missing, basis = np.isnan(values), self.basis
+        centred, _, sd = standardized(values)
+        weights = basis.T @ np.where(missing, 0, centred)
+        for k in np.flatnonzero(missing.any(axis=0)).tolist():
+            lacking = basis[missing[:, k]]
+            weights[:, k] = np.linalg.solve((1 + 1e-9) * np.eye(len(weights)) - lacking.T @ lacking, weights[:, k])
+        centred -= basis @ weights
+        left: Floats = centred * (sd * (np.fmax.reduce(np.abs(centred)) > 1e-7))
+        return left
+
+
+def baseline_of(series: Series) -> Baseline:
+    values = standardized(series.values)[0]
+    baseline = _with_cycles(Baseline(series.ticks, np.zeros(series.size, dtype=bool)), values)
+    degree = _trend_degree(series, baseline.removed(values))
+    # A wandering series may have a drift, so the test allows for a line.
+    trended = replace(baseline, degree=max(degree, 1))
+    drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended.degree)
+    return replace(trended if degree or drifting.any() else baseline, drifting=drifting)
+
+
+def _with_cycles(baseline: Baseline, values: Floats) -> Baseline:
+    room, span = min(_MOST_FREQUENCIES, len(values) // 8), baseline.ticks.max() + 1
+    for _ in range(_SEARCHES):
+        frequencies, periods = list(baseline.frequencies), list(baseline.periods)
+        for cycle in cycles(np.nan_to_num(baseline.removed(values)), baseline.ticks):
+            if len(frequencies) < room and all(abs(cycle[0] - known) * span > 1.5 for known in frequencies):
+                periods.append(1 / cycle[0])
+            frequencies += [new for new in cycle if all(abs(new - known) * span > 0.01 for known in frequencies)]
+        if len(frequencies[:room]) == len(baseline.frequencies):
+            break
+        baseline = replace(baseline, frequencies=tuple(frequencies[:room]), periods=tuple(periods))
+    return baseline
+
+
+def _trend_degree(series: Series, values: Floats) -> int:
+    """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
+    most = int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE))
+    widest = Baseline(series.ticks, np.zeros(series.size, dtype=bool), most)
+    root, rows, long_run = _memory(series, widest.removed(values))
+    evidence = (widest.basis.T @ np.nan_to_num(values)) ** 2 / long_run
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_wanders(series, root, rows, most)
+    degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=0))
+    return degree if degree < 2 else min(degree + 2, most)
+
+
+def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """From each series' augmented Dickey-Fuller regression: its root, its rows and its long-run variance."""
+    lags = 3 if len(series.rows(3)) > max(60, len(values) / 2) else 1
+    products, rows = np.empty((series.size, lags + 1, lags + 1)), np.empty(series.size)
+    usable = series.history[lags:] >= lags
+    for k, column in enumerate(np.ascontiguousarray(values.T)):
+        window = np.array([column[lags - lag : len(column) - lag] for lag in range(lags + 1)])
+        kept = usable & ~np.isnan(window.sum(axis=0))
+        window = window if kept.all() else window[:, kept]
+        products[k], rows[k] = window @ window.T, window.shape[1]
+    precision = np.linalg.inv(products + 1e-13 * (1 + products[:, :1, :1]) * np.eye(lags + 1))
+    weights = -precision[:, 0, 1:] / precision[:, 0, :1]
+    pull, carry = 1 - weights.sum(axis=1), 1 + weights @ np.arange(lags)
+    noise = 1 / precision[:, 0, 0] / np.maximum(rows - lags, 1)
+    return 1 - pull / np.maximum(carry, 0.05), rows, noise / np.maximum(pull**2, 1e-12) + 1e-12
+
+
+def _wanders(series: Series, root: Floats, rows: Floats, degree: int) -> Mask:
+    """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
+    fitted = degree + series.unit_count
+    return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))

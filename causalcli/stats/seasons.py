@@ -1,0 +1,85 @@
+"""Cycles of a fixed period, found as lines in the periodogram."""
+
+from collections.abc import Iterator, Sequence
+from math import log
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices
+
+FEWEST_CYCLES = 3
+_BAND = 64
+"""How many neighbouring frequencies tell the level from which a line must stand out."""
+_MOST_HARMONICS = 84
+_MOST_CELLS = 30_000_000
+
+
+def waves(ticks: Indices, frequencies: Sequence[float]) -> Floats:
+    """A cosine and a sine for each frequency, in cycles per step. Shape: (steps, 2 * frequencies)."""
+    angles = 2 * np.pi * np.outer(ticks, frequencies)
+    return np.hstack([np.cos(angles), np.sin(angles)])
+
+
+def cycles(values: Floats, ticks: Indices) -> list[list[float]]:
+    """Each series' strongest cycle, if it has one: its frequency, then those of the harmonics that show.
+
+    `values` (steps, p) are standardized, with 0 for a missing cell. A strong cycle can hide weaker ones, so ask
+    again once it is removed.
+    """
+    span, size = int(ticks.max()) + 1, values.shape[1]
+    if span < 8 * FEWEST_CYCLES or span * size > max(_MOST_CELLS, 2 * values.size):
+        return []
+    signals = _whitened(values, ticks, span)
+    heights = _heights(signals)
+    heights[:, : 2 * FEWEST_CYCLES] = 0
+    bar = 1.25 * log(span * size) + 8
+    found: list[list[float]] = []
+    for k in np.argsort(-heights.max(axis=1), kind="stable").tolist():
+        peak = int(heights[k].argmax())
+        known = [frequency for cycle in found for frequency in cycle]
+        if heights[k, peak] > bar and all(abs(peak / 2 - frequency * span) > 1 for frequency in known):
+            frequency = _refined(signals[k], peak / (2 * span))
+            found.append([frequency, *_harmonics(heights, frequency, span)])
+    return found
+
+
+def _whitened(values: Floats, ticks: Indices, span: int) -> Floats:
+    """Shape (p, span): the series on the full grid with units added up, less what their last value predicts."""
+    if len(ticks) == span and (np.diff(ticks) == 1).all():
+        grid = values.T
+    else:
+        grid = np.array([np.bincount(ticks, column, span) for column in values.T])
+    now, before = grid[:, 1:], grid[:, :-1]
+    memory = np.einsum("ij,ij->i", now, before) / np.maximum(np.einsum("ij,ij->i", grid, grid), 1e-300)
+    signals = np.zeros(grid.shape)
+    signals[:, 1:] = (now - memory[:, None] * before) * ((now != 0) & (before != 0))
+    return signals
+
+
+def _heights(signals: Floats) -> Floats:
+    """The periodogram at half the usual spacing, over its local level. By chance, each is about exponential."""
+    spectrum = np.fft.rfft(signals.astype(np.float32), 2 * signals.shape[1])
+    power: Floats = spectrum.real**2 + spectrum.imag**2
+    for band in np.array_split(power, max(power.shape[1] // (2 * _BAND), 1), axis=1):
+        middle = band.shape[1] // 2
+        band /= np.partition(band, middle, axis=1)[:, [middle]] / log(2) + 1e-9
+    return power
+
+
+def _refined(signal: Floats, frequency: float) -> float:
+    """The top of the peak, or the whole number of steps per cycle that cannot be told from it."""
+    steps = np.arange(len(signal))
+    tapered = signal * np.sin(np.pi * (steps + 0.5) / len(signal))
+    for reach in (0.5, 0.125, 0.03, 0.008):
+        near = frequency + np.linspace(-reach, reach, 9) / len(signal)
+        frequency = float(near[np.abs(np.exp(2j * np.pi * np.outer(near, steps)) @ tapered).argmax()])
+    whole = 1 / max(round(1 / frequency), 2)
+    return whole if abs(whole - frequency) * len(signal) < 0.12 else frequency
+
+
+def _harmonics(heights: Floats, frequency: float, span: int) -> Iterator[float]:
+    """A known place needs less evidence than a search over all places did."""
+    for multiple in range(2, min(int(0.5 / frequency + 1e-9), _MOST_HARMONICS) + 1):
+        at = heights[:, round(2 * span * multiple * frequency)]
+        if at.max() > 3 + log(len(at)) or at.mean() > 1 + 2.5 / np.sqrt(len(at)):
+            yield multiple * frequency
