@@ -1,0 +1,1 @@
+"""Mechanisms that change over time or between domains (Huang, Zhang et al., CD-NOD)."""

@@ -1,0 +1,116 @@
+"""Which way an edge points when both of its ends change, and which changes share a driver."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations, product
+from math import log
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.methods.changing.score import ChangingScore
+from causalcli.stats.changing import Change, ChangingFit
+from causalcli.stats.stretches import Stretches
+
+DEPENDENT = 0.01
+CLEAR_ODDS = 50
+"""How many times larger the p-value must be the right way round."""
+CLEAR_EDGES = 2.0
+"""How many edges' worth cheaper the plainer of two accounts must be."""
+IN_STEP = 0.9
+
+
+class Together(NamedTuple):
+    """The closest agreement between a change of one mechanism and a change of another."""
+
+    correlation: float
+    p_value: float
+
+    def beyond_chance(self, level: float) -> bool:
+        """Slow curves hold few independent values, so that even a near match has a modest p-value."""
+        return self.p_value < (max(level, 0.05) if self.correlation > IN_STEP else level)
+
+
+class Direction(NamedTuple):
+    """As a judgement of the edge between a and b: "forward" is a -> b, and "neither" is a shared driver."""
+
+    verdict: Literal["forward", "backward", "both", "neither"]
+    leaning: float
+    model: str
+
+
+def direction(score: ChangingScore, a: int, b: int, parents: Sequence[int]) -> Direction:
+    """P(cause) and P(effect | cause) change independently, and in fewer ways, only the right way round."""
+    rows = score.rows
+    ways = [(rows.fit(x, parents), rows.fit(y, sorted([x, *parents]))) for x, y in ((a, b), (b, a))]
+    forward, backward = (together(*fits, rows.stretches) for fits in ways)
+    by_independence = log(forward.p_value + 1e-300) - log(backward.p_value + 1e-300)
+    saving, plainer = _plainer(score, ways)
+    leaning = by_independence / 2 + saving / score.penalty
+    if forward.beyond_chance(DEPENDENT) and backward.beyond_chance(DEPENDENT):
+        return Direction("neither", leaning / 10, "shared-driver")
+    independent = abs(by_independence) > log(CLEAR_ODDS) and min(forward.p_value, backward.p_value) < DEPENDENT
+    if independent and (plainer is None or saving * by_independence > 0):
+        leaning = leaning if saving * by_independence > 0 else by_independence / 2
+        return Direction("forward" if leaning > 0 else "backward", leaning, "independent-changes")
+    if plainer is not None and not independent:
+        return Direction("forward" if saving > 0 else "backward", saving / score.penalty, plainer)
+    return Direction("both", float(np.clip(leaning, -2, 2)), "independent-changes")
+
+
+def _plainer(score: ChangingScore, ways: Sequence[tuple[ChangingFit, ChangingFit]]) -> tuple[float, str | None]:
+    """How much less the first way costs than the second, and what, if anything, clearly speaks for the cheaper.
+
+    The prices of the same number of changes differ by chance, so a saving alone is no evidence.
+    """
+    credits = [sum(map(score.credit, fits)) for fits in ways]
+    # Rows with a gap at either end are missing from one fit of each way, so costs are taken per row.
+    costs = [
+        sum(fit.cost / max(fit.used.mean(), 1e-9) for fit in fits) - c for fits, c in zip(ways, credits, strict=True)
+    ]
+    saving, clear = float(costs[1] - costs[0]), CLEAR_EDGES * score.penalty
+    better, worse = (0, 1) if saving > 0 else (1, 0)
+    changes = [sum(len(fit.changes) for fit in fits) for fits in ways]
+    reasons = {
+        "fewer-changes": changes[better] < changes[worse],
+        "non-gaussian": credits[better] - credits[worse] > clear,
+        "additive-noise": len(ways[better][1].bent) > len(ways[worse][0].bent),
+    }
+    return saving, next((name for name, holds in reasons.items() if holds and abs(saving) > clear), None)
+
+
+def shared_drivers(fits: Mapping[int, ChangingFit], stretches: Stretches) -> dict[tuple[int, int], Together]:
+    """The pairs of mechanisms whose changes agree more than chance allows."""
+    found = {(a, b): together(fits[a], fits[b], stretches) for a, b in combinations(sorted(fits), 2)}
+    return {pair: agreement for pair, agreement in found.items() if agreement.beyond_chance(DEPENDENT / len(found))}
+
+
+def together(first: ChangingFit, second: ChangingFit, stretches: Stretches) -> Together:
+    from scipy.special import betainc
+
+    found = []
+    for x, y in product(*([_course(change) for change in fit.changes.values()] for fit in (first, second))):
+        freedom = (_independent_values(x, y) if stretches.ordered else len(x) - 1) - 1
+        correlation = min(abs(float(x @ y)), 1.0)
+        # A curve is never known exactly, so no match counts as perfect.
+        p_value = betainc(freedom / 2, 0.5, max(1 - correlation**2, 0.01)) if freedom > 0 else 1.0
+        found.append((float(p_value), -correlation))
+    p_value, correlation = min(found, default=(1.0, 0.0))
+    return Together(-correlation, min(len(found) * p_value, 1.0) if found else 1.0)
+
+
+def _course(change: Change) -> Floats:
+    """The one curve (d,) that a change mostly follows, of mean 0 and length 1."""
+    curves = change.curve.reshape(-1, change.curve.shape[-1])
+    course: Floats = np.linalg.svd(curves - curves.mean(axis=1, keepdims=True), full_matrices=False)[2][0]
+    return course
+
+
+def _independent_values(x: Floats, y: Floats) -> float:
+    """Bartlett's count, from the two curves' cosine spectra, blurred so that phase does not matter."""
+    spectra = []
+    for curve in (x, y):
+        power = np.abs(np.fft.rfft(np.r_[curve, curve[::-1]])[1 : len(curve)]) ** 2
+        blurred = np.convolve(np.pad(power, 2, mode="symmetric"), [1, 4, 6, 4, 1], mode="valid")
+        spectra.append(blurred / blurred.sum())
+    return min(1 / max(float(spectra[0] @ spectra[1]), 1e-9), len(x) - 1)

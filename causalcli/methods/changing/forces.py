@@ -1,0 +1,101 @@
+"""How a changing mechanism moves: its driving force, its jumps, and the domains that shift it."""
+
+from collections.abc import Sequence
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.stats.changing import LEVEL, NOISE, ChangingFit
+from causalcli.stats.features import normal_scores
+from causalcli.stats.jumps import JumpFinder
+from causalcli.stats.stretches import MOST_MOMENTS, ROWS_PER_STRETCH, Stretches, run_starts
+
+REFERENCE_ROWS = 48
+WIDTH = 3.0
+"""Of the kernel, as a multiple of how far the mean moves. A narrower one would bend a straight course."""
+SLIGHT = 0.15
+"""A domain shifts a mechanism only if by this share of the most that any does."""
+
+
+class Forces(NamedTuple):
+    curves: Floats
+    """Shape (2, d): the leading components. Each has mean 0, and their squares add up to about the change's."""
+    shares: Floats
+    """How much of the change each explains."""
+
+
+def driving_forces(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches) -> Forces:
+    """Kernel principal components of the stretches' conditional laws, each embedded over one law of the causes.
+
+    For Gaussian kernels and fitted Gaussian laws, the inner product of two embeddings has a closed form.
+    """
+    means = _means(fit, causes, stretches)
+    variances = (fit.noise / _typical_noise(fit, stretches)) ** 2
+    blur = 1 + WIDTH**2 * np.mean(means**2) * means.shape[-1] + variances + variances[:, None]
+    inner = np.zeros(blur.shape)
+    for at_one_row in means:
+        inner += np.exp(-((at_one_row - at_one_row[:, None]) ** 2).sum(axis=-1) / (2 * blur)) / np.sqrt(blur)
+    weights = stretches.counts / stretches.counts.sum()
+    centring = np.sqrt(weights)[:, None] * (np.eye(len(weights)) - weights)
+    sizes, axes = np.linalg.eigh(centring @ inner @ centring.T)
+    shares = np.maximum(sizes[:-3:-1], 0) / max(np.maximum(sizes, 0).sum(), 1e-300)
+    curves = axes[:, :-3:-1].T / np.sqrt(weights) * np.sqrt(shares)[:, None] * fit.size
+    # A force rises with the largest part of the change, and the second with the next.
+    largest = sorted(fit.changes.values(), key=lambda change: -change.size)
+    rising = np.array([change.curve[0, 0] for change in (largest[0], largest[min(1, len(largest) - 1)])])
+    return Forces(curves * np.where((curves * rising) @ weights < 0, -1, 1)[:, None], shares)
+
+
+def shifted_domains(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches) -> dict[int, float]:
+    """The domains that differ from the typical one, with how far, the furthest first. Of two, the second differs."""
+    scale = _typical_noise(fit, stretches)
+    means, logs = _means(fit, causes, stretches), np.log(fit.noise)
+    points = np.column_stack([*(means / np.sqrt(len(means))), np.sqrt(2) * logs])
+    apart = np.array([np.linalg.norm(points - point, axis=1) for point in points])
+    typical = int(np.round(apart.sum(axis=1), 9).argmin())
+    freedom = max(sum(change.curve[..., 0].size for change in fit.changes.values()), 1)
+    errors = np.maximum(fit.noise / scale, 1) ** 2 / np.maximum(stretches.sums(1.0 * fit.used), 1)
+    clear = apart[typical] ** 2 > (errors + errors[typical]) * (freedom + 8 + 2 * log(len(points)))
+    sizes = apart[typical] * (clear | (apart[typical] == apart[typical].max()))
+    return {k: float(sizes[k]) for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > SLIGHT * sizes.max()}
+
+
+def jumps_of(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches, times: Floats) -> list[int]:
+    """The rows at which some part of a mechanism jumps. They are sought in the rows, since the curves are smoothed."""
+    starts = run_starts(times, MOST_MOMENTS)
+    noise = stretches.per_row(fit.noise)
+    residuals = fit.residuals[0].clip(-6, 6) * noise
+    found: list[int] = []
+    for part, change in sorted(fit.changes.items(), key=lambda item: -item[1].size):
+        if part == NOISE:
+            precisions = 1.0 * fit.used
+            scores = np.nan_to_num(normal_scores(np.where(fit.used, np.abs(residuals), np.nan)))
+        else:
+            feature = fit.used * (1.0 if part == LEVEL else np.nan_to_num(causes[part][0]))
+            precisions = (feature / noise) ** 2
+            scores = precisions * stretches.per_row(change.curve[0, 0]) + feature * residuals / noise**2
+        totals, sums = np.add.reduceat([precisions, scores], starts, axis=1)
+        seen = totals > 0
+        rows = starts[seen][JumpFinder(totals[seen]).find(sums[seen] / totals[seen])].tolist()
+        for row in rows:
+            if all(abs(row - other) > max(ROWS_PER_STRETCH, len(times) / 100) for other in found):
+                found.append(row)
+    return sorted(found)
+
+
+def _typical_noise(fit: ChangingFit, stretches: Stretches) -> float:
+    return float(np.exp(np.average(np.log(fit.noise), weights=stretches.counts)))
+
+
+def _means(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches) -> Floats:
+    """How far each stretch moves the response at some typical rows, in noise: (rows, d, responses)."""
+    used = np.flatnonzero(fit.used)
+    rows = used[np.arange(REFERENCE_ROWS) * len(used) // REFERENCE_ROWS] if len(used) else used
+    means = np.zeros((REFERENCE_ROWS, len(stretches), len(fit.residuals)))
+    for part, change in fit.changes.items():
+        if part != NOISE:
+            features = np.ones((1, len(rows))) if part == LEVEL else causes[part][:, rows]
+            means += np.einsum("fr,mfd->rdm", features, change.curve)
+    return means / _typical_noise(fit, stretches)

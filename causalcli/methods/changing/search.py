@@ -1,0 +1,78 @@
+"""The best DAG when mechanisms may change, with the context as one more parent of those that do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.walks import topological_order
+from causalcli.methods.changing.rows import Rows
+from causalcli.methods.changing.score import ChangingScore
+from causalcli.search.order import order_search
+from causalcli.stats.elimination import sinks_last
+
+SEARCH_ROWS = 4000
+FEWEST_PER_DOMAIN = 40
+
+
+@dataclass(frozen=True)
+class Search:
+    """The order is sought on a sample whose gaps are filled. Parents and changes are then settled on the true rows."""
+
+    rows: Rows
+    score: ChangingScore
+
+    @classmethod
+    def over(cls, rows: Rows, rng: Generator) -> "Search":
+        return cls(rows, ChangingScore(sample_of(rows).filled(rng)))
+
+    def best_dag(self, constraints: Constraints, rng: Generator, start: Mask | None = None) -> Mask:
+        """Over the variables and, last, the context: (p + 1, p + 1). The `constraints` cover the variables alone."""
+        size = self.rows.size
+        first = self._first_order() if start is None else topological_order(start[:size, :size])
+        found = order_search(self.score, constraints, rng, first)
+        judge = self.score if self.score.rows is self.rows else ChangingScore(self.rows)
+        dag = np.zeros((size + 1, size + 1), dtype=bool)
+        allowed = np.zeros(size, dtype=bool)
+        for done, node in enumerate(topological_order(found | constraints.not_ancestor.T)):
+            progress.report("Fitting each mechanism", done / size)
+            parents = np.flatnonzero(found[:, node]).tolist()
+            if judge is not self.score:
+                parents = _grown(judge, node, parents, allowed & ~constraints.forbidden[:, node])
+            parents = _pruned(judge, node, parents, constraints.required[:, node])
+            dag[parents, node] = allowed[node] = True
+            dag[size, node] = bool(self.rows.fit(node, parents).changes)
+        return dag
+
+    def _first_order(self) -> list[int]:
+        rows = self.score.rows
+        within = rows.stretches.coarse(rows.count // 25).centred(rows.features[rows.layout.starts[: rows.size]])
+        within /= np.linalg.norm(within, axis=1, keepdims=True) + 1e-12
+        return sinks_last(within @ within.T, rows.count)
+
+
+def sample_of(rows: Rows) -> Rows:
+    """So few rows that many families can be fitted."""
+    return rows.thinned(max(SEARCH_ROWS, FEWEST_PER_DOMAIN * len(rows.stretches) * (not rows.stretches.ordered)))
+
+
+def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -> list[int]:
+    """With the weak parents that only all the rows show."""
+    while hopefuls := [other for other in score.hopefuls(node, parents) if allowed[other]]:
+        more = sorted([*parents, hopefuls[0]])
+        if score.worth(score.rows.fit(node, more))[more.index(hopefuls[0])] <= 0:
+            break
+        parents = more
+    return parents
+
+
+def _pruned(score: ChangingScore, node: int, parents: list[int], required: Mask) -> list[int]:
+    while True:
+        worth = zip(score.worth(score.rows.fit(node, parents)), parents, strict=True)
+        value, weakest = min(((value, k) for value, k in worth if not required[k]), default=(1, 0))
+        if value > 0:
+            return parents
+        parents = [parent for parent in parents if parent != weakest]

@@ -1,0 +1,164 @@
+"""The class of graphs over the variables and their context, and the arrows that the changes add to it."""
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import extension
+from causalcli.graph.mixed import MixedGraph, pairs_in
+from causalcli.graph.triples import orient_triples, unshielded_triples
+from causalcli.graph.walks import topological_order
+from causalcli.methods.changing.directions import direction
+from causalcli.methods.changing.independence import ChangeTest
+from causalcli.methods.changing.score import ChangingScore
+from causalcli.methods.changing.search import Search, sample_of
+from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
+from causalcli.methods.functional.remaining import judge_open_edges
+from causalcli.pipelines import mechanisms, structure
+from causalcli.pipelines.context.pooled import Pooled
+from causalcli.pipelines.finding import Finding
+from causalcli.pipelines.study import named_pairs
+from causalcli.search.colliders import scored_triples
+from causalcli.settings import Settings
+from causalcli.stats.dataset import Dataset
+from causalcli.table import Table
+
+KERNEL_ROWS = 3000
+TESTED_STRETCHES = 24
+JUDGED_ROWS = 20_000
+
+
+def by_order(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    study, context = pooled.study, pooled.size
+    search = Search.over(pooled.rows, rng)
+    known = _among_variables(study.constraints)
+    dag = search.best_dag(known, rng)
+    links = _given_links(pooled, settings, dag)
+    if (links != (dag | dag.T)).any():
+        # The free search came first, so that the links which it finds, when given back, lead to the same graph.
+        dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng, dag)
+        links = _given_links(pooled, settings, dag)
+        dag &= links
+    shown = dag | dag.T
+    nodes = unshielded_triples(shown)
+    order = [node for node in topological_order(dag) if node != context]
+    triples = scored_triples(dag, nodes[nodes[:, 1] != context], ChangeTest(sample_of(pooled.rows), order))
+    loose = np.triu(links & ~shown)
+    graph = orient_triples(links, triples, study.constraints, set(pairs_in(loose)))
+    unshown = (
+        f"The data does not show these links, and says nothing of their direction: {named_pairs(loose, study.names)}."
+    )
+    told = {"method": "order", "score": "changing", "penalty": round(pooled.rows.prices.of_term(1), 2)}
+    told |= {
+        "reason": _reason("Order search in which the level, slopes and noise of each mechanism may change", pooled)
+    }
+    finding = Finding(
+        graph, "mpdag", ChangeTest(pooled.rows), told, (unshown,) * bool(loose.any()), favoured=1.0 * dag - dag.T
+    )
+    return _credited(finding, context)
+
+
+def by_pc(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    """CD-NOD as published: PC with the context as one more variable, which nothing causes."""
+    test = "kernel" if settings.test == "auto" else settings.test
+    study = replace(pooled.study, data=Dataset(_tested_table(pooled, test)), links=None)
+    if pooled.study.links is not None:
+        free = None if _fixes_changes(pooled, settings) else structure.by_pc(study, replace(settings, test=test), rng)
+        study = replace(
+            study, links=_given_links(pooled, settings, pooled.study.links if free is None else free.graph.links)
+        )
+    finding = structure.by_pc(study, replace(settings, test=test), rng)
+    told: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
+    if study.data.table.rows < pooled.rows.count:
+        told["rows_searched"] = study.data.table.rows
+    return _credited(replace(finding, kind="mpdag", settings=told, test=ChangeTest(pooled.rows)), pooled.size)
+
+
+def judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Finding:
+    """With a judgement of each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
+    graph, context = finding.graph, pooled.size
+    changing = graph.links[context]
+    score = ChangingScore(pooled.rows.thinned(JUDGED_ROWS))
+
+    def judge(a: int, b: int, parents: list[int]) -> Judgement:
+        if not (changing[a] or changing[b]):
+            return NO_EVIDENCE
+        return Judgement(*direction(score, a, b, [parent for parent in parents if parent != context]))
+
+    dag = extension(graph) if finding.favoured is None else finding.favoured > 0
+    judgements = judge_open_edges(graph, dag, judge)
+    if forms:
+        steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
+        variables = replace(pooled.study, data=Dataset(pooled.study.data.table.select(range(context))))
+        among = replace(finding, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
+        judgements |= mechanisms.judged(variables, among, "auto", rng).judgements
+    return replace(finding, judgements=judgements)
+
+
+def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
+    """Of each variable, in the DAG of the class that the evidence favours."""
+    if finding.judgements or finding.favoured is None:
+        dag = mechanisms.with_guesses(pooled.study, replace(finding, graph=deepcopy(finding.graph))).graph.arrows
+    else:
+        dag = finding.favoured > 0
+    return [np.flatnonzero(parents).tolist() for parents in dag[:-1, :-1].T]
+
+
+def _among_variables(constraints: Constraints) -> Constraints:
+    return Constraints(
+        *(mask[:-1, :-1] for mask in (constraints.forbidden, constraints.required, constraints.not_ancestor))
+    )
+
+
+def _fixes_changes(pooled: Pooled, settings: Settings) -> bool:
+    return settings.graph is not None and any(node.id == pooled.context.name for node in settings.graph.nodes)
+
+
+def _given_links(pooled: Pooled, settings: Settings, found: Mask) -> Mask:
+    """Those of --graph, or else those found. A graph that lacks the context leaves it to the data what changes."""
+    links = found | found.T
+    if (given := pooled.study.links) is not None:
+        fixed = slice(None if _fixes_changes(pooled, settings) else -1)
+        links[fixed, fixed] = given[fixed, fixed]
+    return pooled.study.constraints.bind(links)
+
+
+def _tested_table(pooled: Pooled, test: str) -> Table:
+    """A test that can take the context as a category gets it as one, since a change need not be a gentle curve."""
+    table, stretches = pooled.study.data.table, pooled.rows.stretches.coarse(TESTED_STRETCHES)
+    values, column = table.values(), replace(pooled.context.column, kind="number", levels=())
+    if test not in ("fisherz", "rank") or pooled.context.column.kind == "category":
+        values[:, -1] = stretches.per_row(np.arange(len(stretches), dtype=float))
+        column = replace(column, kind="category", levels=tuple(map(str, range(len(stretches)))))
+    if test == "kernel":
+        values = values[stretches.thinned(KERNEL_ROWS)[1]]
+    return Table.of(values, (*table.columns[:-1], column))
+
+
+def _credited(finding: Finding, context: int) -> Finding:
+    """Names the context, not the user's knowledge, as the evidence for its own arrows and those that it decides."""
+    graph, changing = finding.graph, finding.graph.links[context]
+    for (tail, head), evidence in graph.evidence.items():
+        steady = head if changing[tail] else tail
+        decided = changing[tail] != changing[head] and not graph.doubts(context, tail + head - steady, steady)
+        if tail == context or (decided and evidence in ("collider", "meek-1")):
+            graph.evidence[tail, head] = "context" if tail == context else "invariance"
+    graph.overruled = {pair for pair in graph.overruled if context not in pair or not graph.links[pair]}
+    return finding
+
+
+def _reason(method: str, pooled: Pooled) -> str:
+    notes, name = pooled.study.notes, pooled.context.name
+    reason = f"{method}, " + (
+        f"among the {notes['domains']} domains of {name!r}" if "domains" in notes else f"along {name!r}"
+    )
+    if "prewhitened" in notes:
+        reason += "; rows repeat those before them, so only what is new in each was used"
+    if "ranked" in notes:
+        reason += f"; {len(notes['ranked'])} of the columns fit better as ranks"
+    return reason + "."

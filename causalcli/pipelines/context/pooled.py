@@ -1,0 +1,167 @@
+"""From a table with a context to the rows on which its mechanisms are fitted."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError, listed
+from causalcli.graph.constraints import Constraints
+from causalcli.methods.changing.features import features_of, lopsided, memory_stride, outlying
+from causalcli.methods.changing.rows import Rows
+from causalcli.pipelines.context.column import Context, context_of
+from causalcli.pipelines.screening import screen
+from causalcli.pipelines.study import Study, _links, prepare
+from causalcli.settings import Settings
+from causalcli.stats.dataset import Dataset
+from causalcli.stats.serial import innovations
+from causalcli.stats.stretches import Stretches, jumping_rows
+from causalcli.table import Table
+
+MOST_CELLS = 2_500_000
+FEWEST_SAMPLED, MOST_SAMPLED = 5_000, 200_000
+SLOW_BLOCKS = 12
+
+
+@dataclass(frozen=True)
+class Pooled:
+    study: Study
+    """Over the variables and, last, the context. Its rows are sorted by context, and count as independent."""
+    context: Context
+    cells: Floats
+    """The context of each row."""
+    rows: Rows
+    units: Floats
+    """The size of each variable's feature in the variable's own units, or NaN where it has no such size."""
+
+    @property
+    def size(self) -> int:
+        """The number of variables, which is also the number of the context."""
+        return self.rows.size
+
+
+def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
+    assert settings.context is not None
+    context, table = context_of(table, settings.context)
+    screened = _screened(table, context)
+    study = _variables(screened, context)
+    columns, names = study.data.table.columns, [*study.names, context.name]
+    values, cells, stride = _in_order(screened, study, context)
+    jumps = () if context.has_domains else tuple(jumping_rows(cells, values))
+    stretches = context.stretches(cells, jumps)
+    ranked = _better_as_ranks(study.data, values, stretches, rng)
+    judged = study.data.continuous & ~np.isin(np.arange(len(columns)), ranked)
+    outliers = np.zeros(values.shape, dtype=bool)
+    outliers[:, judged] = outlying(values[:, judged], stretches)
+    values[outliers] = np.nan
+    features, layout = features_of(values, columns, ranked)
+    units = np.where(
+        [k in study.data.numbers and k not in ranked for k in range(len(columns))], np.nanstd(values, 0), np.nan
+    )
+    if stride:
+        features, kept = innovations(features, sum(layout.widths[: layout.size]), stretches.coarse(SLOW_BLOCKS), stride)
+        features, values, cells = features[:, kept], values[kept], cells[kept]
+        values[:, study.data.numbers] = features[layout.starts[study.data.numbers]].T
+        stretches = context.stretches(cells, () if context.has_domains else tuple(jumping_rows(cells, values)))
+    unused = set(table.names).union(table.left_out).difference(names)
+    constraints = _constraints(settings, names, unused)
+    notes = {**study.notes, **dict(_notes(context, stretches, [names[k] for k in ranked], int(outliers.sum()), stride))}
+    data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
+    links = None if settings.graph is None else _links(settings.graph, names, unused)
+    as_filed = tuple(name for name in table.names if name not in unused)
+    rows = Rows(features, layout, stretches, study.data.continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
+    return Pooled(Study(data, as_filed, constraints, links, notes, study.warnings), context, cells, rows, units)
+
+
+def _screened(table: Table, context: Context) -> Table:
+    """Screening keeps a time beside its rows, and never takes it for a variable."""
+    as_time = replace(context.column, kind="time", levels=())
+    return screen(table.described(as_time if column.name == context.name else column for column in table.columns))
+
+
+def _variables(screened: Table, context: Context) -> Study:
+    """The study of the variables alone, without those that only restate the domain."""
+    restating = _restating(screened, context)
+    kept = [k for k, column in enumerate(screened.columns) if column.name not in (context.name, *restating)]
+    times = [
+        screened.names[k] for k in kept if screened.columns[k].kind == "time" and not screened.columns[k].requested
+    ]
+    kept = [k for k in kept if screened.names[k] not in times]
+    if len(kept) < 2:
+        raise InputError(
+            f"At least two columns that vary beside the context {context.name!r} are needed, and the table has "
+            f"{listed(screened.names[k] for k in kept) or 'none'}. Add or choose other columns."
+        )
+    aside = {f"fixed by {context.name!r}": restating, "time": times}
+    warnings = [f"Set aside {listed(sorted(names))} ({reason})." for reason, names in aside.items() if names]
+    study = prepare(screened.select(kept).described(warnings=warnings), Settings())
+    return replace(study, warnings=tuple(dict.fromkeys(study.warnings)))
+
+
+def _restating(screened: Table, context: Context) -> list[str]:
+    if not context.has_domains:
+        return []
+    values = screened.sample(_most_rows(screened))
+    values = values[np.argsort(values[:, screened.names.index(context.name)])]
+    starts = Stretches.of_domains(values[:, screened.names.index(context.name)]).starts
+    varies = (np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)).any(axis=0)
+    return [name for name, free in zip(screened.names, varies, strict=True) if not free and name != context.name]
+
+
+def _most_rows(table: Table) -> int:
+    return min(max(MOST_CELLS // len(table.columns), FEWEST_SAMPLED), MOST_SAMPLED)
+
+
+def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, Floats, int]:
+    """The variables (n, p) and the context (n,), sorted by context, and the stride at which rows repeat each other.
+
+    Rows of one context follow any time column, or else the file. If that shows no memory they are shuffled by content,
+    so that the order of the file changes nothing.
+    """
+    times = sorted(c.name for c in screened.columns if c.kind == "time" and c.name not in (*study.names, context.name))
+    table = screened.select([screened.names.index(name) for name in (*study.names, *times[:1], context.name)])
+    size, most = len(study.names), _most_rows(screened)
+    shuffled = table.sample(most)
+    cells = table.values() if table.rows <= most else shuffled
+    cells = cells[np.lexsort(cells[:, size:].T)]
+    stride = memory_stride(cells[:, :size][:, study.data.continuous], cells[:, -1], not context.has_domains)
+    if not stride:
+        cells = shuffled[np.argsort(shuffled[:, -1], kind="stable")]
+    return cells[:, :size], cells[:, -1], stride
+
+
+def _better_as_ranks(data: Dataset, values: Floats, stretches: Stretches, rng: Generator) -> tuple[int, ...]:
+    """A long tail may be that of the noise or that of the scale, and the steady search knows how to tell."""
+    if not lopsided(values[:, data.continuous], stretches.coarse(SLOW_BLOCKS)):
+        return ()
+    from causalcli.methods.structure.scored import best_dag
+
+    return best_dag(data, None, rng).rescaled
+
+
+def _constraints(settings: Settings, names: list[str], unused: set[str]) -> Constraints:
+    known = Constraints.of(settings.knowledge, names, unused)
+    if known.required[:, -1].any():
+        raise InputError(
+            f"The knowledge requires an edge into the context {names[-1]!r}, which has no causes. Remove it."
+        )
+    into_context: Mask = np.zeros_like(known.forbidden)
+    into_context[:-1, -1] = True
+    return replace(known, forbidden=known.forbidden | into_context)
+
+
+def _notes(
+    context: Context, stretches: Stretches, ranked: list[str], outliers: int, stride: int
+) -> Iterator[tuple[str, Any]]:
+    yield "context", context.name
+    if context.has_domains:
+        yield "domains", len(stretches)
+    if ranked:
+        yield "ranked", ranked
+    if outliers:
+        yield "outliers", outliers
+    if stride:
+        yield "prewhitened", True

@@ -1,0 +1,65 @@
+"""Where a series jumps, as opposed to where it merely drifts."""
+
+from math import log
+
+import numpy as np
+
+from causalcli.arrays import Floats
+
+MOST_JUMPS = 12
+SMOOTH_TERMS = (1, 2, 4, 7, 11, 18, 32, 56)
+"""The sizes of the smooth curves that compete with the steps."""
+TERM_PRICE = 5.0
+FEWEST_POINTS = 6
+
+
+def cosines(positions: Floats, count: int) -> Floats:
+    """A line, then ever faster half-waves, at positions (n,) on [0, 1]: shape (n, count)."""
+    return np.column_stack([2 * positions - 1, np.cos(np.pi * positions[:, None] * np.arange(1, count))])[:, :count]
+
+
+class JumpFinder:
+    """For series whose points, in order, are means with these relative precisions (n,)."""
+
+    def __init__(self, precisions: Floats) -> None:
+        self._roots = np.sqrt(precisions)
+        self._before = np.cumsum(precisions)[:-1]
+        points = len(precisions)
+        self._sizes = [size for size in SMOOTH_TERMS if size <= points / 3]
+        waves = cosines((np.arange(points) + 0.5) / points, max(self._sizes, default=1) - 1)
+        self._smooth = np.linalg.qr(np.column_stack([np.ones(points), waves]) * self._roots[:, None])[0].T
+        self._overlaps = np.cumsum(self._overlap(self._smooth) ** 2, axis=0)
+        self._price = 14 + 2 * log(points)
+
+    def find(self, series: Floats) -> list[int]:
+        """The first point after each jump, in order."""
+        if len(series) < FEWEST_POINTS:
+            return []
+        steps = np.diff(series) ** 2 / (self._roots[1:] ** -2 + self._roots[:-1] ** -2)
+        # Differences ignore drift, and leaving out the largest ignores a jump.
+        scatter = np.sqrt((steps.sum() - steps.max()) / (len(steps) - 1))
+        if not (scatter := max(scatter, 1e-6 * float(np.std(series * self._roots)))):
+            return []
+        scaled = series * self._roots / scatter
+        return min(self._with_steps(scaled, size) for size in self._sizes)[1]
+
+    def _overlap(self, vectors: Floats) -> Floats:
+        """With the step that ends after each point."""
+        return np.cumsum(vectors * self._roots, axis=-1)[..., :-1]
+
+    def _with_steps(self, series: Floats, size: int) -> tuple[float, list[int]]:
+        """Add the best step to a smooth curve for as long as it pays. Returns the cost too."""
+        basis = self._smooth[:size]
+        left, room = series - basis @ series @ basis, self._before - self._overlaps[size - 1]
+        jumps: list[int] = []
+        while len(jumps) < MOST_JUMPS:
+            gains = self._overlap(left) ** 2 / np.maximum(room, 1e-6 * self._before)
+            if gains[best := int(gains.argmax())] < self._price:
+                break
+            step = self._roots * (np.arange(len(series)) <= best)
+            step -= basis @ step @ basis
+            step /= np.linalg.norm(step)
+            basis, left = np.vstack([basis, step]), left - (step @ left) * step
+            room = room - self._overlap(step) ** 2
+            jumps.append(best + 1)
+        return float(left @ left) + TERM_PRICE * size + self._price * len(jumps), sorted(jumps)
