@@ -1,15 +1,18 @@
 """Rows kept for replay: in memory while they are few, and in a nameless temporary file when they are many."""
 
-import os
-import threading
+import mmap
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TypeAlias
+from io import FileIO
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from causalcli.arrays import Floats
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 Source: TypeAlias = Callable[[], Iterator[Floats]]
 Block: TypeAlias = tuple[int, int, int]
@@ -22,26 +25,50 @@ MEMORY_CELLS = 2**24
 class Spool:
     """Batches on disk. The file has no name, so it goes with the process however that ends."""
 
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int | None = None) -> None:
+        """Given a descriptor, it reads the spool that the parent process wrote."""
         import tempfile
 
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._file = tempfile.TemporaryFile(buffering=0) if descriptor is None else FileIO(descriptor)  # noqa: SIM115
+        self._size = 0
         weakref.finalize(self, self._file.close)
 
+    @property
+    def descriptor(self) -> int:
+        return self._file.fileno()
+
     def write(self, batch: Floats) -> Block:
-        with self._lock:
-            offset = self._file.seek(0, os.SEEK_END)
-            self._file.write(np.ascontiguousarray(batch.T).data)
+        offset = self._size
+        self._append(np.ascontiguousarray(batch.T).reshape(-1).view(np.uint8).data)
         return offset, len(batch), batch.shape[1]
 
     def read(self, blocks: Iterable[Block]) -> Iterator[Floats]:
         for offset, rows, columns in blocks:
-            batch = np.empty((columns, rows))
-            with self._lock:
-                self._file.seek(offset)
-                self._file.readinto(batch.data)
-            yield batch.T
+            yield self._mapped(offset, 8 * rows * columns).view(np.float64).reshape(columns, rows).T
+
+    def _append(self, data: memoryview) -> None:
+        try:
+            while data:
+                written = self._file.write(data)
+                data, self._size = data[written:], self._size + written
+        except OSError as error:
+            import tempfile
+
+            place = f"{tempfile.gettempdir()}, where a large table is kept. Set TMPDIR to a folder with more room."
+            raise OSError(error.errno, error.strerror, place) from None
+
+    def _mapped(self, offset: int, size: int) -> "NDArray[np.uint8]":
+        """A copy of some bytes. Mapping moves no file position, which threads and workers would all share."""
+        start = offset - offset % mmap.ALLOCATIONGRANULARITY
+        with mmap.mmap(self.descriptor, max(offset + size - start, 1), offset=start, access=mmap.ACCESS_READ) as view:
+            return np.frombuffer(view, np.uint8, size, offset - start).copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """On another machine it becomes a spool again."""
+        return Spool, (), self._mapped(0, self._size)
+
+    def __setstate__(self, contents: "NDArray[np.uint8]") -> None:
+        self._append(contents.data)
 
 
 def keep(batches: Iterable[Floats]) -> tuple[Source, int]:

@@ -117,10 +117,13 @@ class Table:
             raise InputError(f"There is no column {name!r} to group by. The columns are {listed(self.names)}.")
         key = self.names.index(name)
         others = self.columns[:key] + self.columns[key + 1 :]
-        for cell, parts in _spooled_groups(self.batches, key) if self._is_large else _held_groups(self.batches, key):
-            source, rows = keep(parts)
+        for cell, rows, source in (_spooled_groups if self._is_large else _held_groups)(self.batches, key):
             group = Table(others, rows, source, self.warnings, (*self.left_out, name))
             yield self.columns[key].value(cell if cell < np.inf else np.nan), group
+
+    def consolidated(self) -> Self:
+        """A copy that, if it is small, holds its rows in one piece, as if read from a file of their own."""
+        return replace(self, batches=self.batches if self._is_large else keep(self.batches())[0])
 
     @property
     def _is_large(self) -> bool:
@@ -153,7 +156,7 @@ class Table:
 
     def sample(self, limit: int) -> Floats:
         """At most `limit` rows, shuffled. Neither the order of rows or columns nor their units change the choice."""
-        ranked = self._rows_by_content
+        ranked = self.rows_by_content
         size = min(limit, self.rows)
         # Even steps along the ranking keep repeated rows in proportion, which a hash of each row would not.
         steps = ((np.arange(size) + 0.5) * (self.rows / size)).astype(np.intp)
@@ -166,7 +169,7 @@ class Table:
         return sample
 
     @cached_property
-    def _rows_by_content(self) -> Indices:
+    def rows_by_content(self) -> Indices:
         """Row numbers, sorted along one fixed direction through the standardized columns."""
         summary = self.summary
         direction = np.empty(len(self.columns))
@@ -221,16 +224,17 @@ def _pieces(source: Source, key: int) -> Iterator[tuple[float, Floats]]:
         yield from zip(distinct.tolist(), np.split(np.delete(batch, key, axis=1)[order], starts[1:]), strict=False)
 
 
-def _held_groups(source: Source, key: int) -> Iterator[tuple[float, Iterable[Floats]]]:
+def _held_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
     pieces = defaultdict(list)
     for cell, piece in _pieces(source, key):
         pieces[cell].append(piece)
-    return ((cell, pieces[cell]) for cell in sorted(pieces))
+    return ((cell, sum(map(len, pieces[cell])), partial(iter, pieces[cell])) for cell in sorted(pieces))
 
 
-def _spooled_groups(source: Source, key: int) -> Iterator[tuple[float, Iterable[Floats]]]:
+def _spooled_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
     spool = Spool()
     blocks: defaultdict[float, list[Block]] = defaultdict(list)
     for cell, piece in _pieces(source, key):
         blocks[cell].append(spool.write(piece))
-    return ((cell, spool.read(blocks[cell])) for cell in sorted(blocks))
+    for cell in sorted(blocks):
+        yield cell, sum(rows for _, rows, _ in blocks[cell]), partial(spool.read, blocks[cell])

@@ -207,11 +207,15 @@ def simulate(kind: str, **options: Unpack[Simulating]) -> "tuple[pl.DataFrame, G
     return frame_of(made.table), made.truth
 
 
-def compare(a: Graphs, b: Graphs) -> Comparison | list[Comparison]:
-    """What turns graph `a` into graph `b`: a list, with an item per group, where either has groups."""
-    from causalcli.graph.distance import compare_all
+def compare(a: Graphs, b: Graphs, *, stable: bool = False) -> Comparison | list[Comparison]:
+    """What turns graph `a` into graph `b`: a list, with an item per group, where either has groups.
 
-    comparisons = compare_all(graphs_from(a), graphs_from(b))
+    With `stable`, both must come from runs with `bootstrap`, and only clear moves in stability count.
+    """
+    from causalcli.graph.distance import compare, compare_all
+    from causalcli.graph.stability import compare_stable
+
+    comparisons = compare_all(graphs_from(a), graphs_from(b), compare_stable if stable else compare)
     return comparisons if comparisons[0].by else comparisons[0]
 
 

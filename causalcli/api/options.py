@@ -1,6 +1,6 @@
 """The keywords that the functions share, each declared once. Each is the command-line option of the same name.
 
-A keyword reaches the field of that name in ReadOptions or Settings.
+A keyword reaches the field of that name in ReadOptions or Settings, unless it says how the run is repeated.
 """
 
 from collections.abc import Mapping, Sequence
@@ -32,13 +32,22 @@ class Reading(TypedDict, total=False):
     encoding: str | None
 
 
-class Testing(Reading, total=False):
+class Repeating(TypedDict, total=False):
+    jobs: int | None
+    scheduler: str | None
+
+
+class Resampling(TypedDict, total=False):
+    bootstrap: int | None
+
+
+class Testing(Reading, Repeating, total=False):
     test: str | None
     rank: int | None
     seed: int | None
 
 
-class Selecting(Reading, total=False):
+class Selecting(Reading, Repeating, total=False):
     columns: Sequence[str] | None
     exclude: Sequence[str] | None
 
@@ -60,7 +69,7 @@ class Timing(TypedDict, total=False):
     long: Sequence[str] | None
 
 
-class Searching(Conditioning, total=False):
+class Searching(Conditioning, Resampling, total=False):
     method: str | None
     context: str | None
 
@@ -80,7 +89,7 @@ class Lagging(Searching, Timing, total=False):
     plot: bool
 
 
-class Subsampling(Fitting, Timing, total=False):
+class Subsampling(Fitting, Timing, Resampling, total=False):
     method: str | None
     factor: int | None
     aggregate: bool
@@ -88,7 +97,7 @@ class Subsampling(Fitting, Timing, total=False):
     plot: bool
 
 
-class Confounding(Fitting, Timing, total=False):
+class Confounding(Fitting, Timing, Resampling, total=False):
     hidden: int | None
 
 
@@ -99,14 +108,14 @@ class Changing(Fitting, Timing, total=False):
     plot: bool
 
 
-class Factoring(Fitting, total=False):
+class Factoring(Fitting, Resampling, total=False):
     method: str | None
     depth: int | None
     clusters: Mapping[str, Sequence[str]] | File | None
     items: bool
 
 
-class Measuring(Fitting, total=False):
+class Measuring(Fitting, Resampling, total=False):
     variances: Mapping[str, float] | File | None
     equal: bool
 
@@ -117,7 +126,7 @@ class Asking(Fitting, total=False):
     plot: bool
 
 
-class Sampling(Asking, Conditioning, total=False):
+class Sampling(Asking, Conditioning, Resampling, total=False):
     best_guess: bool
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from causalcli.api.inputs import clusters_from, graph_from, knowledge_from, names_from, variances_from
@@ -9,7 +10,7 @@ from causalcli.api.options import DEFAULT_SEED, Data, checked_seed
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
 from causalcli.pipelines import Pipeline, R
-from causalcli.run.groups import Job, by_group
+from causalcli.run.groups import Job
 from causalcli.settings import Settings
 
 # Keywords that may arrive in several forms, and what brings each to the one that its record holds.
@@ -26,8 +27,14 @@ def run(pipeline: Pipeline[R], data: Data, by: str | None, options: Mapping[str,
     # The data is read last: it is the slowest thing to find fault with.
     job = Job(pipeline, Settings(**_fields(Settings, options)), checked_seed(options.get("seed", DEFAULT_SEED)))
     keys = job.settings.keys + (() if by is None else (by,))
-    table = read_table(data, ReadOptions(**_fields(ReadOptions, options), keys=keys))
-    return job(table) if by is None else by_group(job, table, by)
+    read = partial(read_table, data, ReadOptions(**_fields(ReadOptions, options), keys=keys))
+    if by is None and not options.keys() & {"bootstrap", "jobs", "scheduler"}:
+        return job(read())
+    from causalcli.run.repeat import repeated
+    from causalcli.run.workers import Resources
+
+    resources = Resources(options.get("jobs"), options.get("scheduler"))
+    return repeated(job, read, by, options.get("bootstrap"), resources)
 
 
 def _fields(record: type[Settings | ReadOptions], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -89,7 +89,16 @@ READING = (
     Option("encoding", "NAME", "The text encoding, if it is misjudged."),
 )
 
-REPEATING = (Option("by", "COLUMN", "Run once for each value of this column."),)
+REPEATING = (
+    Option("by", "COLUMN", "Run once for each value of this column."),
+    Option("jobs", "N", "Share the runs among at most this many cores. By default, all that are allowed.", whole),
+    Option("scheduler", "ADDRESS", "Send the runs to this Dask cluster instead."),
+)
+RESAMPLING = (
+    Option("bootstrap", "N", "Give each edge its stability over this many half-samples. 100 is usual.", whole),
+    *REPEATING,
+)
+"""As REPEATING, for a result that is a graph."""
 
 WRITING = (OUTPUT, FORMAT, QUIET)
 REPORTING = (OUTPUT, replace(FORMAT, choices=("json", "table", "csv")), QUIET)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from causalcli import progress
 from causalcli.cli.streams import is_terminal
-from causalcli.run import GROUPS_STAGE
+from causalcli.run import OUTER_STAGES
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -32,7 +32,7 @@ def bars(wanted: bool) -> Iterator[None]:
 
 
 class _Display:
-    """A bar for the latest stage, under one for the groups where there are any."""
+    """A bar for the latest stage, under those for groups and half-samples where there are any."""
 
     def __init__(self) -> None:
         self.due = time.monotonic() + PATIENCE_SECONDS
@@ -41,7 +41,7 @@ class _Display:
         self.bars: Progress | None = None
 
     def update(self, stage: str, share: float) -> None:
-        self.shares = {name: done for name, done in self.shares.items() if name == GROUPS_STAGE} | {stage: share}
+        self.shares = {name: done for name, done in self.shares.items() if name in OUTER_STAGES} | {stage: share}
         if time.monotonic() < self.due:
             return
         if self.bars is None:

@@ -1,14 +1,16 @@
 """How two graphs differ, by name, marks and lag."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import cast, get_args
 
 from causalcli.errors import InputError
-from causalcli.results import Comparison, Edge, Graph
+from causalcli.results import Comparison, Edge, EdgeType, Graph
 
 Place = tuple[str, str, int]
 Group = tuple[tuple[str, str], ...]
+Comparer = Callable[[Graph, Graph], Comparison]
 
 
 def mirrored(marks: str) -> str:
@@ -23,6 +25,14 @@ def placed(edge: Edge) -> tuple[Place, str]:
     return (edge.target, edge.source, 0), mirrored(edge.type)
 
 
+def edge_at(place: Place, marks: str, was: str | None = None) -> Edge:
+    """The reverse of `placed`. `was` gives earlier marks in the same place."""
+    source, target, lag = place
+    if marks not in get_args(EdgeType):
+        source, target, marks, was = target, source, mirrored(marks), was and mirrored(was)
+    return Edge(source, target, cast(EdgeType, marks), lag or None, extra={"was": was} if was else {})
+
+
 def compare(a: Graph, b: Graph) -> Comparison:
     """What turns `a` into `b`. Weights and other figures do not count."""
     before, after = _by_place(a), _by_place(b)
@@ -33,6 +43,11 @@ def compare(a: Graph, b: Graph) -> Comparison:
         reoriented += [_reoriented(was, now) for was, now in zip(old, new, strict=False)]
         removed += old[len(new) :]
         added += new[len(old) :]
+    return differences(a, b, added, removed, reoriented)
+
+
+def differences(a: Graph, b: Graph, added: list[Edge], removed: list[Edge], reoriented: list[Edge]) -> Comparison:
+    """These changes to the edges, with those to the nodes."""
     first, second = ({node.id for node in graph.nodes} for graph in (a, b))
     return Comparison(
         command="compare",
@@ -45,12 +60,12 @@ def compare(a: Graph, b: Graph) -> Comparison:
     )
 
 
-def compare_all(a: Sequence[Graph], b: Sequence[Graph]) -> list[Comparison]:
+def compare_all(a: Sequence[Graph], b: Sequence[Graph], compare: Comparer = compare) -> list[Comparison]:
     """Compare group with group. One graph without a group is compared with every group on the other side."""
     before, after = _by_group(a, "first"), _by_group(b, "second")
     if () in before or () in after:
         return [compare(old, new) for old in a for new in b]
-    return [_compare_group(before.get(group), after.get(group)) for group in before | after]
+    return [_compare_group(before.get(group), after.get(group), compare) for group in before | after]
 
 
 def _by_place(graph: Graph) -> defaultdict[Place, dict[str, Edge]]:
@@ -77,7 +92,7 @@ def _by_group(graphs: Sequence[Graph], side: str) -> dict[Group, Graph]:
     return groups
 
 
-def _compare_group(old: Graph | None, new: Graph | None) -> Comparison:
+def _compare_group(old: Graph | None, new: Graph | None, compare: Comparer) -> Comparison:
     """A group that one side lacks counts as an empty graph there."""
     empty = Graph(command="", kind="dag", nodes=(), edges=())
     comparison = compare(old or empty, new or empty)

@@ -6,8 +6,8 @@ from typing import Any
 from causalcli.errors import InputError
 from causalcli.results import Result
 
-GROUPS_STAGE = "groups"
-"""The stage of progress that encloses those of each run."""
+GROUPS_STAGE, RESAMPLES_STAGE = OUTER_STAGES = "Groups", "Half-samples"
+"""The stages of progress that enclose those of each run."""
 
 MOST_EXPLAINED = 8
 

@@ -1,16 +1,12 @@
 """Runs a pipeline once on a table, or once on each of its groups."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, Generic
 
 import numpy as np
 
-from causalcli import progress
 from causalcli.errors import InputError
 from causalcli.pipelines import Pipeline, R
-from causalcli.run import GROUPS_STAGE, GroupError
 from causalcli.settings import Settings
 from causalcli.table import Table
 
@@ -28,30 +24,30 @@ class Job(Generic[R]):
         return self.pipeline(table, self.settings, np.random.default_rng(self.seed))
 
 
-def by_group(job: Callable[[Table], R], table: Table, column: str) -> list[R]:
-    """One result per value of `column`. A group that is refused does not stop the others."""
-    results, refused = [], {}
-    for value, outcome in map(partial(_attempt, job), _announced(table, column)):
-        if isinstance(outcome, InputError):
-            refused[value] = str(outcome)
-        else:
-            results.append(replace(outcome, by={column: value}))
-    if refused:
-        raise GroupError(column, results, refused)
-    return results
+@dataclass
+class Parts(Generic[R]):
+    """What every task shares: the job, and the whole table or each of its groups."""
+
+    job: Job[R]
+    tables: list[Table]
+    latest: tuple[int | None, Any] = field(default=(None, None), init=False)
+    """A part's number, and what a task has worked out about it. It stays in its process."""
+
+    def table(self, part: int) -> Table:
+        return self.tables[part].consolidated()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parts, (self.job, self.tables)
 
 
-def _announced(table: Table, column: str) -> Iterator[tuple[Any, Table]]:
-    done = 0
-    for value, group in table.groups(column):
-        progress.report(GROUPS_STAGE, done / table.rows)
-        yield value, group
-        done += group.rows
+@dataclass(frozen=True)
+class WholeRun:
+    """A task. A part that is refused does not stop the others."""
 
+    part: int
 
-def _attempt(job: Callable[[Table], R], group: tuple[Any, Table]) -> tuple[Any, R | InputError]:
-    value, table = group
-    try:
-        return value, job(table)
-    except InputError as error:
-        return value, error
+    def __call__(self, parts: Parts[R]) -> R | InputError:
+        try:
+            return parts.job(parts.table(self.part))
+        except InputError as error:
+            return error

@@ -6,7 +6,7 @@ from causalcli.cli.options import (
     ALPHA,
     KNOWLEDGE,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEED,
     SELECTING,
     TIMING,
@@ -27,7 +27,7 @@ EXAMPLES = ("causalcli simulate confounded-var --variables 2 | causalcli confoun
     time=TIMING,
     searching=(ALPHA, KNOWLEDGE, SEED),
     reading=SELECTING + READING,
-    repeating=REPEATING,
+    repeating=RESAMPLING,
     writing=WRITING,
 )
 def confounded_var(writer: Writer, data: Data, **options: Any) -> None:

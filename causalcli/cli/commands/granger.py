@@ -6,7 +6,7 @@ from causalcli.cli.options import (
     CONTEXT,
     PLOT,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEARCHING,
     SELECTING,
     TIMING,
@@ -35,7 +35,7 @@ EXAMPLES = ("causalcli simulate var | causalcli granger -",)
     time=TIMING,
     searching=SEARCHING,
     reading=SELECTING + READING,
-    repeating=REPEATING,
+    repeating=RESAMPLING,
     writing=(*WRITING, PLOT),
 )
 def granger(writer: Writer, data: Data, **options: Any) -> None:

@@ -6,7 +6,7 @@ from causalcli.cli.options import (
     ALPHA,
     KNOWLEDGE,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEED,
     SELECTING,
     WRITING,
@@ -25,7 +25,11 @@ EXAMPLES = ("causalcli simulate measurement-error --variables 5 | causalcli meas
 
 
 @command(
-    errors=ERRORS, searching=(ALPHA, KNOWLEDGE, SEED), reading=SELECTING + READING, repeating=REPEATING, writing=WRITING
+    errors=ERRORS,
+    searching=(ALPHA, KNOWLEDGE, SEED),
+    reading=SELECTING + READING,
+    repeating=RESAMPLING,
+    writing=WRITING,
 )
 def measurement_error(writer: Writer, data: Data, **options: Any) -> None:
     """Find the graph among variables that were measured with noise.

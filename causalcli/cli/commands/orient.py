@@ -3,7 +3,18 @@ from typing import Any
 
 import causalcli
 from causalcli.cli.declare import command
-from causalcli.cli.options import CONTEXT, PLOT, READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, Option, method
+from causalcli.cli.options import (
+    CONTEXT,
+    PLOT,
+    READING,
+    RESAMPLING,
+    SEARCHING,
+    SELECTING,
+    WRITING,
+    Data,
+    Option,
+    method,
+)
 from causalcli.cli.parsing import Source
 from causalcli.cli.writing import Writer
 from causalcli.results import Graph
@@ -27,7 +38,7 @@ EXAMPLES = (
     orienting=ORIENTING,
     searching=(*SEARCHING, CONTEXT),
     reading=SELECTING + READING,
-    repeating=REPEATING,
+    repeating=RESAMPLING,
     writing=(*WRITING, PAIR_PLOT),
 )
 def orient(writer: Writer, data: Data, **options: Any) -> None:

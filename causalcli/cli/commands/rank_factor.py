@@ -7,7 +7,7 @@ from causalcli.cli.options import (
     DEPTH,
     KNOWLEDGE,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEED,
     SELECTING,
     WRITING,
@@ -31,7 +31,7 @@ EXAMPLES = ("causalcli simulate factors | causalcli rank-factor -",)
     factors=FACTORS,
     searching=(ALPHA, DEPTH, KNOWLEDGE, SEED),
     reading=SELECTING + READING,
-    repeating=REPEATING,
+    repeating=RESAMPLING,
     writing=WRITING,
 )
 def rank_factor(writer: Writer, data: Data, **options: Any) -> None:

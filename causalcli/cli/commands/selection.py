@@ -5,7 +5,7 @@ from causalcli.cli.declare import command
 from causalcli.cli.options import (
     PLOT,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEARCHING,
     SELECTING,
     WRITING,
@@ -24,7 +24,7 @@ EXAMPLES = ("causalcli simulate selection --variables 2 | causalcli selection -"
 
 
 @command(
-    pairing=PAIRING, searching=SEARCHING, reading=SELECTING + READING, repeating=REPEATING, writing=(*WRITING, PLOT)
+    pairing=PAIRING, searching=SEARCHING, reading=SELECTING + READING, repeating=RESAMPLING, writing=(*WRITING, PLOT)
 )
 def selection(writer: Writer, data: Data, **options: Any) -> None:
     """Find cause and effect in a sample that was kept according to its outcome.

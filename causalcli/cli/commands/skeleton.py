@@ -2,7 +2,7 @@ from typing import Any
 
 import causalcli
 from causalcli.cli.declare import command
-from causalcli.cli.options import CONTEXT, READING, REPEATING, SEARCHING, SELECTING, WRITING, Data, method
+from causalcli.cli.options import CONTEXT, READING, RESAMPLING, SEARCHING, SELECTING, WRITING, Data, method
 from causalcli.cli.writing import Writer
 from causalcli.results import Graph
 
@@ -14,7 +14,10 @@ EXAMPLES = (
 
 
 @command(
-    searching=(method(*METHODS), *SEARCHING, CONTEXT), reading=SELECTING + READING, repeating=REPEATING, writing=WRITING
+    searching=(method(*METHODS), *SEARCHING, CONTEXT),
+    reading=SELECTING + READING,
+    repeating=RESAMPLING,
+    writing=WRITING,
 )
 def skeleton(writer: Writer, data: Data, **options: Any) -> None:
     """Find which variables are directly linked."""

@@ -7,7 +7,7 @@ from causalcli.cli.options import (
     KNOWLEDGE,
     PLOT,
     READING,
-    REPEATING,
+    RESAMPLING,
     SEED,
     SELECTING,
     TIMING,
@@ -34,7 +34,7 @@ EXAMPLES = ("causalcli simulate subsampled --variables 2 | causalcli subsample -
     time=TIMING,
     searching=(ALPHA, KNOWLEDGE, SEED),
     reading=SELECTING + READING,
-    repeating=REPEATING,
+    repeating=RESAMPLING,
     writing=(*WRITING, PLOT),
 )
 def subsample(writer: Writer, data: Data, **options: Any) -> None:

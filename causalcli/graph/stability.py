@@ -1,0 +1,115 @@
+"""How often each link, and each set of marks on it, came back over repeated runs."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from causalcli.errors import InputError
+from causalcli.graph.distance import Place, differences, edge_at, placed
+from causalcli.results import Comparison, Edge, Graph
+
+PRESENT, ABSENT = 0.8, 0.2
+"""A link has moved when its stability passes from one of these to the other."""
+
+
+@dataclass
+class Tally:
+    runs: int = 0
+    links: Counter[Place] = field(default_factory=Counter)
+    marks: defaultdict[Place, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def add(self, edges: Iterable[tuple[Place, str]]) -> None:
+        """One run's edges. Feedback is one link with two sets of marks."""
+        found = set(edges)
+        self.runs += 1
+        self.links.update({place for place, _ in found})
+        for place, marks in found:
+            self.marks[place][marks] += 1
+
+    def annotated(self, graph: Graph) -> Graph:
+        """The graph with each edge's stability, and with `model.candidates`."""
+        given = {(node.id, item) for node in graph.nodes for item in node.extra.get("indicators", ())}
+        edges = tuple(e if (e.source, e.target) in given else self._judged(e, graph) for e in graph.edges)
+        places = sorted(self.links, key=lambda place: (-self.links[place], place))
+        candidates = [self._candidate(place) for place in places if given.isdisjoint((place[:2], place[1::-1]))]
+        return replace(graph, edges=edges, model={**graph.model, "candidates": candidates})
+
+    def _judged(self, edge: Edge, graph: Graph) -> Edge:
+        place, marks = placed(edge)
+        shares = {"stability": self.links[place] / self.runs}
+        if graph.kind != "skeleton" and not edge.lag:
+            shares["direction_stability"] = self.marks[place][marks] / self.runs
+        return replace(edge, extra={**edge.extra, **shares})
+
+    def _candidate(self, place: Place) -> dict[str, Any]:
+        source, target, lag = place
+        types = {marks: count / self.runs for marks, count in sorted(self.marks[place].items())}
+        where = {"source": source, "target": target} | ({"lag": lag} if lag else {})
+        return where | {"stability": self.links[place] / self.runs, "types": types}
+
+
+@dataclass(frozen=True)
+class _Link:
+    stability: float = 0.0
+    types: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def usual(self) -> str:
+        return max(sorted(self.types), key=self.types.__getitem__)
+
+
+def compare_stable(a: Graph, b: Graph) -> Comparison:
+    """What turns `a` into `b`, counting only links and marks that went from nearly always to hardly ever, or back."""
+    before, after = _links(a, "first"), _links(b, "second")
+    changes: dict[str, list[Edge]] = {"added": [], "removed": [], "reoriented": []}
+    for place in sorted(before.keys() | after.keys()):
+        for change, edge in _moves(place, before.get(place, _Link()), after.get(place, _Link())):
+            changes[change].append(edge)
+    return replace(differences(a, b, **changes), settings={"stable": True})
+
+
+def _moves(place: Place, old: _Link, new: _Link) -> Iterator[tuple[str, Edge]]:
+    if _fell(new.stability, old.stability):
+        yield "added", _shown(edge_at(place, new.usual), old.stability, new.stability)
+    elif _fell(old.stability, new.stability):
+        yield "removed", _shown(edge_at(place, old.usual), old.stability, new.stability)
+    elif min(old.stability, new.stability) >= PRESENT:
+        lost = [marks for marks, share in sorted(old.types.items()) if _fell(share, new.types.get(marks, 0))]
+        won = [marks for marks, share in sorted(new.types.items()) if _fell(share, old.types.get(marks, 0))]
+        if lost and won:
+            yield "reoriented", _shown(edge_at(place, won[0], lost[0]), old.types.get(won[0], 0), new.types[won[0]])
+        elif min(max(link.types.values()) for link in (old, new)) >= PRESENT:  # One side of a feedback loop.
+            yield from (("added", _shown(edge_at(place, m), old.types.get(m, 0), new.types[m])) for m in won)
+            yield from (("removed", _shown(edge_at(place, m), old.types[m], new.types.get(m, 0))) for m in lost)
+
+
+def _fell(was: float, now: float) -> bool:
+    return was >= PRESENT and now <= ABSENT
+
+
+def _shown(edge: Edge, was: float, now: float) -> Edge:
+    return replace(edge, extra={**edge.extra, "stability_was": was, "stability": now})
+
+
+def _links(graph: Graph, side: str) -> dict[Place, _Link]:
+    if not graph.nodes:  # It stands for a group that this side lacks.
+        return {}
+    if "candidates" not in graph.model:
+        raise InputError(
+            f"--stable needs the stability of every link, and the {side} graph has none. "
+            "Make both graphs with --bootstrap 100, and keep them as JSON."
+        )
+    try:
+        return dict(map(_link, graph.model["candidates"]))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(f"model.candidates of the {side} graph is damaged. Make it again with --bootstrap.") from None
+
+
+def _link(candidate: Mapping[str, Any]) -> tuple[Place, _Link]:
+    place = str(candidate["source"]), str(candidate["target"]), int(candidate.get("lag", 0))
+    link = _Link(float(candidate["stability"]), {marks: float(share) for marks, share in candidate["types"].items()})
+    shares = link.stability, *link.types.values()
+    if not link.types or not all(0 <= share <= 1 for share in shares) or place != placed(edge_at(place, "---"))[0]:
+        raise ValueError(candidate)
+    return place, link

@@ -1,0 +1,76 @@
+"""Runs a graph's pipeline again on halves of its table, and counts what comes back."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from causalcli.errors import InputError
+from causalcli.graph.distance import Place, placed
+from causalcli.graph.stability import Tally
+from causalcli.results import Graph
+from causalcli.run.groups import Parts
+from causalcli.run.halves import Halving, Reading, halving
+
+Links: TypeAlias = list[tuple[Place, str]]
+
+FEW_RESAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Resample:
+    """A task. Resamples 2k and 2k + 1 are the two halves of one split, which steadies the count."""
+
+    part: int
+    reading: Reading
+    number: int
+
+    def __call__(self, parts: Parts[Graph]) -> Links | InputError:
+        job, (split, second) = parts.job, divmod(self.number, 2)
+        try:
+            half = self._halving(parts)(np.random.default_rng([job.seed, 0, split]), bool(second))
+            graph = job.pipeline(half, self.reading.settings, np.random.default_rng([job.seed, 1, self.number]))
+        except InputError as error:
+            return error
+        return list(map(placed, graph.edges))
+
+    def _halving(self, parts: Parts[Graph]) -> Halving:
+        """Tasks arrive part by part, so a process keeps only the latest part's."""
+        part, found = parts.latest
+        if part != self.part:
+            found = halving(parts.table(self.part), self.reading)
+            parts.latest = self.part, found
+        return found  # type: ignore[no-any-return]
+
+
+@dataclass
+class Count:
+    """The outcomes of one graph's resamples. Their order changes nothing."""
+
+    tally: Tally = field(default_factory=Tally)
+    refusals: Counter[str] = field(default_factory=Counter)
+
+    def add(self, outcome: Links | InputError) -> None:
+        if isinstance(outcome, InputError):
+            self.refusals[str(outcome)] += 1
+        else:
+            self.tally.add(outcome)
+
+    def applied_to(self, graph: Graph) -> Graph | InputError:
+        used, refused = self.tally.runs, self.refusals.total()
+        told = {"bootstrap": used + refused}
+        warnings = []
+        if refused:
+            reason = max(sorted(self.refusals), key=self.refusals.__getitem__)
+            lost = f"{refused:,} of the {used + refused:,} half-samples were refused"
+            if refused > used:
+                return InputError(
+                    f"{lost}, so stability cannot be judged. Add rows, or leave out --bootstrap. {reason}"
+                )
+            told["bootstrap_refused"] = refused
+            warnings.append(f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}")
+        if used < FEW_RESAMPLES:
+            warnings.append(f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100.")
+        graph = self.tally.annotated(graph)
+        return replace(graph, settings={**graph.settings, **told}, warnings=(*graph.warnings, *warnings))

@@ -1,0 +1,75 @@
+"""Repeats a job by group, on resamples, or both."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from causalcli import progress
+from causalcli.errors import InputError
+from causalcli.pipelines import R
+from causalcli.results import Graph
+from causalcli.run import GROUPS_STAGE, RESAMPLES_STAGE, GroupError
+from causalcli.run.groups import Job, Parts, WholeRun
+from causalcli.run.workers import Resources, Workers
+from causalcli.table import Table
+
+MOST_RESAMPLES = 10_000
+
+
+def repeated(
+    job: Job[R], read: Callable[[], Table], by: str | None, resamples: int | None, resources: Resources
+) -> R | list[R]:
+    """With `by`, one result per value of that column. With `resamples`, each graph gets its stabilities."""
+    if resamples is not None and not 2 <= resamples <= MOST_RESAMPLES:
+        raise InputError(f"--bootstrap must lie between 2 and {MOST_RESAMPLES:,}, not {resamples}. 100 is usual.")
+    if by is None and resamples is None and resources.scheduler is not None:
+        raise InputError("--scheduler shares out the runs of --bootstrap or --by. Add one of them, or leave it out.")
+    with resources.claimed() as workers_for:
+        groups = {None: read()} if by is None else dict(read().groups(by))
+        workers: Workers[Parts[Any]] = workers_for(Parts(job, list(groups.values())))
+        outcomes = [WholeRun(0)(workers.shared)] if by is None else _by_group(workers)
+        if resamples is not None:
+            outcomes = _with_stability(workers, outcomes, resamples)
+    if by is not None:
+        return _labelled(by, dict(zip(groups, outcomes, strict=True)))
+    if isinstance(outcome := outcomes[0], InputError):
+        raise outcome
+    result: R = outcome
+    return result
+
+
+def _by_group(workers: Workers[Parts[R]]) -> list[R | InputError]:
+    rows = [table.rows for table in workers.shared.tables]
+    total, done, outcomes = sum(rows), 0, {}
+    progress.report(GROUPS_STAGE, 0)
+    for part, outcome in workers.completed(map(WholeRun, range(len(rows)))):
+        outcomes[part] = outcome
+        done += rows[part]
+        progress.report(GROUPS_STAGE, done / total)
+    return [outcomes[part] for part in range(len(rows))]
+
+
+def _with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resamples: int) -> list[Any]:
+    from causalcli.run.bootstrap import Count, Resample
+    from causalcli.run.halves import Reading
+
+    settings = workers.shared.job.settings
+    readings = {k: Reading.of(graph, settings) for k, graph in enumerate(outcomes) if isinstance(graph, Graph)}
+    counts = [Count() for _ in readings]
+    tasks = (Resample(part, reading, number) for part, reading in readings.items() for number in range(resamples))
+    progress.report(RESAMPLES_STAGE, 0)
+    for done, (k, outcome) in enumerate(workers.completed(tasks), 1):
+        counts[k // resamples].add(outcome)
+        progress.report(RESAMPLES_STAGE, done / (resamples * len(readings)))
+    judged = {part: count.applied_to(outcomes[part]) for part, count in zip(readings, counts, strict=True)}
+    return [judged.get(part, outcome) for part, outcome in enumerate(outcomes)]
+
+
+def _labelled(column: str, outcomes: dict[Any, R | InputError]) -> list[R]:
+    refused = {value: str(outcome) for value, outcome in outcomes.items() if isinstance(outcome, InputError)}
+    results = [
+        replace(each, by={column: value}) for value, each in outcomes.items() if not isinstance(each, InputError)
+    ]
+    if refused:
+        raise GroupError(column, results, refused)
+    return results
