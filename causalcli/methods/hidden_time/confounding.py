@@ -1,0 +1,136 @@
+"""The effects among observed series that hidden ones drive, and how many hidden ones there are."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Mask
+from causalcli.methods.hidden_time.answer import MARGIN, Answer, answer_of
+from causalcli.methods.hidden_time.matching import Matching, Solution, distinct
+from causalcli.methods.hidden_time.models import Confounded, Plain
+from causalcli.methods.hidden_time.moments import Moments, tail
+
+MOST_HIDDEN = 4
+_STARTS = 16
+_KEPT = 4
+_ROTATIONS = 4
+_FEEDBACK_LEVEL = 0.001
+_ENOUGH = 0.02
+"""A model whose second moments fit with this p-value leaves nothing for one more hidden series to explain."""
+
+
+@dataclass(frozen=True, eq=False)
+class Confounding:
+    chosen: Answer
+    by_hidden: dict[int, Answer]
+    """Each number of hidden series that was tried."""
+    longer: Answer
+    """The plain VAR of two lags or more, with independent noises."""
+    rival: Answer | None
+    """Where that and hidden series explain the data alike, the one that was not chosen."""
+
+
+def confounding(moments: Moments, free: Mask, hidden: int | None, plain_lags: int, rng: Generator) -> Confounding:
+    """`free` (d, d) has the effects among the observed series that may exist. `hidden` is chosen if it is None.
+
+    `plain_lags` is the order that a plain VAR of these series needs.
+    """
+    matched = moments.second_order if moments.gaussian else moments
+    by_hidden = {0: _plain(matched, free, 1)}
+    longer = _plain(matched, free, min(max(plain_lags, 2), moments.lags))
+    best, most = by_hidden[0], min(len(free), MOST_HIDDEN)
+    for count in range(1, most + 1) if hidden is None else [hidden] if hidden else []:
+        if hidden is None and _explains(best, moments):
+            break
+        progress.report("fitting hidden series", count / (most + 1))
+        by_hidden[count] = _with_hidden(matched, free, count, rng)
+        if hidden is None and _priced(by_hidden[count], moments.rows) > _priced(best, moments.rows):
+            break
+        best = by_hidden[count]
+    if best is by_hidden[0]:
+        chosen = best if hidden == 0 else min(best, longer, key=lambda answer: _priced(answer, moments.rows))
+        return Confounding(chosen, by_hidden, longer, None)
+    lead = _priced(longer, moments.rows) - _priced(best, moments.rows)
+    if hidden is None and lead < 0:
+        return Confounding(longer, by_hidden, longer, best if lead > -MARGIN else None)
+    as_good = lead < MARGIN or longer.cost - longer.best.freedom < best.cost - best.best.freedom + MARGIN
+    return Confounding(best, by_hidden, longer, longer if as_good else None)
+
+
+def _priced(answer: Answer, rows: int) -> float:
+    """The cost with Schwarz's price for each parameter."""
+    return answer.cost + float(np.log(rows)) * int(answer.model.free.sum())
+
+
+def _explains(answer: Answer, moments: Moments) -> bool:
+    second = Matching(answer.model, moments.second_order, fine=True)
+    points, _ = second.descend(second.points(answer.best.matrix[None], answer.best.scales[None]))
+    solution = second.solution(points[0])
+    return solution.p_value > _ENOUGH and answer.best.p_value > _ENOUGH / 100
+
+
+def _plain(moments: Moments, free: Mask, lags: int) -> Answer:
+    rough = Matching(Plain(np.tile(free, lags)), moments)
+    return answer_of(rough, *rough.descend(rough.points(moments.coefficients[None, :, : lags * len(free)]), 2))
+
+
+def _with_hidden(moments: Moments, observed: Mask, hidden: int, rng: Generator) -> Answer:
+    """Without feedback into the hidden series, unless it fits much better with."""
+    d = len(observed)
+    free = np.ones((d + hidden,) * 2, dtype=bool)
+    free[:d, :d] = observed
+    with_feedback = Confounded(free.copy())
+    free[d:, :d] = False
+    starts = _starts(moments, hidden, rng)
+    one_way = _searched(Confounded(free), moments, starts, rng)
+    if one_way.cost < one_way.best.freedom / 2:
+        return _tidied(one_way)
+    starts[0] = one_way.best.matrix
+    two_way = _searched(with_feedback, moments, starts, rng)
+    return _tidied(two_way if tail(max(one_way.cost - two_way.cost, 0), d * hidden) < _FEEDBACK_LEVEL else one_way)
+
+
+def _starts(moments: Moments, hidden: int, rng: Generator) -> Floats:
+    """Hidden series show in the later lags, whose columns lie in the span of C."""
+    d = moments.series
+    first, later = moments.coefficients[:, :d], moments.coefficients[:, d:]
+    directions = np.linalg.svd(later, full_matrices=False)[0][:, :hidden]
+    loadings = directions * rng.uniform(0.4, 1.0, (_STARTS, 1, hidden)) + rng.normal(0, 0.15, (_STARTS, d, hidden))
+    own = np.eye(hidden) * rng.uniform(-0.9, 0.9, (_STARTS, 1, hidden))
+    direct = first - loadings @ own @ loadings.mT @ np.linalg.inv(moments.innovation)
+    return np.block([[direct, loadings], [np.zeros((_STARTS, hidden, d)), own]])
+
+
+def _searched(model: Confounded, moments: Moments, starts: Floats, rng: Generator) -> Answer:
+    """Second moments first, which are cheap. They leave the hidden series free to rotate; cumulants fix them."""
+    second, rough = Matching(model, moments.second_order), Matching(model, moments)
+    points, _ = second.descend(second.points(starts), 8)
+    points, costs = second.descend(points[: 2 * _KEPT], 25, 0.1)
+    d, close = moments.series, points[costs < 1.5 * costs[0] + 5 * MARGIN]
+    matrices, scales = second.parts(close)
+    kept = distinct(matrices[:, :d, :d], _KEPT)
+    matrices, scales, hidden = matrices[kept], scales[kept], len(model.free) - d
+    if hidden > 1 and not moments.gaussian:
+        turns = np.tile(np.eye(d + hidden), (_ROTATIONS, 1, 1, 1))
+        turns[1:, 0, d:, d:] = np.linalg.qr(rng.standard_normal((_ROTATIONS - 1, hidden, hidden)))[0]
+        matrices, scales = np.concatenate(turns @ matrices @ turns.mT), np.tile(scales, (_ROTATIONS, 1))
+    points, _ = rough.descend(rough.points(matrices, scales), 3)
+    return answer_of(rough, *rough.descend(points[:_KEPT], 20, 0.1))
+
+
+def _tidied(answer: Answer) -> Answer:
+    """The order and signs of hidden series mean nothing: put the strongest first, with its largest effect positive."""
+
+    def tidy(solution: Solution) -> Solution:
+        d = len(solution.scales)
+        loadings = solution.matrix[:d, d:]
+        largest = np.take_along_axis(loadings, np.abs(loadings).argmax(axis=0)[None], axis=0)[0]
+        signs = np.r_[np.ones(d), np.where(largest < 0, -1, 1)]
+        order = np.r_[np.arange(d), d + np.argsort(-(loadings**2).sum(axis=0), kind="stable")]
+        cumulants = solution.cumulants * [signs, signs**2]
+        matrix, square = solution.matrix * signs * signs[:, None], np.ix_(order, order)
+        return replace(solution, matrix=matrix[square], errors=solution.errors[square], cumulants=cumulants[:, order])
+
+    return replace(answer, solutions=tuple(map(tidy, answer.solutions)))

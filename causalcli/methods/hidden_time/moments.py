@@ -1,0 +1,136 @@
+"""All that the estimator keeps of the data: a VAR's coefficients, and the cumulants of its residuals."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Indices
+from causalcli.methods.hidden_time.products import Products, products_of
+
+_MOST_ROWS_FOR_SPREAD = 20_000
+_BATCH_CELLS = 2**18
+_GAUSSIAN_LEVEL = 0.01
+_SKEWED_LEVEL = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Of d series in standard units. The cumulants are those of the whitened residuals."""
+
+    rows: int
+    coefficients: Floats
+    """(d, lags * d)."""
+    regressors: Floats
+    """(lags * d, lags * d): the Cholesky factor of their covariance."""
+    whitening: Floats
+    """(d, d)."""
+    products: Products
+    cumulants: Floats
+    """(q,)."""
+    spread: Floats
+    """(q, q): the covariance of the products over rows."""
+
+    @classmethod
+    def of(cls, coefficients: Floats, covariance: Floats, residuals: Floats, following: Indices | None = None) -> Self:
+        """`covariance` is the regressors'. `following` lists the residuals (n, d) that come one step after the row
+        above them; with it, cumulants across two steps are kept too.
+        """
+        rows, series = residuals.shape
+        values, vectors = np.linalg.eigh(residuals.T @ residuals / rows)
+        whitening = vectors / np.sqrt(values) @ vectors.T
+        white = (whitening @ residuals.T).astype(np.float32)
+        if following is not None:
+            white = np.concatenate([white[:, following], white[:, following - 1]])
+        products = products_of(series, following is not None, 4)
+        cumulants, spread = _mean_and_spread(products, white)
+        return cls(rows, coefficients, np.linalg.cholesky(covariance), whitening, products, cumulants, spread)
+
+    @property
+    def series(self) -> int:
+        return len(self.whitening)
+
+    @property
+    def lags(self) -> int:
+        return len(self.regressors) // self.series
+
+    @property
+    def across_steps(self) -> bool:
+        return self.products.width > self.series
+
+    @cached_property
+    def innovation(self) -> Floats:
+        """(d, d): the covariance of the residuals."""
+        return np.linalg.inv(self.whitening @ self.whitening).astype(np.float64)
+
+    @cached_property
+    def second_order(self) -> Self:
+        """What is left to match if the noise is Gaussian."""
+        kept = int(np.count_nonzero(self.products.orders <= 2))
+        products = products_of(self.series, self.across_steps, 2)
+        return replace(self, products=products, cumulants=self.cumulants[:kept], spread=self.spread[:kept, :kept])
+
+    @cached_property
+    def gaussian_p_value(self) -> float:
+        """Of the test that the third and fourth cumulants within a step are all 0."""
+        products = self.products
+        within = (products.factors < self.series).sum(axis=1) == products.orders
+        tested = within & (products.orders > 2)
+        return tail(self.rows * float((self.cumulants**2 / products.variances)[tested].sum()), int(tested.sum()))
+
+    @property
+    def gaussian(self) -> bool:
+        return self.gaussian_p_value > _GAUSSIAN_LEVEL
+
+    @property
+    def skewed(self) -> bool:
+        third = self.products.orders == 3
+        scores = self.cumulants[third] @ np.linalg.pinv(self.spread[np.ix_(third, third)]) @ self.cumulants[third]
+        return tail(self.rows * float(scores), int(third.sum())) < _SKEWED_LEVEL
+
+    @cached_property
+    def rough_weights(self) -> Floats:
+        """(q,): one over each cumulant's standard error, taken as the Gaussian one, rescaled for each order."""
+        orders, variances = self.products.orders - 1, self.products.variances
+        excess = np.bincount(orders, np.diag(self.spread) / variances) / np.bincount(orders)
+        weights: Floats = np.sqrt(self.rows / (variances * excess[orders]))
+        return weights
+
+    @cached_property
+    def fine_weights(self) -> Floats:
+        """(q, q): whitens the cumulants' errors. Their covariance is shrunk as far as the rows require."""
+        count = len(self.cumulants)
+        shrinkage = count / (count + min(self.rows, _MOST_ROWS_FOR_SPREAD) / 3)
+        covariance = (1 - shrinkage) * self.spread / self.rows + shrinkage * np.diag(self.rough_weights**-2)
+        return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float64)
+
+    def redrawn(self, count: int, rng: Generator) -> Floats:
+        """(count, d, lags * d): the coefficients, and then others that the same system might have given."""
+        errors = rng.standard_normal((count, *self.coefficients.shape)) / np.sqrt(self.rows)
+        errors[0] = 0
+        drawn: Floats = self.coefficients + np.linalg.inv(self.whitening) @ errors @ np.linalg.inv(self.regressors)
+        return drawn
+
+
+def tail(chi_square: float, freedom: float) -> float:
+    """The upper tail of χ². With no freedom there is nothing to test, and it is 1."""
+    from scipy.special import chdtrc
+
+    return float(chdtrc(freedom, chi_square)) if freedom > 0 else 1.0
+
+
+def _mean_and_spread(products: Products, white: Floats) -> tuple[Floats, Floats]:
+    """One pass for the means. Evenly spaced batches serve for the covariance."""
+    count, rows = len(products.orders), white.shape[1]
+    step, every = max(_BATCH_CELLS // count, 500), -(-rows // _MOST_ROWS_FOR_SPREAD)
+    total, part, squares, used = np.zeros(count), np.zeros(count), np.zeros((count, count)), 0
+    for number, start in enumerate(range(0, rows, step)):
+        batch = products.hermite(white[:, start : start + step])
+        total += batch.sum(axis=1)
+        if number % every == 0:
+            part += batch.sum(axis=1)
+            squares += batch @ batch.T
+            used += batch.shape[1]
+    return total / rows, squares / used - np.outer(part, part) / used**2

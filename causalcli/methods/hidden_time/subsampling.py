@@ -1,0 +1,134 @@
+"""The transition matrix behind every k-th step of a linear system, or behind means of k steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats
+from causalcli.methods.hidden_time.answer import Answer, answer_of, unlike
+from causalcli.methods.hidden_time.likelihood import Likelihood
+from causalcli.methods.hidden_time.matching import Matching, distinct
+from causalcli.methods.hidden_time.models import Aggregated, Subsampled
+from causalcli.methods.hidden_time.moments import Moments
+from causalcli.methods.hidden_time.polish import held_out, polished
+from causalcli.methods.hidden_time.roots import hops, real_roots
+
+_ALWAYS_TRIED = 4
+"""Beyond so many factors, the next is tried only while the fit improves."""
+_TIE = 2.0
+_RIVAL = 6.0
+"""In cost: a likelihood ratio of 20."""
+_REDRAWS = 20
+_STARTS = 12
+_KEPT = 8
+_MOST_HOPS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Subsampling:
+    factor: int
+    answer: Answer
+    tried: dict[int, Answer]
+    held_out: dict[int, float]
+    """For each factor, if it was cross-validated: the log-likelihood of all rows, each under a fit without it."""
+    rivals: tuple[int, ...]
+    """Other factors that fit about as well."""
+    determined: bool
+    """False where Gaussian noise leaves a continuum of roots."""
+
+
+def subsampling(
+    models: Sequence[Subsampled], moments: Moments, steps: Floats, cross_validate: bool, rng: Generator
+) -> Subsampling:
+    """Choose among models of rising factor. `steps` (rows, 2, d) has each row and the row before it, centred.
+
+    All factors have equally many parameters, so their costs compare as they are.
+    """
+    tried, costs, scores = {}, {}, {}
+    for model in models:
+        k = model.factor
+        if len(tried) >= _ALWAYS_TRIED and costs[k - 1] > min(costs.values()):
+            break
+        progress.report("trying factors", len(tried) / len(models))
+        tried[k] = at_factor(model, moments, rng)
+        if cross_validate:
+            scores[k] = held_out(tried[k], Likelihood(model, steps[:, 1], steps[:, 0]))
+        costs[k] = -2 * scores[k] if cross_validate else tried[k].cost
+    close = [k for k, cost in costs.items() if cost < min(costs.values()) + _RIVAL]
+    factor = next(k for k in close if k == 1 or costs[k] < min(costs.values()) + _TIE)
+    model, answer = next(model for model in models if model.factor == factor), tried[factor]
+    if not isinstance(model, Aggregated):
+        answer = polished(answer, Likelihood(model, steps[:, 1], steps[:, 0]), moments)
+    if model.sign_blind and not moments.skewed:
+        answer = _with_mirrors(answer)
+    determined = factor == 1 or not moments.gaussian or (answer.sharp and _eigenvalues_differ(model, moments, rng))
+    return Subsampling(factor, answer, tried, scores, tuple(k for k in close if k != factor), determined)
+
+
+def at_factor(model: Subsampled, moments: Moments, rng: Generator) -> Answer:
+    """The matrices that fit best for one factor."""
+    rough = Matching(model, moments.second_order if moments.gaussian else moments)
+    points, costs = _settled(rough, _starts(rough, model, rng), _KEPT)
+    for _ in range(_MOST_HOPS if model.factor > 1 else 0):
+        matrices, scales = rough.parts(points[:1])
+        near = hops(matrices[0], model.factor)
+        hopped, lower = _settled(rough, rough.points(near, scales.repeat(len(near), axis=0)), _KEPT // 2, 3)
+        gain = costs[0] - lower[0]
+        order = np.argsort(np.r_[costs, lower], kind="stable")
+        points, costs = np.r_[points, hopped][order], np.r_[costs, lower][order]
+        if gain < 1:
+            break
+    return answer_of(rough, points, costs)
+
+
+def _settled(matching: Matching, starts: Floats, kept: int, steps: int = 6) -> tuple[Floats, Floats]:
+    """A few steps from every start, and then all the way from the best."""
+    points, _ = matching.descend(starts, steps)
+    return matching.descend(points[distinct(matching.parts(points)[0], kept)])
+
+
+def _starts(matching: Matching, model: Subsampled, rng: Generator) -> Floats:
+    """Roots of the VAR's matrix, and of redraws of it, since noise merges and splits eigenvalues; and random ones."""
+    moments, d = matching.moments, matching.moments.series
+    if model.factor == 1:
+        return matching.points(moments.coefficients[None, :, :d])
+    roots = np.concatenate([real_roots(power, model.factor, rng) for power in _powers(model, moments, _REDRAWS, rng)])
+    random = rng.standard_normal((_STARTS, d, d))
+    random *= 0.8 / np.abs(np.linalg.eigvals(random)).max(axis=1)[:, None, None]
+    points = matching.points(np.clip(roots, -5, 5))
+    points = points[np.argsort(matching.costs(points), kind="stable")]
+    return np.r_[points[distinct(matching.parts(points)[0], _STARTS, 0.2)], matching.points(random)]
+
+
+def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> Floats:
+    """(count, d, d): an estimate of A^k and redraws of it."""
+    coefficients = moments.redrawn(count, rng)
+    if not isinstance(model, Aggregated):
+        return coefficients
+    # In a VAR of means, each response to an innovation after the first is A^k times the one before.
+    first, second, third = np.split(coefficients, moments.lags, axis=2)[:3]
+    then = first @ first + second
+    last = first @ then + second @ first + third
+    powers: Floats = np.concatenate([then, last], axis=2) @ np.linalg.pinv(np.concatenate([first, then], axis=2))
+    return powers
+
+
+def _eigenvalues_differ(model: Subsampled, moments: Moments, rng: Generator) -> bool:
+    """Whether A^k has finitely many roots. Sampling noise alone parts equal eigenvalues a little."""
+    values = np.linalg.eigvals(_powers(model, moments, 200, rng))
+    first, second = np.triu_indices(moments.series, 1)
+    gaps = np.abs(values[:, first] - values[:, second]).min(axis=1)
+    return bool(gaps[0] > 4 * gaps.std())
+
+
+def _with_mirrors(answer: Answer) -> Answer:
+    """A and -A for each solution. The one under which series tend to keep their sign comes first."""
+    both = [
+        replace(solution, matrix=sign * solution.matrix + 0.0)
+        for solution in answer.solutions
+        for sign in ((1, -1) if np.trace(solution.matrix) >= 0 else (-1, 1))
+    ]
+    return replace(answer, solutions=unlike(both))

@@ -1,0 +1,1 @@
+"""What `subsample` and `confounded-var` are made of."""

@@ -1,0 +1,170 @@
+"""`subsample`: the dynamics behind series that were sampled too slowly, or averaged."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from numpy.random import Generator
+
+from causalcli.errors import InputError
+from causalcli.methods.hidden_time.likelihood import MOST_SHOCKS
+from causalcli.methods.hidden_time.models import Aggregated, Subsampled
+from causalcli.methods.hidden_time.polish import MOST_ROWS
+from causalcli.methods.hidden_time.subsampling import Subsampling, subsampling
+from causalcli.pictures.dynamics import Candidate, DynamicsPicture
+from causalcli.pipelines.dynamics.findings import Findings, fit_of
+from causalcli.pipelines.dynamics.recording import Recording
+from causalcli.pipelines.timeline import OPTIONS
+from causalcli.results import Graph
+from causalcli.settings import Settings
+from causalcli.stats.var import choose_lags
+from causalcli.table import Table
+
+MOST_SERIES = 12
+MOST_CHOSEN = 8
+MOST_STEPS = 60
+"""Series times the factor."""
+_FORGETFUL = 0.4
+"""Means that keep less than this of a disturbance from one to the next span most of the system's memory."""
+
+
+def subsample(table: Table, settings: Settings, rng: Generator) -> Graph:
+    return settings.method_among({"auto": _linear, "structure": _structure})(table, settings, rng)
+
+
+def _structure(table: Table, settings: Settings, rng: Generator) -> Graph:
+    from causalcli.pipelines.dynamics.structure import by_structure
+
+    settings.allow_only("factor", "alpha", "knowledge", *OPTIONS)
+    return by_structure(table, settings, rng)
+
+
+def _linear(table: Table, settings: Settings, rng: Generator) -> Graph:
+    settings.allow_only("factor", "aggregate", "cross_validate", "alpha", "knowledge", "plot", *OPTIONS)
+    rows_per_series = 25 if settings.aggregate else 15
+    recording = Recording.of(table, settings, MOST_SERIES, rows_per_series)
+    forgetful = settings.aggregate and recording.memory < _FORGETFUL
+    if forgetful and (settings.factor or 1) * recording.series.size > MOST_STEPS:
+        return _same_step(recording, settings, [], rng)
+    kind = Aggregated if settings.aggregate else Subsampled
+    models = [kind(recording.free, factor) for factor in _factors(recording.series.size, settings)]
+    lags = 1 if not settings.aggregate else 4 if len(recording.naive.rows) < MOST_ROWS else 6
+    moments = recording.moments(lags, rows_per_series)
+    found = subsampling(models, moments, recording.steps(MOST_ROWS), settings.cross_validate, rng)
+    if forgetful and _too_long(found, settings):
+        return _same_step(recording, settings, _fits(found), rng)
+    return replace(_graph(recording, found, settings, moments.gaussian_p_value), rows=moments.rows)
+
+
+def _factors(series: int, settings: Settings) -> range:
+    most = (MOST_SHOCKS if settings.cross_validate else MOST_STEPS) // series
+    if settings.cross_validate and (settings.aggregate or settings.factor):
+        other = (
+            "--aggregate, which has no likelihood" if settings.aggregate else "--factor, since it chooses the factor"
+        )
+        raise InputError(f"--cross-validate cannot go with {other}. Leave one of them out.")
+    if settings.cross_validate and most < 2:
+        raise InputError(
+            f"--cross-validate can take {MOST_SHOCKS // 2} series at most, and there are {series}. Leave it out: the "
+            "factor is then chosen by the fit of the moments."
+        )
+    if settings.factor is None:
+        return range(1, min(most, MOST_CHOSEN) + 1)
+    if settings.factor > most:
+        raise InputError(
+            f"With {series} series, --factor can be {most} at most. Give a divisor of {settings.factor}, which "
+            "describes the system in longer steps, or choose fewer series with --columns."
+        )
+    return range(settings.factor, settings.factor + 1)
+
+
+def _too_long(found: Subsampling, settings: Settings) -> bool:
+    """Whether the means span so many steps that the steps themselves are lost."""
+    longest = max((found.factor, *found.rivals))
+    unbounded = settings.factor is None and longest == max(found.tried)
+    return found.factor > 1 and longest > 4 and (unbounded or not (found.answer.sharp and found.determined))
+
+
+def _same_step(recording: Recording, settings: Settings, fits: list[dict[str, Any]], rng: Generator) -> Graph:
+    from causalcli.pipelines.dynamics.same_step import same_step
+
+    return same_step(recording, settings, fits, rng)
+
+
+def _graph(recording: Recording, found: Subsampling, settings: Settings, gaussian_p_value: float) -> Graph:
+    # A factor of 1 needs nothing to have been lost, so it stands until the data speaks against it.
+    rivals = found.rivals if found.factor > 1 else ()
+    solutions = [solution for factor in rivals for solution in found.tried[factor].solutions]
+    findings = Findings(recording, found.answer, settings.level, solutions, trusted=found.determined)
+    doubts = list(_doubts(findings, found, rivals, settings))
+    model = {
+        "factor": found.factor,
+        **findings.matrices(),
+        "identifiable": not doubts,
+        "measured": recording.filed(recording.standard(recording.naive.weights[0])),
+        "factors": _fits(found),
+        "rival_factors": list(found.rivals),
+        "gaussian_p_value": gaussian_p_value,
+    }
+    told = {
+        "method": "likelihood" if found.answer.polished else "cumulants",
+        "aggregate": settings.aggregate,
+        "alpha": settings.level,
+        "reason": _reason(found, settings),
+    }
+    graph = recording.graph("subsample", findings.edges(), told, model, doubts)
+    return replace(graph, picture=_picture(findings, found, graph, settings)) if settings.plot else graph
+
+
+def _fits(found: Subsampling) -> list[dict[str, Any]]:
+    return [
+        {"factor": factor, **fit_of(answer), **({"held_out": found.held_out[factor]} if found.held_out else {})}
+        for factor, answer in found.tried.items()
+    ]
+
+
+def _reason(found: Subsampling, settings: Settings) -> str:
+    if settings.factor is not None:
+        return f"The factor of {found.factor} was given."
+    judged = "predicts held-out rows" if settings.cross_validate else "fits"
+    lost = ", so nothing seems lost between rows" if found.factor == 1 else ""
+    return f"Of the factors 1 to {max(found.tried)}, {found.factor} is the least that {judged} as well as any{lost}."
+
+
+def _doubts(findings: Findings, found: Subsampling, rivals: tuple[int, ...], settings: Settings) -> Iterator[str]:
+    """Each is a reason why the answer is not identifiable."""
+    other = "Try without --aggregate" if settings.aggregate else "If the rows are means or sums, add --aggregate"
+    suspects = f"{other}; if a driver may be unrecorded, try `causalcli confounded-var`."
+    if not settings.aggregate and (lags := choose_lags(findings.recording.series)) > 1:
+        yield f"The series remember {lags} rows back, and subsampling alone would leave them one. {suspects}"
+        suspects = "Suspect the same cause."
+    yield from findings.doubts(suspects)
+    if not found.determined:
+        yield (
+            "The noise cannot be told from Gaussian, and then a continuum of matrices fits these series. The one "
+            "given is only an example, and the data sets no arrow."
+        )
+    if rivals:
+        others = " or ".join(map(str, rivals))
+        yield f"A factor of {others} fits about as well as {found.factor}. Only the arrows that they share are drawn."
+
+
+def _picture(findings: Findings, found: Subsampling, graph: Graph, settings: Settings) -> DynamicsPicture:
+    recording, factor = findings.recording, found.factor
+    costs = {k: 2 * (max(found.held_out.values()) - score) for k, score in found.held_out.items()}
+    costs = costs or {k: answer.cost for k, answer in found.tried.items()}
+    headline = f"{'Each row is the mean of' if settings.aggregate else 'Rows are'} {factor} causal steps"
+    headline = "Each row is one causal step" if factor == 1 else headline + " apart" * (not settings.aggregate)
+    others = len(graph.model["alternatives"])
+    remark = f" {others} other {'matrix fits' if others == 1 else 'matrices fit'} as well." * bool(others)
+    naive = recording.standard(recording.naive.weights[0])
+    return DynamicsPicture(
+        headline if graph.model["identifiable"] else f"In doubt: {headline.lower()}",
+        graph.settings["reason"] + remark,
+        recording.series.as_filed,
+        recording.effects("From row to row", naive, recording.naive_links(settings.level)),
+        recording.effects("In one causal step", found.answer.best.matrix, findings.drawn),
+        "factor",
+        "Held-out deviance above the best" if found.held_out else "Misfit (χ²)",
+        tuple(Candidate(str(k), cost, k == factor) for k, cost in costs.items()),
+    )
