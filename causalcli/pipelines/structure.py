@@ -33,13 +33,14 @@ PAIR_LEVEL = 1e-4
 def by_order(study: Study, settings: Settings, rng: Generator) -> Finding:
     free = best_dag(study.data, settings.alpha, rng)
     test = _test_beside(free, study, rng)
-    dag = _bound_dag(free, study, study.constraints, rng)
+    bound = _bound(free, study, study.constraints, rng)
+    dag = bound.dag
     links = dag | dag.T if study.links is None else study.links
     if study.links is None and study.data.size == 2 and not links.any() and _pair_is_linked(study, rng):
         links = ~np.eye(2, dtype=bool)
-    graph = orient_dag(dag, links, test, study.constraints)
+    graph = orient_dag(dag, links, test, study.constraints, bound.rivalled())
     if not study.constraints.empty:
-        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size))
+        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.rivalled())
         graph.overruled |= _disagreements(unbound, study.constraints)
     warnings = tuple(_unsupported(study, dag))
     return Finding(
@@ -52,7 +53,7 @@ def by_order_with_hidden_causes(study: Study, settings: Settings, rng: Generator
 
     free = best_dag(study.data, settings.alpha, rng)
     test = _test_beside(free, study, rng) if settings.test == "auto" else build_test(settings.test, study.data, rng)
-    dag = _bound_dag(free, study, study.constraints.with_hidden_causes(), rng)
+    dag = _bound(free, study, study.constraints.with_hidden_causes(), rng).dag
     pag = pag_from_dag(dag, test, study.constraints, settings.level, settings.depth, study.links)
     told = dict(_told(free, study, settings))
     return Finding(pag, "pag", test, told | {"latent": True, "alpha": settings.level})
@@ -96,7 +97,7 @@ def _test_beside(scored: Scored, study: Study, rng: Generator) -> IndependenceTe
     return build_test("gsq", study.data, rng) if scored.gram is None else gram_test(scored.gram)
 
 
-def _bound_dag(free: Scored, study: Study, constraints: Constraints, rng: Generator) -> Mask:
+def _bound(free: Scored, study: Study, constraints: Constraints, rng: Generator) -> Scored:
     """The best DAG that the knowledge and the given links allow.
 
     The free search comes first, so that the links which it finds, when given back, lead to the same graph.
@@ -104,7 +105,7 @@ def _bound_dag(free: Scored, study: Study, constraints: Constraints, rng: Genera
     found = free if constraints.empty else free.under(constraints, rng)
     if study.links is not None and ((found.dag | found.dag.T) != (links := constraints.bind(study.links))).any():
         found = found.under(replace(constraints, forbidden=constraints.forbidden | ~links), rng)
-    return found.dag
+    return found
 
 
 def _pair_is_linked(study: Study, rng: Generator) -> bool:
@@ -131,7 +132,7 @@ def _unsupported(study: Study, dag: Mask) -> Iterator[str]:
 def _told(scored: Scored, study: Study, settings: Settings) -> Iterator[tuple[str, Any]]:
     yield "method", "order" if settings.method == "auto" else settings.method
     yield "score", scored.name
-    yield "penalty", round(scored.score.penalty, 2)
+    yield "penalty", round(scored.search.score.penalty, 2)
     reason = _REASONS[scored.name]
     if scored.rescaled:
         names = [study.names[k] for k in scored.rescaled]

@@ -49,7 +49,7 @@ def prepare(table: Table, settings: Settings) -> Study:
         data,
         tuple(name for name in usable.names if name not in unused),
         Constraints.of(settings.knowledge, names, unused),
-        None if settings.graph is None else _links(settings.graph, names, unused),
+        None if settings.graph is None else given_links(settings.graph, names, unused),
         dict(_notes(data)),
         (*usable.warnings, *dependence, *persistence, *gap_warnings(data)),
     )
@@ -107,7 +107,7 @@ def _notes(data: Dataset) -> Iterator[tuple[str, Any]]:
         yield "missing_cells", lacking
 
 
-def _links(graph: Graph, names: list[str], unused: set[str]) -> Mask:
+def given_links(graph: Graph, names: list[str], unused: set[str]) -> Mask:
     if any(edge.lag for edge in graph.edges):
         raise InputError("--graph has lags, and this command has none. Give it a skeleton or an edge list without.")
     position = {name: k for k, name in enumerate(names)}

@@ -25,15 +25,22 @@ def orient_links(
     return orient_triples(links, weights.decide(nodes, alpha), constraints)
 
 
-def orient_dag(dag: Mask, links: Mask, test: IndependenceTest, constraints: Constraints) -> MixedGraph:
+def orient_dag(
+    dag: Mask, links: Mask, test: IndependenceTest, constraints: Constraints, rivalled: Mask | None = None
+) -> MixedGraph:
     """The class of a scored DAG, less the arrows that rest on triples which the data hardly decides.
 
-    `links` holds the DAG's links and perhaps more. Only knowledge and acyclicity orient the others.
+    `links` holds the DAG's links and perhaps more. Only knowledge and acyclicity orient the others. No triple counts
+    that has one of the `rivalled` arrows.
     """
     shown = dag | dag.T
     links = constraints.bind(links | shown)
     loose = {(a, b) for a, b in pairs_in(links & ~shown) if a < b}
-    return orient_triples(links, scored_triples(dag, unshielded_triples(shown), test), constraints, loose)
+    triples = scored_triples(dag, nodes := unshielded_triples(shown), test)
+    if rivalled is not None:
+        sure = ~(rivalled | rivalled.T)[nodes[:, ::2], nodes[:, 1:2]].any(axis=1)
+        triples = Triples(nodes, triples.collider & sure, triples.non_collider & sure)
+    return orient_triples(links, triples, constraints, loose)
 
 
 def scored_triples(dag: Mask, nodes: Indices, test: IndependenceTest) -> Triples:

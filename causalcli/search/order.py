@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from random import Random
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -18,6 +18,8 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import cpdag
+from causalcli.graph.mixed import pairs_in
 from causalcli.search.order_fits import Fits
 from causalcli.search.order_moves import TIE, Ordering
 from causalcli.stats.interfaces import Score
@@ -28,6 +30,8 @@ BUDGET, BUDGET_PER_VARIABLE = 3_000_000, 20_000
 SPARE_WORK = 100_000
 """Spent after the last gain on bolder restarts, when the triangles have nothing more to give."""
 SPARE_ROUNDS = 4
+CLEAR_LEAD = 2.2
+"""In units of cost: odds of 3 to 1."""
 
 
 Effort: TypeAlias = Literal["parents", "quick", "full"]
@@ -38,18 +42,7 @@ def order_search(
     score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None, effort: Effort = "full"
 ) -> Mask:
     """The arrows of the best DAG found, indexed [parent, child]. A good `start` order saves about half of the work."""
-    precedes = constraints.required | constraints.not_ancestor.T
-    order = _nearest_allowed(range(score.size) if start is None else start, precedes)
-    ordering = Ordering(Fits(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
-    budget = BUDGET + BUDGET_PER_VARIABLE * score.size
-    if effort == "quick":
-        _Descent(ordering, budget / 20).run(insist=False)
-    elif effort == "full":
-        _Descent(ordering, budget).run(insist=True)
-    dag = np.zeros((score.size, score.size), dtype=bool)
-    for fit in ordering.families:
-        dag[list(fit.parents), fit.node] = True
-    return dag
+    return OrderSearch(score, constraints, rng, start).run(effort).dag
 
 
 def _nearest_allowed(order: Sequence[int], precedes: Mask) -> list[int]:
@@ -67,20 +60,59 @@ def _nearest_allowed(order: Sequence[int], precedes: Mask) -> list[int]:
     return placed
 
 
-class _Descent:
-    def __init__(self, ordering: Ordering, budget: float) -> None:
-        self.ordering, self.budget = ordering, budget
+class OrderSearch:
+    """A search that can be taken further, and asked how clearly its best DAG wins."""
+
+    def __init__(
+        self, score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None
+    ) -> None:
+        precedes = constraints.required | constraints.not_ancestor.T
+        order = _nearest_allowed(range(score.size) if start is None else start, precedes)
+        self.score = score
+        self.ordering = Ordering(Fits(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
+        self.budget = 0.0
+
+    @property
+    def dag(self) -> Mask:
+        dag = np.zeros((self.score.size,) * 2, dtype=bool)
+        for fit in self.ordering.families:
+            dag[list(fit.parents), fit.node] = True
+        return dag
 
     @property
     def work(self) -> float:
-        fits = self.ordering.fits
-        return fits.scored * fits.score.effort + self.ordering.steps * STEP_EFFORT
+        return self.ordering.fits.scored * self.score.effort + self.ordering.steps * STEP_EFFORT
 
-    def run(self, insist: bool) -> None:
-        self._settle(range(len(self.ordering.families)), limit=4 * self.budget)
-        self.budget += self.work
-        while self._restart_all(self._edges(in_triangles=True), 1, self.budget) or (insist and self._try_harder()):
+    def run(self, effort: Effort) -> Self:
+        if effort == "parents":
+            return self
+        allowed = BUDGET + BUDGET_PER_VARIABLE * self.score.size
+        self._settle(range(self.score.size), self.work + (4 if effort == "full" else 1) * allowed, "Ordering")
+        self.budget = self.work + (allowed if effort == "full" else allowed / 20)
+        while self._restart_all(self._edges(in_triangles=True), 1, self.budget) or (
+            effort == "full" and self._try_harder()
+        ):
             pass
+        return self
+
+    def rivalled(self, by_sparsity: bool) -> Mask:
+        """The compelled arrows that a DAG one reversal away does without, though it is about as good.
+
+        That happens beside a weak link, and where two variables are so alike that they can change places. With
+        `by_sparsity`, for a score that is not to be trusted far, any DAG with no more edges counts as good.
+        """
+        ordering, compelled = self.ordering, cpdag(self.dag).arrows
+        found = np.zeros_like(compelled)
+        for parent, child in pairs_in(compelled):
+            ordering.checkpoint()
+            ordering.tuck(parent, child)
+            changes = ordering.changes()
+            no_denser = sum(len(new.parents) - len(old.parents) for old, new in changes) <= 0
+            if ordering.gain() > -CLEAR_LEAD or (by_sparsity and no_denser):
+                for old, new in changes:
+                    found[list(old.parents - new.parents), old.node] = True
+            ordering.roll_back()
+        return found & compelled
 
     def _try_harder(self) -> bool:
         limit = min(self.work + SPARE_WORK, self.budget)
@@ -121,11 +153,13 @@ class _Descent:
             ordering.roll_back()
         return gain > 10 * TIE
 
-    def _settle(self, nodes: Iterable[int], limit: float) -> None:
+    def _settle(self, nodes: Iterable[int], limit: float, stage: str | None = None) -> None:
         """Reinsert these nodes, and again any whose surroundings improve."""
         queue = deque(nodes)
         queued = set(queue)
         while queue and self.work <= limit:
+            if stage:
+                progress.report(stage, 1 - len(queue) / self.score.size)
             node = queue.popleft()
             stirred = sorted(self.ordering.reinsert(node) - queued)
             queued.remove(node)

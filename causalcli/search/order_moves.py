@@ -50,9 +50,13 @@ class Ordering:
         self._saved_position = self.position.copy()
         self._saved_families: dict[int, Fit] = {}
 
+    def changes(self) -> list[tuple[Fit, Fit]]:
+        """Each family that has changed since the checkpoint, as it was and as it is."""
+        return [(old, self.families[node]) for node, old in self._saved_families.items()]
+
     def gain(self) -> float:
         """How much the cost has fallen since the checkpoint."""
-        return sum(old.total - self.families[node].total for node, old in self._saved_families.items())
+        return sum(old.total - new.total for old, new in self.changes())
 
     def roll_back(self) -> None:
         self.position = self._saved_position

@@ -30,6 +30,16 @@ class View:
     features: Floats
     gram: Gram
 
+    def standardized(self) -> Floats:
+        return (self.features - self.gram.mean) / self.gram.sd
+
+    @cached_property
+    def skewness(self) -> Floats:
+        """Of each variable's most lopsided feature."""
+        layout = self.gram.layout
+        skewness = diagnostics.skewness_and_kurtosis(self.features[:, : sum(layout.widths[: layout.size])])[0]
+        return np.maximum.reduceat(np.abs(skewness), layout.starts[: layout.size])
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -71,11 +81,16 @@ class Dataset:
         return not (self.non_gaussian.any() or self.curved(self.straight.features, ~np.eye(self.size, dtype=bool)))
 
     @cached_property
+    def commonest_share(self) -> Floats:
+        """How much of each number its commonest value fills; 1 for a category."""
+        shares = np.ones(self.size)
+        shares[self.numbers] = [diagnostics.commonest_share(self.sample[:, k]) for k in self.numbers]
+        return shares
+
+    @property
     def continuous(self) -> Mask:
         """The numbers that no single value dominates."""
-        found = np.zeros(self.size, dtype=bool)
-        found[self.numbers] = [not diagnostics.lumpy(self.sample[:, k]) for k in self.numbers]
-        return found
+        return self.commonest_share <= diagnostics.LUMP
 
     def curved(self, responses: Floats, tested: Mask, or_sloped: bool = False) -> bool:
         """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""

@@ -57,8 +57,12 @@ def fences(values: Floats) -> tuple[float, float]:
 
 def lumpy(values: Floats) -> bool:
     """Whether one value fills so much of a column that the shape of its noise means little."""
+    return commonest_share(values) > LUMP
+
+
+def commonest_share(values: Floats) -> float:
     counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
-    return bool(counts.max(initial=0) > LUMP * counts.sum())
+    return float(counts.max(initial=0) / max(counts.sum(), 1))
 
 
 def curved(

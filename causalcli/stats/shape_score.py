@@ -25,14 +25,15 @@ class ShapeScore:
     """
 
     def __init__(self, score: GaussianScore, features: Floats, unrounded: Floats) -> None:
-        self.score, self._features, self._unrounded = score, features, unrounded
+        self.score, self._features, self._unrounded = score, features.astype(np.float32), unrounded.astype(np.float32)
+        self._has_gaps = bool(np.isnan(unrounded).any())
         self.size, self.penalty = score.size, score.penalty
         self.effort = score.effort + 30 + features.shape[1] / 100
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         fit = self.score.fit(node, parents)
-        residuals = self._unrounded[node] - fit.coefficients[:, 0] @ self._features[fit.features]
-        credit = 2 * self.score.gram.rows * negentropy(residuals[~np.isnan(residuals)])
+        residuals = self._unrounded[node] - fit.coefficients[:, 0].astype(np.float32) @ self._features[fit.features]
+        credit = 2 * self.score.gram.rows * negentropy(residuals[~np.isnan(residuals)] if self._has_gaps else residuals)
         return self.score.summarize(node, parents, fit)._replace(credit=credit)
 
 
@@ -45,7 +46,7 @@ def negentropy(values: Floats) -> float:
     if rows < FEWEST_ROWS:
         return 0.0
     centred = values - values.mean()
-    sd, step = np.sqrt(centred @ centred / rows), 0.4 * rows**-0.2
+    sd, step = float(centred @ centred / rows) ** 0.5, 0.4 * rows**-0.2
     if sd == 0:
         return 0.0
     last = int(2 * REACH / step)

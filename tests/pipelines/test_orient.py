@@ -218,7 +218,11 @@ def test_a_u_is_not_taken_for_a_line_the_other_way_round():
 def test_counts_are_judged_by_the_discrete_additive_model():
     rng = np.random.default_rng(0)
     a = rng.integers(0, 5, 2000)
-    assert marks(causalcli.orient(frame(a=a, b=a + rng.choice(3, 2000, p=[0.6, 0.3, 0.1])), method="anm")) == {"a-->b"}
+    assert marks(
+        causalcli.orient(
+            frame(a=a, b=np.array([0, 3, 1, 4, 2])[a] + rng.choice(3, 2000, p=[0.6, 0.3, 0.1])), method="anm"
+        )
+    ) == {"a-->b"}
 
 
 def test_the_picture_of_a_pair_repeats_the_verdict():

@@ -6,10 +6,11 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.methods.functional.copula import latent_scores
+from causalcli.stats.diagnostics import lumpy
 from causalcli.stats.entropy import spread_ties
 from causalcli.stats.kernels import standardized
 
-_COARSE_SHARE = 0.25
+_FEWEST_VALUES = 8
 _PILE_SHARE = 0.05
 
 
@@ -54,8 +55,8 @@ def prepared(columns: Floats, rng: np.random.Generator) -> Pair | None:
         return None
     scores = latent_scores(kept, rng)[:, :2]
     a, b = (standardized(spread_ties(kept[:, side], scores[:, side])) for side in (0, 1))
-    commonest = max(np.unique(column, return_counts=True)[1].max() for column in kept.T[:2])
-    return Pair(a, b, kept[:, 2:], scores, bool(commonest > _COARSE_SHARE * len(kept)))
+    coarse = any(lumpy(column) or len(np.unique(column)) < _FEWEST_VALUES for column in kept.T[:2])
+    return Pair(a, b, kept[:, 2:], scores, coarse)
 
 
 def strays(columns: Floats) -> Mask:

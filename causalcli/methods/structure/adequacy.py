@@ -1,0 +1,78 @@
+"""How well a DAG, indexed [parent, child], and the model that scored it account for the data."""
+
+from collections.abc import Iterator
+from math import erfc, sqrt
+
+import numpy as np
+
+from causalcli.arrays import Mask
+from causalcli.graph.mixed import entries, successors
+from causalcli.graph.walks import topological_order
+from causalcli.search.subsets import p_values_given, padded
+from causalcli.stats.block_test import BlockTest
+from causalcli.stats.dataset import Dataset, View
+from causalcli.stats.gaussian_score import GaussianScore, Regression
+from causalcli.stats.gram import Gram
+
+MEDIAN_CHI_SQUARED = 0.455
+MOST_INFLATION = 4.0
+
+
+def misfits(data: Dataset, view: View, dag: Mask) -> bool:
+    """Whether what a node's parents leave of it depends on anything but its own effects.
+
+    Its size is looked at too: a U fitted the wrong way round leaves noise that is level but fans out.
+    """
+    layout = view.gram.layout
+    weights = np.eye(len(view.gram.correlation), sum(layout.widths[: layout.size]))
+    for node, fit in enumerate(_fits(GaussianScore(view.gram), dag)):
+        weights[np.ix_(fit.features, layout.features[node])] = -fit.coefficients
+    features = view.standardized()
+    residuals = np.nan_to_num(features) @ weights
+    if (gaps := np.isnan(features)).any():
+        residuals[gaps.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
+    elsewhere = ~_reachable(dag)
+    return data.curved(residuals, elsewhere) or data.curved(
+        np.sqrt(np.abs(residuals)), elsewhere & data.continuous[:, None], or_sloped=True
+    )
+
+
+def uses_bends(score: GaussianScore, dag: Mask) -> bool:
+    return any(term >= score.size for fit in _fits(score, dag) for term in fit.terms)
+
+
+def background(gram: Gram, dag: Mask) -> float:
+    """How much more dependent than chance the typical pair is that the DAG calls independent.
+
+    Weak hidden causes and a model that is only roughly right lift every statistic alike, and an edge must stand out
+    from that background. Geneticists know this as genomic control.
+    """
+    size = gram.layout.size
+    single = np.array(gram.layout.widths[:size]) == 1
+    separated = ~(_reachable(dag) | dag.T) & single & single[:, None]
+    gains = np.array([fit.gains[:size] for fit in _fits(GaussianScore(gram), dag)])
+    statistics = (gains if gram.pair_rows is None else gains * gram.pair_rows / gram.rows)[separated]
+    if len(statistics) < 20:
+        return 1.0
+    inflation = float(np.median(statistics)) / MEDIAN_CHI_SQUARED
+    return round(min(inflation, MOST_INFLATION), 1) if inflation > 1.2 + 8 / sqrt(len(statistics)) else 1.0
+
+
+def dependent_pairs(gram: Gram, dag: Mask, suspects: Mask, penalty: float) -> int:
+    """The DAG's edges, and those suspected links that it does without though they are worth `penalty`."""
+    rank = np.argsort(topological_order(dag))
+    unlinked = entries(suspects & ~(dag | dag.T) & (rank[:, None] < rank))
+    parents = padded(successors(dag.T))[unlinked[:, 1]]
+    return int(dag.sum() + np.sum(p_values_given(BlockTest(gram), unlinked, parents) < erfc(sqrt(penalty / 2))))
+
+
+def _fits(score: GaussianScore, dag: Mask) -> Iterator[Regression]:
+    return (score.fit(node, sorted(parents)) for node, parents in enumerate(successors(dag.T)))
+
+
+def _reachable(dag: Mask) -> Mask:
+    """Whether b is a or one of its descendants, indexed [a, b]."""
+    below = np.eye(len(dag), dtype=bool)
+    for node in reversed(topological_order(dag)):
+        below[node] |= below[dag[node]].any(axis=0)
+    return below
