@@ -1,0 +1,1 @@
+"""The graph among variables that are seen only through noisy readings."""

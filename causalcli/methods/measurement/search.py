@@ -1,0 +1,121 @@
+"""The likeliest DAG behind noisy readings. The errors and the graph each tell on the other, so they take turns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import cycle
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import cpdag
+from causalcli.graph.mixed import pairs_in
+from causalcli.graph.walks import topological_order
+from causalcli.methods.measurement.errors import Instruments
+from causalcli.search.noisy import refined
+from causalcli.search.order import order_search
+from causalcli.stats.corrected import Readings
+from causalcli.stats.corrected_fit import GraphFit, fit_graph
+
+STRICTNESS = (1, 8, 20, 3, 6)
+"""Multiples of the penalty at which graphs are first proposed. A corrected covariance is noisier than it looks."""
+HOPE = 3
+"""A changed graph that costs this many edges more than the best is not refined."""
+MOST_ROUNDS = 4
+CANDIDATES_PER_VARIABLE = 5
+BUDGET = 700
+"""How many changed graphs are fitted, at most. Wide tables get fewer, since each fit costs more."""
+
+
+def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
+    readings = instruments.readings()
+    search = _Search(readings, constraints, penalty, rng)
+    guesses = instruments.guesses()
+    starts = zip(cycle(guesses), STRICTNESS)
+    best = search.cheapest([search.proposed(errors, times) for errors, times in starts])
+    for _ in range(MOST_ROUNDS):
+        before = best.cost(penalty)
+        best = search.rearranged(best)
+        if len(guesses) > 1:
+            best = search.cheapest([best, *(search.proposed(best.errors, times, best) for times in (2, 8))])
+        if best.cost(penalty) > before - 1:
+            break
+    return best
+
+
+@dataclass
+class _Search:
+    readings: Readings
+    constraints: Constraints
+    penalty: float
+    rng: Generator
+    seen: dict[bytes, GraphFit] = field(default_factory=dict)
+    """By equivalence class, since its members fit alike."""
+    spent: float = 0
+
+    def cheapest(self, fits: list[GraphFit]) -> GraphFit:
+        return min(fits, key=lambda fit: fit.cost(self.penalty))
+
+    def proposed(self, errors: Floats, strictness: float, near: GraphFit | None = None) -> GraphFit:
+        """What the order search finds if these are the errors, once the readings have judged each edge."""
+        score = replace(self.readings, errors=np.maximum(errors, 0)).score(self.penalty * strictness)
+        start = None if near is None else topological_order(near.arrows)
+        return self._settled(order_search(score, self.constraints, self.rng, start, "quick"))
+
+    def rearranged(self, fit: GraphFit) -> GraphFit:
+        """Try the changes that error makes likely, at each edge in turn."""
+        edges = sorted(pairs_in(fit.arrows), key=lambda edge: -_triangles(fit.arrows, *edge))
+        for done, (a, b) in enumerate(edges):
+            progress.report("Trying other graphs", done / len(edges))
+            if fit.arrows[a, b] and self.spent < BUDGET:
+                for dag in filter(self._allows, _changes(fit.arrows, a, b)):
+                    self.spent += max(1, fit.readings.size / 150)
+                    if (trial := self._settled(dag, fit)).cost(self.penalty) < fit.cost(self.penalty) - 0.05:
+                        fit = trial
+                        break
+        return fit
+
+    def _settled(self, dag: Mask, rival: GraphFit | None = None) -> GraphFit:
+        if (key := cpdag(dag).marks.tobytes()) not in self.seen:
+            fit = fit_graph(self.readings, dag)
+            hopeless = rival is not None and fit.cost(self.penalty) > rival.cost(self.penalty) + HOPE * self.penalty
+            self.seen[key] = fit if hopeless else refined(fit, self._narrowed(fit), self.penalty)
+        return self.seen[key]
+
+    def _narrowed(self, fit: GraphFit) -> Constraints:
+        """Only the pairs that the fit explains worst may gain an edge, which bounds the cost of a wide table."""
+        inverse = np.linalg.inv(fit.covariance + np.diag(fit.errors))
+        left = fit.readings.covariance - fit.covariance - np.diag(fit.errors)
+        causes, effects = inverse @ fit.covariance, inverse @ fit.mixing
+        sizes = np.outer((causes * fit.covariance).sum(axis=0), (effects * fit.mixing).sum(axis=0))
+        pull = (causes.T @ left @ effects) ** 2 / sizes
+        pull = pull + pull.T
+        most = min(2 * CANDIDATES_PER_VARIABLE * len(pull), pull.size - 1)
+        return replace(self.constraints, forbidden=self.constraints.forbidden | (pull < np.sort(pull, None)[-1 - most]))
+
+    def _allows(self, dag: Mask) -> bool:
+        known = self.constraints
+        if (dag & known.forbidden).any() or (known.required & ~dag).any():
+            return False
+        return len(topological_order(dag | known.not_ancestor.T)) == len(dag)
+
+
+def _triangles(dag: Mask, a: int, b: int) -> int:
+    """A wrong arrangement needs extra edges, which close triangles."""
+    return int(((dag[a] | dag[:, a]) & (dag[b] | dag[:, b])).sum())
+
+
+def _changes(dag: Mask, a: int, b: int) -> Iterator[Mask]:
+    """For a --> b: its ends in each other's place; reversed; and reversed with their parents shared."""
+    order = np.arange(len(dag))
+    order[[a, b]] = b, a
+    yield dag[np.ix_(order, order)]
+    turned = dag.copy()
+    turned[a, b], turned[b, a] = False, True
+    yield turned
+    shared = turned.copy()
+    shared[:, [a, b]] |= (dag[:, a] | dag[:, b])[:, None]
+    shared[a, b] = shared[a, a] = False
+    yield shared

@@ -1,0 +1,146 @@
+"""Every account of one direction: with selection and without, under each class of mechanism."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.methods.selection.grid import Grid
+from causalcli.methods.selection.model import SPLINES, TOLERANCE, Model, Splines
+from causalcli.stats.scoring import descend
+from causalcli.stats.smoother import b_splines
+
+STRETCH = 1.6
+"""Selection that keeps the middle flattens the regression, so one start undoes about that much."""
+PRICES = {"selection": 7.0, "distortion": 15.0, "spread": 5.0}
+"""What a part must gain in deviance, beyond twice its parameters, to be believed."""
+
+
+class Account(NamedTuple):
+    model: Model
+    gain: float
+    """How much less deviance the effect has given the cause than alone, less twice the parameters that this takes."""
+
+    @property
+    def price(self) -> float:
+        return sum(PRICES.get(part, 0) for part in self.model.coefficients)
+
+    @property
+    def merit(self) -> float:
+        return self.gain - self.price
+
+    @property
+    def selects(self) -> bool:
+        return "selection" in self.model.coefficients
+
+    @property
+    def mechanism(self) -> str:
+        parts = self.model.coefficients
+        return (
+            "post-nonlinear" if "distortion" in parts else "location-scale" if "spread" in parts else "additive-noise"
+        )
+
+
+@dataclass(frozen=True)
+class Way:
+    """One direction. Gains are comparable between the two, since each is measured from independence."""
+
+    accounts: tuple[Account, ...]
+
+    @property
+    def best(self) -> Account:
+        """Selection is believed only if it fits better than every mechanism without it, however dear."""
+        believable = (account for account in self.accounts if not account.selects or self.evidence(account) > 0)
+        return max(believable, key=lambda account: account.merit)
+
+    def evidence(self, account: Account) -> float:
+        """What an account gains on the best that has no selection."""
+        return account.gain - max(other.gain for other in self.accounts if not other.selects)
+
+    def lead(self, other: "Way") -> float:
+        """The deviance by which this direction wins when both may use any account, and by either measure."""
+        ours, theirs = (np.max([(a.gain, a.model.association) for a in way.accounts], axis=0) for way in (self, other))
+        return float((ours - theirs).min())
+
+    @property
+    def appeal(self) -> float:
+        """For a guess, which also counts the simplicity of an account."""
+        shapes = (a.model.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
+        return (self.best.merit + max(shapes)) / 2
+
+
+def fit_way(grid: Grid) -> Way:
+    splines = Splines(grid)
+    plain = _start(splines).fitted()
+    widening = plain.freeing("spread").fitted()
+    distorted = min(plain.freeing("distortion"), _start(splines, _evening(splines)), key=_cost).fitted()
+    selected = min(plain.freeing("selection").fitted(), _stretched(_start(splines)).fitted(), key=_cost)
+    both = min(selected.freeing("distortion"), distorted.freeing("selection"), key=_cost).fitted()
+    alone = _margin_cost(splines)
+    models = (plain, widening, distorted, selected, both)
+    return Way(tuple(Account(model, alone - model.deviance - 2 * model.freedom) for model in models))
+
+
+def _cost(model: Model) -> float:
+    return model.deviance + model.roughness
+
+
+def _start(splines: Splines, distortion: Floats | None = None) -> Model:
+    """Least squares, after a given distortion."""
+    model = Model(splines, 1.0, {} if distortion is None else {"distortion": distortion})
+    counts, basis = splines.grid.counts, splines.bases["curve"]
+    heights, sizes = model.levels, counts.sum(axis=1)
+    gram = basis.T * sizes @ basis + 0.3 * splines.penalties["curve"]
+    curve = np.linalg.solve(gram, basis.T @ counts @ heights)
+    misses = np.abs(heights - (basis @ curve)[:, None]) + model.rises / 8
+    scale = 1.25 * float(np.vdot(counts, misses) / sizes.sum())
+    return Model(splines, scale, {"curve": curve, **model.coefficients}).freeing("noise")
+
+
+def _evening(splines: Splines) -> Floats:
+    """The distortion that makes the effect about logistic, with unit variance."""
+    sizes, basis = splines.grid.counts.sum(axis=0), splines.bases["distortion"]
+    shares = sizes / sizes.sum()
+    below = np.cumsum(shares) - shares / 2
+    slopes = np.log(shares / (1.8 * below * (1 - below) * splines.grid.effect.widths))
+    return np.linalg.solve(basis.T @ basis + splines.penalties["distortion"] / 100, basis.T @ slopes)
+
+
+def _stretched(model: Model) -> Model:
+    """A steeper curve, with the selection that would flatten it to the same regression if the noise were Gaussian."""
+    splines, scale = model.splines, model.scale * STRETCH**0.5
+    basis, logs = splines.bases["selection"], -(STRETCH - 1) * splines.grid.effect.centres**2 / (2 * scale**2)
+    selection = np.linalg.solve(basis.T @ basis + splines.penalties["selection"], basis.T @ np.maximum(logs, -4))
+    parts = {**model.coefficients, "curve": STRETCH * model.coefficients["curve"], "selection": selection}
+    return replace(model, scale=scale, coefficients=parts)
+
+
+def _margin_cost(splines: Splines) -> float:
+    """The deviance of a smooth density of the effect alone, plus twice its parameters. A pile has one of its own."""
+    effect, sizes = splines.grid.effect, splines.grid.counts.sum(axis=0)
+    spline = SPLINES["selection"]._replace(pieces=12)
+    piles = np.eye(effect.size)[:, [0, -1]] * effect.piles
+    basis = np.hstack([b_splines(effect.positions, spline.pieces), piles])
+    penalty = np.pad(spline.penalty, (0, 2)) + 1e-6 * np.eye(basis.shape[1])
+
+    def logs(point: Floats) -> Floats:
+        raw = basis @ point + np.log(effect.widths)
+        scaled: Floats = raw - np.logaddexp.reduce(raw)
+        return scaled
+
+    def information(point: Floats) -> Floats:
+        chances = np.exp(logs(point))
+        centred = basis - chances @ basis
+        found: Floats = sizes.sum() * centred.T * chances @ centred
+        return found
+
+    def step(point: Floats) -> tuple[Floats, float]:
+        score = (sizes - sizes.sum() * np.exp(logs(point))) @ basis - penalty @ point
+        move = np.linalg.solve(information(point) + penalty, score)
+        return move, float(move @ score)
+
+    start = np.linalg.solve(basis.T @ basis + penalty, basis.T @ np.log(sizes / effect.widths))
+    point, _ = descend(start, lambda point: float(point @ penalty @ point - 2 * sizes @ logs(point)), step, TOLERANCE)
+    freedom = np.trace(np.linalg.solve(information(point) + penalty, information(point)))
+    return float(2 * freedom - 2 * sizes @ logs(point))

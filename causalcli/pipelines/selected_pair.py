@@ -1,0 +1,152 @@
+"""`selection` on two columns: the direction, whether rows were kept by their outcome, and the true mechanism."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError
+from causalcli.graph.mixed import MixedGraph
+from causalcli.methods.functional.dependence import dependence
+from causalcli.methods.functional.judgement import Judgement, arrow
+from causalcli.methods.functional.weighing import log_odds
+from causalcli.methods.selection import curves
+from causalcli.methods.selection.accounts import Way, fit_way
+from causalcli.methods.selection.grid import Grid
+from causalcli.pictures.selection import SelectionPicture
+from causalcli.pipelines import mechanisms
+from causalcli.pipelines.choice import build_test
+from causalcli.pipelines.finding import Finding, described
+from causalcli.pipelines.study import Study
+from causalcli.results import Graph
+from causalcli.search.colliders import orient_links
+from causalcli.settings import Settings
+from causalcli.stats.diagnostics import fences, lumpy
+from causalcli.stats.smoother import Smoother
+from causalcli.table import Table
+
+FEWEST_ROWS, FEWEST_VALUES = 50, 8
+MOST_WORTH = 6000
+"""Rows count for no more than this in all, or the small errors of any spline would pass for evidence."""
+MARGIN, MARGIN_PER_ROW = 14, 0.002
+"""The lead in deviance that decides a direction. Where the two are alike in truth, chance seldom gives as much."""
+MISFIT = 3.0
+"""The normal score past which a model's noise still depends on its cause."""
+DECIDED_ODDS = 3.0
+CLOSE_CALL = 6.0
+MOST_POINTS = 3000
+KNOWN_UP_TO = {
+    "additive-noise": "a factor exp(c·y)",
+    "location-scale": "a factor exp(c·y)",
+    "post-nonlinear": "a factor exp(c·h(y)), where h undoes the distortion of the outcome",
+}
+
+
+def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
+    rows = _usable_rows(study)
+    worth = min(len(rows), MOST_WORTH)
+    test = build_test("kernel", Table.of(rows[:MOST_WORTH], study.data.table.columns), rng)
+    linked = test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level
+    graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
+    grid = Grid.of(rows[:, 0], rows[:, 1], worth)
+    ways = fit_way(grid), fit_way(grid.reversed())
+    judgement = _judgement(ways, rows, rng)
+    told = {"method": "likelihood", "alpha": settings.level}
+    finding = Finding(graph, "cpdag" if study.constraints.empty else "mpdag", test, told)
+    if graph.links.any():
+        finding = mechanisms.with_verdicts(study, replace(finding, judgements={(0, 1): judgement}))
+    cause = _cause(study, settings, graph, judgement)
+    if settings.best_guess:
+        finding = mechanisms.with_guesses(study, finding)
+    way, names = ways[cause], (study.names[cause], study.names[1 - cause])
+    way = way if linked else Way(tuple(account for account in way.accounts if not account.selects))
+    judgement = judgement.mirrored() if cause else judgement
+    points = rows[:MOST_POINTS, [cause, 1 - cause]]
+    model = _model(way, names, rows[:, [cause, 1 - cause]], judgement.verdict == "forward" and bool(linked))
+    result = described("selection", study, replace(finding, warnings=tuple(_doubts(way, names, judgement))))
+    # A regression weight would be the very slope that selection bends.
+    edges = tuple(replace(edge, weight=None) for edge in result.edges)
+    picture = _picture(model, points, judgement, len(rows)) if settings.plot else None
+    return replace(result, edges=edges, rows=len(rows), model=model, picture=picture)
+
+
+def _usable_rows(study: Study) -> Floats:
+    rows = mechanisms.independent_rows(study.data)
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if len(rows) < FEWEST_ROWS:
+        raise InputError(
+            f"A selected pair needs {FEWEST_ROWS} complete, independent rows, and there are {len(rows)}. "
+            "Add more, or run `causalcli orient`."
+        )
+    for column, values in zip(study.data.table.columns, rows.T, strict=True):
+        if column.kind == "category" or len(np.unique(np.clip(values, *fences(values)))) < FEWEST_VALUES:
+            raise InputError(
+                f"A selected pair needs numbers that take {FEWEST_VALUES} values or more, and {column.name!r} does "
+                "not. Choose other columns, or run `causalcli orient`."
+            )
+    return rows
+
+
+def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement:
+    """An arrow needs a model that fits, and a clear lead over every account of the other direction."""
+    worth = min(len(rows), MOST_WORTH)
+    appeal = ways[0].appeal - ways[1].appeal
+    cause = int(appeal < 0)
+    best, lead = ways[cause].best, ways[cause].lead(ways[1 - cause])
+    misfit = dependence(rows[:worth, cause], curves.places(best.model, rng)[:worth])
+    leaning = float(np.copysign(log_odds(abs(appeal) / worth, worth, misfit.excess), appeal))
+    if misfit.score > MISFIT:
+        return Judgement("neither", leaning, best.mechanism)
+    # A column of few values loses as the effect whatever the truth.
+    decided = lead > MARGIN + MARGIN_PER_ROW * worth and not any(lumpy(column) for column in rows.T)
+    if decided:
+        leaning = float(np.copysign(max(abs(leaning), DECIDED_ODDS), appeal))
+    return Judgement(arrow(appeal) if decided else "both", leaning, best.mechanism)
+
+
+def _cause(study: Study, settings: Settings, graph: MixedGraph, judgement: Judgement) -> int:
+    """The side that the mechanism is reported from: as the user says, or else as the data leans."""
+    if settings.cause in study.names or settings.outcome in study.names:
+        return int(settings.cause == study.names[1] or settings.outcome == study.names[0])
+    return int(graph.arrows[1, 0]) if graph.arrows.any() else int(judgement.leaning < 0)
+
+
+def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -> dict[str, Any]:
+    best = way.best
+    causes, corrected = curves.mechanism(best.model)
+    outcomes, weights = curves.selection_function(best.model)
+    bins = best.model.splines.grid.cause.bins
+    naive = np.bincount(bins, Smoother(causes[bins, None]).fit(rows[:, 1]).values) / np.bincount(bins)
+    return {
+        "cause": names[0],
+        "outcome": names[1],
+        "identifiable": identifiable,
+        "selected": best.selects,
+        "mechanism": best.mechanism,
+        "curve": {"x": causes.tolist(), "y": corrected.tolist()},
+        "naive": {"x": causes.tolist(), "y": naive.tolist()},
+        "selection": {"y": outcomes.tolist(), "weight": weights.tolist(), "known_up_to": KNOWN_UP_TO[best.mechanism]},
+    }
+
+
+def _doubts(way: Way, names: tuple[str, str], judgement: Judgement) -> Iterator[str]:
+    cause, outcome = names
+    if judgement.verdict == "backward":
+        yield f"The data says that {outcome!r} causes {cause!r}. The curves are for the other way, as was asked."
+    if judgement.verdict == "neither":
+        yield "No model fits in either direction, so the curves, and what is said of selection, are doubtful."
+    elif way.best.selects and way.evidence(way.best) < CLOSE_CALL:
+        yield f"The evidence of selection is weak: a distorted {outcome!r} or uneven noise fits nearly as well."
+
+
+def _picture(model: dict[str, Any], points: Floats, judgement: Judgement, rows: int) -> SelectionPicture:
+    curve, naive, selection = model["curve"], model["naive"], model["selection"]
+    lines = map(np.array, (curve["x"], naive["y"], curve["y"], selection["y"], selection["weight"]))
+    causes, before, after, outcomes, weights = lines
+    names = model["cause"], model["outcome"]
+    return SelectionPicture(
+        *names, points, causes, before, after, outcomes, weights, model["selected"], judgement.verdict, rows
+    )
