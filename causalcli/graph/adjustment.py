@@ -1,0 +1,95 @@
+"""What to adjust for: the generalized adjustment criterion (Perković et al. 2018), for one cause and one outcome.
+
+A walk counts as open if any choice of the unknown marks along it would open it. So the answers hold for graphs
+that errors in the search have left with doubtful triples, too.
+"""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
+from causalcli.graph.walks import reach
+from causalcli.graph.zhang import Pag
+
+Step: TypeAlias = tuple[int, int, bool]
+"""From a node, to a node, and whether it arrives by a head."""
+_HEADS = {TAIL: (False,), HEAD: (True,), CIRCLE: (False, True)}
+
+
+class Query:
+    """The effect of x on y in a PAG if `ancestral`, and otherwise in a DAG with some directions unknown."""
+
+    def __init__(self, graph: MixedGraph, x: int, y: int, ancestral: bool = False) -> None:
+        marks = graph.marks if ancestral else np.where(graph.undirected, np.int8(CIRCLE), graph.marks)
+        self.pag = pag = Pag(MixedGraph(marks, ambiguous=graph.ambiguous))
+        self.x, self.y, self.ancestral = x, y, ancestral
+        upstream = reach(pag.into(x), lambda b: (a for a in pag.at[b] if pag.is_parent(a, b)))
+        self.below = reach([x], lambda a: (b for b in pag.at[a] if pag.may_lead(a, b) and b not in upstream))
+        """The possible descendants of x, and x itself."""
+
+    def first_steps(self) -> list[int]:
+        """The second nodes of the paths that may carry the effect, those nearest to y first."""
+        pag, x = self.pag, self.x
+        seen, ring, found = {x}, {self.y} & self.below, []
+        while ring:
+            found += sorted(node for node in ring if node in pag.at[x] and pag.may_lead(x, node))
+            seen |= ring
+            ring = {a for b in ring for a in pag.at[b] if a in self.below and pag.may_lead(a, b)} - seen
+        return found
+
+    def unsure_steps(self) -> list[int]:
+        """The first steps that may point the other way or hide a common cause. With none, the graph is amenable."""
+        return [to for to in self.first_steps() if not (self.pag.is_parent(self.x, to) and self._is_visible(to))]
+
+    def _is_visible(self, child: int) -> bool:
+        """Something apart from the child points into x, directly or through colliders that are the child's parents."""
+        pag = self.pag
+
+        def before(node: int) -> Iterator[int]:
+            return (c for c in pag.into(node) if pag.at[c][node] == HEAD and pag.is_parent(c, child))
+
+        witnesses = (other for node in reach([self.x], before) for other in pag.into(node))
+        return not self.ancestral or any(other != child and other not in pag.at[child] for other in witnesses)
+
+    def back_doors(self, hidden: Collection[int] = ()) -> list[int]:
+        """The neighbours of x through which a back-door path may stay open, whatever is adjusted for."""
+        given = self._candidates(hidden)
+        entering = [step for near, step in self._leaving(self.x) if near]
+        return sorted({step[1] for step in entering if self.y in self._reached([step], given, avoided=self.x)})
+
+    def best_set(self, hidden: Collection[int] = ()) -> list[int]:
+        """Valid if there is no unsure step and no back door: the candidates that tell of y beside the others and x.
+
+        With nothing hidden, this is the set of least variance (Henckel, Perković and Maathuis 2022).
+        """
+        given = self._candidates(hidden)
+        return sorted(given & self._reached((step for _, step in self._leaving(self.y)), given | {self.x}, self.y))
+
+    def _candidates(self, hidden: Collection[int]) -> set[int]:
+        """The possible ancestors of x and y that x cannot affect. If any set is valid, this one is."""
+        pag = self.pag
+        above = reach([self.x, self.y], lambda b: (a for a in pag.at[b] if pag.may_lead(a, b)))
+        return above.difference(self.below, hidden)
+
+    def _leaving(self, node: int) -> Iterator[tuple[bool, Step]]:
+        """Each way to read each edge at a node: whether it has a head there, and the step along it."""
+        for to, mark in self.pag.at[node].items():
+            for near in _HEADS[mark]:
+                for far in _HEADS[self.pag.at[to][node]]:
+                    if near != far or (near and self.ancestral):
+                        yield near, (node, to, far)
+
+    def _reached(self, starts: Iterable[Step], given: Collection[int], avoided: int) -> set[int]:
+        """Where walks that may be open arrive. They turn back only at a collider."""
+
+        def onward(arrival: Step) -> Iterator[Step]:
+            last, node, by_head = arrival
+            for near, step in self._leaving(node):
+                collider, to = by_head and near, step[1]
+                possible = not self.pag.non_collider(last, node, to) if collider else to != last
+                if possible and collider == (node in given) and to != avoided:
+                    yield step
+
+        return {node for _, node, _ in reach(starts, onward)}

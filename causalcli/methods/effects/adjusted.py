@@ -1,0 +1,133 @@
+"""The average effect of a cause on an outcome, by regression on the cause and an adjustment set.
+
+The adjusted variables enter as curves, categories and products, as far as the rows allow. These are never tested
+away, since a term that hardly shows in the outcome can still carry much of the confounding.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices
+from causalcli.methods.effects.sandwich import Estimates, Regression
+from causalcli.stats.features import Coding, Layout, with_bends
+from causalcli.table import Column
+
+ROWS_PER_TERM = 10
+MOST_TERMS = 120
+"""Lines and categories always enter. Bends and products stop here."""
+MOST_BENDS = 8
+LEVEL = 0.01
+"""For the tests of whether the effect bends, and of whether it varies with the adjusted variables."""
+_CURVE_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
+
+
+@dataclass(frozen=True)
+class Adjusted:
+    """A fit of the outcome. The cause's terms follow the constant."""
+
+    regression: Regression
+    effects: Estimates
+    """One for each column of the cause."""
+    varies: bool
+    """Whether the effect clearly depends on the adjusted variables, over which it is averaged."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """The outcome at some values of a numeric cause, against that at its median."""
+
+    rows: Indices
+    """Rows that hold those values, in rising order."""
+    heights: Estimates
+    bends: bool
+    partial: Floats
+    """Shape (n,): each row's height on the curve, plus its residual."""
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The adjusted variables as centred features, each of shape (n, k)."""
+
+    straight: Floats
+    bends: Floats
+    products: Floats
+
+    @property
+    def all(self) -> Floats:
+        return np.hstack([self.straight, self.bends, self.products])
+
+
+def controls_of(columns: Sequence[Column], values: Floats) -> Controls:
+    """From complete rows (n, q)."""
+    if not columns:
+        return Controls(values, values, values)
+    coding = Coding.fit(columns, values)
+    straight = coding.encode(values)
+    straight -= straight.mean(axis=0)
+    room = max(_room(len(values)) - straight.shape[1], 0)
+    numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
+    owners = np.repeat(np.arange(len(columns)), coding.layout.widths)
+    a, b = np.nonzero(owners[:, None] < owners)
+    a, b = (a, b) if len(a) + 2 * len(numbers) <= room else (a[:0], b[:0])
+    each = min((room - len(a)) // max(len(numbers), 1), MOST_BENDS)
+    bends = with_bends(straight, coding.layout, numbers, [each])[0][:, straight.shape[1] :]
+    return Controls(straight, bends, straight[:, a] * straight[:, b])
+
+
+def freedom_left(cause: Floats, controls: Controls) -> float:
+    """The least share of variance that the controls leave to any column of the cause (n, k), given its others."""
+    centred = (cause - cause.mean(axis=0)) / cause.std(axis=0)
+    design = np.column_stack([np.ones(len(cause)), controls.all])
+    left = centred - design @ np.linalg.lstsq(design.T @ design, design.T @ centred, rcond=1e-9)[0]
+    return float(np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min())
+
+
+def adjusted(cause: Floats, outcome: Floats, controls: Controls, discrete: bool) -> Adjusted:
+    """`cause` (n, k) is a number or the indicators of levels, of about unit scale.
+
+    Where the effect varies, a plain regression would favour the rows whose cause is least predictable. Products of
+    the cause with centred controls make its coefficient the average over all rows (Lin 2013).
+    """
+    rows, width = cause.shape
+    base, own = np.column_stack([np.ones(rows), cause, controls.all]), slice(1, 1 + width)
+    plain = Regression.fit(base, outcome)
+    best = Adjusted(plain, plain.estimates(own), varies=False)
+    for modifiers in (controls.straight, np.hstack([controls.straight, controls.bends])):
+        terms, last = base.shape[1] + width * modifiers.shape[1], best.regression.design.shape[1]
+        if not last < terms <= min(rows // ROWS_PER_TERM, 2 * MOST_TERMS):
+            continue
+        products = (modifiers[:, :, None] * (cause - cause.mean(axis=0))[:, None]).reshape(rows, -1)
+        fit = Regression.fit(np.hstack([base, products]), outcome)
+        # Without every level of the cause in every stratum, the average would be made up.
+        if fit.rank < plain.rank + products.shape[1] or fit.leverage.max() > max(plain.leverage.max(), 0.999):
+            break
+        clear = fit.estimates(slice(last, terms)).p_value() < LEVEL
+        if clear or (discrete and modifiers is controls.straight):
+            effects = fit.estimates(own)
+            # Which rows were drawn moves the average too.
+            drawn = modifiers @ fit.coefficients[base.shape[1] :].reshape(-1, width) / rows
+            best = Adjusted(fit, replace(effects, influence=effects.influence + drawn), clear)
+    return best
+
+
+def curve(fit: Adjusted, outcome: Floats) -> Curve:
+    """A straight line, unless the effect of the one numeric cause clearly bends."""
+    design = fit.regression.design
+    cause = design[:, 1:2]
+    shown: Indices = np.argsort(cause[:, 0], kind="stable")[(_CURVE_QUANTILES * len(cause)).astype(np.intp)]
+    basis = with_bends(cause, Layout.straight([1]), [0], [min(len(cause) // 40, 5)])[0]
+    width = basis.shape[1]
+    bent = Regression.fit(np.hstack([basis, design[:, :1], design[:, 2:]]), outcome) if width > 1 else None
+    if bent is not None and bent.estimates(slice(1, width)).p_value() < LEVEL:
+        weights, residuals = bent.estimates(slice(width)), bent.residuals
+    else:
+        basis, weights, residuals = cause, fit.effects, fit.regression.residuals
+    basis = basis - basis[shown[len(shown) // 2]]
+    shown = shown[np.diff(cause[shown, 0], prepend=-np.inf) > 0]
+    return Curve(shown, weights.combined(basis[shown].T), basis.shape[1] > 1, basis @ weights.values + residuals)
+
+
+def _room(rows: int) -> int:
+    return min(rows // ROWS_PER_TERM - 2, MOST_TERMS)

@@ -1,0 +1,53 @@
+"""From the cases that a graph allows to one answer."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from causalcli.errors import listed
+from causalcli.methods.effects.sandwich import Estimates
+from causalcli.reports.effect import Case, Effect, Point
+from causalcli.settings import Settings
+
+NO_EFFECT = Case(estimate=0.0, interval=(0.0, 0.0), adjustment=())
+
+
+def points(places: Iterable[str | float], estimates: Estimates) -> tuple[Point, ...]:
+    rows = zip(places, estimates.values.tolist(), estimates.intervals().tolist(), strict=True)
+    return tuple(Point(at, value, (low, high)) for at, value, (low, high) in rows)
+
+
+def answer(
+    settings: Settings, cases: Sequence[Case], open_edges: Sequence[str], unbounded: str | None, meaning: str
+) -> Effect:
+    """The effect is identified if the cases are all there are, and all the same."""
+    assert settings.cause and settings.outcome
+    different = list(dict.fromkeys(replace(case, assuming=()) for case in cases))
+    undecided = Effect(
+        command="effect",
+        cause=settings.cause,
+        outcome=settings.outcome,
+        identifiable=False,
+        why=unbounded or _undirected(open_edges),
+        meaning=meaning,
+        possible=tuple(sorted({case.estimate for case in different if case.estimate is not None})),
+        exhaustive=unbounded is None,
+    )
+    if unbounded or len(different) > 1:
+        return replace(undecided, open_edges=tuple(open_edges), cases=tuple(cases))
+    figures = {name: value for name, value in vars(different[0]).items() if name != "assuming"}
+    return replace(undecided, identifiable=True, why=_identified(different[0], settings), **figures)
+
+
+def _undirected(edges: Sequence[str]) -> str:
+    which = "that edge" if len(edges) == 1 else "those edges"
+    return f"It depends on the direction of {listed(edges, 4)}. To settle it, direct {which} in the graph or the knowledge."
+
+
+def _identified(case: Case, settings: Settings) -> str:
+    if case == NO_EFFECT:
+        return f"The graph has no directed path from {settings.cause!r} to {settings.outcome!r}."
+    if case.response:
+        return "The graph's edges were refitted, and the nudge was followed along them."
+    if case.adjustment:
+        return f"Adjusting for {listed(case.adjustment)} leaves no back door open."
+    return "The graph has no open back door, so nothing needs adjusting for."

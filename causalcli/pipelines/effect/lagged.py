@@ -1,0 +1,171 @@
+"""An effect in a lagged graph: the response to a nudge, over the steps that follow."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from causalcli.arrays import Mask
+from causalcli.errors import InputError, listed
+from causalcli.graph.walks import ancestors, descendants, topological_order
+from causalcli.methods.effects.response import Response, response
+from causalcli.pictures.effect import EffectPicture
+from causalcli.pipelines.effect.answer import NO_EFFECT, answer, points
+from causalcli.pipelines.effect.plan import as_evidence, spelt
+from causalcli.pipelines.timeline import series_of
+from causalcli.reports.effect import Case, Effect, Point
+from causalcli.results import Edge, Graph
+from causalcli.settings import Settings
+from causalcli.stats.baseline import baseline_of
+from causalcli.stats.series import Series
+from causalcli.table import Table
+
+MOST_OPEN_EDGES = 6
+MOST_TERMS = 6000
+"""Series that bear on the effect, times lags."""
+_NOTABLE = 0.1
+"""A correlation within a step below this is not worth a warning, however sure."""
+
+
+def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
+    assert settings.cause and settings.outcome
+    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], settings.cause, settings.outcome)
+    whole = _series(table, graph, settings)
+    needed = {settings.cause, settings.outcome, *(name for edge in edges for name in (edge.source, edge.target))}
+    if lacking := sorted(needed.difference(whole.names)):
+        raise InputError(f"The effect rests on {listed(lacking)}, for which the data has no usable series. Add it.")
+    series = _steady(whole.select([k for k, name in enumerate(whole.names) if name in needed]))
+    x, y = series.names.index(settings.cause), series.names.index(settings.outcome)
+    lines = [edge for edge in edges if edge.type == "---" and not edge.lag]
+    unbounded, provided = _hidden_causes(graph, edges, lines)
+    cases, fits = [], []
+    for assuming, mask in _directed(edges, lines, series.names) if len(lines) <= MOST_OPEN_EDGES else ():
+        if y in descendants(mask.any(axis=0).T, [x]):
+            fits.append(response(series, mask, x, y))
+            cases.append(replace(_case(fits[-1]), assuming=(*assuming, *provided)))
+        else:
+            cases.append(replace(NO_EFFECT, assuming=assuming))
+    steps = max((len(fit.steps.values) for fit in fits), default=0)
+    what = "the change per step of " if series.notes.get("difference") else ""
+    meaning = (
+        f"The change in {what}{settings.outcome}, summed over the steps{f' of {series.step}' if series.step else ''} "
+        f"that follow, when {what}{settings.cause} is raised by 1 at one step."
+    )
+    result = answer(settings, cases, [spelt(edge) for edge in lines], unbounded, meaning)
+    return replace(
+        result,
+        rows=fits[0].rows if fits else len(series.values),
+        settings={"method": "response", "graph": "lagged", **({"steps": steps - 1} if steps else {}), **series.notes},
+        warnings=(*series.warnings, *_doubts(graph, series, fits, edges, carriers)),
+        picture=_picture(result, cases, series.step) if settings.plot else None,
+    )
+
+
+def _bearing(edges: Sequence[Edge], cause: str, outcome: str) -> tuple[list[Edge], set[str]]:
+    """The series that may carry the effect, and the edges that may point into them."""
+    names = sorted({cause, outcome, *(name for edge in edges for name in (edge.source, edge.target))})
+    position, leads = {name: k for k, name in enumerate(names)}, np.zeros((len(names),) * 2, dtype=bool)
+    for edge in edges:
+        a, b = position[edge.source], position[edge.target]
+        leads[a, b] |= edge.type != "<->"
+        leads[b, a] |= _is_open(edge) and not edge.type.endswith(">")
+    carriers = {names[k] for k in descendants(leads, [position[cause]]) & ancestors(leads, [position[outcome]])}
+    kept = [e for e in edges if e.target in carriers or (e.source in carriers and _is_open(e))]
+    return kept, carriers
+
+
+def _is_open(edge: Edge) -> bool:
+    return edge.type != "-->" and not edge.lag
+
+
+def _series(table: Table, graph: Graph, settings: Settings) -> Series:
+    series = series_of(table, replace(settings, difference=graph.settings.get("difference") is True))
+    if (step := graph.settings.get("step")) and series.step and step != series.step:
+        raise InputError(f"The graph's step is {step} and the data's is {series.step}. Find the graph on this data.")
+    if graph.settings.get("units") and not settings.panel and not series.step:
+        raise InputError("The graph was found in a panel. Name the column of its units with --panel.")
+    return series
+
+
+def _steady(series: Series) -> Series:
+    """Without trends and cycles, which would pass for effects."""
+    return series.holding(baseline_of(series).removed(series.values))
+
+
+def _hidden_causes(graph: Graph, edges: Sequence[Edge], lines: Sequence[Edge]) -> tuple[str | None, tuple[str, ...]]:
+    """Why the refitted weights may not be the effects, and what must hold if they are."""
+    if suspect := [spelt(e) for e in edges if e.verdict == "neither" or (e.type != "-->" and e not in lines)]:
+        why = f"A hidden common cause may lie behind {listed(suspect, 3)}, so the effect may have any value."
+        return why, ("no hidden cause biases an edge",)
+    if len(lines) > MOST_OPEN_EDGES:
+        return f"It depends on the directions of {len(lines)} edges within a step, which are too many to try.", ()
+    if edges and graph.settings.get("common_factor"):
+        why = "A hidden factor moves most series at once. If it has memory, it passes for effects among them."
+        return why, ("the common factor has no memory",)
+    return None, ()
+
+
+def _directed(edges: Sequence[Edge], lines: Sequence[Edge], names: list[str]) -> Iterator[tuple[tuple[str, ...], Mask]]:
+    """Each way to direct the lines without a cycle in one step, as a mask indexed [lag, target, source]."""
+    # An effect of a series' change is one of its level at two lags.
+    terms = [
+        ((edge.lag or 0) + further, names.index(edge.target), names.index(edge.source))
+        for edge in edges
+        if edge.type == "-->" or (edge.lag and edge.type != "<->")
+        for further in range(1 + bool(edge.extra.get("on_change")))
+    ]
+    lags = max((term[0] for term in terms), default=0)
+    if (lags + 1) * len(names) > MOST_TERMS:
+        raise InputError(
+            f"{len(names)} series at {lags} lags bear on the effect, past the limit of {MOST_TERMS:,} terms."
+        )
+    arrows = np.zeros((max(lags, 1) + 1, len(names), len(names)), dtype=bool)
+    for term in terms:
+        arrows[term] = True
+    if len(topological_order(arrows[0])) < len(names):
+        raise InputError("The graph has a cycle within one step, which no regression can fit. Remove one of its edges.")
+    for ways in product(*(((edge.source, edge.target), (edge.target, edge.source)) for edge in lines)):
+        mask = arrows.copy()
+        for source, target in ways:
+            mask[0, names.index(target), names.index(source)] = True
+        if len(topological_order(mask[0])) == len(names):
+            yield tuple(f"{source} --> {target}" for source, target in ways), mask
+
+
+def _case(fit: Response) -> Case:
+    count = len(fit.steps.values)
+    (total,) = points([count], fit.steps.combined(np.ones((count, 1))))
+    return Case(estimate=total.estimate, interval=total.interval, response=points(range(count), fit.steps))
+
+
+def _doubts(
+    graph: Graph, series: Series, fits: Sequence[Response], edges: Sequence[Edge], carriers: set[str]
+) -> Iterator[str]:
+    if not fits:
+        return
+    if not all(fit.fades for fit in fits):
+        yield "The response does not die away, so its sum grows with the number of steps. Read it step by step."
+    if graph.settings.get("bends") or graph.settings.get("test") in ("mixed", "kernel"):
+        yield "Some links of the graph bend, and the response follows only their straight parts."
+    inside = [k for k, name in enumerate(series.names) if name in carriers]
+    residuals = fits[0].residuals[:, inside]
+    unit = residuals / np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
+    strong = np.abs(np.triu(unit.T @ unit, 1)) > max(_NOTABLE, 4 / np.sqrt(len(unit)))
+    if strong.any() and all(edge.lag for edge in edges):
+        names = listed(series.names[inside[k]] for k in np.flatnonzero((strong | strong.T).any(axis=0)).tolist())
+        yield (
+            f"{names} move together within a step, and the response leaves out any effect that fast. "
+            "To include it, find the graph with `causalcli granger --instantaneous`."
+        )
+
+
+def _picture(result: Effect, cases: Sequence[Case], length: str | None) -> EffectPicture:
+    nothing = tuple(Point(step, 0.0, (0.0, 0.0)) for step in range(11))
+    shown = cases[:1] if result.identifiable else cases
+    runs = tuple((", ".join(case.assuming) * (not result.identifiable), case.response or nothing) for case in shown)
+    step = f" A step is {length}." if length else ""
+    caption = f"The change in {result.outcome} after {result.cause} is raised by 1 at step 0.{step}"
+    return EffectPicture(
+        "steps", result.cause, result.outcome, result.identifiable, caption if result.identifiable else result.why, runs
+    )

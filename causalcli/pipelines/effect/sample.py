@@ -1,0 +1,144 @@
+"""The rows and columns on which an effect without lags is estimated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError, listed
+from causalcli.pipelines.screening import screen
+from causalcli.pipelines.screening.codes import without_unused_levels
+from causalcli.pipelines.screening.roles import reasons_to_set_aside
+from causalcli.pipelines.screening.tallies import distinct
+from causalcli.results import Graph
+from causalcli.settings import Settings
+from causalcli.stats.features import FEWEST_ROWS_PER_LEVEL
+from causalcli.table import Column, Table
+
+MOST_CELLS = 6_000_000
+"""In one regression's design. A few copies of it are held at once."""
+MOST_ROWS, FEWEST_SAMPLED = 200_000, 5_000
+MOST_CAUSE_LEVELS = 50
+
+
+def screened_for(table: Table, graph: Graph, settings: Settings) -> tuple[Table, set[str]]:
+    """The usable columns that the graph has, with any times and units, and the names of those that are constant."""
+    asked = (settings.cause, settings.outcome)
+    nodes = {node.id for node in graph.nodes if node.role != "latent"}
+    if latent := [name for name in asked if name and name not in nodes]:
+        raise InputError(f"The graph calls {listed(latent)} latent, so it is not the column. Ask about another node.")
+    if unknown := [name for name in settings.keys if name not in table.names]:
+        raise InputError(f"There is no column {listed(unknown)}. The columns are {listed(table.names)}.")
+    wanted = nodes.union(settings.keys, (column.name for column in table.columns if column.kind == "time"))
+    table = table.select([k for k, name in enumerate(table.names) if name in wanted])
+    table = without_unused_levels(
+        table.described(replace(c, requested=c.requested or c.name in asked) for c in table.columns)
+    )
+    reasons = {table.names[k]: reason for k, reason in reasons_to_set_aside(table).items()}
+    if table.rows > 1 and (unusable := [f"{name!r} ({reasons[name]})" for name in asked if name in reasons]):
+        raise InputError(f"An effect cannot use {' or '.join(unusable)}. Choose other columns.")
+    # Screening leaves the cells of a time alone, whatever they hold.
+    keys = {c.name: c for c in table.columns if c.name in settings.keys and c.name not in nodes}
+    table = screen(table.described(replace(c, kind="time") if c.name in keys else c for c in table.columns))
+    contexts = {node.id for node in graph.nodes if node.role == "context"}.intersection(table.names)
+    for name in sorted(contexts):
+        table = _with_domains(table, name)
+    table = table.described(keys.get(column.name, column) for column in table.columns)
+    return table, {name for name, reason in reasons.items() if reason == "constant"}
+
+
+def _with_domains(table: Table, name: str) -> Table:
+    """Numbers that name the domains of a context are categories."""
+    from causalcli.pipelines.context.column import context_of
+    from causalcli.pipelines.screening.codes import _as_categories
+
+    position = table.names.index(name)
+    if table.columns[position].kind != "number" or not context_of(table, name)[0].has_domains:
+        return table
+    return _as_categories(table, {position: distinct(table.select([position]).values()[:, 0])})
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Columns by name, over rows that are shuffled by content and may have gaps."""
+
+    cause: Column
+    outcome: Column
+    columns: dict[str, Column]
+    cells: dict[str, Floats]
+    levels: tuple[int, ...]
+    """For a cause with categories: the baseline, the level that the estimate is about, and the other usable ones."""
+    time: str | None
+    panel: str | None
+    warnings: tuple[str, ...]
+
+    @classmethod
+    def of(cls, table: Table, settings: Settings, sets: Sequence[Sequence[str]]) -> Self:
+        assert settings.cause and settings.outcome
+        columns = {column.name: column for column in table.columns}
+        cause, outcome = columns[settings.cause], columns[settings.outcome]
+        _refuse_kinds(cause, outcome)
+        times = sorted(name for name, column in columns.items() if column.kind == "time" and not column.problem)
+        time = settings.time or next(iter(times), None)
+        needed = {cause.name, outcome.name, *(name for names in sets for name in names), time, settings.panel}
+        used = table.select([k for k, name in enumerate(table.names) if name in needed])
+        for column in used.columns:
+            if column.problem:
+                raise InputError(column.problem)
+        terms = max(
+            (sum(max(len(columns[name].levels), 12) for name in (cause.name, *names)) for names in sets), default=1
+        )
+        limit = max(min(MOST_ROWS, MOST_CELLS // terms) * 4 // max(len(sets), 4), FEWEST_SAMPLED)
+        cells = dict(zip(used.names, used.sample(limit).T, strict=True))
+        levels, warnings = _levels(cause, cells[cause.name])
+        if sets and limit < table.rows:
+            warnings.append(f"The estimate and its interval rest on a sample of {limit:,} of the {table.rows:,} rows.")
+        panel = settings.panel if settings.panel in cells else None
+        return cls(cause, outcome, columns, cells, levels, time if time in cells else None, panel, tuple(warnings))
+
+    @property
+    def meaning(self) -> str:
+        cause, outcome = self.cause, self.outcome
+        what = outcome.name
+        if outcome.kind == "category":
+            what = f"the chance that {outcome.name} is {outcome.levels[1]}"
+        elif outcome.kind == "ordinal":
+            what += ", in steps of its scale,"
+        if self.levels:
+            baseline, level = (cause.levels[k] for k in self.levels[:2])
+            return f"The average change in {what} when {cause.name} is set to {level} instead of {baseline}."
+        step = "one step of its scale" if cause.kind == "ordinal" else "1"
+        return f"The average change in {what} when {cause.name} is raised by {step}."
+
+
+def _refuse_kinds(cause: Column, outcome: Column) -> None:
+    if outcome.kind == "category" and len(outcome.levels) > 2:
+        raise InputError(
+            f"The outcome {outcome.name!r} has {len(outcome.levels)} categories, which have no mean. Put their words "
+            "in order with --levels, read codes as numbers with --categorical '', or make a yes/no column."
+        )
+    if cause.kind == "category" and len(cause.levels) > MOST_CAUSE_LEVELS:
+        raise InputError(
+            f"The cause {cause.name!r} has {len(cause.levels)} categories and the limit is {MOST_CAUSE_LEVELS}. "
+            "Merge some."
+        )
+
+
+def _levels(cause: Column, cells: Floats) -> tuple[tuple[int, ...], list[str]]:
+    """Of two levels the first is the baseline. Of more, the commonest is."""
+    if cause.kind != "category":
+        return (), []
+    counts = np.bincount(cells[~np.isnan(cells)].astype(np.intp), minlength=len(cause.levels))
+    order = np.argsort(-counts, kind="stable").tolist() if len(counts) > 2 else [0, 1]
+    levels = tuple(level for level in order if counts[level] >= FEWEST_ROWS_PER_LEVEL)
+    if len(levels) < 2:
+        raise InputError(
+            f"Too few rows: the cause {cause.name!r} needs two categories of {FEWEST_ROWS_PER_LEVEL} rows or more. "
+            "Add rows, or merge categories."
+        )
+    rare = listed(cause.levels[level] for level in order if level not in levels)
+    return levels, [
+        f"Left out the categories of {cause.name!r} with under {FEWEST_ROWS_PER_LEVEL} rows: {rare}."
+    ] * bool(rare)
