@@ -45,17 +45,14 @@ def granger(table: Table, settings: Settings, rng: Generator) -> Graph:
 
 
 def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
-    search = Search(study.series, study.baseline, study.rules, settings.alpha, settings.instantaneous)
-    model = search.model(settings.lags or search.order())
-    sparse, within = model.sparse, None
+    search = Search(study.series, study.baseline, study.rules, settings.alpha, settings.instantaneous).rescaled()
+    model, within = search.model(settings.lags or search.order()), None
     if settings.instantaneous:
         from causalcli.pipelines.lagged.same_step import same_step
 
-        residuals = model.factor.restored(sparse.residuals, rng) if model.factor else sparse.residuals
-        within = same_step(residuals, study.constraints, settings.alpha, rng, sparse.selection)
-        sparse = model.given(within.guess)
-    told = {"method": "sparse", "bends": sparse.selection.terms.bends, "common_factor": model.factor is not None}
-    return Found(sparse.dynamics(likeliest=settings.instantaneous), told, within, model.factor)
+        residuals = model.factor.restored(model.innovations(), rng) if model.factor else model.innovations()
+        within = same_step(residuals, study.constraints, settings.alpha, rng, model.sparse.selection)
+    return Found(model.dynamics(within.guess if within else None), {"method": "sparse"}, within)
 
 
 def _var(study: TimeStudy, settings: Settings, rng: Generator) -> Found:

@@ -1,4 +1,4 @@
-"""What the calendar alone explains: trends and cycles. And which series wander, as with a unit root."""
+"""What the calendar alone explains: trends, cycles and shifts. And which series wander, as with a unit root."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,14 +13,15 @@ from causalcli.stats.series import Series, standardized
 _MOST_DEGREE = 12
 _MOST_FREQUENCIES = 120
 _SEARCHES = 5
+_MOST_SHIFTS = 8
 _LEAST_ROOT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Baseline:
-    """A polynomial in time and some sinusoids.
+    """A polynomial in time, some sinusoids, and shifts of level.
 
-    A lag of either is again of its kind. So taking the same ones out of every series is as good as putting them
+    A lag of any is again of its kind. So taking the same ones out of every series is as good as putting them
     into every equation, and leaves the effects among the series as they were.
     """
 
@@ -31,14 +32,16 @@ class Baseline:
     frequencies: tuple[float, ...] = ()
     periods: tuple[float, ...] = ()
     """The length of each cycle in steps, harmonics aside."""
+    shifts: tuple[int, ...] = ()
+    """The first tick at each new level."""
 
     @cached_property
     def basis(self) -> Floats:
-        """Orthonormal columns, shape (steps, k). Without cycles, column d is the polynomial of degree d."""
+        """Orthonormal columns, shape (steps, k). The last `degree` of them rise in degree, if there are no cycles."""
         places = 2 * self.ticks / max(self.ticks.max(), 1) - 1
-        columns = np.hstack(
-            [np.polynomial.legendre.legvander(places, self.degree), waves(self.ticks, self.frequencies)]
-        )
+        polynomials = np.polynomial.legendre.legvander(places, self.degree)
+        steps = self.ticks[:, None] >= np.array(self.shifts)
+        columns = np.hstack([polynomials[:, :1], steps, polynomials[:, 1:], waves(self.ticks, self.frequencies)])
         if not self.frequencies:
             return np.linalg.qr(columns)[0]
         sizes, axes = np.linalg.eigh(columns.T @ columns)
@@ -47,7 +50,7 @@ class Baseline:
 
     def removed(self, values: Floats) -> Floats:
         """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
-        if not (self.degree or self.frequencies):
+        if not (self.degree or self.frequencies or self.shifts):
             return values
         missing, basis = np.isnan(values), self.basis
         centred, _, sd = standardized(values)
@@ -63,10 +66,13 @@ class Baseline:
 def baseline_of(series: Series) -> Baseline:
     values = standardized(series.values)[0]
     baseline = _with_cycles(Baseline(series.ticks, np.zeros(series.size, dtype=bool)), values)
-    degree = _trend_degree(series, baseline.removed(values))
+    widest = Baseline(series.ticks, baseline.drifting, int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE)))
+    plain = baseline.removed(values)
+    widest = _with_shifts(widest, series, plain)
+    baseline, degree = replace(baseline, shifts=widest.shifts), _trend_degree(widest, series, plain)
     # A wandering series may have a drift, so the test allows for a line.
     trended = replace(baseline, degree=max(degree, 1))
-    drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended.degree)
+    drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended)
     return replace(trended if degree or drifting.any() else baseline, drifting=drifting)
 
 
@@ -84,21 +90,39 @@ def _with_cycles(baseline: Baseline, values: Floats) -> Baseline:
     return baseline
 
 
-def _trend_degree(series: Series, values: Floats) -> int:
+def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
+    """Add, one by one, the sudden and lasting changes of level that no smooth trend can follow."""
+    order = np.argsort(series.ticks, kind="stable")[::-1]
+    ticks, later = series.ticks[order], np.arange(1, len(order) + 1)
+    possible = (np.diff(ticks, append=0) < 0) & (later >= 10) & (later <= len(order) - 10)
+    while len(smooth.shifts) < _MOST_SHIFTS and possible.any():
+        left = np.nan_to_num(standardized(smooth.removed(values))[0])
+        norms = later - (np.cumsum(smooth.basis[order], axis=0) ** 2).sum(axis=1)
+        gains = np.cumsum(left[order], axis=0) ** 2 * (possible / np.maximum(norms, 1))[:, None]
+        best = int(np.einsum("ij,ij->i", gains, gains).argmax())
+        moved = np.argsort(-gains[best], kind="stable")[:3]
+        trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
+        evidence = gains[best, moved] / _memory(series, trial.removed(left[:, moved]))[2]
+        if np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) < 12 + 2 * log(len(order)):
+            break
+        smooth = trial
+    return smooth
+
+
+def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
-    most = int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE))
-    widest = Baseline(series.ticks, np.zeros(series.size, dtype=bool), most)
+    most = widest.degree
     root, rows, long_run = _memory(series, widest.removed(values))
-    evidence = (widest.basis.T @ np.nan_to_num(values)) ** 2 / long_run
-    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_wanders(series, root, rows, most)
-    degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=0))
+    evidence = (widest.basis[:, -most:].T @ np.nan_to_num(values)) ** 2 / long_run
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_wanders(series, root, rows, widest)
+    degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
 
 
 def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
     """From each series' augmented Dickey-Fuller regression: its root, its rows and its long-run variance."""
     lags = 3 if len(series.rows(3)) > max(60, len(values) / 2) else 1
-    products, rows = np.empty((series.size, lags + 1, lags + 1)), np.empty(series.size)
+    products, rows = np.empty((values.shape[1], lags + 1, lags + 1)), np.empty(values.shape[1])
     usable = series.history[lags:] >= lags
     for k, column in enumerate(np.ascontiguousarray(values.T)):
         window = np.array([column[lags - lag : len(column) - lag] for lag in range(lags + 1)])
@@ -112,7 +136,7 @@ def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
     return 1 - pull / np.maximum(carry, 0.05), rows, noise / np.maximum(pull**2, 1e-12) + 1e-12
 
 
-def _wanders(series: Series, root: Floats, rows: Floats, degree: int) -> Mask:
+def _wanders(series: Series, root: Floats, rows: Floats, removed: Baseline) -> Mask:
     """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
-    fitted = degree + series.unit_count
+    fitted = removed.degree + len(removed.shifts) + series.unit_count
     return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))

@@ -10,6 +10,7 @@ from causalcli.arrays import Floats, Indices
 FEWEST_CYCLES = 3
 _BAND = 64
 """How many neighbouring frequencies tell the level from which a line must stand out."""
+_STRONG = 150
 _MOST_HARMONICS = 84
 _MOST_CELLS = 30_000_000
 
@@ -31,16 +32,24 @@ def cycles(values: Floats, ticks: Indices) -> list[list[float]]:
         return []
     signals = _whitened(values, ticks, span)
     heights = _heights(signals)
-    heights[:, : 2 * FEWEST_CYCLES] = 0
-    bar = 1.25 * log(span * size) + 8
+    bar = 1.5 * log(span * size) + 7
     found: list[list[float]] = []
-    for k in np.argsort(-heights.max(axis=1), kind="stable").tolist():
-        peak = int(heights[k].argmax())
+    for k in np.argsort(-heights[:, 2 * FEWEST_CYCLES :].max(axis=1), kind="stable").tolist():
+        peak = int(heights[k, 2 * FEWEST_CYCLES :].argmax()) + 2 * FEWEST_CYCLES
         known = [frequency for cycle in found for frequency in cycle]
-        if heights[k, peak] > bar and all(abs(peak / 2 - frequency * span) > 1 for frequency in known):
-            frequency = _refined(signals[k], peak / (2 * span))
-            found.append([frequency, *_harmonics(heights, frequency, span)])
+        if heights[k, peak] > bar and _is_line(heights[k], peak) and all(abs(peak / 2 - f * span) > 1 for f in known):
+            top = _refined(signals[k], peak / (2 * span))
+            frequency = _fundamental(heights, top, 1.5 / np.sqrt(heights[k, peak]) / span, span)
+            # Beside a very strong line, a second one makes up for the error in its frequency.
+            twin = [top - 0.05 / span] if heights[k, peak] > _STRONG else []
+            found.append([frequency, *_harmonics(heights, frequency, span), *twin])
     return found
+
+
+def _is_line(heights: Floats, peak: int) -> bool:
+    """Whether a peak is narrow, unlike the hump of a series that merely swings slowly."""
+    sides = (heights[max(peak - 16, 2) : peak - 3], heights[peak + 4 : peak + 17])
+    return all(heights[peak] > 10 * np.sort(side)[len(side) // 2] for side in sides if len(side))
 
 
 def _whitened(values: Floats, ticks: Indices, span: int) -> Floats:
@@ -67,14 +76,23 @@ def _heights(signals: Floats) -> Floats:
 
 
 def _refined(signal: Floats, frequency: float) -> float:
-    """The top of the peak, or the whole number of steps per cycle that cannot be told from it."""
+    """The top of the peak near a frequency."""
     steps = np.arange(len(signal))
     tapered = signal * np.sin(np.pi * (steps + 0.5) / len(signal))
     for reach in (0.5, 0.125, 0.03, 0.008):
         near = frequency + np.linspace(-reach, reach, 9) / len(signal)
         frequency = float(near[np.abs(np.exp(2j * np.pi * np.outer(near, steps)) @ tapered).argmax()])
-    whole = 1 / max(round(1 / frequency), 2)
-    return whole if abs(whole - frequency) * len(signal) < 0.12 else frequency
+    return min(frequency, 0.5)
+
+
+def _fundamental(heights: Floats, frequency: float, error: float, span: int) -> float:
+    """The slowest cycle of which this is a harmonic. Its period is a round number, if the error allows one."""
+    slower = [m for m in range(2, 8) if frequency / m * span >= FEWEST_CYCLES]
+    shown = [m for m in slower if heights[:, round(2 * span * frequency / m)].max() > 9 + log(len(heights))]
+    multiple = max(shown, default=1)
+    periods = np.arange(np.ceil(multiple / (frequency + error)), multiple / (frequency - error))
+    divisors = (periods[:, None] % np.arange(2, 13) == 0).sum(axis=1)
+    return float(1 / periods[divisors.argmax()]) if len(periods) else frequency / multiple
 
 
 def _harmonics(heights: Floats, frequency: float, span: int) -> Iterator[float]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
 from causalcli.methods.temporal.factor import Factor, common_factor
-from causalcli.methods.temporal.links import Rules
+from causalcli.methods.temporal.links import Dynamics, Rules
 from causalcli.methods.temporal.selection import Selection
 from causalcli.methods.temporal.sparse import USUAL_RATE, Sparse
-from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, Block, Terms
+from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, LEVEL, Block, Terms
 from causalcli.stats.baseline import Baseline
-from causalcli.stats.diagnostics import curved
-from causalcli.stats.features import Layout, with_bends
+from causalcli.stats.diagnostics import curved, lumpy, skewness_and_kurtosis
+from causalcli.stats.entropy import spacing_entropy
+from causalcli.stats.features import Layout, normal_scores, with_bends
 from causalcli.stats.series import Series, standardized
 from causalcli.stats.var import usual_lags
 
@@ -26,6 +28,9 @@ USUAL_FEATURES, MOST_FEATURES = 4000, 12_000
 _BEND_WIDTHS = (3, 5)
 _FEWEST_ROWS_TO_BEND = 100
 _BEND_WORK = 3e8
+_FACTOR_ROUNDS = 2
+_HEAVY_TAILS = 6
+_CLEARLY_MORE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,35 @@ class Search:
     """The expected share of false links, if the user chose one."""
     within_steps: bool = False
     """Whether same-step links will be sought, which a factor would explain too."""
+    ranked: tuple[int, ...] = ()
+    """The series that are read by the normal scores of their ranks."""
+
+    def rescaled(self) -> Self:
+        """Bursts are often better read by their ranks, though heavy noise in a linear system is not."""
+        values = self.series.values
+        heavy = (skewness_and_kurtosis(values[:20_000])[1] > _HEAVY_TAILS) & ~self.baseline.drifting
+        ranked = tuple(k for k in np.flatnonzero(heavy).tolist() if not lumpy(values[:, k]))
+        if not ranked or len(self.series.rows(2)) < _FEWEST_ROWS_TO_BEND:
+            return self
+        other = replace(self, ranked=ranked)
+        return other if other._information() > self._information() + _CLEARLY_MORE * len(ranked) else self
+
+    @cached_property
+    def scaled(self) -> Series:
+        values = self.series.values.copy() if self.ranked else self.series.values
+        for k in self.ranked:
+            values[:, k] = normal_scores(values[:, k])
+        return self.series.holding(values)
+
+    def _information(self) -> float:
+        """What two lags tell of the present, in nats a step. Unlike a likelihood, it can be compared across scales."""
+        sparse, total = self._fitted(2, [], USUAL_RATE / self.series.size), 0.0
+        present = standardized(self.scaled.values)
+        spread = standardized(sparse.selection.terms.series.values)[2] / present[2]
+        for values, left in zip(present[0][self.series.rows(2)].T, (sparse.residuals * spread).T, strict=True):
+            if (seen := ~np.isnan(left)).sum() > FEWEST_ROWS and not lumpy(values):
+                total += float(spacing_entropy(values[seen]) - spacing_entropy(left[seen]))
+        return total
 
     def order(self) -> int:
         """The longest lag that shows beyond doubt, among as many as the rows can carry."""
@@ -58,7 +92,7 @@ class Search:
 
     def _fitted(self, lags: int, extras: list[Block], level: float | None) -> Sparse:
         baseline = self.baseline
-        series = self.series.holding(baseline.removed(self.series.values))
+        series = self.series.holding(baseline.removed(self.scaled.values))
         drifting = np.flatnonzero(baseline.drifting).tolist()
         changes = series.select(drifting).changes()
         blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(drifting)]
@@ -80,18 +114,19 @@ class Model:
         factor = common_factor(self.sparse.residuals)
         if factor is None:
             return self
-        other = self._with(factor.blocks(self.sparse.selection.terms), factor=factor)
-        before, after = (
-            {link[:3] for link in each.sparse.links if link.source != link.target} for each in (self, other)
-        )
-        lost = Counter(source for source, *_ in before - after)
-        size = self.search.series.size
-        is_hub = lost.total() > 2 and max(lost.values()) > 0.6 * lost.total()
+        blocks = factor.blocks(self.sparse.selection.terms)
+        other = self._with(blocks, factor)
+        for _ in range(_FACTOR_ROUNDS):
+            other = self._with([*blocks, factor.carried(other.sparse.equations)], factor)
+        before, after = ({link[:3] for link in it.sparse.links if link.source != link.target} for it in (self, other))
+        lost, size = Counter(source for source, *_ in before - after), self.search.series.size
+        if lost.total() > 2 and max(lost.values()) > 0.6 * lost.total():
+            return self
         is_simpler = len(before) - len(after) >= max(size / 3, 0.2 * len(before))
-        return other if not is_hub and (is_simpler or (self.search.within_steps and size > 5)) else self
+        return other if is_simpler or size >= (6 if self.search.within_steps else 10) else self
 
     def with_bends(self) -> Self:
-        series, terms = self.search.series, self.sparse.selection.terms
+        series, terms = self.search.scaled, self.sparse.selection.terms
         values = np.where(self.search.baseline.drifting, series.changes(), series.values)
         bending = bending_series(replace(series, values=values), self.lags, self.sparse.residuals)
         if not bending.any():
@@ -99,13 +134,38 @@ class Model:
         room = max(USUAL_FEATURES // (self.lags + 1) // 2, sum(_BEND_WIDTHS) * 20) // sum(_BEND_WIDTHS)
         sources = np.arange(series.size) if series.size <= room else np.flatnonzero(bending)[: 2 * room]
         blocks = [block for source in sources.tolist() for block in self._bends(source, values[:, [source]])]
-        return self._with([*(block for block in terms.extras if block.kind != CHANGE), *blocks])
+        other = self._with([*(block for block in terms.extras if block.kind != CHANGE), *blocks])
+        return other if other.sparse.bends else self
 
-    def given(self, same_step: Mask) -> Sparse:
-        """The lags that are left once these effects within a step are allowed for."""
-        selection = self.sparse.selection
-        rules = selection.rules._replace(same_step=same_step)
-        return Sparse.at_rate(replace(selection, rules=rules), self.search.rate)
+    def innovations(self) -> Floats:
+        """What the lags leave, shape (rows, p). Effects within a step spread each lag thinly over many equations, so
+        all lags are taken out where the rows allow it."""
+        terms, residuals = self.sparse.selection.terms, self.sparse.residuals
+        if self.factor or not terms.series.size * self.lags < min(len(terms.rows) / 4, USUAL_FEATURES / 4):
+            return residuals
+        past = np.nan_to_num(
+            terms.gather(terms.features(np.flatnonzero((terms.lag > 0) & (terms.kind == LEVEL)).tolist()))
+        )
+        past -= past.mean(axis=1, keepdims=True)
+        products = past @ past.T + 1e-9 * len(terms.rows) * np.eye(len(past))
+        return residuals - past.T @ np.linalg.solve(products, past @ np.nan_to_num(residuals))
+
+    def dynamics(self, same_step: Mask | None = None) -> Dynamics:
+        """With `same_step`, the lags that are left once those effects within a step are allowed for."""
+        search, sparse, selection = self.search, self.sparse, self.sparse.selection
+        if same_step is not None:
+            sparse = Sparse.at_rate(
+                replace(selection, rules=selection.rules._replace(same_step=same_step)), search.rate
+            )
+        in_units = None
+        if search.ranked:
+            in_units = replace(
+                selection.terms, series=search.series.holding(search.baseline.removed(search.series.values))
+            )
+        dynamics = sparse.dynamics(same_step is not None, in_units)
+        ranked = [search.series.names[k] for k in search.ranked] or False
+        told = {"bends": sparse.bends, "common_factor": self.factor is not None, "ranked": ranked}
+        return replace(dynamics, told={**dynamics.told, **told})
 
     def _with(self, extras: list[Block], factor: Factor | None = None) -> Self:
         return replace(self, sparse=self.search._fitted(self.lags, extras, self.level), factor=factor or self.factor)

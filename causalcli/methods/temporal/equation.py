@@ -56,6 +56,11 @@ class Equation:
         """That of a term of one feature, in the data's units."""
         return float(weights[self._places[term][0]]) * self.terms.scale(self.target) / self.terms.scale(term)
 
+    def part(self, terms: Sequence[int]) -> Floats:
+        """Shape (rows,): what these terms add to the standardized target, with 0 for a missing cell."""
+        at = [place for term in terms for place in self._places[term]]
+        return self.weights[at] @ np.nan_to_num(self.terms.gather(self.terms.features(terms)))
+
     def explained(self, terms: Sequence[int]) -> float:
         """What these terms explain beside the others, over what all leave."""
         at = [place for term in terms for place in self._places[term]]
@@ -65,6 +70,8 @@ class Equation:
         """The deviance of these terms, less where it rests on a few rows or on rows that are noisier than most."""
         at = [place for term in terms for place in self._places[term]]
         plain, robust = self.explained(terms), _form(self._robust, self.weights, at) / max(self.freedom, 1)
+        if any(self.terms.width[term] > 1 for term in terms):
+            robust = min(robust, self._seen_from_the_null(at))
         is_inflated = self._has_many_units or plain > robust * (1 + 5 / np.sqrt(max(self.freedom, 1)))
         return float(deviance(np.array(min(plain, robust) if is_inflated else plain), self.freedom, len(at)))
 
@@ -82,6 +89,13 @@ class Equation:
             noise = output - weights @ inputs
             mixture = mixture.refined(noise, 2)
         return weights[:-1]
+
+    def _seen_from_the_null(self, at: list[int]) -> float:
+        """As `explained`, with each row's noise taken from the fit without these features, which can chase a few."""
+        pulls, weights = self._precision[at] @ self._data[0], self.weights[at]
+        pulls *= self._noise + weights @ _inverse(self._precision[np.ix_(at, at)], 1e-200) @ pulls
+        share = min(float(weights @ _inverse(pulls @ pulls.T, 1e-200) @ weights) / len(self._noise), 0.999)
+        return share / (1 - share)
 
     @cached_property
     def _places(self) -> dict[int, range]:

@@ -1,10 +1,12 @@
 """One hidden factor, such as a market or the overall load, that moves most series at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.methods.temporal.equation import Equation
 from causalcli.methods.temporal.terms import FACTOR, Block, Terms
 from causalcli.stats.series import standardized
 
@@ -30,14 +32,25 @@ class Factor:
         series, rows = terms.series, terms.rows
         values = standardized(series.values)[0]
         present, values = ~np.isnan(values), np.nan_to_num(values)
-        weights = self.loadings / (1 - self.loadings**2)
-        mean = values @ (weights / self.noise) / np.maximum(present @ (weights * self.loadings), 1e-9)
+        mean = values @ self._weights / np.maximum(present @ (self._weights * self.noise * self.loadings), 1e-9)
         lags = int(np.clip(min(_MOST_PREDICTORS, len(rows) / 3) // series.size, 1, terms.lags))
         past = values[rows[:, None] - np.arange(1, lags + 1)].reshape(len(rows), -1)
         ridge = (1e-6 + 0.1 * (past.shape[1] / len(rows)) ** 2) * len(rows) * np.eye(past.shape[1])
         predicted = np.full(len(mean), np.nan)
         predicted[rows] = past @ np.linalg.solve(past.T @ past + ridge, past.T @ mean[rows])
         return [Block(FACTOR, 0, mean[:, None]), Block(FACTOR, 0, predicted[:, None])]
+
+    def carried(self, equations: Sequence[Equation]) -> Block:
+        """The part of the mean that the series' own dynamics carry over from their past, by these equations."""
+        terms = equations[0].terms
+        carried = np.full((len(terms.series.values), 1), np.nan)
+        parts = (each.part([term for term in each.chosen if terms.kind[term] != FACTOR]) for each in equations)
+        carried[terms.rows, 0] = sum(map(np.multiply, self._weights, parts))
+        return Block(FACTOR, 0, carried)
+
+    @property
+    def _weights(self) -> Floats:
+        return self.loadings / (1 - self.loadings**2) / self.noise
 
     def restored(self, residuals: Floats, rng: np.random.Generator) -> Floats:
         """Taking out the mean makes residuals (n, p) add up to zero. Noise of the size of its error undoes that."""
@@ -62,4 +75,6 @@ def common_factor(residuals: Floats) -> Factor | None:
     chance = size * (size - 1) / rows
     explained = (shared**2).sum() - (left**2).sum()
     is_wide = np.mean(np.abs(loadings) > _LEAST_LOADING) > 0.75 and explained > (8 * size + 30) / rows
-    return Factor(loadings, noise) if is_wide and (left**2).sum() - chance < _MOST_UNEXPLAINED * explained else None
+    # Among few series, one factor can mimic most patterns of direct links, so it must fit more closely.
+    fits = (left**2).sum() - chance < min(_MOST_UNEXPLAINED, (size / 25) ** 2) * explained
+    return Factor(loadings, noise) if is_wide and fits else None

@@ -1,6 +1,6 @@
 """What a method finds in time series, by position."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -56,10 +56,10 @@ class Rules(NamedTuple):
     """Effects within a step, which every equation takes as given."""
 
 
-def link_of(equation: Equation, terms: Sequence[int], p_value: float, weights: Floats) -> Link:
+def link_of(equation: Equation, terms: Sequence[int], p_value: float, weigh: Callable[[int], float]) -> Link:
     """The link that these terms of an equation make, which are all of one series at one lag."""
     every, explained = equation.terms, equation.explained(terms)
-    straight = {term: equation.weight(term, weights) for term in terms if every.kind[term] <= CHANGE}
+    straight = {term: weigh(term) for term in terms if every.kind[term] <= CHANGE}
     bent = [term for term in terms if term not in straight]
     is_straight = bool(straight) and (not bent or equation.explained(bent) < explained / 4)
     weight = sum(straight.values()) if is_straight else None

@@ -4,6 +4,7 @@ The test's variables are numbered lag * p + series, and reach back twice the lag
 """
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -94,11 +95,11 @@ def _run(test: IndependenceTest, pairs: Indices, given: Indices) -> Outcome:
 
 def _links(equation: Equation, p_values: Floats, shown: Mask, likeliest: bool) -> Iterator[Link]:
     """A link that the test sees and a straight line does not has no weight. Nor has one with many categories."""
-    weights = equation.likeliest_weights() if likeliest else equation.weights
+    weigh = partial(equation.weight, weights=equation.likeliest_weights() if likeliest else equation.weights)
     columns = equation.terms.series.columns
     for term in equation.chosen:
         place = (*divmod(term, len(columns)), equation.target)
-        link = link_of(equation, [term], float(p_values[place]), weights)._replace(required=not shown[place])
+        link = link_of(equation, [term], float(p_values[place]), weigh)._replace(required=not shown[place])
         ends = (columns[link.source], columns[link.target])
         has_labels = any(end.kind == "category" and len(end.levels) > 2 for end in ends)
         is_faint = link.strength**2 * equation.freedom < -np.log(max(link.p_value, 1e-300)) / 4

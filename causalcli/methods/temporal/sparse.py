@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Self
 
@@ -11,9 +11,9 @@ import numpy as np
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.methods.temporal.equation import Equation
-from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
+from causalcli.methods.temporal.links import Dynamics, Link, link_of, strongest_lags
 from causalcli.methods.temporal.selection import Fit, Selection
-from causalcli.methods.temporal.terms import CHANGE, FACTOR, LEVEL
+from causalcli.methods.temporal.terms import BEND, CHANGE, FACTOR, FINE_BEND, LEVEL, Terms
 from causalcli.stats.chi_square import chi_square_tail
 
 USUAL_RATE, HIGHEST_RATE = 0.01, 0.05
@@ -56,13 +56,19 @@ class Sparse:
 
     @cached_property
     def links(self) -> list[Link]:
-        return [link for equation in self.equations for link in self._links(equation, equation.weights)]
+        return [link for each in self.equations for link in self._links(each, each, each.weights)]
 
-    def dynamics(self, likeliest: bool = False) -> Dynamics:
-        """With `likeliest`, the weights make use of noise that is not Gaussian."""
-        terms, links = self.selection.terms, self.links
-        if likeliest:
-            links = [link for each in self.equations for link in self._links(each, each.likeliest_weights())]
+    @property
+    def bends(self) -> bool:
+        kinds = self.selection.terms.kind
+        return any(kinds[term] in (BEND, FINE_BEND) for each in self.equations for term in each.chosen)
+
+    def dynamics(self, likeliest: bool = False, in_units: Terms | None = None) -> Dynamics:
+        """With `likeliest`, weights make use of noise that is not Gaussian. They come from `in_units`, if given."""
+        terms, links = self.selection.terms, list[Link]()
+        for each in self.equations:
+            measured = replace(each, terms=in_units) if in_units else each
+            links += self._links(each, measured, measured.likeliest_weights() if likeliest else measured.weights)
         size, lagged = terms.series.size, np.flatnonzero((terms.lag > 0) & (terms.kind != FACTOR))
         evidence = np.array([fit.evidence for fit in self.fits])
         for equation in self.equations:
@@ -114,12 +120,14 @@ class Sparse:
                 lags = [terms.level(source, lag) for lag in range(1, terms.lags + 1)]
                 yield max(lags, key=self.fits[target].evidence.__getitem__)
 
-    def _links(self, equation: Equation, weights: Floats) -> Iterator[Link]:
+    def _links(self, equation: Equation, measured: Equation, weights: Floats) -> Iterator[Link]:
         selection, terms, target = self.selection, self.selection.terms, equation.target
         chosen = sorted((term for term in equation.chosen if terms.kind[term] != FACTOR), key=terms.link.__getitem__)
         for _, group in groupby(chosen, key=terms.link.__getitem__):
             which: Indices = np.array(list(group))
-            link = link_of(equation, which.tolist(), self._p_value(equation, which), weights)
+            link = link_of(
+                equation, which.tolist(), self._p_value(equation, which), partial(measured.weight, weights=weights)
+            )
             if link.source != target:
                 doubted = link.lag > 0 and link.p_value > selection.level
                 yield link._replace(required=bool(doubted and selection.rules.required[link.source, target]))

@@ -75,10 +75,6 @@ class Terms:
         """Each term's first feature."""
         return np.cumsum(self.width) - self.width
 
-    @property
-    def bends(self) -> bool:
-        return any(block.kind == BEND for block in self.extras)
-
     def level(self, source: int, lag: int) -> int:
         """The term of a series as itself."""
         return lag * (self.series.size + len(self.extras)) + source

@@ -27,6 +27,8 @@ def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
         yield "trend_degree", baseline.degree
     if baseline.periods:
         yield "periods", sorted(round(period, 2) for period in baseline.periods)
+    if baseline.shifts:
+        yield "level_shifts", len(baseline.shifts)
     if baseline.drifting.any():
         yield "drifting", _names(study, baseline.drifting)
 
@@ -37,9 +39,11 @@ def reason(told: dict[str, Any], lags: int) -> str:
     parts = [f"{name[told['method']]} over {lags} lag{'s' * (lags > 1)} ({told['order']})"]
     if told.get("bends"):
         parts.append("with curves, since some links bend")
+    if told.get("ranked"):
+        parts.append("with bursty series read by their ranks")
     periods = ", ".join(f"{period:g}" for period in told.get("periods", ())[:4])
     removed = {"a trend": told.get("trend_degree"), f"cycles of {periods} steps": periods}
-    removed["a common factor"] = told.get("common_factor")
+    removed |= {"shifts of level": told.get("level_shifts"), "a common factor": told.get("common_factor")}
     if any(removed.values()):
         parts.append("allowing for " + " and ".join(what for what, done in removed.items() if done))
     return ", ".join(parts) + "."
@@ -84,7 +88,7 @@ def _nonstationary(study: TimeStudy, found: Found) -> Iterator[str]:
 def _residual_checks(study: TimeStudy, found: Found) -> Iterator[str]:
     residuals = np.nan_to_num(standardized(found.dynamics.residuals[:_MOST_ROWS])[0])
     rows, size = residuals.shape
-    if found.factor is not None:
+    if found.dynamics.told.get("common_factor"):
         yield (
             "One hidden factor moves most series at once. It was allowed for, so the links are those beyond it; "
             "`causalcli confounded-var` models hidden series."

@@ -9,7 +9,6 @@ import numpy as np
 
 from causalcli.graph.constraints import Constraints
 from causalcli.methods.temporal.copies import lagged_copies
-from causalcli.methods.temporal.factor import Factor
 from causalcli.methods.temporal.links import Dynamics, Link, Rules
 from causalcli.settings import Knowledge, Settings
 from causalcli.stats.baseline import Baseline, baseline_of
@@ -51,7 +50,6 @@ class Found:
     dynamics: Dynamics
     told: Mapping[str, Any]
     within: "SameStep | None" = None
-    factor: Factor | None = None
 
 
 def prepare(whole: Series, settings: Settings) -> TimeStudy:
