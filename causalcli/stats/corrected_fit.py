@@ -43,6 +43,10 @@ class GraphFit:
         return int(self.arrows.sum() + self.links.sum() // 2)
 
     @property
+    def adjacent(self) -> Mask:
+        return self.arrows | self.arrows.T | self.links
+
+    @property
     def errors(self) -> Floats:
         return self.readings.errors + self.readings.doubt @ self.shifts
 
@@ -59,7 +63,7 @@ class GraphFit:
     @cached_property
     def deviance(self) -> float:
         """Minus twice the log-likelihood, less a constant, plus the price of moving the error variances."""
-        if np.linalg.eigvalsh(self.precision)[0] <= 1e-9 or self.errors.min() < 0:
+        if np.linalg.eigvalsh(self.precision)[0] <= 1e-9:
             return np.inf
         misfit = discrepancy(self.readings.covariance, self.covariance + np.diag(self.errors))
         return self.readings.rows * misfit + float(self.shifts @ self.shifts)
@@ -87,6 +91,12 @@ class GraphFit:
         score[own:] -= self.shifts
         information[own:, own:] += np.eye(len(score) - own)
         return Quadratic(self._values(arrows, links), score, ridged(information))
+
+    def z_scores(self) -> Floats:
+        """Shape (p, p), symmetric: each edge's estimate over its standard error, with the sign of its correlation."""
+        values, _, information = self.quadratic(self.arrows, self.links)
+        standardized = self.at(self.arrows, self.links, values / np.sqrt(np.linalg.inv(information).diagonal()))
+        return standardized.weights + standardized.weights.T - standardized.precision * self.links
 
     def _values(self, arrows: Mask, links: Mask) -> Floats:
         diagonal = self.precision.diagonal() / 2

@@ -1,0 +1,1 @@
+"""Causes among variables that are seen only through noisy readings."""

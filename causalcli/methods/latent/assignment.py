@@ -1,0 +1,130 @@
+"""Which items measure which factor, and which measure none or several."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import chain
+from math import log, sqrt
+from typing import Literal
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Indices
+from causalcli.graph.constraints import Constraints
+from causalcli.methods.latent.clustering import as_z, exact_clusters
+from causalcli.methods.latent.factor_model import Clusters, FactorModel, Fit, Items, fit_factors
+from causalcli.methods.latent.rotation import rotated_loadings
+from causalcli.search.order import order_search
+from causalcli.stats.corrected import Readings
+
+MOST_LONE = 0.2
+"""The share of items that may fit no factor before the exact model is given up."""
+CAPPED_ROWS = 1500
+"""Very many rows reject even a close model. Where they do, items are sorted as if there were only these."""
+FAINT, SALIENT = 0.12, 0.3
+"""Loadings: the least that counts where the model is exact, and the customary one where it is not."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Each cluster has two items or more. Every other item is a stray."""
+
+    clusters: Clusters
+    route: Literal["ranks", "rotation", "given"]
+    strays: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    """For each, the factors that it loads on: none, two, or one where it is left without a partner that fits."""
+
+    @property
+    def kept(self) -> Indices:
+        return np.array(list(chain(*self.clusters)), dtype=np.intp)
+
+    def fitted(self, items: Items) -> FactorModel:
+        """The model of the items in `kept`, in that order."""
+        place = {item: k for k, item in enumerate(self.kept.tolist())}
+        clusters = tuple(tuple(place[item] for item in cluster) for cluster in self.clusters)
+        return fit_factors(items.select(self.kept), clusters)
+
+
+def assign(items: Items, rng: Generator) -> Assignment | None:
+    """None where the items show no factors, or where direct links among them explain them better."""
+    related = _related(items)
+    if len(related) < 3:
+        return None
+    shown = items.select(related)
+    attempts = (_by_ranks(shown, rows) for rows in dict.fromkeys((shown.rows, min(shown.rows, CAPPED_ROWS))))
+    found = next(filter(None, attempts), None) or _by_rotation(shown)
+    if len(found.kept) < max(3, len(related) / 2):
+        return None
+    if (found.route == "rotation" or found.strays) and _links_explain_better(shown, found, rng):
+        return None
+    strays = dict.fromkeys(set(range(items.size)).difference(related.tolist()), ())
+    return Assignment(
+        tuple(tuple(related[list(cluster)].tolist()) for cluster in found.clusters),
+        found.route,
+        {**strays, **{int(related[item]): factors for item, factors in found.strays.items()}},
+    )
+
+
+def _related(items: Items) -> Indices:
+    """The items that go with some other one, or with all others together, more than chance would have it."""
+    strongest = np.abs(items.correlation - np.eye(items.size)).max(axis=1)
+    together = as_z((items.rows - items.size / 2 - 1) * np.log(items.precision.diagonal()), items.size - 1)
+    alone = items.rows * strongest**2 > 8 + 2 * log(items.size)
+    return np.flatnonzero((alone | (together > 3)) & (strongest > FAINT / 2))
+
+
+def _by_ranks(items: Items, rows: float) -> Assignment | None:
+    if (found := exact_clusters(Items(items.correlation, rows))) is None:
+        return None
+    clusters, model = found
+    if model.fit.p_value < 1e-4 and model.fit.rmsea > 0.02:
+        return None
+    loads = np.abs(model.loadings) > max(FAINT, 2.5 / sqrt(rows))
+    clusters = tuple(tuple(item for item in cluster if loads[item]) for cluster in clusters)
+    factors = [k for k, cluster in enumerate(clusters) if len(cluster) > 1 and model.reliability[k] > 0]
+    kept = tuple(clusters[k] for k in factors)
+    strays = sorted(set(range(items.size)).difference(*kept))
+    if np.count_nonzero(loads[strays]) > MOST_LONE * items.size or not kept:
+        return None
+    return Assignment(kept, "ranks", {item: _sources(model, factors, item) if loads[item] else () for item in strays})
+
+
+def _sources(model: FactorModel, factors: list[int], item: int) -> tuple[int, ...]:
+    """The two factors that a stray item leans on most, if it does."""
+    among = model.readings().corrected[np.ix_(factors, factors)]
+    sd = np.sqrt(among.diagonal())
+    weights = np.abs(np.linalg.solve(among / sd / sd[:, None], model.correlations[item, factors]))
+    return tuple(k for k in np.argsort(-weights)[:2].tolist() if weights[k] > FAINT)
+
+
+def _by_rotation(items: Items) -> Assignment:
+    """An item is set aside only if its loadings are beyond doubt too small or too divided."""
+    loadings = np.pad(np.abs(rotated_loadings(items)), ((0, 0), (0, 2)))
+    ranked = np.argsort(-loadings, axis=1, kind="stable")[:, :2]
+    first, second = np.take_along_axis(loadings, ranked, axis=1).T
+    margin = 2 / sqrt(items.rows)
+    loads = first > max(SALIENT - margin, margin, 0.2)
+    pure = loads & (second < SALIENT + margin)
+    groups = {k: tuple(np.flatnonzero(pure & (ranked[:, 0] == k)).tolist()) for k in range(loadings.shape[1])}
+    number = {k: place for place, k in enumerate(k for k, group in groups.items() if len(group) > 1)}
+    clusters = tuple(groups[k] for k in number)
+    strays = {
+        item: tuple(number[k] for k in ranked[item].tolist() if k in number and loads[item] and not pure[item])
+        for item in set(range(items.size)).difference(*clusters)
+    }
+    return Assignment(clusters, "rotation", strays)
+
+
+def _links_explain_better(items: Items, found: Assignment, rng: Generator) -> bool:
+    """Whether a DAG among the items themselves fits where the factors do not, with no more parameters."""
+    size, correlation = items.size, items.correlation
+    observed = Readings(correlation, np.zeros(size), items.rows, np.zeros((size, 0)))
+    parameters = size + len(found.clusters) * (len(found.clusters) - 1) // 2 + len(found.strays)
+    dag = order_search(observed.score(2 * log(items.rows)), Constraints.none(size), rng, effort="quick")
+    if dag.sum() >= parameters:
+        return False
+    families = (np.append(np.flatnonzero(dag[:, child]), child) for child in range(size))
+    left = sum(2 * log(np.linalg.cholesky(correlation[np.ix_(family, family)])[-1, -1]) for family in families)
+    rows = items.rows - 1 - (2 * size + 5) / 6
+    direct = Fit(rows * (left - items.log_determinant), size * (size - 1) // 2 - int(dag.sum()), rows)
+    return direct.p_value > 0.01 or 3 * direct.dispersion < found.fitted(items).fit.dispersion

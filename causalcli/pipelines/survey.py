@@ -1,0 +1,193 @@
+"""From a survey's export to its items: which columns are questions, and how they correlate."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError, listed
+from causalcli.methods.latent.factor_model import Items
+from causalcli.pipelines.screening import screen, variables
+from causalcli.pipelines.screening.roles import _words
+from causalcli.pipelines.screening.tallies import few_values, is_whole
+from causalcli.pipelines.study import prepare
+from causalcli.settings import Settings
+from causalcli.stats.ratings import MOST_POINTS, scored, straightened
+from causalcli.table import Table
+
+MOST_ITEMS = 1000
+SPARE_ROWS = 10
+ELSEWHERE = "To find causes among the columns themselves, run `causalcli orient`."
+
+# This matches a name's words, in lower case and joined by blanks.
+_BACKGROUND = re.compile(
+    r"(respondent |participant )?(age|gender|sex|race|ethnicity|educ(ation)?|income|country|region|language|religion"
+    r"|marital|married|occupation|employment|hand|handedness|birth ?year|yob|zip|postcode)( (group|level|status|code))?"
+    r"|progress|finished|status|duration( in seconds)?|(location )?(latitude|longitude)|consent|source|lastpage|seed"
+)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Items are numbered in the order of their names, so that the order of the file's columns changes nothing."""
+
+    items: Items
+    names: list[str]
+    as_filed: tuple[str, ...]
+    rows: int
+    aside: dict[str, str]
+    """The columns that are no items, with the reason."""
+    warnings: tuple[str, ...]
+
+
+def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
+    """With `wanted`, those columns are the items, whatever they look like."""
+    if wanted is not None:
+        table = table.select([k for k, name in enumerate(table.names) if name in wanted])
+        table = table.described(replace(column, requested=True) for column in table.columns)
+    filed = table.names
+    # Before the screening, which would refuse a code for "no answer" in a column that is never used.
+    aside = {c.name: "background, not a question" for c in table.columns if _is_background(c.name) and not c.requested}
+    table = variables(screen(_without(table, aside), codes_as_categories=False))
+    ratings = rating_values(table)
+    aside |= _no_items(table, ratings)
+    ratings_by_name = {table.columns[k].name: values for k, values in ratings.items()}
+    table = _without(table, aside)
+    _refuse_size(table)
+    ratings = {k: ratings_by_name[name] for k, name in enumerate(table.names) if name in ratings_by_name}
+    _refuse_codes_off_the_scale(table, ratings)
+    table, scales = scored(table.described(warnings=_told(aside)), ratings)
+    study = prepare(table.described(replace(column, requested=True) for column in table.columns), Settings())
+    gram = study.data.plain_gram if ratings else study.data.gram
+    rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean())
+    _refuse_size(study.data.table, rows)
+    correlation = straightened(gram.correlation, [scales.get(name) for name in study.names])
+    aside |= {name: "follows exactly from other items" for name in table.names if name not in study.names}
+    aside = {name: aside.get(name, "no answers to compare") for name in filed if name not in study.names}
+    return Survey(Items(correlation, rows), study.names, study.as_filed, gram.rows, aside, study.warnings)
+
+
+def rating_values(table: Table) -> dict[int, Floats]:
+    """The sorted values of each column that has a few whole ones, or only two."""
+    ordered = (k for k, column in enumerate(table.columns) if column.kind != "category" or len(column.levels) == 2)
+    few = few_values(table, ordered, MOST_POINTS)
+    return {k: values for k, values in few.items() if len(values) == 2 or is_whole(values)}
+
+
+def stem(name: str) -> str:
+    """A name without its item number and what marks it as reversed: E1, E_2 and E10r all give E."""
+    return re.sub(r"[\W_]*\d+[\W_]*(?i:r|rev|reversed|[a-z])?[\W_]*$", "", name)
+
+
+def factor_names(clusters: Sequence[Sequence[str]], taken: Collection[str]) -> list[str]:
+    """The stem that most of a factor's items share, or else the words that they start with, or else F1, F2 and so on."""
+    wishes = [_shared_name(items) for items in clusters]
+    firsts = [min(map(_naturally, items)) for items in clusters]
+    names: list[str] = []
+    for wish, first in zip(wishes, firsts, strict=True):
+        name = wish if wish and wishes.count(wish) == 1 else f"F{sorted(firsts).index(first) + 1}"
+        while name in taken or name in names:
+            name += "*"
+        names.append(name)
+    return names
+
+
+def _naturally(name: str) -> tuple[str, str]:
+    """A key under which x2 comes before x10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name), name
+
+
+def _shared_name(items: Sequence[str]) -> str:
+    [(common, count)] = Counter(map(stem, sorted(items))).most_common(1)
+    if count > len(items) / 2 and common:
+        return common
+    words = commonprefix([re.split(r"(?<=[\W_])", name) for name in items])
+    return re.sub(r"[\W_]+$", "", "".join(words))
+
+
+def _is_background(name: str) -> bool:
+    return bool(_BACKGROUND.fullmatch(_words(name)))
+
+
+def _without(table: Table, names: Collection[str]) -> Table:
+    kept = table.select([k for k, name in enumerate(table.names) if name not in names])
+    if names and len(kept.columns) < 3:
+        raise InputError(
+            f"Fewer than three items are left after setting aside {listed(sorted(names))}. Name the items with "
+            f"--columns, and give worded answers their order with --levels 'disagree<neutral<agree'. {ELSEWHERE}"
+        )
+    return kept
+
+
+def _no_items(table: Table, ratings: dict[int, Floats]) -> dict[str, str]:
+    """Unordered answers; and where most columns are ratings, any other number that is not one of a set of its kind."""
+    worded = [c for c in table.columns if c.kind == "category" and len(c.levels) > 2]
+    _refuse_worded_items([c.name for c in worded if c.requested])
+    answers = Counter(level for column in worded for level in column.levels)
+    alike = [c.name for c in worded if not c.declared and sum(answers[level] > 2 for level in c.levels) > 2]
+    _refuse_worded_items(alike if len(alike) > 2 else [])
+    aside = {column.name: "categories without an order" for column in worded}
+    if len(ratings) >= 0.6 * (len(table.columns) - len(worded)):
+        others = [c for k, c in enumerate(table.columns) if k not in ratings and c.name not in aside]
+        stems = Counter(stem(column.name) for column in others)
+        aside |= {c.name: "not on a rating scale" for c in others if stems[stem(c.name)] < 2 and not c.requested}
+    return aside
+
+
+def _refuse_worded_items(names: list[str]) -> None:
+    if names:
+        raise InputError(
+            f"The answers in {listed(names, most=4)} are words whose order is not known. Give it with --levels, as in "
+            "--levels 'disagree<neutral<agree', or leave these columns out with --exclude."
+        )
+
+
+def _refuse_codes_off_the_scale(table: Table, ratings: dict[int, Floats]) -> None:
+    """Such as 9 among ratings of 1 to 5, which is too near for the screening of all tables to suspect."""
+    numbers = {k: values for k, values in ratings.items() if not (table.columns[k].literal or table.columns[k].levels)}
+    found: dict[float, list[str]] = {}
+    for k, values in numbers.items():
+        gaps = np.flatnonzero(np.diff(values) > 1)
+        if len(gaps) == 1 and len(values) > 3:
+            parts = np.split(values, gaps + 1)
+            scale, strays = sorted(parts, key=len, reverse=True)
+            step = scale[-1] + 1 if strays[0] > scale[-1] else scale[0] - 1
+            if (strays[-1] in (8, 9) or strays[0] < 0 < scale[0]) and not any(step in v for v in numbers.values()):
+                for code in strays.tolist():
+                    found.setdefault(code, []).append(table.columns[k].name)
+    if found:
+        codes = ",".join(f"{code:g}" for code in sorted(found))
+        raise InputError(
+            f"{codes} lies off the scale of {listed(sorted(set().union(*found.values())), most=4)}, and looks like a "
+            f"code for no answer. If it is, give --missing={codes}; if it is a real answer, give --missing ''."
+        )
+
+
+def _refuse_size(table: Table, rows: float | None = None) -> None:
+    size, rows = len(table.columns), table.rows if rows is None else rows
+    if size < 3:
+        raise InputError(f"Factors need at least three items, and there are only {listed(table.names)}. {ELSEWHERE}")
+    if size > MOST_ITEMS:
+        raise InputError(f"There are {size:,} items and the limit is {MOST_ITEMS:,}. Choose some with --columns.")
+    if rows < size + SPARE_ROWS:
+        raise InputError(
+            f"Too few rows: {size} items need at least {size + SPARE_ROWS} answers to each pair of them, and have "
+            f"{rows:.0f}. Add rows, or choose fewer items with --columns."
+        )
+
+
+def _told(aside: dict[str, str]) -> Iterator[str]:
+    if aside:
+        yield f"Set aside as no items: {by_reason(aside)}. To use them, name the items with --columns."
+
+
+def by_reason(reasons: dict[str, str], most: int = 8) -> str:
+    groups = [
+        f"{listed(sorted(name for name in reasons if reasons[name] == reason))} ({reason})"
+        for reason in sorted(set(reasons.values()))
+    ]
+    return "; ".join(groups[:most]) + ("; and more" if len(groups) > most else "")
