@@ -54,7 +54,7 @@ def invocation(data: object, options: Mapping[str, Any]) -> tuple[str, ...]:
     """The words that make a command line read the data in the same way. Data in memory stands as stdin."""
     words = [fspath(data) if isinstance(data, str | PathLike) else "-"]
     for name, value in options.items():
-        if value is None:
+        if value is None or name in ("jobs", "scheduler"):
             continue
         if name in ("separator", "encoding", "levels"):
             words += [word for each in names_from(value) for word in (f"--{name}", each)]

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
 from numpy.random import Generator
 
 from causalcli.errors import InputError
 from causalcli.pipelines import mechanisms, structure
 from causalcli.pipelines.finding import described
 from causalcli.pipelines.study import Study, prepare
-from causalcli.results import Graph
+from causalcli.results import Edge, EdgeType, Graph
 from causalcli.settings import Settings
 from causalcli.table import Table
 
@@ -28,6 +29,8 @@ def orient(table: Table, settings: Settings, rng: Generator) -> Graph:
     tested = ("test", "depth") if settings.latent and "latent" in options else ()
     settings.allow_only("alpha", "knowledge", "graph", "plot", *options, *tested)
     study = prepare(table, settings)
+    if study.blocks and not settings.plot:
+        return _with_blocks_as_causes(method, study, settings, rng)
     if not settings.plot:
         return method(study, settings, rng)
     if study.data.size > 2 or len(study.data.numbers) < 2:
@@ -36,6 +39,23 @@ def orient(table: Table, settings: Settings, rng: Generator) -> Graph:
         )
     graph = method(study, settings, rng)
     return replace(graph, picture=mechanisms.picture_of_pair(study, graph, settings.method, rng))
+
+
+def _with_blocks_as_causes(method: Method, study: Study, settings: Settings, rng: Generator) -> Graph:
+    """A file may as well be sorted by an outcome, so an arrow into a block is withdrawn, not turned round."""
+    if settings.best_guess:
+        blocks, known = np.isin(study.names, study.blocks), study.constraints
+        barred = ~blocks[:, None] & blocks & ~known.required & ~known.forbidden.T
+        study = replace(study, constraints=replace(known, forbidden=known.forbidden | barred))
+    graph = method(study, settings, rng)
+
+    def withdrawn(edge: Edge) -> Edge:
+        if edge.target not in study.blocks or edge.type not in ("-->", "o->") or edge.oriented_by == "knowledge":
+            return edge
+        kind: EdgeType = "o-o" if graph.kind == "pag" else "---"
+        return replace(edge, type=kind, oriented_by=None, weight=None, verdict=None, confidence=None)
+
+    return graph if settings.best_guess else replace(graph, edges=tuple(map(withdrawn, graph.edges)))
 
 
 def _two_steps(study: Study, settings: Settings, rng: Generator) -> Graph:

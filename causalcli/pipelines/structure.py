@@ -36,13 +36,13 @@ def by_order(study: Study, settings: Settings, rng: Generator) -> Finding:
     bound = _bound(free, study, study.constraints, rng)
     dag = bound.dag
     links = dag | dag.T if study.links is None else study.links
-    if study.links is None and study.data.size == 2 and not links.any() and _pair_is_linked(study, rng):
-        links = ~np.eye(2, dtype=bool)
+    if study.links is None:
+        links = links | _unscored(free, study, settings, rng)
     graph = orient_dag(dag, links, test, study.constraints, bound.rivalled())
     if not study.constraints.empty:
         unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.rivalled())
         graph.overruled |= _disagreements(unbound, study.constraints)
-    warnings = tuple(_unsupported(study, dag))
+    warnings = tuple(_unsupported(study, dag | dag.T if free.unscored is None else dag | dag.T | free.unscored))
     return Finding(
         graph, _class_kind(study), test, dict(_told(free, study, settings)), warnings, favoured=1.0 * dag - dag.T
     )
@@ -89,6 +89,8 @@ def _chosen_test(study: Study, settings: Settings, rng: Generator) -> tuple[Inde
     if settings.test != "auto":
         return build_test(settings.test, study.data, rng), told
     test, name, why = suitable_test(study.data, rng)
+    if name != "chisq" and (outliers := study.data.outliers()):
+        told["outliers"] = outliers
     return test, told | {"test": name, "reason": f"{settings.method.upper()} with the {name} test, since {why}."}
 
 
@@ -108,12 +110,12 @@ def _bound(free: Scored, study: Study, constraints: Constraints, rng: Generator)
     return found
 
 
-def _pair_is_linked(study: Study, rng: Generator) -> bool:
-    """Two columns can afford a test of any dependence, such as one that moves only the spread of the other."""
-    if len(study.data.numbers) < 2:
-        return False
-    test = build_test("kernel", study.data, rng)
-    return bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < PAIR_LEVEL)
+def _unscored(free: Scored, study: Study, settings: Settings, rng: Generator) -> Mask:
+    """Links that move no mean. Two columns can afford a test of any dependence at all."""
+    if study.data.size == len(study.data.numbers) == 2 and not free.dag.any():
+        outcome = build_test("kernel", study.data, rng).run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp))
+        return ~np.eye(2, dtype=bool) & bool(outcome.p_values[0] < min(settings.level, PAIR_LEVEL))
+    return np.zeros_like(free.dag) if free.unscored is None else free.unscored
 
 
 def _disagreements(unbound: MixedGraph, constraints: Constraints) -> set[tuple[int, int]]:
@@ -123,10 +125,10 @@ def _disagreements(unbound: MixedGraph, constraints: Constraints) -> set[tuple[i
     return {ordered(a, b) for a, b in pairs_in(against | required & ~unbound.links)}
 
 
-def _unsupported(study: Study, dag: Mask) -> Iterator[str]:
-    if study.links is not None and study.data.size > 2 and (extra := np.triu(study.links & ~(dag | dag.T))).any():
+def _unsupported(study: Study, shown: Mask) -> Iterator[str]:
+    if study.links is not None and study.data.size > 2 and (extra := np.triu(study.links & ~shown)).any():
         named = named_pairs(extra, study.names)
-        yield f"The data does not show these links of --graph, and says nothing of their direction: {named}."
+        yield f"The data does not show these links of --graph, which were kept: {named}."
 
 
 def _told(scored: Scored, study: Study, settings: Settings) -> Iterator[tuple[str, Any]]:

@@ -1,7 +1,9 @@
 """From a table as it was read to the variables that a search over them sees."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
+from causalcli.pipelines.context import block_columns
 from causalcli.pipelines.screening import screen, variables
 from causalcli.results import Graph
 from causalcli.settings import Settings
@@ -31,6 +34,8 @@ class Study:
     """The links that the user fixed."""
     notes: Mapping[str, Any]
     warnings: tuple[str, ...]
+    blocks: tuple[str, ...] = ()
+    """Text columns that split the file into blocks, which are never drawn as effects."""
 
     @property
     def names(self) -> list[str]:
@@ -45,14 +50,37 @@ def prepare(table: Table, settings: Settings) -> Study:
     data, dependence = _without_redundant(Dataset(by_name, share))
     names = data.table.names
     unused = set(table.names).difference(names).union(table.left_out)
-    return Study(
-        data,
-        tuple(name for name in usable.names if name not in unused),
-        Constraints.of(settings.knowledge, names, unused),
-        None if settings.graph is None else given_links(settings.graph, names, unused),
-        dict(_notes(data)),
-        (*usable.warnings, *dependence, *persistence, *gap_warnings(data)),
-    )
+    constraints = Constraints.of(settings.knowledge, names, unused)
+    links = None if settings.graph is None else given_links(settings.graph, names, unused)
+    if links is not None and (barred := np.triu(links & constraints.forbidden & constraints.forbidden.T)).any():
+        raise InputError(
+            f"--graph links {named_pairs(barred, names)}, which the knowledge forbids. Change one of them."
+        )
+    unheeded = _unheeded(settings, set(by_name.names).difference(names))
+    warnings = (*usable.warnings, *dependence, *persistence, *gap_warnings(data), *unheeded)
+    blocks = tuple(name for name in block_columns(usable) if name not in unused)
+    as_filed = tuple(name for name in usable.names if name not in unused)
+    return Study(data, as_filed, constraints, links, dict(_notes(data)), (*warnings, *_pooling(blocks)), blocks)
+
+
+def _unheeded(settings: Settings, redundant_names: set[str]) -> Iterator[str]:
+    """What the side files say that this run cannot use."""
+    if (knowledge := settings.knowledge) is not None:
+        fix = "Use --exclude to leave out one of the columns that it follows from instead."
+        if required := sorted(redundant_names.intersection(chain(*knowledge.required))):
+            raise InputError(f"The knowledge requires an edge at {listed(required)}, which is redundant. {fix}")
+        if named := sorted(redundant_names.intersection(chain(*knowledge.tiers, *knowledge.forbidden))):
+            yield f"The knowledge on {listed(named)} was not used, since it is redundant. {fix}"
+    if settings.graph is not None and any(edge.type != "---" for edge in settings.graph.edges):
+        yield "--graph gives only the links, so its arrows were not used. To fix a direction, use --knowledge."
+
+
+def _pooling(blocks: tuple[str, ...]) -> Iterator[str]:
+    if blocks:
+        yield (
+            f"The file is split into blocks by {listed(blocks)}, as by a site or a condition, so no arrow points there. "
+            f"To find what changes between the blocks, add --context {shlex.quote(blocks[0])}."
+        )
 
 
 def _persistence(screened: Table, names: list[str]) -> tuple[Floats | None, list[str]]:
@@ -60,14 +88,25 @@ def _persistence(screened: Table, names: list[str]) -> tuple[Floats | None, list
     position = {name: k for k, name in enumerate(screened.names)}
     times = sorted(column.name for column in screened.columns if column.kind == "time" and column.name not in names)
     for time in times:
-        timed = screened.select([position[name] for name in (*names, time)])
-        if (share := independent_share(timed, len(names), sample_size(len(names)))) is not None:
+        keys = [*_unit_of_panel(screened, position[time]), position[time]]
+        timed = screened.select([*(position[name] for name in names), *keys])
+        if (share := independent_share(timed, len(keys), sample_size(len(names)))) is not None:
             fewest = max(round(screened.rows * share[~np.eye(len(names), dtype=bool)].min()), 1)
             return share, [
                 f"Rows close in {time!r} are strongly correlated, so the {screened.rows:,} rows count as few as "
                 f"{fewest:,} independent ones. To use the order in time, run `causalcli granger`."
             ]
     return None, []
+
+
+def _unit_of_panel(screened: Table, time: int) -> list[int]:
+    """The position of a category that tells apart the rows of each time, if times repeat and there is one."""
+    rows = screened.sample(sample_size(len(screened.columns)))
+    stamps = np.unique(rows[:, time], return_inverse=True)[1]
+    if stamps.max() > 0.9 * len(rows):
+        return []
+    units = sorted((column.name, k) for k, column in enumerate(screened.columns) if column.kind == "category")
+    return [k for _, k in units if len(np.unique(stamps + 1j * rows[:, k])) == len(rows)][:1]
 
 
 def _without_redundant(data: Dataset) -> tuple[Dataset, list[str]]:

@@ -10,7 +10,8 @@ from causalcli.arrays import Floats, Mask
 from causalcli.spool import BATCH_CELLS, MEMORY_CELLS, Source, slices
 from causalcli.stats import diagnostics
 from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
-from causalcli.stats.gram import Gram, gram_of
+from causalcli.stats.gram import Gram, completed, gram_of
+from causalcli.stats.outliers import unexplained_fences
 from causalcli.table import Table
 
 MOST_SAMPLED = 20_000
@@ -78,7 +79,18 @@ class Dataset:
     @cached_property
     def linear_gaussian(self) -> bool:
         """Whether nothing speaks against a joint normal law, under which a mechanism looks the same both ways."""
-        return not (self.non_gaussian.any() or self.curved(self.straight.features, ~np.eye(self.size, dtype=bool)))
+        if len(self.numbers) < self.size:
+            return False
+        odd = self.non_gaussian
+        if odd.any() and (self.table.summary.present < self.table.rows).any() and self.fences is None:
+            # Gaps that follow another column skew what is left.
+            odd = odd & diagnostics.non_gaussian(*diagnostics.skewness_and_kurtosis(self.filled), len(self.filled))
+        return not (odd.any() or self.curved(self.filled, ~np.eye(self.size, dtype=bool)))
+
+    @cached_property
+    def filled(self) -> Floats:
+        """The features of `straight`, with gaps drawn from its linear fit, so that gaps alone never refute that."""
+        return completed(self.straight.features, self.straight.gram, np.random.default_rng(0))
 
     @cached_property
     def commonest_share(self) -> Floats:
@@ -94,17 +106,22 @@ class Dataset:
 
     def curved(self, responses: Floats, tested: Mask, or_sloped: bool = False) -> bool:
         """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""
+        return bool((self.bending(responses, or_sloped)[tested] > 1).any())
+
+    def bending(self, responses: Floats, or_sloped: bool = False) -> Floats:
+        """How clearly each variable's responses bend with each number, (p, p). Chance seldom takes any above 1."""
         layout = self.coding.layout
         owners = np.repeat(np.arange(self.size), layout.widths)
         share = self.independent_share
         if share is not None:
             share = np.minimum(share * self.table.rows / len(self.sample), 1)[owners][:, self.numbers]
-        features = self.straight.features
-        numbers = features if len(self.numbers) == self.size else features[:, layout.starts[self.numbers]]
-        bending = diagnostics.curved(
-            responses, numbers, tested[owners][:, self.numbers], 1.0 if share is None else share, or_sloped
+        numbers = self.filled if len(self.numbers) == self.size else self.filled[:, layout.starts[self.numbers]]
+        by_feature = diagnostics.bending(responses, numbers, or_sloped) * (1.0 if share is None else share)
+        found = np.zeros((self.size, self.size))
+        found[:, self.numbers] = (
+            by_feature if len(owners) == self.size else np.maximum.reduceat(by_feature, layout.starts)
         )
-        return bool(bending.any())
+        return found
 
     @cached_property
     def fences(self) -> Floats | None:
@@ -112,9 +129,9 @@ class Dataset:
         summary = self.table.summary
         far = np.maximum(summary.high - summary.mean, summary.mean - summary.low) > 7 * summary.sd
         suspects = [k for k in self.numbers if far[k] or (self.non_gaussian[k] and self.moments[1, k] > 3)]
-        fences = np.array([[-np.inf], [np.inf]]).repeat(self.size, axis=1)
-        for k in suspects:
-            fences[:, k] = diagnostics.fences(self.sample[:, k])
+        if not suspects:
+            return None
+        fences = unexplained_fences(self.table.columns, self.sample, suspects)
         return fences if np.any((summary.low < fences[0]) | (summary.high > fences[1])) else None
 
     def outliers(self, besides: Collection[int] = ()) -> int:

@@ -34,7 +34,7 @@ def skewness_and_kurtosis(values: Floats) -> Floats:
     return moments
 
 
-def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats) -> Mask:
+def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats | int) -> Mask:
     """Jarque and Bera's test of each column, strict enough that a Gaussian table of any width seldom fails."""
     # The logarithm tames the long tail that kurtosis has in small samples.
     statistic = rows * (skewness**2 / 6 + (3 * np.log(np.maximum(kurtosis, 1) / 3)) ** 2 / 24)
@@ -65,26 +65,24 @@ def commonest_share(values: Floats) -> float:
     return float(counts.max(initial=0) / max(counts.sum(), 1))
 
 
-def curved(
-    responses: Floats, numbers: Floats, tested: Mask, independent_share: Floats | float = 1.0, or_sloped: bool = False
-) -> Mask:
-    """Which responses (n, r) bend with which numbers (n, q), among the pairs (r, q) that are `tested`.
+def bending(responses: Floats, numbers: Floats, or_sloped: bool = False) -> Floats:
+    """How clearly each response (n, r) bends with each number (n, q): above 1 is more than chance gives any pair.
 
-    Rows come shuffled. `independent_share` is the part of the rows that counts as independent, per pair. With
-    `or_sloped`, a straight slope counts too.
+    Rows come shuffled. With `or_sloped`, a straight slope counts too.
     """
-    pairs = max(tested.size, 1)
+    shape = (responses.shape[1], numbers.shape[1])
+    pairs = max(shape[0] * shape[1], 1)
     waves = _WAVES[: max(int(_CURVATURE_WORK / (pairs * len(numbers))), 2)]
     rows = max(int(_CURVATURE_WORK / (pairs * len(waves))), 1000)
     y, z = (standardized(values[:rows].astype(np.float32))[0] for values in (responses, numbers))
     present = ~np.isnan(numbers[:rows])
     counts = np.maximum(present.sum(axis=0), 1).astype(np.float32)
-    strongest = (y.T @ z) ** 2 / counts if or_sloped else np.zeros(tested.shape, dtype=np.float32)
+    strongest = (y.T @ z) ** 2 / counts if or_sloped else np.zeros(shape, dtype=np.float32)
     for wave, frequency in waves:
         bend = wave(frequency * z) * present
         bend -= present * (bend.sum(axis=0) / counts) + z * (np.einsum("ij,ij->j", bend, z) / counts)
         # A column of two values has no bend, and rounding must not stand in for one.
         bend /= np.sqrt(np.einsum("ij,ij->j", bend, bend) + 1e-4 * counts)
         np.maximum(strongest, (y.T @ bend) ** 2, out=strongest)
-    found: Mask = tested & (strongest * independent_share > 7 + 2 * log(pairs * len(waves)))
+    found: Floats = strongest / (7 + 2 * log(pairs * len(waves)))
     return found

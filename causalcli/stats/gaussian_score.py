@@ -10,8 +10,8 @@ from causalcli.arrays import Floats
 from causalcli.stats.gram import Gram
 from causalcli.stats.interfaces import Family
 
-FLOOR = 1e-6
-"""Under every residual variance, so that nothing is gained by explaining what rounding has left."""
+FLOOR = 1e-7
+"""The least that a residual variance counts as, so that nothing is gained by explaining what rounding has left."""
 WIDTH_POWER = 0.6
 """A term of df parameters costs df - 1, their share of chance, plus df to this power times the price of one."""
 BEND_SURCHARGE = 1.5
@@ -114,13 +114,13 @@ class GaussianScore:
         coefficients = inverse @ known
         weights = coefficients[:, own].copy()
         shared = correlation[own] - weights.T @ known
-        unexplained = (1 + FLOOR) - np.einsum("ij,ij->j", coefficients, known)
+        unexplained = np.maximum(1 - np.einsum("ij,ij->j", coefficients, known), FLOOR)
         if len(shared) == 1:
-            left = max(shared[0, first], 0) + FLOOR
+            left = max(shared[0, first], FLOOR)
             log_left, explained, relied = log(left), shared[0] ** 2 / left, weights[:, 0] ** 2 / left
         else:
             sizes, axes = np.linalg.eigh(shared[:, own])
-            sizes = np.maximum(sizes, 0) + FLOOR
+            sizes = np.maximum(sizes, FLOOR)
             log_left = float(np.log(sizes).sum())
             explained, relied = (1 / sizes) @ (axes.T @ shared) ** 2, (weights @ axes) ** 2 @ (1 / sizes)
         explained /= unexplained

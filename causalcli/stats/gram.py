@@ -1,11 +1,14 @@
 """The correlations among features, added up over batches of rows, with gaps filled in by EM."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from causalcli import progress
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices
 from causalcli.spool import BATCH_CELLS, Source
 from causalcli.stats.features import Layout
 
@@ -68,37 +71,84 @@ def _mean_and_covariance(moments: Floats) -> tuple[Floats, Floats]:
     return mean, moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
 
 
+def completed(rows: Floats, gram: Gram, rng: Generator) -> Floats:
+    """The rows (n, features) with each gap drawn from its Gaussian law, given the cells that are there."""
+    if gram.pair_rows is None or not np.isnan(rows).any():
+        return rows
+    filled = rows.copy()
+    for part in _expectations(rows, gram.mean, _precision(gram.correlation * np.outer(gram.sd, gram.sd), gram.rows)):
+        filled[part.rows] = part.values
+        cells = part.lacking[part.pattern]
+        roots = np.linalg.cholesky(part.spread)
+        filled[part.rows[:, None], cells] += _per_pattern(roots, part.pattern, rng.normal(size=cells.shape))
+    return filled
+
+
 def _expected_moments(batches: Source, complete: Floats, moments: Floats) -> Floats:
     """Gaussian EM, until a step moves no covariance by a tenth of its standard error."""
-    rows, width = moments[0, 0], len(moments) - 1
-    # With nearly as many features as rows, the other cells of a row would seem to tell a gap's value exactly.
-    shrinkage = 1e-6 + min(width / rows, 1) ** 3
+    rows = moments[0, 0]
     for step in range(MOST_EM_STEPS):
         progress.report("Filling in gaps", step / MOST_EM_STEPS)
         mean, covariance = _mean_and_covariance(moments)
-        precision = np.asarray(np.linalg.inv(covariance + shrinkage * np.eye(width)), float)
+        precision = _precision(covariance, rows)
         previous, moments = moments, complete.copy()
         for batch in batches():
-            gaps = np.isnan(batch)
-            lacking = gaps.sum(axis=1)
-            for count in np.unique(lacking[lacking > 0]).tolist():
-                alike = np.flatnonzero(lacking == count)
-                for part in np.array_split(alike, 1 + len(alike) * count**2 // BATCH_CELLS):
-                    _add_expected(moments, batch[part], gaps[part], mean, precision)
+            for part in _expectations(batch, mean, precision):
+                moments += _moments(part.values)
+                cells = (part.lacking[:, :, None] + 1) * len(moments) + part.lacking[:, None, :] + 1
+                np.add.at(
+                    moments.reshape(-1), cells.ravel(), (part.spread * np.bincount(part.pattern)[:, None, None]).ravel()
+                )
         if np.abs(moments - previous).max() < 0.1 * np.sqrt(rows):
             break
     return moments
 
 
-def _add_expected(moments: Floats, rows: Floats, gaps: Mask, mean: Floats, precision: Floats) -> None:
-    """Add rows that lack equally many cells. Only the block of the precision matrix that they lack is inverted."""
-    if not len(rows):
-        return
-    lacking = gaps.nonzero()[1].reshape(len(rows), -1)
-    block = (lacking[:, :, None], lacking[:, None, :])
-    spread = np.linalg.inv(precision[block])
-    centred = np.where(gaps, 0, rows - mean)
-    pull = np.take_along_axis(centred @ precision, lacking, axis=1)
-    np.put_along_axis(centred, lacking, -np.einsum("nij,nj->ni", spread, pull), axis=1)
-    moments += _moments(centred + mean)
-    np.add.at(moments.reshape(-1), ((block[0] + 1) * len(moments) + block[1] + 1).ravel(), spread.ravel())
+def _precision(covariance: Floats, rows: float) -> Floats:
+    # With nearly as many features as rows, the other cells of a row would seem to tell a gap's value exactly.
+    shrinkage = 1e-6 + min(len(covariance) / rows, 1) ** 3
+    return np.asarray(np.linalg.inv(covariance + shrinkage * np.eye(len(covariance))), float)
+
+
+class _Expected(NamedTuple):
+    """Some m rows that lack k cells each, in g different patterns."""
+
+    rows: Indices
+    values: Floats
+    """Shape (m, features), with each gap at its expected value."""
+    pattern: Indices
+    """Which pattern each row has."""
+    lacking: Indices
+    """Shape (g, k)."""
+    spread: Floats
+    """Shape (g, k, k): the covariance of what is lacking."""
+
+
+def _expectations(batch: Floats, mean: Floats, precision: Floats) -> Iterator[_Expected]:
+    """The rows with gaps. Only the block of the precision matrix that a pattern lacks is inverted, and only once."""
+    gaps = np.isnan(batch)
+    counts = gaps.sum(axis=1)
+    for count in np.unique(counts[counts > 0]).tolist():
+        alike = np.flatnonzero(counts == count)
+        cells = gaps[alike].nonzero()[1].reshape(len(alike), count)
+        by_pattern = np.lexsort(cells.T)
+        alike, cells = alike[by_pattern], cells[by_pattern]
+        pattern = np.cumsum(np.r_[0, (cells[1:] != cells[:-1]).any(axis=1)])
+        cuts = np.flatnonzero(np.diff(pattern // max(BATCH_CELLS // count**2, 1))) + 1
+        for rows, own, kinds in zip(*(np.split(each, cuts) for each in (alike, cells, pattern)), strict=True):
+            _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
+            lacking = own[first]
+            spread = np.asarray(np.linalg.inv(precision[lacking[:, :, None], lacking[:, None, :]]), float)
+            centred = np.where(gaps[rows], 0, batch[rows] - mean)
+            pull = np.take_along_axis(centred @ precision, own, axis=1)
+            np.put_along_axis(centred, own, -_per_pattern(spread, kind, pull), axis=1)
+            yield _Expected(rows, centred + mean, kind, lacking, spread)
+
+
+def _per_pattern(matrices: Floats, pattern: Indices, vectors: Floats) -> Floats:
+    """matrices[pattern[i]] @ vectors[i], for sorted patterns. Shapes: (g, k, k), (m,), (m, k) -> (m, k)."""
+    if vectors.size * vectors.shape[1] <= 2000 * len(matrices):
+        products: Floats = np.einsum("nij,nj->ni", matrices[pattern], vectors)
+        return products
+    runs = np.split(vectors, np.flatnonzero(np.diff(pattern)) + 1)
+    return np.concatenate([run @ matrix.T for run, matrix in zip(runs, matrices, strict=True)])

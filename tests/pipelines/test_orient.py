@@ -231,3 +231,83 @@ def test_the_picture_of_a_pair_repeats_the_verdict():
     assert (picture.verdict, picture.backward.cause_name) == ("backward", "x")
     with pytest.raises(InputError, match="--columns"):
         causalcli.orient(chain(), plot=True)
+
+
+@pytest.mark.parametrize("method", ["auto", "pc"])
+@pytest.mark.parametrize("shift", [8, 50])
+def test_a_rare_strong_effect_is_no_outlier(method, shift):
+    treated = np.arange(1500) % 33 == 0
+    b, c = noises(2)
+    assert links(causalcli.skeleton(frame(a=treated, b=b + shift * treated, c=c), method=method)) == {"ab"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_steep_curves_gain_no_shortcut(seed):
+    a, b, c, d = noises(4, 1000, seed)
+    assert links(causalcli.skeleton(frame(a=a, b=np.exp(a) + b, c=a**3 + c, d=a**3 + c + d))) == {"ab", "ac", "cd"}
+
+
+@pytest.mark.parametrize(("rows", "noise"), [(1000, 0.005), (100_000, 0.03)])
+def test_a_nearly_exact_sum_is_a_collider(rows, noise):
+    a, b, c = noises(3, rows)
+    assert links(causalcli.skeleton(frame(a=a, b=b, c=a + b + noise * c))) == {"ac", "bc"}
+
+
+@pytest.mark.parametrize("method", ["auto", "pc"])
+def test_gaps_that_cut_off_half_of_a_column_do_not_pass_for_a_curve(method):
+    a, b, c = noises(3, 5000)
+    c = a + b + c
+    assert marks(causalcli.orient(frame(a=np.where(c > 0, np.nan, a), b=b, c=c), method=method)) == {"a-->c", "b-->c"}
+
+
+def test_a_product_is_linked_to_its_factors():
+    a, b, c, d = noises(4)
+    assert links(causalcli.skeleton(frame(a=a, b=b, c=a * b + 0.3 * c, d=d))) == {"ac", "bc"}
+
+
+def test_a_close_follower_of_a_slow_series_keeps_its_link():
+    a, b, c = noises(3, 730)
+    a = a + 10 * np.sin(np.arange(730) / 58)
+    assert links(causalcli.skeleton(frame(day=np.arange(730), a=a, b=2 * a + b, c=c))) == {"ab"}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"elapsed_seconds": np.arange(600) * 5},
+        {"time": np.random.default_rng(0).exponential(size=600).cumsum()},
+        {"year": np.tile(np.arange(1900, 2000), 6), "u": np.repeat(list("uvwxyz"), 100)},
+    ],
+    ids=["named", "uneven", "panel"],
+)
+def test_random_walks_are_not_linked_however_time_is_kept(keys):
+    walks = dict(zip("abcde", noises(5, 600).cumsum(axis=1), strict=True))
+    found = causalcli.orient(frame(**keys, **walks).sample(fraction=1, shuffle=True, seed=0))
+    assert not {link for link in links(found) if "u" not in link}
+    assert "granger" in found.warnings[-1]
+
+
+def test_a_duration_named_time_stays_a_variable():
+    assert len(causalcli.skeleton(chain().rename({"b": "time"})).edges) == 2
+
+
+def test_a_column_that_splits_the_file_is_no_effect():
+    a, b, c = noises(3)
+    table = frame(a=a, b=b, s=np.where(a + b + c > 0, "north", "south"))
+    assert marks(causalcli.orient(table)) == {"a-->s", "b-->s"}
+    found = causalcli.orient(table.sort("s"))
+    assert marks(found) == {"a---s", "b---s"}
+    assert "--context s" in found.warnings[0]
+
+
+def test_a_mechanism_may_object_to_knowledge():
+    found = causalcli.orient(chain("uniform").drop("c"), knowledge=Knowledge(tiers=(("b",), ("a",))))
+    assert marks(found) == {"b-->a"}
+    assert "disagrees" in found.warnings[0]
+
+
+def test_side_files_that_cannot_be_followed_are_refused(collider):
+    with pytest.raises(InputError, match="'e', which is redundant"):
+        causalcli.orient(collider.with_columns(e=2 * pl.col("a")), knowledge=Knowledge(required=(("e", "b"),)))
+    with pytest.raises(InputError, match="knowledge forbids"):
+        causalcli.orient(collider, graph=edge_list("ab"), knowledge=Knowledge(forbidden=(("a", "b"), ("b", "a"))))

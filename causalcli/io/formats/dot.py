@@ -139,7 +139,9 @@ def _figures(edge: Edge) -> list[str]:
     stability = stability_of(edge)
     size = [signed_strength(edge) or weight, "" if stability is None else f"({stability:.0%})"]
     doubt = "guess" if edge.oriented_by == "guess" else VERDICTS.get(edge.verdict or "", "")
-    return [" ".join(size).strip().replace("-", "\N{MINUS SIGN}"), doubt]
+    pointing = edge.extra.get("direction_stability", stability)
+    shaky = f"this way {pointing:.0%}" if ">" in edge.type and stability and pointing < stability - 0.1 else ""
+    return [" ".join(size).strip().replace("-", "\N{MINUS SIGN}"), shaky, doubt]
 
 
 def _caption(graph: Graph, labelled: bool) -> str:

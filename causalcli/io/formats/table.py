@@ -111,6 +111,7 @@ def _edge_columns(edges: Sequence[Edge]) -> list[Column]:
         _figures("weight", [edge.weight for edge in edges], figure),
         _figures("p-value", [edge.p_value for edge in edges], _p_value),
         _figures("stability", [stability_of(edge) for edge in edges], "{:.0%}".format),
+        _figures("of direction", [edge.extra.get("direction_stability") for edge in edges], "{:.0%}".format),
         Column("direction", [_direction(edge) for edge in edges]),
     ]
 
@@ -206,7 +207,11 @@ def _comparison(comparison: Comparison, view: View) -> Iterator[str]:
     if edges := [edge for _, edge in changes]:
         was = Column("was", [Cell(edge.extra.get("was", "")) for edge in edges])
         yield ""
-        yield from aligned([Column("change", [cell for cell, _ in changes]), *_link_columns(edges), was], view)
+        moves = [
+            _figures(title, [edge.extra.get(key) for edge in edges], "{:.0%}".format)
+            for title, key in (("stability was", "stability_was"), ("is", "stability"))
+        ]
+        yield from aligned([Column("change", [cell for cell, _ in changes]), *_link_columns(edges), was, *moves], view)
         yield from _more(comparison.shd - len(edges), view)
     if comparison.nodes_added or comparison.nodes_removed:
         yield ""

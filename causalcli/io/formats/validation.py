@@ -58,6 +58,7 @@ EDGE_RULES = {
     "verdict": _one_of(*get_args(Verdict)),
     "confidence": NUMBER,
     "stability": SHARE,
+    "direction_stability": SHARE,
 }
 
 

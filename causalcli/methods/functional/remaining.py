@@ -9,7 +9,7 @@ from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension
 from causalcli.graph.meek import add_arrow
-from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, pairs_in
+from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.judgement import Judgement
 
 EdgeJudge = Callable[[int, int, list[int]], Judgement]
@@ -17,11 +17,14 @@ EdgeJudge = Callable[[int, int, list[int]], Judgement]
 
 
 def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pair, Judgement]:
-    """Judge each undirected edge (a < b).
+    """Judge each edge (a < b) that is undirected, or that only the knowledge keeps from being reversed.
 
     Its other parents are those that the class gives either end, and those that the likeliest DAG gives both.
     """
-    known, edges = graph.arrows, pairs_in(np.triu(graph.undirected))
+    known = graph.arrows
+    told = [ordered(*arrow) for arrow, evidence in graph.evidence.items() if evidence == "knowledge"]
+    reversible = [(a, b) for a, b in told if np.count_nonzero(dag[:, a] != dag[:, b]) == 1]
+    edges = sorted({*pairs_in(np.triu(graph.undirected)), *reversible})
     judgements = {}
     for done, (a, b) in enumerate(edges):
         progress.report("Judging directions", done / len(edges))
@@ -35,16 +38,17 @@ def follow_verdicts(graph: MixedGraph, judgements: Mapping[Pair, Judgement], con
     against = []
     for (a, b), found in _surest_first(decided):
         tail, head = (a, b) if found.verdict == "forward" else (b, a)
-        if graph.marks[tail, head] == HEAD:
+        if "knowledge" in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
+            graph.overruled.update([] if graph.marks[tail, head] == HEAD else [(a, b)])
+        elif graph.marks[tail, head] == HEAD:
             graph.evidence[tail, head] = found.model
         elif not add_arrow(graph, tail, head, found.model, constraints):
             against.append((a, b))
     for a, b in against:
-        if "knowledge" not in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
-            graph.marks[a, b] = graph.marks[b, a] = TAIL
-            graph.evidence.pop((a, b), None)
-            graph.evidence.pop((b, a), None)
-            graph.conflicts.add((a, b))
+        graph.marks[a, b] = graph.marks[b, a] = TAIL
+        graph.evidence.pop((a, b), None)
+        graph.evidence.pop((b, a), None)
+        graph.conflicts.add((a, b))
 
 
 def guess_the_rest(graph: MixedGraph, leanings: Mapping[Pair, float], constraints: Constraints) -> None:

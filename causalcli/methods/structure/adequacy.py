@@ -5,9 +5,9 @@ from math import erfc, sqrt
 
 import numpy as np
 
-from causalcli.arrays import Mask
-from causalcli.graph.mixed import entries, successors
-from causalcli.graph.walks import topological_order
+from causalcli.arrays import Floats, Mask
+from causalcli.graph.mixed import entries, pairs_in, successors
+from causalcli.graph.walks import reach, topological_order
 from causalcli.search.subsets import p_values_given, padded
 from causalcli.stats.block_test import BlockTest
 from causalcli.stats.dataset import Dataset, View
@@ -16,6 +16,7 @@ from causalcli.stats.gram import Gram
 
 MEDIAN_CHI_SQUARED = 0.455
 MOST_INFLATION = 4.0
+SPREAD_CLARITY = 1.5
 
 
 def misfits(data: Dataset, view: View, dag: Mask) -> bool:
@@ -23,18 +24,39 @@ def misfits(data: Dataset, view: View, dag: Mask) -> bool:
 
     Its size is looked at too: a U fitted the wrong way round leaves noise that is level but fans out.
     """
+    residuals, elsewhere = _residuals(data, view, dag), ~_reachable(dag)
+    return data.curved(residuals, elsewhere) or data.curved(
+        np.sqrt(np.abs(residuals)), elsewhere & data.continuous[:, None], or_sloped=True
+    )
+
+
+def links_in_spread(data: Dataset, view: View, dag: Mask) -> Mask:
+    """Links that move no mean, as those of a and b to c = a * b do: the clearest between each two separate parts."""
+    clarity = data.bending(np.sqrt(np.abs(_residuals(data, view, dag))), or_sloped=True) * data.continuous[:, None]
+    neighbours = successors(dag | dag.T)
+    links, part = np.zeros_like(dag), list(range(len(dag)))
+    for node in range(len(dag)):
+        for other in reach([node], neighbours.__getitem__) if part[node] == node else ():
+            part[other] = node
+    joined = set()
+    for a, b in sorted(pairs_in(clarity > SPREAD_CLARITY), key=lambda pair: -clarity[pair]):
+        if part[a] != part[b] and (parts := frozenset((part[a], part[b]))) not in joined:
+            joined.add(parts)
+            links[a, b] = links[b, a] = True
+    return links
+
+
+def _residuals(data: Dataset, view: View, dag: Mask) -> Floats:
+    """What its parents leave of each variable's own features. NaN where one of them has a gap."""
     layout = view.gram.layout
     weights = np.eye(len(view.gram.correlation), sum(layout.widths[: layout.size]))
     for node, fit in enumerate(_fits(GaussianScore(view.gram), dag)):
         weights[np.ix_(fit.features, layout.features[node])] = -fit.coefficients
-    features = view.standardized()
+    features = (View(data.filled, view.gram) if view is data.straight else view).standardized()
     residuals = np.nan_to_num(features) @ weights
     if (gaps := np.isnan(features)).any():
         residuals[gaps.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
-    elsewhere = ~_reachable(dag)
-    return data.curved(residuals, elsewhere) or data.curved(
-        np.sqrt(np.abs(residuals)), elsewhere & data.continuous[:, None], or_sloped=True
-    )
+    return residuals
 
 
 def uses_bends(score: GaussianScore, dag: Mask) -> bool:

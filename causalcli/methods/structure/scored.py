@@ -9,7 +9,7 @@ from numpy.random import Generator
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import topological_order
-from causalcli.methods.structure.adequacy import background, dependent_pairs, misfits, uses_bends
+from causalcli.methods.structure.adequacy import background, dependent_pairs, links_in_spread, misfits, uses_bends
 from causalcli.search.order import Effort, OrderSearch
 from causalcli.stats.dataset import Dataset, View
 from causalcli.stats.elimination import sinks_last
@@ -39,6 +39,8 @@ class Scored:
     inflation: float = 1.0
     approximate: bool = False
     """The residuals show that the score's model does not hold."""
+    unscored: Mask | None = None
+    """Links that the score cannot see, where it is approximate."""
 
     @property
     def dag(self) -> Mask:
@@ -128,7 +130,8 @@ class _Stages:
             approximate or rescaled or inflation > 1 or uses_bends(GaussianScore(view.gram, self.alpha), search.dag)
         ):
             return self.straight(self.search(sketch.score, "parents", search.dag))
-        return Scored(search, "additive", view.gram, rescaled, inflation, approximate)
+        unscored = links_in_spread(self.data, view, search.dag) if approximate else None
+        return Scored(search, "additive", view.gram, rescaled, inflation, approximate, unscored)
 
     def _best_scale(self, raw: View, dag: Mask) -> tuple[tuple[int, ...], View]:
         """Which columns to read as normal scores: none, those with heavy tails, or all that are not Gaussian."""

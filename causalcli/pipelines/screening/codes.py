@@ -27,7 +27,7 @@ def without_unused_levels(table: Table) -> Table:
             break
         for k in unsure:
             used[k][batch[~np.isnan(batch[:, k]), k].astype(np.intp)] = True
-    return _as_categories(table, {k: np.flatnonzero(seen).astype(float) for k, seen in used.items() if not seen.all()})
+    return as_categories(table, {k: np.flatnonzero(seen).astype(float) for k, seen in used.items() if not seen.all()})
 
 
 def settle_codes(table: Table) -> Table:
@@ -40,7 +40,7 @@ def settle_codes(table: Table) -> Table:
             f"Took the whole numbers in {_names(table, list(codes))} for categories. "
             "To keep them as numbers, give --categorical ''."
         )
-        return _as_categories(table, codes).described(warnings=[note])
+        return as_categories(table, codes).described(warnings=[note])
     # With two values, a number and a category are the same thing.
     if doubtful := [k for k, values in codes.items() if 2 < len(values) <= _FEW_CODES]:
         note = f"Took the whole numbers in {_names(table, doubtful)} for amounts. Name any codes with --categorical."
@@ -83,7 +83,7 @@ def _explained(sample: Floats) -> tuple[float, float]:
     return straight, total
 
 
-def _as_categories(table: Table, values: dict[int, Floats]) -> Table:
+def as_categories(table: Table, values: dict[int, Floats]) -> Table:
     """Make categories of some columns, given the sorted values that each one holds."""
     columns = list(table.columns)
     for k, held in values.items():

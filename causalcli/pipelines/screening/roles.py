@@ -24,8 +24,9 @@ _SERIAL = re.compile(
 )
 _STAMP = re.compile(r"(.* )?(time|timestamp|stamp|ts|date|datetime|epoch|unix|unixtime|at)( .*)?|t|day")
 _COUNTER = re.compile(
-    r"(time|timestamp|date|datetime|year|yr|quarter|month|week|day|hour|minute|second|step|timestep|tick|period"
-    r"|epoch|frame|t)( (s|sec|ms|min|h|step|index|no|number))?"
+    r"((elapsed|sim|simulation|clock|calendar) )?"
+    r"((time|timestamp|date|datetime|year|yr|quarter|month|week|day|hour|minute|second|step|timestep|tick|period"
+    r"|epoch|frame)s?|t|elapsed)( (s|sec|secs|seconds|ms|min|minutes|h|hours|days|step|index|no|number|elapsed))?"
 )
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 
@@ -59,7 +60,7 @@ def mark_times(table: Table) -> Table:
         name = _words(column.name)
         if recoding := _as_stamps(table, k, name, summary.low[k], summary.high[k]):
             found[k] = recoding
-        elif _COUNTER.fullmatch(name) and _is_regular(sorted_cells(table, k)):
+        elif _COUNTER.fullmatch(name) and _is_clock(table, k):
             found[k] = None
     if not found or sum(column.kind != "time" for column in columns) - len(found) < 2:
         return table
@@ -104,6 +105,29 @@ def _is_index(table: Table, position: int) -> bool:
     cells = sorted_cells(table, position)
     different = 1 + np.count_nonzero(np.diff(cells))
     return is_whole(cells) and bool(different == len(cells) or (is_id and different > 2))
+
+
+def _is_clock(table: Table, position: int) -> bool:
+    """Whether a column named like time orders the rows, and is no duration that was measured like anything else.
+
+    It does if it ticks evenly, once or once for each unit of a panel, or if another column wanders along it.
+    """
+    cells = sorted_cells(table, position)
+    ticks, repeats = np.unique(cells, return_counts=True)
+    if len(ticks) == len(cells):
+        return _is_regular(cells) or _something_wanders(table, position)
+    units = [len(column.levels) for column in table.columns if column.kind == "category"]
+    return len(ticks) >= 10 and repeats.max() in units and _is_regular(ticks)
+
+
+def _something_wanders(table: Table, position: int) -> bool:
+    """The steps of a smooth effect plus noise undo each other, with a correlation of -0.5. A series' do not."""
+    rows = table.sample(5000)
+    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number" and k != position]
+    steps = np.nan_to_num(np.diff(rows[np.argsort(rows[:, position])][:, numbers], axis=0))
+    turns = np.mean(steps[1:] * steps[:-1] < 0, axis=0)  # Two in three for noise, one in two for a random walk.
+    moving = np.mean(steps != 0, axis=0) > 0.99
+    return bool(np.any(moving & (turns > 0.3) & (turns < 2 / 3 - 2.2 / np.sqrt(len(rows)))))
 
 
 def _is_regular(cells: Floats, jitter: float = 0.05) -> bool:

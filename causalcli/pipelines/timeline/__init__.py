@@ -9,6 +9,7 @@ from causalcli.pipelines.screening import screen, variables
 from causalcli.pipelines.timeline.cleaning import cleaned
 from causalcli.pipelines.timeline.keys import keys_of
 from causalcli.pipelines.timeline.rows import arranged
+from causalcli.pipelines.timeline.prepared import PreparedTable
 from causalcli.settings import Settings
 from causalcli.stats.series import Series
 from causalcli.table import Table
@@ -25,6 +26,8 @@ def series_of(table: Table, settings: Settings, categories: bool = False) -> Ser
             f"The table has {table.rows * len(table.columns):,} cells and the limit for time series is {MOST_CELLS:,}. "
             "Choose some series with --columns, or a shorter span of time."
         )
+    if isinstance(table, PreparedTable):
+        return cleaned(_screened(table.series, categories), difference=False)
     series = arranged(*keys_of(table, settings), settings)
     return cleaned(_screened(series, categories), settings.difference)
 
