@@ -41,7 +41,13 @@ def granger(table: Table, settings: Settings, rng: Generator) -> Graph:
     method, options = settings.method_among(METHODS)
     settings.allow_only(*OPTIONS, *options)
     study = prepare(timeline.series_of(table, settings, categories=settings.method == "pcmci"), settings)
-    return described(study, method(study, settings, rng), settings)
+    found = method(study, settings, rng)
+    graph = described(study, found, settings)
+    if settings.context is None:
+        return graph
+    from causalcli.pipelines.lagged.changing import with_changes
+
+    return with_changes(graph, study, found.dynamics, table, settings.context)
 
 
 def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:

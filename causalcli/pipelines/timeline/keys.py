@@ -56,6 +56,8 @@ def keys_of(table: Table, settings: Settings) -> tuple[Table, Keys]:
     )
     free = {name: key for name, key in columns.items() if name not in roles}
     time, parts = (_named(columns[settings.time]), []) if settings.time else _found(free, bool(panel or reading))
+    if not time and context and _is_a_clock(context):
+        time = context
     if time and time.column.problem:
         raise InputError(time.column.problem)
     rest = [key for name, key in columns.items() if name not in (*settings.keys, *parts)]
@@ -105,6 +107,12 @@ def _counts_steps(key: Key) -> bool:
     values = distinct(key.cells)
     steps = np.diff(values)
     return is_whole(values) and len(steps) > 0 and bool(np.mean(steps == steps.min()) > 0.9)
+
+
+def _is_a_clock(context: Key) -> bool:
+    """A context with a value for every row, in even steps, also puts the rows in order."""
+    steps = np.diff(np.sort(context.cells))
+    return context.column.kind == "number" and len(steps) > 0 and steps[0] > 0 and np.allclose(steps, steps[0])
 
 
 def _fits(field: str, key: Key) -> bool:

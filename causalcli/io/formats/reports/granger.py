@@ -1,0 +1,23 @@
+"""What the terminal says beside a lagged graph's edges."""
+
+from collections.abc import Iterator
+
+from causalcli.io.formats import View
+from causalcli.io.formats.screen import paragraph
+from causalcli.results import Graph
+
+
+def lines(graph: Graph, view: View) -> Iterator[str]:
+    told = graph.settings
+    notes = [f"A lag is a step of {told['step']}, by {told['time']}." if "step" in told else "A lag is one row."]
+    if "false_discovery_rate" in told:
+        notes.append(f"At most about {100 * told['false_discovery_rate']:g}% of the lagged links are due to chance.")
+    elif "alpha" in told:
+        notes.append(f"Each test has level {told['alpha']:g}, with no allowance for their number.")
+    if changes := [f"{e.source} on {e.target}" for e in graph.edges if "on_change" in e.extra and e.source != e.target]:
+        shown = changes[: view.limit]
+        rest = f" and {len(changes) - len(shown):,} more" if len(shown) < len(changes) else ""
+        notes.append(f"It is the change that acts, not the level, of {', '.join(shown)}{rest}.")
+    if any(node.extra.get("changing") for node in graph.nodes):
+        notes.append(f"To follow the changes, run `causalcli changes` with --lags {told['lags']}.")
+    yield from paragraph(" ".join(notes), view, "dim")

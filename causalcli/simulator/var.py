@@ -1,0 +1,91 @@
+"""Time series from a sparse, stable vector autoregression."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Indices
+from causalcli.results import Edge, Graph, Node
+from causalcli.simulator.design import Design, Simulation
+from causalcli.simulator.structural import DECIMALS
+from causalcli.table import BATCH_CELLS, Column, Table
+
+LAGS = 3
+BURN_IN = 300
+MOST_GAIN = 0.95
+
+
+@dataclass(frozen=True)
+class System:
+    """One entry per link. The first p are those of each series on itself."""
+
+    sources: Indices
+    targets: Indices
+    lags: Indices
+    weights: Floats
+    units: Floats
+
+
+def make(design: Design, rng: Generator) -> Simulation:
+    """Each series remembers its last value, and the links between series take one to three steps."""
+    system = _system(design, rng)
+    names = [f"x{k}" for k in range(design.variables)]
+    table = Table(tuple(map(Column, names)), design.rows, partial(_batches, system, design, int(rng.integers(2**63))))
+    weights = system.weights * system.units[system.targets] / system.units[system.sources]
+    links = sorted(
+        zip(*(part.tolist() for part in (system.sources, system.targets, system.lags, weights)), strict=True)
+    )
+    edges = tuple(Edge(names[source], names[target], lag=lag, weight=weight) for source, target, lag, weight in links)
+    nodes, model = tuple(map(Node, names)), {"lags": int(system.lags.max())}
+    return Simulation(table, Graph(command="simulate", kind="lagged", nodes=nodes, edges=edges, model=model))
+
+
+def _system(design: Design, rng: Generator) -> System:
+    size, count = design.variables, design.edges
+    sources, offsets = np.divmod(rng.choice(size * (size - 1), count, replace=False), size - 1)
+    targets, memory = (sources + 1 + offsets) % size, rng.uniform(0.2, 0.7, size)
+    weights = rng.uniform(0.2, 0.4, count) * rng.choice([-1, 1], count)
+    # A system is stable if it would be with every weight positive.
+    while _gain(sources, targets, np.abs(weights), memory) > MOST_GAIN:
+        weights *= 0.9
+    own = np.arange(size)
+    lags = np.append(np.ones(size, dtype=np.intp), rng.integers(1, LAGS + 1, count))
+    units = 10 ** rng.random(size)
+    return System(np.append(own, sources), np.append(own, targets), lags, np.append(memory, weights), units)
+
+
+def _gain(sources: Indices, targets: Indices, weights: Floats, memory: Floats) -> float:
+    """An upper bound on the largest eigenvalue of these positive weights, which power iteration tightens."""
+    state = np.ones(len(memory))
+    for _ in range(100):
+        before, state = state / state.max(), np.zeros(len(memory))
+        state += memory * before + np.bincount(targets, weights * before[sources], len(memory))
+    return float((state / before).max())
+
+
+def _batches(system: System, design: Design, seed: int) -> Iterator[Floats]:
+    # Gaps have a stream of their own, so that they leave the other cells as they were.
+    rng, gap_rng = np.random.default_rng(seed).spawn(2)
+    size, step = design.variables, BATCH_CELLS // design.variables
+    past = _continued(system, np.zeros((LAGS, size)), BURN_IN, rng)
+    for start in range(0, design.rows, step):
+        progress.report("drawing rows", start / design.rows)
+        past = _continued(system, past[-LAGS:], min(step, design.rows - start), rng)
+        batch = (past[LAGS:] * system.units).round(DECIMALS)
+        if design.gaps:
+            batch[gap_rng.random(batch.shape) < design.gaps] = np.nan
+        yield batch
+
+
+def _continued(system: System, past: Floats, steps: int, rng: Generator) -> Floats:
+    """The rows `past` (LAGS, p), and so many more."""
+    size = past.shape[1]
+    values = np.vstack([past, rng.normal(size=(steps, size))])
+    cells, back = values.ravel(), system.sources - system.lags * size
+    for t in range(LAGS, len(values)):
+        values[t] += np.bincount(system.targets, system.weights * cells[back + t * size], size)
+    return values
