@@ -15,7 +15,7 @@ from causalcli.methods.temporal.selection import Selection
 from causalcli.methods.temporal.sparse import USUAL_RATE, Sparse
 from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, LEVEL, Block, Terms
 from causalcli.stats.baseline import Baseline
-from causalcli.stats.diagnostics import curved, lumpy, skewness_and_kurtosis
+from causalcli.stats.diagnostics import bending, lumpy, skewness_and_kurtosis
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.features import Layout, normal_scores, with_bends
 from causalcli.stats.series import Series, standardized
@@ -128,11 +128,11 @@ class Model:
     def with_bends(self) -> Self:
         series, terms = self.search.scaled, self.sparse.selection.terms
         values = np.where(self.search.baseline.drifting, series.changes(), series.values)
-        bending = bending_series(replace(series, values=values), self.lags, self.sparse.residuals)
-        if not bending.any():
+        suspects = bending_series(replace(series, values=values), self.lags, self.sparse.residuals)
+        if not suspects.any():
             return self
         room = max(USUAL_FEATURES // (self.lags + 1) // 2, sum(_BEND_WIDTHS) * 20) // sum(_BEND_WIDTHS)
-        sources = np.arange(series.size) if series.size <= room else np.flatnonzero(bending)[: 2 * room]
+        sources = np.arange(series.size) if series.size <= room else np.flatnonzero(suspects)[: 2 * room]
         blocks = [block for source in sources.tolist() for block in self._bends(source, values[:, [source]])]
         other = self._with([*(block for block in terms.extras if block.kind != CHANGE), *blocks])
         return other if other.sparse.bends else self
@@ -184,7 +184,7 @@ def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
         return np.zeros(size, dtype=bool)
     every = max(len(rows) // max(int(_BEND_WORK / (size**2 * lags)), 1000), 1)
     past = series.lagged(lags, rows[::every])[:, 1:].reshape(-1, lags * size)
-    found: Mask = curved(residuals[::every], past, np.ones((size, lags * size), dtype=bool)).reshape(-1, size).any(0)
+    found: Mask = (bending(residuals[::every], past) > 1).reshape(-1, size).any(axis=0)
     return found
 
 

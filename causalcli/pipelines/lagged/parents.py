@@ -68,7 +68,7 @@ def parents_in(study: TimeStudy, dynamics: Dynamics) -> LaggedParents:
 
 
 def _passing(found: LaggedParents, residuals: Floats, context: Floats) -> list[tuple[int, int]]:
-    """Each series' strongest further cause within blocks of the context. One that changes sign shows in no other way."""
+    """Each series' strongest further cause within blocks of the context. One that changes sign shows only so."""
     size, rows = found.series.size, len(context)
     blocks = int(np.clip(rows // _FEWEST_PER_BLOCK, 2, _BLOCKS))
     cuts = sorted(set(np.searchsorted(context, context[np.arange(1, blocks) * rows // blocks]).tolist()) - {0})

@@ -8,8 +8,8 @@ from causalcli.errors import InputError, listed
 from causalcli.pipelines.screening import screen, variables
 from causalcli.pipelines.timeline.cleaning import cleaned
 from causalcli.pipelines.timeline.keys import keys_of
-from causalcli.pipelines.timeline.rows import arranged
 from causalcli.pipelines.timeline.prepared import PreparedTable
+from causalcli.pipelines.timeline.rows import arranged
 from causalcli.settings import Settings
 from causalcli.stats.series import Series
 from causalcli.table import Table
