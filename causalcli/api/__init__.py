@@ -165,7 +165,7 @@ def inspect(data: Data, *, by: str | None = None, **options: Unpack[Selecting]) 
     from causalcli.api.running import run
     from causalcli.pipelines.inspect import inspect
 
-    return run(partial(inspect, invocation=invocation(data, options)), data, by, given_options(options, Selecting))
+    return run(partial(inspect, invocation=invocation(data, by, options)), data, by, given_options(options, Selecting))
 
 
 @overload

@@ -50,7 +50,7 @@ def variances_from(source: Mapping[str, float] | File) -> Mapping[str, float]:
     return dict(source) if isinstance(source, Mapping) else read_variances(fspath(source))
 
 
-def invocation(data: object, options: Mapping[str, Any]) -> tuple[str, ...]:
+def invocation(data: object, by: str | None, options: Mapping[str, Any]) -> tuple[str, ...]:
     """The words that make a command line read the data in the same way. Data in memory stands as stdin."""
     words = [fspath(data) if isinstance(data, str | PathLike) else "-"]
     for name, value in options.items():
@@ -62,4 +62,4 @@ def invocation(data: object, options: Mapping[str, Any]) -> tuple[str, ...]:
             line = StringIO()
             csv.writer(line, lineterminator="").writerow(filter(None, names_from(value)))
             words += [f"--{name}", line.getvalue()]
-    return tuple(words)
+    return tuple(words) + (() if by is None else ("--by", by))

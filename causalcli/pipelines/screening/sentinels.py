@@ -11,14 +11,18 @@ _CODES = np.array([*_NINES, 888, 8888, 9999.99, *(-code for code in _NINES), -9,
 _CODES = distinct(np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)]))
 
 
-def refuse_missing_codes(table: Table) -> None:
+def missing_codes(table: Table) -> dict[str, list[float]]:
+    """For each column that seems to hold some, the numbers that stand for a missing cell."""
     summary = table.summary
     ends = (summary.low[:, None] == _CODES).any(axis=1) | (summary.high[:, None] == _CODES).any(axis=1)
     suspects = [
         k for k in np.flatnonzero(ends).tolist() if table.columns[k].kind == "number" and not table.columns[k].literal
     ]
-    found = {table.columns[k].name: some for k in suspects if (some := _codes_in(table, k))}
-    if found:
+    return {table.columns[k].name: some for k in suspects if (some := _codes_in(table, k))}
+
+
+def refuse_missing_codes(table: Table) -> None:
+    if found := missing_codes(table):
         codes = ",".join(
             f"{code:.10g}" for code in sorted({round(code, 2) for some in found.values() for code in some})
         )
