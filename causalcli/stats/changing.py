@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from math import log
 from typing import NamedTuple
@@ -34,7 +35,7 @@ class Prices:
     @classmethod
     def usual(cls, rows: int, variables: int, alpha: float | None = None) -> "Prices":
         # The last term keeps what is left of a curve, in very many rows, from counting as a change.
-        return cls(max(2 * log(rows), log(rows) + 2 * log(variables)), 8 + 2 * log(variables) + rows / 4000, alpha)
+        return cls(max(2 * log(rows), log(rows) + 2 * log(variables)), 11 + 2 * log(variables) + rows / 4000, alpha)
 
     def of_term(self, freedom: int) -> float:
         if self.alpha is not None:
@@ -101,7 +102,10 @@ class ChangingFit:
 
 
 class Bend(NamedTuple):
-    """Features (width, n) with a steady effect that is no straight line, and the causes that they are made of."""
+    """Features (width, n) with a steady effect that is no straight line, and the causes that they are made of.
+
+    One that names no causes is only a rival to the changes, and is never kept.
+    """
 
     features: Floats
     causes: tuple[int, ...]
@@ -190,7 +194,7 @@ class _Model:
         """Levene's test, beside the causes: it minds neither heavy tails nor noise that grows with a cause."""
         spread = np.abs(self.residuals[0])
         columns = np.vstack([self.columns[:-1], spread / max(spread.mean(), 1e-12)])
-        design = VaryingDesign(columns, 1, self.straight, self.stretches, self.used.astype(float))
+        design = VaryingDesign(columns, 1, {LEVEL: self.straight[LEVEL]}, self.stretches, self.used.astype(float))
         return self._best_size(design, {}, LEVEL, _long_run_factor(spread[self.used]))
 
     def weigh(self, noise: _Trial) -> None:
@@ -254,11 +258,22 @@ class _Model:
         reach, noise = (features**2).sum(axis=0) * self.weights, (residuals * self.residuals).sum(axis=0)
         uneven = self.rows * (reach @ noise) / max(reach.sum() * noise.sum(), 1e-300)
         lingering = _long_run_factor((features[0] * residuals[0])[self.used])
-        return self._best_size(self.design, self.plan, part, max(uneven, 1) * lingering)
+        # With its own past among the causes, a level that varies fits a slow series better than chance (Nickell).
+        slowness = self.stretches.sizes * self._memory / self.rows if part == LEVEL else 0
+        return self._best_size(self.design, self.plan, part, max(uneven, 1) * lingering * (1 + slowness))
 
-    def _best_size(self, design: VaryingDesign, plan: Mapping[int, int], part: int, dispersion: float) -> _Trial:
+    @cached_property
+    def _memory(self) -> float:
+        """For how many rows the response remembers itself, counting both ways."""
+        response = self.columns[-1, self.used]
+        return max(float(4 * response.var() / np.mean(np.diff(response) ** 2)) - 2, 0) if carry_over(response) else 0
+
+    def _best_size(
+        self, design: VaryingDesign, plan: Mapping[int, int], part: int, dispersion: Floats | float
+    ) -> _Trial:
         width, sizes = design.width(part), self.stretches.sizes
         sizes = sizes[: max(MOST_UNKNOWNS // width, 1)]
+        dispersion = np.resize(dispersion, len(sizes))
         plan = {**plan, part: int(sizes[-1])}
         before = design.places(plan)[part].start
         left = log_determinants(design.matrix(plan), design.responses, [before, *(before + sizes * width).tolist()])
@@ -269,7 +284,9 @@ class _Model:
         margins = statistics - self.prices.of_change(statistics, freedom.astype(float), tries)
         best = int(margins.argmax())
         evidence = Evidence(float(statistics[best]), int(freedom[best]), tries)
-        return _Trial(float(margins[best]), int(sizes[best]), evidence, dispersion * self.rows / max(spare[best], 1))
+        return _Trial(
+            float(margins[best]), int(sizes[best]), evidence, dispersion[best] * self.rows / max(spare[best], 1)
+        )
 
     def _bends_that_pay(self, matrix: Floats) -> dict[int, float]:
         """Each with its price."""
@@ -283,7 +300,7 @@ class _Model:
             self.rows - counts[1:]
         )
         prices = [BEND_SURCHARGE * self.prices.of_term(width * own) for width in np.diff(ends).tolist()]
-        return {bend: price for bend, price in enumerate(prices) if gains[bend] > price}
+        return {bend: price for bend, price in enumerate(prices) if gains[bend] > price and self.bends[bend].causes}
 
     def _changes(
         self, trials: Mapping[int, _Trial], solution: Floats, whitening: Floats

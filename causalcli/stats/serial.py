@@ -28,8 +28,8 @@ def carry_over(series: Floats, stride: int = 1) -> Floats:
 def innovations(features: Floats, straight: int, blocks: Stretches, stride: int = 1) -> tuple[Floats, Mask]:
     """What the rows before do not tell of each row of `features` (f, n), and which rows (n,) have such a past.
 
-    The first `straight` features are the variables themselves. The filter is fitted within `blocks`, so that it does
-    not mistake a slow change for memory, and it leaves that change in. Unless they are in order, no lag leaves a block.
+    The first `straight` features are the variables themselves. The filter does not take a clear shift between `blocks`
+    for memory, and leaves it in. Unless they are in order, no lag leaves a block.
     """
     rows = features.shape[1]
     room = rows // ROWS_PER_REGRESSOR
@@ -39,11 +39,36 @@ def innovations(features: Floats, straight: int, blocks: Stretches, stride: int 
     z = standardized(features.T)[0].T
     widths = [len(z) if len(z) + lags * straight <= room else straight, *[straight] * (lags - 1)]
     past = np.vstack([np.roll(z[:width], lag * stride, axis=1) for lag, width in enumerate(widths, 1)])
-    known = np.nan_to_num(blocks.centred(np.where(has_past, past, np.nan)))
-    weights = np.linalg.solve(known @ known.T + 1e-8 * rows * np.eye(len(known)), known @ z.T)
-    # Nickell's bias: the mean of a block hides some of the memory within it.
-    hidden = min(2.5 * len(blocks) * stride / rows, 0.25)
-    fresh = z - weights.T @ past - hidden * np.roll(z, stride, axis=1)
+    slow = _clear_shifts(z[:straight], past[np.r_[:straight, widths[0] : len(past)]], has_past, blocks)
+    weights = _regression(z, np.vstack([past, slow, np.ones(rows)]) * has_past)
+    fresh = z - weights[:, : len(past)] @ past
     gaps = np.isnan(features)
     fresh[gaps | np.roll(gaps, stride, axis=1)] = np.nan
     return fresh, has_past
+
+
+def _clear_shifts(present: Floats, past: Floats, has_past: Mask, blocks: Stretches) -> Floats:
+    """The levels (k, n), one value to a block, that no memory comes near to explaining.
+
+    Beside levels that were fitted to chance, memory would seem shorter than it is, and its remains would look like
+    change. So the bar is one that random walks stay under.
+    """
+    values, steps = np.where(has_past, np.vstack([present, past]), np.nan), int(has_past.sum())
+    within = np.nan_to_num(blocks.centred(values))
+    pooled = np.nan_to_num(values - np.nanmean(values, axis=1, keepdims=True))
+    size = len(present)
+    weights = _regression(within[:size], within[size:])
+    left, pooled_left = within[:size] - weights @ within[size:], pooled[:size]
+    pooled_left = pooled_left - _regression(pooled_left, pooled[size:]) @ pooled[size:]
+    whitening = np.linalg.inv(np.linalg.cholesky(left @ left.T + 1e-8 * steps * np.eye(size)))
+    ratios, axes = np.linalg.eigh(whitening @ pooled_left @ pooled_left.T @ whitening.T)
+    clear = axes[:, ratios > np.exp(min((30 + 4 * (len(blocks) + size)) / max(steps, 1), 50))]
+    return blocks.per_row(blocks.means(clear.T @ whitening @ (values[:size] - weights @ values[size:]))) * np.sqrt(
+        steps
+    )
+
+
+def _regression(responses: Floats, known: Floats) -> Floats:
+    ridge = 1e-8 * known.shape[1] * np.eye(len(known))
+    weights: Floats = np.linalg.solve(known @ known.T + ridge, known @ responses.T).T
+    return weights

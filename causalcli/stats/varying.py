@@ -1,6 +1,7 @@
 """Weighted least squares in which some coefficients vary from stretch to stretch."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -26,7 +27,6 @@ class VaryingDesign:
         self._weighted = columns * weights
         self._gram = self._weighted @ columns.T
         self._ridge = RIDGE * weights.sum()
-        self._sums: dict[int, Floats] = {}
 
     def width(self, part: int) -> int:
         return int(self.parts[part].stop - self.parts[part].start)
@@ -59,11 +59,15 @@ class VaryingDesign:
 
     def sums(self, part: int) -> Floats:
         """Each stretch's weighted products of the part with every column: (the part's width, q, d)."""
-        if part not in self._sums:
-            self._sums[part] = np.array(
-                [self.stretches.sums(self._weighted * x) for x in self.columns[self.parts[part]]]
-            )
-        return self._sums[part]
+        return self._sums[self.parts[part]]
+
+    @cached_property
+    def _sums(self) -> Floats:
+        varying, ends = self.columns[: max(part.stop for part in self.parts.values())], self.stretches.counts.cumsum()
+        if len(varying) == 1:
+            return self.stretches.sums(self._weighted * varying)[None]
+        spans = map(slice, self.stretches.starts.tolist(), ends.tolist())
+        return np.stack([varying[:, span] @ self._weighted[:, span].T for span in spans], axis=-1)
 
     def curves(self, plan: Mapping[int, int], solution: Floats) -> dict[int, Floats]:
         """What each part adds to its coefficients in each stretch, (responses, width, d), from (unknowns, responses)."""

@@ -42,10 +42,12 @@ class Direction(NamedTuple):
 def direction(score: ChangingScore, a: int, b: int, parents: Sequence[int]) -> Direction:
     """P(cause) and P(effect | cause) change independently, and in fewer ways, only the right way round."""
     rows = score.rows
-    ways = [(rows.fit(x, parents), rows.fit(y, sorted([x, *parents]))) for x, y in ((a, b), (b, a))]
+    families = [((x, parents), (y, sorted([x, *parents]))) for x, y in ((a, b), (b, a))]
+    ways = [(rows.fit(*cause), rows.fit(*effect)) for cause, effect in families]
+    credits = [score.credit(*cause) + score.credit(*effect) for cause, effect in families]
     forward, backward = (together(*fits, rows.stretches) for fits in ways)
     by_independence = log(forward.p_value + 1e-300) - log(backward.p_value + 1e-300)
-    saving, plainer = _plainer(score, ways)
+    saving, plainer = _plainer(ways, credits, CLEAR_EDGES * score.penalty)
     leaning = by_independence / 2 + saving / score.penalty
     if forward.beyond_chance(DEPENDENT) and backward.beyond_chance(DEPENDENT):
         return Direction("neither", leaning / 10, "shared-driver")
@@ -58,17 +60,18 @@ def direction(score: ChangingScore, a: int, b: int, parents: Sequence[int]) -> D
     return Direction("both", float(np.clip(leaning, -2, 2)), "independent-changes")
 
 
-def _plainer(score: ChangingScore, ways: Sequence[tuple[ChangingFit, ChangingFit]]) -> tuple[float, str | None]:
+def _plainer(
+    ways: Sequence[tuple[ChangingFit, ChangingFit]], credits: Sequence[float], clear: float
+) -> tuple[float, str | None]:
     """How much less the first way costs than the second, and what, if anything, clearly speaks for the cheaper.
 
     The prices of the same number of changes differ by chance, so a saving alone is no evidence.
     """
-    credits = [sum(map(score.credit, fits)) for fits in ways]
     # Rows with a gap at either end are missing from one fit of each way, so costs are taken per row.
     costs = [
         sum(fit.cost / max(fit.used.mean(), 1e-9) for fit in fits) - c for fits, c in zip(ways, credits, strict=True)
     ]
-    saving, clear = float(costs[1] - costs[0]), CLEAR_EDGES * score.penalty
+    saving = float(costs[1] - costs[0])
     better, worse = (0, 1) if saving > 0 else (1, 0)
     changes = [sum(len(fit.changes) for fit in fits) for fits in ways]
     reasons = {

@@ -117,5 +117,5 @@ class Rows:
         sums = np.tanh(sums / (2 * sums.std(axis=1, keepdims=True) + 1e-12))
         return [
             *products[:MOST_PRODUCTS],
-            Bend(np.vstack([sums * sums, sums * sums * sums]), tuple(range(len(causes)))),
+            Bend(np.vstack([sums * sums, sums * sums * sums]), ()),
         ]

@@ -22,7 +22,7 @@ class ChangingScore:
         self.rows, self.size = rows, rows.size
         self.penalty = rows.prices.of_term(1)
         # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
-        self.effort = 300 + rows.count / 10
+        self.effort = 600 + rows.count / 4
         self._features = np.nan_to_num(rows.features)
         layout = rows.layout
         self._prices = {
@@ -33,7 +33,7 @@ class ChangingScore:
         fit = self.rows.fit(node, parents)
         worth = self.worth(fit)
         removals = [parents[k] for k in np.argsort(worth) if worth[k] < self.penalty]
-        return Family(fit.cost, self.hopefuls(node, parents), removals, self.credit(fit))
+        return Family(fit.cost, self.hopefuls(node, parents), removals, self.credit(node, parents))
 
     def worth(self, fit: ChangingFit) -> list[float]:
         """What each cause explains, less its price. One whose slope changes has shown its worth by that."""
@@ -42,9 +42,25 @@ class ChangingScore:
             for cause, need in enumerate(fit.needs)
         ]
 
-    def credit(self, fit: ChangingFit) -> float:
-        """For noise that is not Gaussian, as in `ShapeScore`."""
-        return 2 * int(fit.used.sum()) * negentropy(fit.residuals[0, fit.used]) if self._by_shape else 0.0
+    def credit(self, node: int, parents: Sequence[int]) -> float:
+        """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent."""
+        if not self._by_shape:
+            return 0.0
+        fit, layout = self.rows.fit(node, parents), self.rows.layout
+        residuals = fit.residuals[0, fit.used]
+        plain = 2 * len(residuals) * negentropy(residuals)
+        if not parents or len(residuals) < FEWEST_VALUES:
+            return plain
+        terms = [term for parent in parents for term in (parent, *layout.bends[parent][:1])]
+        known = self._features[[k for term in terms for k in layout.features[term]]].compress(fit.used, axis=1)
+        known -= known.mean(axis=1, keepdims=True)
+        slopes = np.linalg.solve(known @ known.T + np.eye(len(known)), known @ np.log(np.abs(residuals) + 0.3))
+        # The offset in the logarithm damps the slopes by about a third.
+        evened = residuals * np.exp(-1.5 * slopes @ known)
+        spread = len(evened) * (
+            2 * negentropy(evened) - float(np.log(evened.var() / (residuals.var() + 1e-12) + 1e-12))
+        )
+        return max(plain, spread - self.rows.prices.of_term(len(known)))
 
     def hopefuls(self, node: int, parents: Sequence[int]) -> list[int]:
         """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""

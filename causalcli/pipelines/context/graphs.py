@@ -39,6 +39,10 @@ def graph_with_context(command: str, table: Table, settings: Settings, rng: Gene
         finding = mechanisms.with_guesses(pooled.study, finding)
     graph = described(command, pooled.study, finding)
     changing = np.flatnonzero(finding.graph.links[pooled.size]).tolist()
+    for node in changing:
+        if finding.favoured is not None and not pooled.rows.fit(node, parents[node]).changes:
+            # A guess at an open edge has explained the change away, so the search's own parents describe it.
+            parents[node] = np.flatnonzero(finding.favoured[:-1, node] > 0).tolist()
     fits = {node: pooled.rows.fit(node, parents[node]) for node in changing}
     return replace(
         graph,

@@ -14,7 +14,7 @@ from causalcli.methods.changing.features import features_of, lopsided, memory_st
 from causalcli.methods.changing.rows import Rows
 from causalcli.pipelines.context.column import Context, context_of
 from causalcli.pipelines.screening import screen
-from causalcli.pipelines.study import Study, _links, prepare
+from causalcli.pipelines.study import Study, given_links, prepare
 from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.serial import innovations
@@ -24,6 +24,7 @@ from causalcli.table import Table
 MOST_CELLS = 2_500_000
 FEWEST_SAMPLED, MOST_SAMPLED = 5_000, 200_000
 SLOW_BLOCKS = 12
+STEADY_ROWS, FEWEST_STEADY = 2000, 300
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     constraints = _constraints(settings, names, unused)
     notes = {**study.notes, **dict(_notes(context, stretches, [names[k] for k in ranked], int(outliers.sum()), stride))}
     data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
-    links = None if settings.graph is None else _links(settings.graph, names, unused)
+    links = None if settings.graph is None else given_links(settings.graph, names, unused)
     as_filed = tuple(name for name in table.names if name not in unused)
     rows = Rows(features, layout, stretches, study.data.continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
     return Pooled(Study(data, as_filed, constraints, links, notes, study.warnings), context, cells, rows, units)
@@ -134,12 +135,17 @@ def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, 
 
 
 def _better_as_ranks(data: Dataset, values: Floats, stretches: Stretches, rng: Generator) -> tuple[int, ...]:
-    """A long tail may be that of the noise or that of the scale, and the steady search knows how to tell."""
+    """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
     if not lopsided(values[:, data.continuous], stretches.coarse(SLOW_BLOCKS)):
         return ()
     from causalcli.methods.structure.scored import best_dag
 
-    return best_dag(data, None, rng).rescaled
+    blocks = stretches.coarse(len(values) // STEADY_ROWS)
+    largest = int(blocks.counts.argmax())
+    steady = values[blocks.starts[largest] :][: blocks.counts[largest]]
+    if len(steady) < FEWEST_STEADY or not (np.fmax.reduce(steady) > np.fmin.reduce(steady)).all():
+        steady = values
+    return best_dag(Dataset(Table.of(steady, data.table.columns)), None, rng).rescaled
 
 
 def _constraints(settings: Settings, names: list[str], unused: set[str]) -> Constraints:

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from causalcli.arrays import Floats
+from causalcli.graph.walks import descendants
 from causalcli.methods.changing.directions import shared_drivers
 from causalcli.methods.changing.forces import shifted_domains
 from causalcli.stats.changing import LEVEL, NOISE, ChangingFit
@@ -35,7 +38,16 @@ def account_of(
 
 
 def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], stretches: Stretches) -> list[dict[str, Any]]:
+    """The groups of mechanisms that change together, each with the weakest agreement that joins it."""
+    pairs = shared_drivers(fits, stretches)
+    joined = np.zeros((len(names), len(names)), dtype=bool)
+    for a, b in pairs:
+        joined[a, b] = joined[b, a] = True
+    groups = sorted({tuple(sorted(descendants(joined, [a]))) for a, _ in pairs})
     return [
-        {"variables": [names[a], names[b]], "correlation": found.correlation, "p_value": found.p_value}
-        for (a, b), found in shared_drivers(fits, stretches).items()
+        {
+            "variables": [names[k] for k in group],
+            "correlation": min(found.correlation for (a, _), found in pairs.items() if a in group),
+        }
+        for group in groups
     ]

@@ -1,0 +1,112 @@
+"""The mechanisms of time series, whose causes may lie in the past: dynamics that change."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Mask
+from causalcli.errors import InputError, listed
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.walks import topological_order
+from causalcli.methods.changing.features import features_of, outlying
+from causalcli.methods.changing.rows import Rows
+from causalcli.methods.changing.search import Search
+from causalcli.pipelines.context.column import FEWEST_ROWS, context_of
+from causalcli.pipelines.context.pooled import MOST_CELLS
+from causalcli.pipelines.context.system import System, without_context
+from causalcli.pipelines.timeline import OPTIONS, series_of
+from causalcli.results import Graph
+from causalcli.settings import Settings
+from causalcli.stats.diagnostics import lumpy
+from causalcli.stats.series import Series
+from causalcli.stats.stretches import jumping_rows
+from causalcli.table import Table
+
+MOST_PASTS = 600
+
+
+def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System:
+    """Causes in the same step are sought too, or a change would seem to strike all that it reaches within a step."""
+    assert settings.context is not None
+    if settings.method != "auto":
+        raise InputError(f"--method {settings.method} cannot use lags. Leave it out.")
+    settings.allow_only("context", "graph", "lags", "alpha", "plot", *OPTIONS)
+    context, table = context_of(table, settings.context)
+    if settings.time is None and settings.long is None and not context.has_domains and _once_each(table, settings):
+        settings = replace(settings, time=context.name)
+    series = series_of(table, settings)
+    graph = None if settings.graph is None else without_context(settings.graph, context.name)
+    lags = _lags(series, settings.lags, graph)
+    steps = series.rows(lags)
+    assert series.context is not None
+    steps = steps[~np.isnan(series.context[steps])]
+    steps = steps[np.lexsort((series.units[steps], series.context[steps]))]
+    steps = steps[:: -(-len(steps) * series.size * (lags + 1) // MOST_CELLS)]
+    values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
+    stretches = context.stretches(
+        cells, () if context.has_domains else tuple(jumping_rows(cells, values[:, : series.size]))
+    )
+    continuous = np.array([not lumpy(column) for column in values.T])
+    values[outlying(values, stretches) & continuous] = np.nan
+    present = np.arange(values.shape[1]) < series.size
+    rows = Rows(*features_of(values, series.columns * (lags + 1)), stretches, continuous, present, settings.alpha)
+    dag = Search.over(rows, rng).best_dag(_constraints(series, present, graph), rng)
+    reason = f"Each series regressed on its causes up to {lags} step{'s' * (lags > 1)} back, with level, slopes and noise that may change with {context.name!r}."
+    return System(
+        rows,
+        series.names,
+        [np.flatnonzero(dag[:-1, node]).tolist() for node in range(series.size)],
+        context,
+        cells,
+        series.as_filed,
+        {"method": "order", "context": context.name, "lags": lags, "reason": reason, **series.notes},
+        series.warnings,
+    )
+
+
+def _once_each(table: Table, settings: Settings) -> bool:
+    """Whether the context can be the time: it tells each unit's rows apart."""
+    keys = table.select([k for k, name in enumerate(table.names) if name in (settings.context, settings.panel)])
+    return len(np.unique(keys.values(), axis=0)) == table.rows
+
+
+def _lags(series: Series, asked: int | None, graph: Graph | None) -> int:
+    drawn = 0 if graph is None else max((edge.lag or 0 for edge in graph.edges), default=0)
+    if asked is not None and asked < drawn:
+        raise InputError(f"--graph has a lag of {drawn}, which is more than --lags {asked}. Leave --lags out.")
+    lags = asked or max(drawn, 1)
+    if lags * series.size > MOST_PASTS:
+        raise InputError(
+            f"{series.size} series at {lags} lags make over {MOST_PASTS} causes to weigh. Use fewer --lags or --columns."
+        )
+    if (steps := len(series.rows(lags))) < FEWEST_ROWS:
+        raise InputError(f"Only {steps} steps have {lags} before them, and {FEWEST_ROWS} are needed. Use fewer --lags.")
+    return lags
+
+
+def _constraints(series: Series, present: Mask, graph: Graph | None) -> Constraints:
+    """Nothing causes the past. A series may always follow its own past, whether or not a graph says so."""
+    later = present[:, None] & ~present
+    forbidden = np.tile(~present, (len(present), 1))
+    required = np.zeros_like(later)
+    if graph is None:
+        return Constraints(forbidden, required, later)
+    if unknown := [node.id for node in graph.nodes if node.id not in (*series.names, *series.unused)]:
+        raise InputError(f"--graph names {listed(unknown)}, but the data has only {listed(series.names)}.")
+    own_past = np.arange(len(present))[:, None] % series.size == np.arange(len(present))
+    allowed = own_past & later.T
+    for edge in graph.edges:
+        if aside := sorted({edge.source, edge.target}.difference(series.names)):
+            raise InputError(f"--graph links {listed(aside)}, which this run leaves out. Remove those edges.")
+        source, target = (
+            series.names.index(edge.source) + (edge.lag or 0) * series.size,
+            series.names.index(edge.target),
+        )
+        allowed[source, target] = True
+        (required if edge.type == "-->" or edge.lag else allowed.T)[source, target] = True
+    if len(topological_order(required)) < len(required):
+        raise InputError("The arrows of --graph form a cycle within one step. Remove one, or give it a lag.")
+    if not any(edge.lag for edge in graph.edges):
+        allowed |= later.T
+    return Constraints(forbidden | ~allowed, required, later)

@@ -1,0 +1,80 @@
+"""The mechanisms that `changes` follows: each variable with its causes, at one moment or over lags."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.random import Generator
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError
+from causalcli.methods.changing.rows import Rows
+from causalcli.pipelines.context.column import Context
+from causalcli.pipelines.context.finding import likeliest_parents
+from causalcli.pipelines.context.graphs import checked, oriented
+from causalcli.pipelines.context.pooled import pool
+from causalcli.results import Graph
+from causalcli.settings import Knowledge, Settings
+from causalcli.table import Table
+
+
+@dataclass(frozen=True)
+class System:
+    """The first variables of `rows` have mechanisms. Any others are their pasts, lag by lag."""
+
+    rows: Rows
+    names: Sequence[str]
+    parents: Sequence[Sequence[int]]
+    context: Context
+    cells: Floats
+    """The context of each row."""
+    as_filed: Sequence[str]
+    settings: Mapping[str, Any]
+    warnings: tuple[str, ...]
+
+    def label(self, cause: int) -> str:
+        lag, variable = divmod(cause, len(self.names))
+        return f"{self.names[variable]}[t-{lag}]" if lag else self.names[variable]
+
+
+def system_of(table: Table, settings: Settings, rng: Generator) -> System:
+    """The causes are those of --graph, as far as it has arrows, and otherwise those that `orient` favours."""
+    settings = checked(settings, "graph", "plot")
+    if settings.graph is not None:
+        graph = without_context(settings.graph, settings.context)
+        known = settings.knowledge or Knowledge()
+        arrows = tuple(
+            (edge.source, edge.target) for edge in graph.edges if edge.type == "-->" and edge.source != edge.target
+        )
+        settings = replace(settings, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
+    pooled = pool(table, settings, rng)
+    finding, study = oriented(pooled, settings, rng), pooled.study
+    parents = likeliest_parents(pooled, finding)
+    changing = [node for node in range(pooled.size) if pooled.rows.fit(node, parents[node]).changes]
+    unsure = finding.graph.undirected[changing][:, :-1]
+    pairs = sorted(
+        {tuple(sorted((study.names[changing[a]], study.names[b]))) for a, b in zip(*unsure.nonzero(), strict=True)}
+    )
+    doubt = (
+        f"The data does not show which way these links point, so a change at one end may be the other's: "
+        f"{', '.join(f'{a!r} - {b!r}' for a, b in pairs[:8])}. If you know, say so with --graph."
+    )
+    return System(
+        pooled.rows,
+        study.names[:-1],
+        parents,
+        pooled.context,
+        pooled.cells,
+        [name for name in study.as_filed if name != pooled.context.name],
+        {**finding.settings, **study.notes},
+        (*study.warnings, *[doubt] * bool(pairs)),
+    )
+
+
+def without_context(graph: Graph, context: str | None) -> Graph:
+    """What changes is always judged afresh, whatever a stored graph says of it."""
+    if graph.kind == "cyclic":
+        raise InputError("--graph has feedback, so its mechanisms are no regressions. Give one without, or with lags.")
+    nodes = tuple(node for node in graph.nodes if node.id != context and node.role != "context")
+    kept = {node.id for node in nodes}
+    return replace(graph, nodes=nodes, edges=tuple(edge for edge in graph.edges if {edge.source, edge.target} <= kept))
