@@ -41,7 +41,7 @@ def confounded_var(table: Table, settings: Settings, rng: Generator) -> Graph:
     hidden = list(islice(unused, len(found.chosen.model.free) - series.size))
     rivals = found.rival.solutions if found.rival and settings.hidden is None else ()
     findings = Findings(recording, found.chosen, settings.level, rivals, hidden)
-    doubts = list(_doubts(findings, found))
+    doubts = list(_doubts(findings, found, plain_lags))
     model = {
         "hidden": len(hidden),
         "lags": _longer_lags(found) if found.chosen is found.longer else 1,
@@ -65,7 +65,7 @@ def confounded_var(table: Table, settings: Settings, rng: Generator) -> Graph:
 
 def _longer_lags(found: Confounding) -> int:
     series, terms = found.longer.model.free.shape
-    return terms // series
+    return int(terms // series)
 
 
 def _verdicts(findings: Findings) -> dict[str, list[dict[str, str]]]:
@@ -99,12 +99,17 @@ def _reason(found: Confounding, hidden: int, settings: Settings) -> str:
     return f"{hidden} hidden series {'explains' if hidden == 1 else 'explain'} the data best for the parameters spent."
 
 
-def _doubts(findings: Findings, found: Confounding) -> Iterator[str]:
+def _doubts(findings: Findings, found: Confounding, plain_lags: int) -> Iterator[str]:
     """Each is a reason why the answer is not identifiable."""
     yield from findings.doubts(
         "Its noises are not independent of one another or of the past: suspect curves, seasons, changing variance or "
         "slow sampling (`causalcli subsample`)."
     )
+    if findings.hidden and plain_lags == 1:
+        yield (
+            "The hidden series show only as links within a row. Effects within a step, or sampling that is too slow, "
+            "would look the same: try `causalcli subsample`."
+        )
     if found.rival:
         yield (
             f"Hidden series cannot be told from a plain VAR of {_longer_lags(found)} lags here: both fit about as well."

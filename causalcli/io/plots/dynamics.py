@@ -14,13 +14,14 @@ if TYPE_CHECKING:
 
 def figure(picture: DynamicsPicture) -> "Figure":
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     side = max(3.6, 0.55 * len(picture.names) + 1)
-    figure = Figure(figsize=(2 * side + 4.6, side + 1.7), layout="constrained")
-    figure.get_layout_engine().set(rect=(0.015, 0.07, 0.97, 0.93 - 1.05 / (side + 1.7)), wspace=0.06)  # type: ignore
-    top = {"x": 0.02, "va": "top"}
-    figure.text(y=1 - 0.2 / (side + 1.7), s=picture.headline, size=17, weight="bold", **top)
-    figure.text(y=1 - 0.58 / (side + 1.7), s=picture.remark, size=10.5, color=FAINT, **top)
+    height = side + 1.7
+    layout = ConstrainedLayoutEngine(rect=(0.015, 0.07, 0.97, 0.93 - 1.05 / height), wspace=0.06)
+    figure = Figure(figsize=(2 * side + 4.6, height), layout=layout)
+    figure.text(0.02, 1 - 0.2 / height, picture.headline, size=17, weight="bold", va="top")
+    figure.text(0.02, 1 - 0.58 / height, picture.remark, size=10.5, color=FAINT, va="top")
     key = "Each cell is the effect of the column's series on the row's. Those in colour differ from 0."
     figure.text(0.02, 0.025, key, size=8, color=FAINT)
     panels = figure.subplots(1, 3, width_ratios=[3.2, side, side])

@@ -132,7 +132,9 @@ class Matching:
         orders = self.moments.products.orders
         # The means, and the covariance across steps, are 0 by construction.
         vacuous = self.moments.series + self.moments.across_steps * self.moments.series**2
-        freedom = start + count - vacuous - len(point) - (2 * self._noises if orders[-1] > 2 else 0)
+        freedom = (
+            start + self.moments.effective_count - vacuous - len(point) - (2 * self._noises if orders[-1] > 2 else 0)
+        )
         (matrix, errors), (scales, _) = self.parts(np.array([point, np.sqrt(variances)]))
         cumulants = mismatch.cumulants.reshape(2, -1).copy()
         cumulants[0, : len(scales)] *= np.sign(scales)

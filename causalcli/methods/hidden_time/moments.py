@@ -46,7 +46,8 @@ class Moments:
             white = np.concatenate([white[:, following], white[:, following - 1]])
         products = products_of(series, following is not None, 4)
         cumulants, spread = _mean_and_spread(products, white)
-        return cls(rows, coefficients, np.linalg.cholesky(covariance), whitening, products, cumulants, spread)
+        regressors = np.linalg.cholesky(covariance).astype(np.float64)
+        return cls(rows, coefficients, regressors, whitening, products, cumulants, spread)
 
     @property
     def series(self) -> int:
@@ -105,6 +106,18 @@ class Moments:
         shrinkage = count / (count + min(self.rows, _MOST_ROWS_FOR_SPREAD) / 3)
         covariance = (1 - shrinkage) * self.spread / self.rows + shrinkage * np.diag(self.rough_weights**-2)
         return np.linalg.inv(np.linalg.cholesky(covariance)).astype(np.float64)
+
+    @cached_property
+    def effective_count(self) -> int:
+        """What the cumulants add to the cost by chance.
+
+        Across steps many all but repeat others, and count for less. The sample overstates by how much, since it misses
+        the far tails; in simulations the truth lies about halfway.
+        """
+        if not self.across_steps:
+            return len(self.cumulants)
+        in_sample = float((self.fine_weights @ self.spread * self.fine_weights).sum()) / self.rows
+        return round((in_sample + len(self.cumulants)) / 2)
 
     def redrawn(self, count: int, rng: Generator) -> Floats:
         """(count, d, lags * d): the coefficients, and then others that the same system might have given."""

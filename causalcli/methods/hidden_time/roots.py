@@ -18,7 +18,7 @@ def real_roots(power: Floats, factor: int, rng: Generator) -> Floats:
     real = values.imag == 0
     options = np.where(real, 2 - factor % 2, np.where(values.imag > 0, factor, 1))
     if options.prod(dtype=float) <= _MOST_ROOTS:
-        branches = np.indices(options).reshape(len(values), -1).T
+        branches = np.indices(options.tolist()).reshape(len(values), -1).T
     else:
         branches = rng.integers(options, size=(_MOST_ROOTS, len(values))) * (np.arange(_MOST_ROOTS) > 0)[:, None]
     turns = np.exp(1j * (np.angle(values) + 2 * np.pi * branches) / factor)

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 from itertools import islice, product
 
 import numpy as np
+from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
 
 MOST_LISTED = 200
+_SLACK = 1
 _MOST_WORK = 6_000_000
 """About trial graphs times the factor: a few seconds."""
 
@@ -30,7 +32,7 @@ class Explanations:
     conflict: int
     """What the statements that each contradicts weigh. It is 0 if they give the measured graph exactly."""
     shared: Mask
-    """The arrows that all of them have, listed or not."""
+    """The arrows that all of them have, listed or not. Under a conflict, slightly worse graphs must have them too."""
     unsettled: tuple[int, ...]
     """The factors at which the work ran out before any graph was found or all were ruled out."""
 
@@ -56,8 +58,9 @@ def explanations(
     graphs.sort(key=lambda graph: (graph[1].sum(), graph[0]))
     shared = np.all([low for _, low, _ in boxes], axis=0) if boxes else required
     cut_short = [search for search, some in found.items() if some and (search.spent or len(some) > MOST_LISTED)]
-    for search in cut_short:
-        shared = search.proven(shared, required, allowed, budget)
+    # Where the tests must have erred, they may have erred a little more.
+    for search in [search for search in searches if found[search]] if budget else cut_short:
+        shared = search.proven(shared, required, allowed, budget + _SLACK * bool(budget))
     complete = 0 < len(graphs) <= MOST_LISTED and not cut_short
     return Explanations(tuple(graphs[:MOST_LISTED]), complete, budget, shared, unsettled)
 
@@ -96,14 +99,14 @@ class _Search:
             elif (most[0] > 0) @ unwanted + (fewest[0] == 0) @ wanted <= budget:
                 yield low, high
             else:
-                arrow = open_[_most_telling(fewest, most, wanted, unwanted)]
+                arrow = int(open_[_most_telling(fewest, most, wanted, unwanted)])
                 stack += [(low, _with(high, arrow, False)), (_with(low, arrow, True), high)]
 
     def proven(self, candidates: Mask, required: Mask, allowed: Mask, budget: int) -> Mask:
         """The candidates for which a search for a graph without them comes back empty."""
-        shared, doubted = candidates.copy(), np.flatnonzero(candidates & ~required)
+        shared, doubted = candidates.copy(), np.flatnonzero(candidates & ~required).tolist()
         for arrow in doubted:
-            self.work = _MOST_WORK // (3 * len(doubted))
+            self.work = _MOST_WORK // len(doubted)
             without = next(self.boxes(required, _with(allowed, arrow, False), budget), None)
             shared.flat[arrow] = without is None and not self.spent
         return shared
@@ -141,7 +144,7 @@ def _most_telling(fewest: Floats, most: Floats, wanted: Floats, unwanted: Floats
     return int((shares**2 @ prices[unsettled]).argmax())
 
 
-def _walks(step: Floats, factor: int) -> Floats:
+def _walks(step: NDArray[np.float32], factor: int) -> Floats:
     """(s, p, p) -> (s, 2 p²): in how many ways each arrow and each link of `seen` comes about."""
     walks, forks = step, np.zeros_like(step)
     for _ in range(factor - 1):
@@ -150,7 +153,7 @@ def _walks(step: Floats, factor: int) -> Floats:
     return np.concatenate([walks, np.triu(forks, 1)], axis=1).reshape(len(step), -1)
 
 
-def _with(graph: Mask, places: Indices, value: bool) -> Mask:
+def _with(graph: Mask, places: Indices | int, value: bool) -> Mask:
     changed = graph.copy()
     changed.flat[places] = value
     return changed

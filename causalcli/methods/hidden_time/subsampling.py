@@ -47,7 +47,9 @@ def subsampling(
 
     All factors have equally many parameters, so their costs compare as they are.
     """
-    tried, costs, scores = {}, {}, {}
+    tried: dict[int, Answer] = {}
+    costs: dict[int, float] = {}
+    scores: dict[int, float] = {}
     for model in models:
         k = model.factor
         if len(tried) >= _ALWAYS_TRIED and costs[k - 1] > min(costs.values()):
@@ -64,7 +66,7 @@ def subsampling(
         answer = polished(answer, Likelihood(model, steps[:, 1], steps[:, 0]), moments)
     if model.sign_blind and not moments.skewed:
         answer = _with_mirrors(answer)
-    determined = factor == 1 or not moments.gaussian or (answer.sharp and _eigenvalues_differ(model, moments, rng))
+    determined = factor == 1 or not moments.gaussian or (answer.sharp and _few_roots(model, moments, rng))
     return Subsampling(factor, answer, tried, scores, tuple(k for k in close if k != factor), determined)
 
 
@@ -100,7 +102,7 @@ def _starts(matching: Matching, model: Subsampled, rng: Generator) -> Floats:
     random *= 0.8 / np.abs(np.linalg.eigvals(random)).max(axis=1)[:, None, None]
     points = matching.points(np.clip(roots, -5, 5))
     points = points[np.argsort(matching.costs(points), kind="stable")]
-    return np.r_[points[distinct(matching.parts(points)[0], _STARTS, 0.2)], matching.points(random)]
+    return np.concatenate([points[distinct(matching.parts(points)[0], _STARTS, 0.2)], matching.points(random)])
 
 
 def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> Floats:
@@ -116,12 +118,16 @@ def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> 
     return powers
 
 
-def _eigenvalues_differ(model: Subsampled, moments: Moments, rng: Generator) -> bool:
-    """Whether A^k has finitely many roots. Sampling noise alone parts equal eigenvalues a little."""
+def _few_roots(model: Subsampled, moments: Moments, rng: Generator) -> bool:
+    """Whether the covariances can single out a few roots of A^k.
+
+    Two equal eigenvalues give the roots two dimensions, and each pair of series gives one equation. Sampling noise
+    alone parts equal eigenvalues a little.
+    """
     values = np.linalg.eigvals(_powers(model, moments, 200, rng))
     first, second = np.triu_indices(moments.series, 1)
-    gaps = np.abs(values[:, first] - values[:, second]).min(axis=1)
-    return bool(gaps[0] > 4 * gaps.std())
+    gaps = np.sort(np.abs(values[:, first] - values[:, second]), axis=1)
+    return 2 * int(np.count_nonzero(gaps[0] < 4 * gaps.std(axis=0))) <= len(first)
 
 
 def _with_mirrors(answer: Answer) -> Answer:

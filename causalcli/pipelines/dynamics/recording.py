@@ -23,6 +23,7 @@ _WILD = 15
 """A residual so many times the 90th percentile of its series is no draw of the noise."""
 _WALK = 20
 """A random walk's largest root rarely falls further below 1 than this over the number of rows."""
+_TYPICAL_WALK = 5
 _SLOWEST = 0.98
 _WALK_WIDENING = 1.35
 """Dickey and Fuller's critical value over the Gaussian one, at the 1% level."""
@@ -148,7 +149,7 @@ class Recording:
         return np.ix_(self.order, self.order)
 
     def _refuse_unstable(self) -> None:
-        if self.memory < min(max(_SLOWEST, 1 - _WALK / len(self.naive.rows)), 0.9999):
+        if self.memory < min(max(_SLOWEST, 1 - _TYPICAL_WALK / len(self.naive.rows)), 0.9999):
             return
         values, vectors = np.linalg.eig(self.standard(self.naive.weights[0]))
         slowest = np.abs(vectors[:, np.abs(values).argmax()])

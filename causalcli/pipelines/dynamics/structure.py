@@ -28,8 +28,8 @@ def by_structure(table: Table, settings: Settings, rng: Generator) -> Graph:
     recording = Recording.of(table, settings, MOST_SERIES, rows_per_series=10)
     p_values, test = _tested(recording, rng)
     measured, constraints = p_values < settings.level, recording.constraints
-    # A walk that is there can be too weak to see, so a clear dependence outweighs a clear independence.
-    weights = np.select([p_values < settings.level**2, p_values > settings.level**0.5], [3.0, 1.0], 1.0)
+    # A walk that is there can be too weak to see, so a clear dependence outweighs any other finding.
+    weights = np.where(p_values < settings.level**2, 3.0, 1.0)
     factors = USUAL_FACTORS if settings.factor is None else (settings.factor,)
     found = explanations(measured, weights, factors, constraints.required, ~constraints.forbidden)
     names, order = recording.series.names, recording.order
@@ -83,7 +83,7 @@ def _doubts(found: Explanations) -> Iterator[str]:
         )
         return
     if found.conflict:
-        yield "No graph at the causal rate gives exactly what the tests found. Those listed contradict them least."
+        yield "No graph at the causal rate gives exactly what the tests found. Those listed contradict it least."
     if not found.complete:
         yield f"Only {len(found.graphs)} of the graphs are listed. Each arrow drawn is in all of them, listed or not."
     if found.unsettled:
