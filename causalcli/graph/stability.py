@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, get_args
 
 from causalcli.errors import InputError
 from causalcli.graph.distance import Place, differences, edge_at, placed
-from causalcli.results import Comparison, Edge, Graph
+from causalcli.results import Comparison, Edge, EdgeType, Graph
 
 PRESENT, ABSENT = 0.8, 0.2
 """A link has moved when its stability passes from one of these to the other."""
@@ -110,6 +110,7 @@ def _link(candidate: Mapping[str, Any]) -> tuple[Place, _Link]:
     place = str(candidate["source"]), str(candidate["target"]), int(candidate.get("lag", 0))
     link = _Link(float(candidate["stability"]), {marks: float(share) for marks, share in candidate["types"].items()})
     shares = link.stability, *link.types.values()
-    if not link.types or not all(0 <= share <= 1 for share in shares) or place != placed(edge_at(place, "---"))[0]:
+    known = all(edge_at(place, marks).type in get_args(EdgeType) for marks in link.types)
+    if not (link.types and known and all(0 <= share <= 1 for share in shares)):
         raise ValueError(candidate)
     return place, link

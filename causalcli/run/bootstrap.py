@@ -1,7 +1,9 @@
 """Runs a graph's pipeline again on halves of its table, and counts what comes back."""
 
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import permutations
 from typing import TypeAlias
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from causalcli.errors import InputError
 from causalcli.graph.distance import Place, placed
 from causalcli.graph.stability import Tally
-from causalcli.results import Graph
+from causalcli.results import Edge, Graph
 from causalcli.run.groups import Parts
 from causalcli.run.halves import Halving, Reading, halving
 
@@ -24,6 +26,8 @@ class Resample:
 
     part: int
     reading: Reading
+    hidden: Mapping[str, frozenset[str]]
+    """See `hidden_effects`."""
     number: int
 
     def __call__(self, parts: Parts[Graph]) -> Links | InputError:
@@ -33,7 +37,7 @@ class Resample:
             graph = job.pipeline(half, self.reading.settings, np.random.default_rng([job.seed, 1, self.number]))
         except InputError as error:
             return error
-        return list(map(placed, graph.edges))
+        return list(map(placed, _renamed_like(graph, self.hidden)))
 
     def _halving(self, parts: Parts[Graph]) -> Halving:
         """Tasks arrive part by part, so a process keeps only the latest part's."""
@@ -42,6 +46,21 @@ class Resample:
             found = halving(parts.table(self.part), self.reading)
             parts.latest = self.part, found
         return found  # type: ignore[no-any-return]
+
+
+def hidden_effects(graph: Graph) -> dict[str, frozenset[str]]:
+    """What each hidden series acts on. Its name is arbitrary, so only this tells it from another."""
+    hidden = [node.id for node in graph.nodes if node.role == "latent" and "indicators" not in node.extra]
+    return {name: frozenset(e.target for e in graph.edges if e.source == name) - set(hidden) for name in hidden}
+
+
+def _renamed_like(graph: Graph, known: Mapping[str, frozenset[str]]) -> Iterable[Edge]:
+    """The edges, with each hidden series under the name of the known one that it is most like."""
+    if not (own := hidden_effects(graph)):
+        return graph.edges
+    namings = (dict(zip(own, names, strict=True)) for names in permutations(sorted({*own, *known}), len(own)))
+    best = max(namings, key=lambda naming: sum(len(own[old] & known.get(new, set())) for old, new in naming.items()))
+    return (replace(e, source=best.get(e.source, e.source), target=best.get(e.target, e.target)) for e in graph.edges)
 
 
 @dataclass

@@ -4,7 +4,7 @@ Drawing rows with replacement would repeat some, and a search takes repeated noi
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self, TypeAlias
@@ -13,13 +13,13 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.pipelines.screening.codes import _as_categories
+from causalcli.pipelines.screening.codes import as_categories
 from causalcli.pipelines.screening.roles import mark_times, reasons_to_set_aside
-from causalcli.pipelines.screening.tallies import distinct, few_values
+from causalcli.pipelines.screening.tallies import few_values
 from causalcli.results import Graph
 from causalcli.settings import Settings
 from causalcli.stats.series import Series
-from causalcli.table import Source, Table
+from causalcli.table import Column, Source, Table
 
 Halving: TypeAlias = Callable[[Generator, bool], Table]
 """Splits the rows at random, and gives the first half or the second."""
@@ -27,8 +27,6 @@ Halving: TypeAlias = Callable[[Generator, bool], Table]
 SERIES_COMMANDS = ("granger", "subsample", "confounded-var")
 MANY_UNITS = 20
 """A panel with so many units is split by unit."""
-FEWEST_DOMAIN_ROWS = 10
-"""A numeric context with fewer rows to a value, on average, is a kind of time."""
 
 
 @dataclass(frozen=True)
@@ -53,25 +51,47 @@ class Reading:
 
 
 def halving(table: Table, reading: Reading) -> Halving:
+    """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
     if reading.lags is not None:
-        from causalcli.pipelines.timeline import series_of
-
-        series = series_of(table, reading.settings, categories=True)
-        return partial(_half_of_series, _pinned_series(series, reading), reading.lags)
+        return _series_halving(table, reading, reading.lags)
+    table, has_domains = _with_context_pinned(table, reading.settings.context)
     table = _pinned(table, reading)
-    order = table.rows_by_content
-    context = table.names.index(name) if (name := reading.settings.context) else None
-    domains = None if context is None else _cells(table, context)[order]
-    times = [k for _, k in sorted((c.name, k) for k, c in enumerate(table.columns) if c.kind == "time")]
-    if context is not None and domains is not None:
-        is_ordered = table.columns[context].kind != "category"
-        if is_ordered and len(distinct(domains)) * FEWEST_DOMAIN_ROWS > table.rows:
-            times, domains = [context], None
+    order, domains = table.rows_by_content, None
+    times = sorted(column.name for column in table.columns if column.kind == "time")
+    if (context := reading.settings.context) and has_domains:
+        domains = _cells(table, context)[order]
+    elif context:
+        times = [context]
     if not times:
         return partial(_half_of_rows, table, order, partial(_paired, table.rows, domains))
-    strata = np.zeros(table.rows) if domains is None else np.nan_to_num(domains, nan=np.inf)
+    strata = np.zeros(table.rows) if domains is None else domains
     in_time = order[np.lexsort((_cells(table, times[0])[order], strata))]
     return partial(_half_of_rows, table, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
+
+
+def _series_halving(table: Table, reading: Reading, lags: int) -> Halving:
+    from causalcli.pipelines.timeline import series_of
+
+    settings, context = reading.settings, None
+    series = series_of(table, settings, categories=True)
+    series = series.select([k for k, name in enumerate(series.names) if name in reading.variables])
+    series = replace(series, columns=tuple(replace(c, requested=True, literal=True) for c in series.columns))
+    if settings.context and series.context is not None:
+        context = Column(settings.context, "time")
+        if _with_context_pinned(table, settings.context)[1]:
+            coded = _coded(Table.of(series.context[:, None], [Column(settings.context)]), [settings.context])
+            series, (context,) = replace(series, context=_cells(coded, settings.context)), coded.columns
+    return partial(_half_of_series, series, context, lags)
+
+
+def _with_context_pinned(table: Table, name: str | None) -> tuple[Table, bool]:
+    """Also whether the context names domains. Numbers that do would, with half the rows to each, pass for times."""
+    if name is None:
+        return table, False
+    from causalcli.pipelines.context.column import context_of
+
+    context, table = context_of(table, name)
+    return _coded(table, [name] if context.has_domains else []), context.has_domains
 
 
 def _pinned(table: Table, reading: Reading) -> Table:
@@ -87,19 +107,17 @@ def _pinned(table: Table, reading: Reading) -> Table:
     table = mark_times(table) if unused else table
     dropped |= {c.name for c in table.columns if c.name not in used and c.kind != "time"}
     table = table.select([k for k, name in enumerate(table.names) if name not in dropped])
-    codes = [k for k, c in enumerate(table.columns) if c.name in reading.categories - {reading.settings.context}]
-    values = few_values(table, [k for k in codes if table.columns[k].kind == "number"], table.rows)
-    return replace(_as_categories(table, values), left_out=(*table.left_out, *sorted(dropped)))
+    return replace(_coded(table, reading.categories), left_out=(*table.left_out, *sorted(dropped)))
 
 
-def _pinned_series(series: Series, reading: Reading) -> Series:
-    used = [k for k, name in enumerate(series.names) if name in reading.variables]
-    series = series.select(used) if len(used) == len(reading.variables) else series
-    return replace(series, columns=tuple(replace(c, requested=True, literal=True) for c in series.columns))
+def _coded(table: Table, names: Collection[str]) -> Table:
+    """These columns as categories."""
+    numbers = [k for k, column in enumerate(table.columns) if column.name in names and column.kind == "number"]
+    return as_categories(table, few_values(table, numbers, table.rows))
 
 
-def _cells(table: Table, position: int) -> Floats:
-    return table.select([position]).values()[:, 0]
+def _cells(table: Table, name: str) -> Floats:
+    return table.select([table.names.index(name)]).values()[:, 0]
 
 
 def _paired(count: int, strata: Floats | None, rng: Generator) -> Mask:
@@ -149,7 +167,7 @@ def _masked(source: Source, chosen: Mask) -> Iterator[Floats]:
         start += len(batch)
 
 
-def _half_of_series(series: Series, lags: int, rng: Generator, second: bool) -> Table:
+def _half_of_series(series: Series, context: Column | None, lags: int, rng: Generator, second: bool) -> Table:
     """Each chosen stretch brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
     from causalcli.pipelines.timeline.prepared import PreparedTable
 
@@ -161,7 +179,6 @@ def _half_of_series(series: Series, lags: int, rng: Generator, second: bool) -> 
         for _ in range(lags):
             chosen[:-1] |= chosen[1:] & (series.history[1:] > 0)
     units = np.cumsum(np.diff(series.units[chosen], prepend=-1) > 0) - 1
-    context = None if series.context is None else series.context[chosen]
-    return PreparedTable.over(
-        replace(series, values=series.values[chosen], ticks=series.ticks[chosen], units=units, context=context)
-    )
+    cells = None if series.context is None else series.context[chosen]
+    half = replace(series, values=series.values[chosen], ticks=series.ticks[chosen], units=units, context=cells)
+    return PreparedTable.over(half, context)

@@ -50,13 +50,14 @@ def _by_group(workers: Workers[Parts[R]]) -> list[R | InputError]:
 
 
 def _with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resamples: int) -> list[Any]:
-    from causalcli.run.bootstrap import Count, Resample
+    from causalcli.run.bootstrap import Count, Resample, hidden_effects
     from causalcli.run.halves import Reading
 
     settings = workers.shared.job.settings
     readings = {k: Reading.of(graph, settings) for k, graph in enumerate(outcomes) if isinstance(graph, Graph)}
     counts = [Count() for _ in readings]
-    tasks = (Resample(part, reading, number) for part, reading in readings.items() for number in range(resamples))
+    plans = [(part, reading, hidden_effects(outcomes[part])) for part, reading in readings.items()]
+    tasks = (Resample(*plan, number) for plan in plans for number in range(resamples))
     progress.report(RESAMPLES_STAGE, 0)
     for done, (k, outcome) in enumerate(workers.completed(tasks), 1):
         counts[k // resamples].add(outcome)

@@ -4,9 +4,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Self
 
+import numpy as np
+
 from causalcli.spool import slices
 from causalcli.stats.series import Series
-from causalcli.table import Table
+from causalcli.table import Column, Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,5 +18,9 @@ class PreparedTable(Table):
     series: Series = field(kw_only=True)
 
     @classmethod
-    def over(cls, series: Series) -> Self:
-        return cls(series.columns, len(series.values), partial(slices, series.values), series=series)
+    def over(cls, series: Series, context: Column | None = None) -> Self:
+        """`context` describes the series' context, which becomes the last column."""
+        columns, values = series.columns, series.values
+        if context is not None and series.context is not None:
+            columns, values = (*columns, context), np.column_stack([values, series.context])
+        return cls(columns, len(values), partial(slices, values), series=series)
