@@ -53,9 +53,7 @@ def prepare(table: Table, settings: Settings) -> Study:
     constraints = Constraints.of(settings.knowledge, names, unused)
     links = None if settings.graph is None else given_links(settings.graph, names, unused)
     if links is not None and (barred := np.triu(links & constraints.forbidden & constraints.forbidden.T)).any():
-        raise InputError(
-            f"--graph links {named_pairs(barred, names)}, which the knowledge forbids. Change either."
-        )
+        raise InputError(f"--graph links {named_pairs(barred, names)}, which the knowledge forbids. Change either.")
     unheeded = _unheeded(settings, set(by_name.names).difference(names))
     warnings = (*usable.warnings, *dependence, *persistence, *gap_warnings(data), *unheeded)
     blocks = tuple(name for name in block_columns(usable) if name not in unused)

@@ -99,17 +99,16 @@ class OrderSearch:
         """The compelled arrows that a DAG one reversal away does without, though it is about as good.
 
         That happens beside a weak link, and where two variables are so alike that they can change places. With
-        `by_sparsity`, for a score that is not to be trusted far, any DAG with no more edges counts as good.
+        `by_sparsity`, for a score that is not to be trusted far, any DAG with other links but no more counts as good.
         """
         ordering, compelled = self.ordering, cpdag(self.dag).arrows
         found = np.zeros_like(compelled)
         for parent, child in pairs_in(compelled):
             ordering.checkpoint()
             ordering.tuck(parent, child)
-            changes = ordering.changes()
-            no_denser = sum(len(new.parents) - len(old.parents) for old, new in changes) <= 0
-            if ordering.gain() > -CLEAR_LEAD or (by_sparsity and no_denser):
-                for old, new in changes:
+            before, after = ordering.changed_links()
+            if (len(after) <= len(before) and after != before) if by_sparsity else ordering.gain() > -CLEAR_LEAD:
+                for old, new in ordering.changes():
                     found[list(old.parents - new.parents), old.node] = True
             ordering.roll_back()
         return found & compelled

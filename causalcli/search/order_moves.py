@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Mask
+from causalcli.graph.mixed import Pair, ordered
 from causalcli.search.order_fits import Fit, Fits
 
 TIE = 1e-4
@@ -53,6 +54,14 @@ class Ordering:
     def changes(self) -> list[tuple[Fit, Fit]]:
         """Each family that has changed since the checkpoint, as it was and as it is."""
         return [(old, self.families[node]) for node, old in self._saved_families.items()]
+
+    def changed_links(self) -> tuple[set[Pair], set[Pair]]:
+        """The links of those families, before and after."""
+        before, after = (
+            {ordered(parent, fits[side].node) for fits in self.changes() for parent in fits[side].parents}
+            for side in (0, 1)
+        )
+        return before, after
 
     def gain(self) -> float:
         """How much the cost has fallen since the checkpoint."""

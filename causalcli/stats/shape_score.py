@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.stats.entropy import GAUSSIAN_ENTROPY
-from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.stats.entropy import GAUSSIAN_ENTROPY, spacing_entropy
+from causalcli.stats.gaussian_score import GaussianScore, Regression
 from causalcli.stats.interfaces import Family
 
 FEWEST_ROWS = 30
@@ -32,9 +32,22 @@ class ShapeScore:
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         fit = self.score.fit(node, parents)
-        residuals = self._unrounded[node] - fit.coefficients[:, 0].astype(np.float32) @ self._features[fit.features]
-        credit = 2 * self.score.gram.rows * negentropy(residuals[~np.isnan(residuals)] if self._has_gaps else residuals)
+        credit = 2 * self.score.gram.rows * negentropy(self._residuals(node, fit))
         return self.score.summarize(node, parents, fit)._replace(credit=credit)
+
+    def information(self, node: int, parents: Sequence[int]) -> float:
+        """What the parents tell of the node, less their price. Unlike a cost, it can be compared across scales."""
+        alone, fit = self.score.fit(node, []), self.score.fit(node, parents)
+        before, after = (self._residuals(node, each).astype(float) for each in (alone, fit))
+        if len(after) < FEWEST_ROWS:
+            return 0.0
+        price = self.score.summarize(node, parents, fit).cost - fit.deviance
+        # The blur of `negentropy` would swallow the bulk of a column with very long tails.
+        return 2 * self.score.gram.rows * float(spacing_entropy(before) - spacing_entropy(after)) - price
+
+    def _residuals(self, node: int, fit: Regression) -> Floats:
+        found: Floats = self._unrounded[node] - fit.coefficients[:, 0].astype(np.float32) @ self._features[fit.features]
+        return found[~np.isnan(found)] if self._has_gaps else found
 
 
 def negentropy(values: Floats) -> float:

@@ -122,8 +122,8 @@ class _Stages:
         if inflation > 1:
             search = self.search(self._score(view, inflation), "quick", search.dag)
         # On real data the model seldom holds, and a long search would only find its flaws.
-        approximate = misfits(self.data, view, search.dag)
-        if approximate and inflation == 1 and search.work < CHEAP:
+        approximate = not self._by_shape or misfits(self.data, view, search.dag)
+        if approximate and self._by_shape and inflation == 1 and search.work < CHEAP:
             approximate = misfits(self.data, view, search.run("full").dag)
         search = self._sparsest(search, view, inflation) if approximate else search.run("full")
         if not (
@@ -144,13 +144,8 @@ class _Stages:
         return max(chain([((), raw)], views), key=lambda choice: self._information(choice[1], dag))
 
     def _information(self, view: View, dag: Mask) -> float:
-        """What parents tell of the numbers, less its price. Unlike a likelihood, it can be compared across scales."""
-        score = self._shape_score(view, 1.0)
-        total = 0.0
-        for node in np.flatnonzero(self.data.continuous).tolist():
-            alone, family = score.family(node, []), score.family(node, np.flatnonzero(dag[:, node]).tolist())
-            total += family.credit - family.cost - alone.credit
-        return total
+        score, numbers = self._shape_score(view, 1.0), np.flatnonzero(self.data.continuous).tolist()
+        return sum(score.information(node, np.flatnonzero(dag[:, node]).tolist()) for node in numbers)
 
     def _sparsest(self, found: OrderSearch, view: View, inflation: float) -> OrderSearch:
         """Where the model is wrong, bends and the shape of the noise can pay for a wrong order and its extra edges.
