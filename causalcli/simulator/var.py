@@ -32,22 +32,26 @@ class System:
 
 def make(design: Design, rng: Generator) -> Simulation:
     """Each series remembers its last value, and the links between series take one to three steps."""
-    system = _system(design, rng)
+    system = random_system(design, rng)
     names = [f"x{k}" for k in range(design.variables)]
     table = Table(tuple(map(Column, names)), design.rows, partial(_batches, system, design, int(rng.integers(2**63))))
+    nodes, edges, model = tuple(map(Node, names)), edges_of(system, names), {"lags": int(system.lags.max())}
+    return Simulation(table, Graph(command="simulate", kind="lagged", nodes=nodes, edges=edges, model=model))
+
+
+def edges_of(system: System, names: list[str]) -> tuple[Edge, ...]:
     weights = system.weights * system.units[system.targets] / system.units[system.sources]
     links = sorted(
         zip(*(part.tolist() for part in (system.sources, system.targets, system.lags, weights)), strict=True)
     )
-    edges = tuple(Edge(names[source], names[target], lag=lag, weight=weight) for source, target, lag, weight in links)
-    nodes, model = tuple(map(Node, names)), {"lags": int(system.lags.max())}
-    return Simulation(table, Graph(command="simulate", kind="lagged", nodes=nodes, edges=edges, model=model))
+    return tuple(Edge(names[source], names[target], lag=lag, weight=weight) for source, target, lag, weight in links)
 
 
-def _system(design: Design, rng: Generator) -> System:
+def random_system(design: Design, rng: Generator, memories: tuple[float, float] = (0.2, 0.7)) -> System:
+    """`memories` is the range of each series' effect on itself."""
     size, count = design.variables, design.edges
     sources, offsets = np.divmod(rng.choice(size * (size - 1), count, replace=False), size - 1)
-    targets, memory = (sources + 1 + offsets) % size, rng.uniform(0.2, 0.7, size)
+    targets, memory = (sources + 1 + offsets) % size, rng.uniform(*memories, size)
     weights = rng.uniform(0.2, 0.4, count) * rng.choice([-1, 1], count)
     # A system is stable if it would be with every weight positive.
     while _gain(sources, targets, np.abs(weights), memory) > MOST_GAIN:
@@ -71,20 +75,20 @@ def _batches(system: System, design: Design, seed: int) -> Iterator[Floats]:
     # Gaps have a stream of their own, so that they leave the other cells as they were.
     rng, gap_rng = np.random.default_rng(seed).spawn(2)
     size, step = design.variables, BATCH_CELLS // design.variables
-    past = _continued(system, np.zeros((LAGS, size)), BURN_IN, rng)
+    past = continued(system, np.zeros((LAGS, size)), rng.normal(size=(BURN_IN, size)))
     for start in range(0, design.rows, step):
         progress.report("drawing rows", start / design.rows)
-        past = _continued(system, past[-LAGS:], min(step, design.rows - start), rng)
+        past = continued(system, past[-LAGS:], rng.normal(size=(min(step, design.rows - start), size)))
         batch = (past[LAGS:] * system.units).round(DECIMALS)
         if design.gaps:
             batch[gap_rng.random(batch.shape) < design.gaps] = np.nan
         yield batch
 
 
-def _continued(system: System, past: Floats, steps: int, rng: Generator) -> Floats:
-    """The rows `past` (LAGS, p), and so many more."""
+def continued(system: System, past: Floats, noise: Floats) -> Floats:
+    """The rows `past` (LAGS, p), and one more for each row of `noise`."""
     size = past.shape[1]
-    values = np.vstack([past, rng.normal(size=(steps, size))])
+    values = np.vstack([past, noise])
     cells, back = values.ravel(), system.sources - system.lags * size
     for t in range(LAGS, len(values)):
         values[t] += np.bincount(system.targets, system.weights * cells[back + t * size], size)

@@ -13,6 +13,7 @@ from causalcli.io.formats.text import (
     traits,
     visible,
 )
+from causalcli.io.formats.unrolled import unrolled
 from causalcli.results import Edge, Graph, Node
 
 Attributes = dict[str, str]
@@ -66,19 +67,27 @@ def write(graphs: Sequence[Graph]) -> str:
 
 
 def _lines(graph: Graph) -> Iterator[str]:
-    labelled = len(graph.edges) <= MOST_LABELLED_EDGES
+    is_unrolled = graph.kind == "lagged" and bool(graph.settings.get("unrolled"))
+    graph = unrolled(graph) if is_unrolled else graph
+    labelled = len(graph.edges) <= MOST_LABELLED_EDGES and not is_unrolled
     linked = {name for edge in graph.edges for name in (edge.source, edge.target)}
     caption = {"label": _caption(graph, labelled), "fontname": FONT, "fontsize": "10", "fontcolor": "#66707c"}
     yield f"digraph {_identifier(group_title(graph.by) if graph.by else graph.kind)} {{"
-    yield f"  graph {_listed(_layout(graph) | caption | {'pad': '0.25'})}"
+    yield f"  graph {_listed((_grid(graph) if is_unrolled else _layout(graph)) | caption | {'pad': '0.25'})}"
     yield f"  node {_listed(NODE)}"
     springs = {} if _layered(graph) else {"len": f"{2 + len(graph.edges) ** 0.5 / 12:.1f}"}
     yield f"  edge {_listed(EDGE | springs)}"
     for node in graph.nodes:
-        yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked))}"
+        place = {"pos": node.extra["pos"]} if is_unrolled else {}
+        yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked) | place)}"
     for edge in graph.edges:
         yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled))}"
     yield "}"
+
+
+def _grid(graph: Graph) -> Attributes:
+    """Nodes stay where they are put. Edges go round them while that is quick."""
+    return {"layout": "neato", "splines": "true" if len(graph.nodes) <= 100 else "line", "esep": "+6"}
 
 
 def _layout(graph: Graph) -> Attributes:
