@@ -184,6 +184,7 @@ def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
         return np.zeros(size, dtype=bool)
     every = max(len(rows) // max(int(_BEND_WORK / (size**2 * lags)), 1000), 1)
     past = series.lagged(lags, rows[::every])[:, 1:].reshape(-1, lags * size)
+    past = standardized(past)[0]
     found: Mask = (bending(residuals[::every], past) > 1).reshape(-1, size).any(axis=0)
     return found
 

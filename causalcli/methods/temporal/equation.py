@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -31,15 +32,14 @@ class Equation:
 
     @cached_property
     def freedom(self) -> int:
-        inputs, _, units, _ = self._data
-        return max(len(units) - len(inputs) - self.terms.fitted - int(np.count_nonzero(np.diff(units))) - 1, 0)
+        return max(len(self._noise) - len(self._precision) - self.terms.fitted - self._unit_count, 0)
 
     @cached_property
     def weights(self) -> Floats:
         """In a panel, each unit's own level biases them by about 1 / its steps. Half the steps show by how much."""
-        inputs, output, units, _ = self._data
         if not self._has_many_units:
             return self._least_squares
+        inputs, output, units, _ = self._data
         first, last = np.searchsorted(units, units), np.searchsorted(units, units, side="right")
         halves = 2 * units + ((2 * np.arange(len(units)) >= first + last) & (last - first >= 4))
         inputs, output = _centred(inputs, halves), _centred(output[None], halves)[0]
@@ -51,6 +51,12 @@ class Equation:
         residuals = np.full(len(self.terms.rows), np.nan)
         residuals[self._data[3]] = self._noise
         return residuals
+
+    def lightened(self) -> Self:
+        """The same equation without its copy of the rows, which it gathers again if it must."""
+        _ = self.residuals, self.freedom, self.weights, self._robust
+        vars(self).pop("_data", None)
+        return self
 
     def weight(self, term: int, weights: Floats) -> float:
         """That of a term of one feature, in the data's units."""
@@ -108,13 +114,17 @@ class Equation:
         """The inputs (k, n) and the output, centred in each unit; each row's unit, and its place among all rows."""
         values = self.terms.gather([self.target, *self.terms.features(self.chosen)])
         kept = np.flatnonzero(~np.isnan(values.sum(axis=0)))
-        units = self.terms.series.units[self.terms.rows[kept]]
+        units = self.terms.units if len(kept) == values.shape[1] else self.terms.units[kept]
         values = _centred(values if len(kept) == values.shape[1] else values[:, kept], units)
         return values[1:], values[0], units, kept
 
     @cached_property
+    def _unit_count(self) -> int:
+        return 1 if self.terms.series.unit_count == 1 else int(np.count_nonzero(np.diff(self._data[2]))) + 1
+
+    @property
     def _has_many_units(self) -> bool:
-        return int(np.count_nonzero(np.diff(self._data[2]))) + 1 >= _MANY_UNITS
+        return self._unit_count >= _MANY_UNITS
 
     @cached_property
     def _precision(self) -> Floats:
@@ -140,8 +150,9 @@ class Equation:
         pulls *= self._noise / np.maximum(1 - np.einsum("ij,ij->j", pulls, inputs), 1e-6)
         covariance: Floats = pulls @ pulls.T
         if self._has_many_units:  # The halves add noise of their own, and leave some bias.
-            left = (self.weights - self._least_squares) * min(4 * (units[-1] + 1) / len(units), 1) / 2
-            covariance = covariance * (1 + 8 * (units[-1] + 1) / len(units)) + np.diag(left**2)
+            shortness = self._unit_count / len(units)
+            left = (self.weights - self._least_squares) * min(4 * shortness, 1) / 2
+            covariance = covariance * (1 + 8 * shortness) + np.diag(left**2)
         return covariance
 
 
@@ -157,10 +168,10 @@ def _inverse(products: Floats, floor: float = RIDGE) -> Floats:
 
 def _centred(values: Floats, groups: Indices) -> Floats:
     """Each row of (k, n), less its mean within each of the sorted groups."""
-    if not len(groups):
-        return values
+    if not len(groups) or groups[0] == groups[-1]:
+        return values - values.sum(axis=1, keepdims=True) / max(len(groups), 1)
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     sizes = np.diff(starts, append=len(groups))
     means = np.add.reduceat(values, starts, axis=1) / sizes
-    centred: Floats = values - (means if len(starts) == 1 else means.repeat(sizes, axis=1))
+    centred: Floats = values - means.repeat(sizes, axis=1)
     return centred

@@ -31,7 +31,9 @@ def pcmci(
     for source, target in np.argwhere(rules.required & ~linked.any(axis=0)).tolist():
         linked[1 + p_values[1:, source, target].argmin(), source, target] = True
     terms = Terms(series, lags)
-    equations = [Equation(terms, target, np.flatnonzero(linked[..., target]).tolist()) for target in range(size)]
+    equations = [
+        Equation(terms, target, np.flatnonzero(linked[..., target]).tolist()).lightened() for target in range(size)
+    ]
     links = [link for equation in equations for link in _links(equation, p_values, shown, likeliest)]
     residuals = np.array([equation.residuals for equation in equations]).T
     tests = strongest_lags(statistics[1:], p_values[1:], lags)
@@ -102,5 +104,5 @@ def _links(equation: Equation, p_values: Floats, shown: Mask, likeliest: bool) -
         link = link_of(equation, [term], float(p_values[place]), weigh)._replace(required=not shown[place])
         ends = (columns[link.source], columns[link.target])
         has_labels = any(end.kind == "category" and len(end.levels) > 2 for end in ends)
-        is_faint = link.strength**2 * equation.freedom < -np.log(max(link.p_value, 1e-300)) / 4
+        is_faint = link.strength**2 * equation.freedom < -np.log(max(link.p_value, 1e-300))
         yield link._replace(weight=None, strength=abs(link.strength)) if has_labels or is_faint else link

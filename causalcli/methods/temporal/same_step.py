@@ -1,5 +1,7 @@
 """Directions within a step that the lags decide."""
 
+from dataclasses import replace
+
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair
@@ -7,8 +9,9 @@ from causalcli.methods.temporal.selection import Selection
 from causalcli.stats.chi_square import critical_value
 
 EVIDENCE = "lagged-collider"
-_CLEAR = 1.5
-"""By the price of how many lagged terms one direction must be the cheaper."""
+_CLEAR = 0.75
+"""By what share of the price of a lagged term one direction must be the cheaper."""
+_HIGHEST_LEVEL = 2e-4
 
 
 def orient_by_lags(graph: MixedGraph, selection: Selection, constraints: Constraints) -> None:
@@ -17,6 +20,7 @@ def orient_by_lags(graph: MixedGraph, selection: Selection, constraints: Constra
     The wrong way round, each equation therefore needs lags that only the other needs in truth. Where no lag tells,
     both ways cost the same.
     """
+    selection = replace(selection, level=min(selection.level, _HIGHEST_LEVEL))
     pdag, bar = Pdag(graph, constraints), _CLEAR * critical_value(selection.level, 1)
     costs: dict[tuple[int, frozenset[int]], float] = {}
 

@@ -48,7 +48,7 @@ class Sparse:
 
     @cached_property
     def equations(self) -> list[Equation]:
-        return [self._checked(target, fit.chosen) for target, fit in enumerate(self.fits)]
+        return [self._checked(target, fit.chosen).lightened() for target, fit in enumerate(self.fits)]
 
     @cached_property
     def residuals(self) -> Floats:
@@ -69,6 +69,7 @@ class Sparse:
         for each in self.equations:
             measured = replace(each, terms=in_units) if in_units else each
             links += self._links(each, measured, measured.likeliest_weights() if likeliest else measured.weights)
+            measured.lightened()
         size, lagged = terms.series.size, np.flatnonzero((terms.lag > 0) & (terms.kind != FACTOR))
         evidence = np.array([fit.evidence for fit in self.fits])
         for equation in self.equations:

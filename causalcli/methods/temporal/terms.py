@@ -50,6 +50,10 @@ class Terms:
         return self.series.rows(self.lags)
 
     @cached_property
+    def units(self) -> Indices:
+        return self.series.units[self.rows]
+
+    @cached_property
     def source(self) -> Indices:
         return self._of_terms(np.arange(self.series.size), [block.source for block in self.extras])
 

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from causalcli import progress
-from causalcli.arrays import Floats
 from causalcli.methods.temporal.links import Dynamics
 from causalcli.pipelines.context.column import context_of
 from causalcli.pipelines.lagged.parents import LaggedParents, parents_in
 from causalcli.pipelines.lagged.study import TimeStudy
 from causalcli.results import Edge, Graph, Node
 from causalcli.stats.changing import ChangingFit, Prices, changing_regression
-from causalcli.stats.stretches import Stretches, jumping_rows
+from causalcli.stats.stretches import Stretches
 from causalcli.table import Table
 
 
@@ -23,7 +22,7 @@ def with_changes(graph: Graph, study: TimeStudy, dynamics: Dynamics, table: Tabl
     features = found.features()
     assert found.series.context is not None
     cells = found.series.context[found.rows]
-    stretches = Stretches.of_domains(cells) if has_domains else _in_time(cells, features[: len(names)])
+    stretches = Stretches.of_domains(cells) if has_domains else Stretches.in_time(cells)
     prices, changing = Prices.usual(len(cells), len(names)), {}
     edges = {(edge.source, edge.target, edge.lag): edge for edge in graph.edges}
     for target, parents in enumerate(found.parents):
@@ -49,10 +48,6 @@ def with_changes(graph: Graph, study: TimeStudy, dynamics: Dynamics, table: Tabl
         edges=(*lagged, *marks),
         settings={**graph.settings, "context": context},
     )
-
-
-def _in_time(cells: Floats, present: Floats) -> Stretches:
-    return Stretches.in_time(cells, jumping_rows(cells, np.nan_to_num(present.T)))
 
 
 def _varying(found: LaggedParents, fit: ChangingFit, target: int, place: int) -> Edge:

@@ -106,7 +106,7 @@ def _residual_checks(study: TimeStudy, found: Found) -> Iterator[str]:
             f"Within a step, neither direction fits {_pairs(study, pairs, '-')}. The steps may be too long "
             "(try `causalcli subsample`) or a series hidden (try `causalcli confounded-var`)."
         )
-    memory = np.diag((residuals[1:] * residuals[:-1]).mean(axis=0))
+    memory = np.diag((residuals[1:] * residuals[:-1]).sum(axis=0) / rows)
     if study.series.unit_count == 1 and (pairs := _correlated(memory, rows, size)):
         names = listed(study.series.names[k] for k, _ in pairs)
         yield f"What the lags leave of {names} still depends on its own past, so links may be false. Try more --lags."

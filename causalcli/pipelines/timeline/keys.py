@@ -122,7 +122,7 @@ def _fits(field: str, key: Key) -> bool:
 def _with_clock(date: Key, times: list[Key], counters: dict[str, Key]) -> tuple[Key, list[str]]:
     """Whole days take their time of day from another column, if there is one."""
     clocks = [(key, 1) for key in times if np.nanmin(key.cells) >= 0 and 59 < np.nanmax(key.cells) <= DAY]
-    clocks = [(key, unit) for key, unit in clocks if key not in counters.values()]
+    clocks = [(key, unit) for key, unit in clocks if key not in counters.values() or key is counters.get("time")]
     if not clocks and "hour" in counters and _fits("hour", counters["hour"]):
         clocks = [(counters["hour"], 3600)]
     days = distinct(date.cells)

@@ -1,0 +1,256 @@
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from causalcli.errors import InputError
+from causalcli.io.formats.unrolled import unrolled
+from causalcli.io.plots import draw
+from causalcli.settings import Knowledge
+from causalcli.simulator.design import Design
+from causalcli.simulator.kinds import simulate
+from causalcli.table import Column, Table
+from tests.lagged_worlds import CHAIN, between, edges, run, simulated
+
+METHODS = ["auto", "var", "pcmci"]
+VALUES = simulated(CHAIN, 4, 1000)
+TIME = np.arange(1000)[:, None]
+WITHIN = {(0, 1, 0): 0.6, (1, 2, 0): -0.5, (3, 0, 1): 0.4}
+
+
+def uniform(rng, shape):
+    return rng.uniform(-2, 2, shape)
+
+
+def keyed(values, name, cells):
+    columns = [*Table.of(values).columns, Column(name, requested=True)]
+    return Table.of(np.column_stack([values, cells]), columns)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_links_lags_and_weights_in_the_units_of_the_data(method):
+    units = np.array([1, 1e3, 1e-4, 20])
+    graph = run(VALUES * units + 1e3 * units, method=method, alpha=0.001)
+    assert between(graph) == set(CHAIN)
+    assert (graph.model["lags"], graph.rows, graph.warnings) == (2, 998, ())
+    for (source, target, lag), weight in (CHAIN | {(k, k, 1): 0.5 for k in range(4)}).items():
+        assert edges(graph)[source, target, lag].weight * units[source] / units[target] == pytest.approx(
+            weight, abs=0.1
+        )
+    tests = {(test["source"], test["target"]): test["p_value"] for test in graph.model["tests"]}
+    assert len(tests) == 12
+    assert {pair for pair, p_value in tests.items() if p_value < 1e-4} == {(f"x{a}", f"x{b}") for a, b, _ in CHAIN}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_neither_column_order_nor_how_the_lags_were_reached_matters(method):
+    chosen = run(VALUES, method=method)
+    given = run(Table.of(VALUES).select([2, 0, 3, 1]), method=method, lags=2)
+    assert set(map(repr, given.edges)) == set(map(repr, chosen.edges))
+    assert sorted(map(repr, given.model["tests"])) == sorted(map(repr, chosen.model["tests"]))
+    assert (chosen.settings["order"], given.settings["order"]) == ("chosen", "given")
+    assert run(VALUES, method=method, lags=5).model["lags"] == 5
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda noise, _: noise,
+        lambda noise, _: np.cumsum(noise + 0.2, axis=0),
+        lambda noise, _: noise + TIME[:400] / 40 + 2 * np.sin(2 * np.pi * (TIME[:400] + np.arange(5)) / 24),
+        lambda noise, _: noise + 4 * (TIME[:400] > 250),
+        lambda noise, rng: rng.standard_t(2, noise.shape),
+        lambda noise, rng: rng.poisson(0.03, noise.shape).astype(float),
+    ],
+    ids=["steady", "walks", "trend and season", "shift", "heavy tails", "spikes"],
+)
+def test_independent_series_are_left_unlinked(make):
+    tables = [make(simulated({}, 5, 400, seed), np.random.default_rng(seed)) for seed in range(6)]
+    assert sum(len(between(run(table, lags=2))) for table in tables) <= 2
+
+
+def test_links_survive_a_trend_and_a_season():
+    graph = run(VALUES + TIME / 100 + 3 * np.sin(2 * np.pi * TIME / 24))
+    assert between(graph) == set(CHAIN)
+    assert (graph.settings["periods"], graph.settings["trend_degree"]) == ([24], 1)
+    assert "cycle of 24 steps" in run(VALUES + 3 * np.sin(2 * np.pi * TIME / 24), method="var").warnings[0]
+
+
+def test_drifting_series_act_through_their_changes_or_their_level():
+    summed = run(np.cumsum(VALUES, axis=0))
+    assert between(summed) == set(CHAIN) == between(run(np.cumsum(VALUES, axis=0), difference=True))
+    assert edges(summed)[0, 1, 1].extra["on_change"] == pytest.approx(0.4, abs=0.08)
+    walk, follower = np.cumsum(VALUES[:, 0]), simulated({}, 1, 1000, seed=5, memory=0)[:, 0]
+    follower[1:] += 0.5 * walk[:-1]
+    tied = run(np.column_stack([walk, follower]))
+    assert between(tied) == {(0, 1, 1)}
+    assert edges(tied)[0, 1, 1].weight == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_common_factor_links_nothing_but_a_series_that_drives_all_does():
+    rng = np.random.default_rng(0)
+    factor = simulated({}, 1, 1500, seed=9, memory=0.9) * rng.uniform(0.6, 1.4, 12)
+    graph = run(simulated(CHAIN, 12, 1500) + factor, lags=2)
+    assert graph.settings["common_factor"]
+    assert set(CHAIN) <= between(graph)
+    assert len(between(graph)) <= len(CHAIN) + 2
+    hub = {(0, k, 1): 0.5 for k in range(1, 12)}
+    shared = simulated(hub, 12, 1500, noise=lambda rng, shape: rng.normal(size=shape) + rng.normal(size=(shape[0], 1)))
+    assert set(hub) <= between(run(shared, lags=1))
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "pcmci", "alpha": 0.001}, {"test": "kernel", "alpha": 0.001}])
+def test_a_link_with_no_slope_is_found_and_has_no_weight(options):
+    graph = run(simulated({(0, 1, 1): 1.5}, 3, 500, curve=np.cos), lags=1, **options)
+    assert between(graph) == {(0, 1, 1)}
+    assert edges(graph)[0, 1, 1].weight is edges(graph)[0, 1, 1].sign is None
+
+
+def test_bursty_series_are_read_by_their_ranks():
+    graph = run(np.exp(1.3 * VALUES))
+    assert between(graph) == set(CHAIN)
+    assert graph.settings["ranked"]
+
+
+def test_pcmci_counts_categories():
+    codes = np.random.default_rng(0).integers(3, size=(800, 3))
+    codes[2::2, 1] = codes[:-2:2, 0]
+    graph = run(
+        Table.of(1.0 * codes, [Column(f"x{k}", "category", tuple("abc")) for k in range(3)]), method="pcmci", lags=2
+    )
+    assert (between(graph), graph.settings["test"]) == ({(0, 1, 2)}, "chisq")
+
+
+def test_more_terms_than_steps():
+    effects = {(k, k + 1, 1 + k % 3): 0.5 for k in range(0, 60, 2)}
+    assert len(between(run(simulated(effects, 60, 150), lags=3)) ^ set(effects)) <= 4
+
+
+def test_a_missing_cell_costs_only_the_fits_that_use_it():
+    effects = {(k, k + 1, 2): 0.4 for k in range(0, 40, 2)}
+    values = simulated(effects, 40, 500)
+    values[np.random.default_rng(1).random(values.shape) < 0.05] = np.nan
+    assert len(between(run(values, lags=2)) ^ set(effects)) <= 1
+    with pytest.raises(InputError, match="rows have all their lags"):
+        run(values, lags=2, method="var")
+
+
+def test_short_units_with_their_own_levels_give_no_link_back():
+    values = simulated({(0, 1, 1): 0.5}, 3, 6000, memory=0.6)
+    units = np.arange(6000) // 15
+    levels = 5 * np.random.default_rng(0).normal(size=(400, 1))
+    graph = run(keyed(values + levels[units], "unit", units), panel="unit")
+    assert between(graph) == {(0, 1, 1)}
+    assert edges(graph)[0, 0, 1].weight == pytest.approx(0.6, abs=0.06)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_an_exact_copy_is_named_and_has_one_link(method):
+    graph = run(np.column_stack([VALUES[3:], 2 * VALUES[:-3, 0] + 1]), method=method, alpha=0.001)
+    assert between(graph) == {*CHAIN, (0, 4, 3)}
+    assert edges(graph)[0, 4, 3].weight == pytest.approx(2)
+    assert "'x4' is an exact copy of 'x0' at lag 3" in graph.warnings[0]
+    assert between(run(np.column_stack([VALUES[1:, 0], VALUES[:-1, 0]]), method=method)) == {(0, 1, 1)}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_same_step_effects_are_found_and_the_lags_corrected(method):
+    values = simulated(WITHIN, 4, 1500, noise=uniform)
+    graph = run(values, method=method, instantaneous=True, alpha=0.001)
+    assert between(graph) == set(WITHIN)
+    for key, weight in WITHIN.items():
+        assert (edges(graph)[key].type, edges(graph)[key].weight) == ("-->", pytest.approx(weight, abs=0.05))
+    assert "add --instantaneous" in run(values, method=method).warnings[0]
+
+
+def test_the_shape_of_the_noise_sharpens_the_weights():
+    effects = {(0, 1, 1): 0.4}
+    tables = [
+        simulated(effects, 2, 400, seed, noise=lambda rng, shape: rng.exponential(size=shape)) for seed in range(8)
+    ]
+    plain, refined = (
+        np.mean([(edges(run(table, lags=1, instantaneous=asked))[0, 1, 1].weight - 0.4) ** 2 for table in tables])
+        for asked in (False, True)
+    )
+    assert refined < plain / 2
+
+
+def test_gaussian_noise_orients_only_what_independence_decides():
+    (open_link,) = run(simulated({(0, 1, 0): 0.6}, 2, 2000, memory=0), instantaneous=True).edges
+    assert (open_link.type, open_link.weight) == ("---", None)
+    for columns in ([0, 1], [1, 0]):
+        graph = run(simulated({(0, 1, 0): 0.6}, 2, 2000, memory=0.6)[:, columns], instantaneous=True)
+        assert between(graph) == {(*columns, 0)}
+        assert edges(graph)[(*columns, 0)].oriented_by == "lagged-collider"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_knowledge_binds_and_may_go_round_in_a_loop(method):
+    knowledge = Knowledge(forbidden=(("x3", "x2"),), required=(("x0", "x1"), ("x1", "x0")))
+    graph = run(VALUES, method=method, knowledge=knowledge, alpha=0.001, lags=2)
+    credited = {key[:2]: edges(graph)[key].oriented_by for key in between(graph)}
+    assert credited == {(0, 1): "time", (1, 2): "time", (1, 0): "knowledge"}
+    assert "'x1' -> 'x0', 'x3' -> 'x2'" in graph.warnings[0]
+    tiered = run(VALUES, method=method, knowledge=Knowledge(tiers=(("x1",), ("x0",))), instantaneous=True)
+    assert (0, 1) not in {key[:2] for key in between(tiered)}
+
+
+def test_a_context_flags_the_series_whose_dynamics_change():
+    values = VALUES.copy()
+    values[1:, 3] = (
+        simulated({}, 1, 999, seed=3, memory=0)[:, 0] + np.where(TIME[1:, 0] < 500, 0.5, -0.5) * values[:-1, 0]
+    )
+    graph = run(keyed(values[:, [0, 1, 3]], "c", TIME), context="c")
+    assert [node.id for node in graph.nodes if node.extra.get("changing")] == ["x2"]
+    assert edges(graph)[0, 2, 1].extra["changing"]
+    assert graph.nodes[-1].role == "context"
+    assert not any(node.extra for node in run(keyed(VALUES, "c", TIME // 250), context="c").nodes)
+
+
+def degenerate_tables():
+    noise = np.random.default_rng(0).normal(size=(120, 3))
+    steps, late = TIME[:120, 0], np.where(TIME[:120] < 60, np.nan, 0)
+    yield from (noise[:rows] for rows in (5, 9, 14, 30))
+    for odd in (np.sin(steps), steps % 2, steps**2, steps == 60, steps > 60, 0.9**steps, 1e140 * noise[::-1, 0]):
+        yield np.column_stack([noise, odd])
+    yield np.column_stack([np.sin(steps / 2), np.cos(steps / 2)])
+    yield np.hstack([noise[:, :1] + late, noise[:, 1:] + late[::-1]])
+    yield np.column_stack([noise, np.where(steps % 9 < 2, noise[::-1, 0], np.nan)])
+    yield np.column_stack([noise[1:], noise[:-1].sum(axis=1)])
+    yield np.random.default_rng(0).normal(size=(20, 30))
+
+
+@pytest.mark.parametrize("instantaneous", [False, True])
+@pytest.mark.parametrize("method", METHODS)
+def test_degenerate_series_end_in_a_graph_or_a_refusal(method, instantaneous):
+    answered = 0
+    for values in degenerate_tables():
+        try:
+            graph = run(values, method=method, instantaneous=instantaneous)
+        except InputError:
+            continue
+        answered += bool(json.dumps(asdict(graph), allow_nan=False))
+    assert answered >= 6
+
+
+def test_options_that_a_method_cannot_use_are_refused():
+    with pytest.raises(InputError, match="cannot use --test"):
+        run(VALUES, method="var", test="kernel")
+    with pytest.raises(InputError, match="Give --lags 7 or less"):
+        run(VALUES[:30], lags=25)
+
+
+def test_the_simulated_truth_is_recovered_with_its_weights():
+    made = simulate("var", Design(variables=8, rows=2000), np.random.default_rng(0))
+    found, truth = edges(run(made.table, alpha=0.001)), edges(made.truth)
+    assert found.keys() == truth.keys()
+    assert all(found[key].weight == pytest.approx(truth[key].weight, rel=0.35) for key in truth)
+
+
+def test_pictures():
+    graph = run(VALUES, plot=True)
+    assert "x1 → x2" in draw(graph.picture, "svg").decode()
+    drawn = unrolled(graph)
+    assert len(drawn.nodes) == 12
+    assert ("x1[t-2]", "x2[t]") in {(edge.source, edge.target) for edge in drawn.edges}
