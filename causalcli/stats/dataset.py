@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.spool import BATCH_CELLS, MEMORY_CELLS, Source, slices
+from causalcli.spool import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
 from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
 from causalcli.stats.gram import Gram, completed, gram_of
@@ -143,7 +143,7 @@ class Dataset:
 
     @cached_property
     def coding(self) -> Coding:
-        return Coding.fit(self.table.columns, self.sample, self.fences)
+        return Coding.fit(self.table.columns, self.sample, self.fences, self.table.summary)
 
     @cached_property
     def straight(self) -> View:
@@ -158,7 +158,11 @@ class Dataset:
     @cached_property
     def plain_gram(self) -> Gram:
         """As `gram`, with outliers left in."""
-        return self.gram if self.fences is None else self._of_all_rows(Coding.fit(self.table.columns, self.sample))
+        return (
+            self.gram
+            if self.fences is None
+            else self._of_all_rows(Coding.fit(self.table.columns, self.sample, None, self.table.summary))
+        )
 
     def rescaled(self, variables: Collection[int]) -> View:
         """As `straight`, with these numbers replaced by the normal scores of their ranks."""
@@ -187,7 +191,7 @@ class Dataset:
         return self._view(scores, self.coding.layout).gram
 
     def _view(self, features: Floats, layout: Layout) -> View:
-        return View(features, self._gram_of(lambda: slices(features), layout))
+        return View(features, self._gram_of(lambda: iter([features]), layout))
 
     def _of_all_rows(self, coding: Coding) -> Gram:
         step = max(BATCH_CELLS // sum(coding.layout.widths), 1)

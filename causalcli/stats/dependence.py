@@ -24,9 +24,14 @@ def redundant(features: Floats, gram: Gram) -> dict[int, list[int]]:
         enough = rows >= len(correlation) + SPARE_ROWS
         correlation = gram_of(lambda: iter([complete]), layout).correlation if enough else _pairwise(features)
     found = _copies(correlation, layout)
-    if rows >= len(correlation) + SPARE_ROWS:
+    if rows >= len(correlation) + SPARE_ROWS and _nearly_singular(correlation):
         found |= _sums(correlation, layout, [v for v in range(layout.size) if v not in found])
     return found
+
+
+def _nearly_singular(correlation: Floats) -> bool:
+    """A factorization costs a fraction of the inverse that finds the columns at fault."""
+    return bool(np.linalg.cholesky(correlation + 1e-8 * np.eye(len(correlation))).diagonal().min() ** 2 < 1e-2)
 
 
 def _pairwise(features: Floats) -> Floats:
@@ -41,7 +46,7 @@ def _pairwise(features: Floats) -> Floats:
 def _copies(correlation: Floats, layout: Layout) -> dict[int, list[int]]:
     single = np.flatnonzero(np.array(layout.widths) == 1)
     at = layout.starts[single]
-    alike = correlation[at][:, at] ** 2 > 1 - TOLERANCE
+    alike = (correlation if len(at) == len(correlation) else correlation[at][:, at]) ** 2 > 1 - TOLERANCE
     np.fill_diagonal(alike, True)
     first = single[alike.argmax(axis=1)] if len(single) else single
     return {

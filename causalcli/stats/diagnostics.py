@@ -9,7 +9,7 @@ from causalcli.arrays import Floats, Mask
 MOST_OUTLIERS = 0.05
 LUMP = 0.25
 _WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))
-_CURVATURE_WORK = 4e9
+_CURVATURE_WORK = 2e9
 """Multiplications allowed to the search for curves. A very wide table gets fewer waves, then fewer rows."""
 
 
@@ -74,7 +74,8 @@ def bending(responses: Floats, numbers: Floats, or_sloped: bool = False) -> Floa
     pairs = max(shape[0] * shape[1], 1)
     waves = _WAVES[: max(int(_CURVATURE_WORK / (pairs * len(numbers))), 2)]
     rows = max(int(_CURVATURE_WORK / (pairs * len(waves))), 1000)
-    y, z = (standardized(values[:rows].astype(np.float32))[0] for values in (responses, numbers))
+    z = standardized(numbers[:rows].astype(np.float32))[0]
+    y = z if responses is numbers else standardized(responses[:rows].astype(np.float32))[0]
     present = ~np.isnan(numbers[:rows])
     counts = np.maximum(present.sum(axis=0), 1).astype(np.float32)
     strongest = (y.T @ z) ** 2 / counts if or_sloped else np.zeros(shape, dtype=np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.stats.smoother import spread_evenly
-from causalcli.table import Column
+from causalcli.table import Column, Summary, Table
 
 FEWEST_ROWS_PER_LEVEL = 5
 MOST_LEVEL_FEATURES = 3000
@@ -64,16 +64,15 @@ class Coding:
     """Shape (2, p). A cell outside counts as a gap."""
 
     @classmethod
-    def fit(cls, columns: Sequence[Column], sample: Floats, fences: Floats | None = None) -> Self:
-        inside = _inside(sample, fences)
-        present = ~np.isnan(inside)
-        counts = np.maximum(present.sum(axis=0), 1)
-        centre = np.sum(inside, axis=0, where=present) / counts
-        scale = np.sqrt(np.sum((inside - centre) ** 2, axis=0, where=present) / counts)
+    def fit(
+        cls, columns: Sequence[Column], sample: Floats, fences: Floats | None = None, known: Summary | None = None
+    ) -> Self:
+        """`known` is the summary of the table behind the sample, which serves unless there are fences."""
+        summary = known if known and fences is None else Table.of(_inside(sample, fences), columns).summary
         categories = [k for k, column in enumerate(columns) if column.kind == "category"]
         room = max(min(MOST_LEVEL_FEATURES // max(len(categories), 1), len(sample) // 8), 2)
-        contrasts = {k: _contrasts(sample[present[:, k], k], len(columns[k].levels), room) for k in categories}
-        return cls(centre, np.where(scale > 0, scale, 1), contrasts, fences)
+        contrasts = {k: _contrasts(sample[:, k], len(columns[k].levels), room) for k in categories}
+        return cls(summary.mean, np.where(summary.sd > 0, summary.sd, 1), contrasts, fences)
 
     @cached_property
     def layout(self) -> Layout:
@@ -107,6 +106,7 @@ def _inside(batch: Floats, fences: Floats | None) -> Floats:
 
 def _contrasts(codes: Floats, levels: int, room: int) -> Floats:
     """Helmert's contrasts, weighted so that they are uncorrelated and of variance 1."""
+    codes = codes[~np.isnan(codes)]
     counts = np.bincount(codes.astype(np.intp), minlength=levels)
     commonest = np.argsort(-counts, kind="stable")
     own = max(min(int((counts >= FEWEST_ROWS_PER_LEVEL).sum()), room), 1)

@@ -41,12 +41,12 @@ def gram_of(batches: Source, layout: Layout) -> Gram:
     complete, filled = np.zeros((2, width + 1, width + 1))
     together = np.zeros((layout.size, layout.size))
     for batch in batches():
-        gaps = np.isnan(batch)
-        gappy = gaps.any(axis=1)
+        gappy = np.isnan(batch @ np.ones(width))
         complete += _moments(batch[~gappy] if gappy.any() else batch)
         if gappy.any():
-            filled += _moments(np.where(gaps[gappy], 0, batch[gappy]))
-            present = (~gaps[gappy][:, layout.starts[: layout.size]]).astype(float)
+            gaps = np.isnan(batch[gappy])
+            filled += _moments(np.where(gaps, 0, batch[gappy]))
+            present = (~gaps[:, layout.starts[: layout.size]]).astype(float)
             together += present.T @ present
     has_gaps = filled[0, 0] > 0
     moments = _expected_moments(batches, complete, complete + filled) if has_gaps else complete
