@@ -89,9 +89,10 @@ def _reason(result: Result, view: View) -> list[str]:
     return paragraph(str(result.settings.get("reason") or ""), view, "dim")
 
 
-def _rank(edge: Edge) -> tuple[float, float, float]:
+def _rank(edge: Edge) -> tuple[bool, float, float, float]:
     """Strongest first. Weights depend on units, so they only settle ties."""
-    return -abs(edge.strength or 0), 1 if edge.p_value is None else edge.p_value, -abs(edge.weight or 0)
+    p_value = 1 if edge.p_value is None else edge.p_value
+    return edge.source == edge.target, -abs(edge.strength or 0), p_value, -abs(edge.weight or 0)
 
 
 def _link_columns(edges: Sequence[Edge]) -> list[Column]:
