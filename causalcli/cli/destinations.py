@@ -2,7 +2,8 @@
 
 import os
 import sys
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from causalcli.errors import InputError
 from causalcli.io.files import check_output, replacing
 
 STDOUT = "-"
+MOST_OPEN_FILES = 200
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,30 @@ def refuse_binary_on_terminal(destination: Destination) -> None:
 
 def write_all(contents: Iterable[tuple[str, Iterable[bytes]]]) -> None:
     """Write each path's chunks. Stdout comes last, so that whoever reads it finds the files in place."""
-    for path, chunks in sorted(contents, key=lambda content: content[0] == STDOUT):
+    contents = list(contents)
+    files = [content for content in contents if content[0] != STDOUT]
+    # Files are all written before any takes its place, so that a full disk leaves no mix of old and new.
+    for start in range(0, len(files), MOST_OPEN_FILES):
+        with ExitStack() as written:
+            for path, chunks in files[start : start + MOST_OPEN_FILES]:
+                written.enter_context(_staged(path, chunks))
+    for path, chunks in contents:
         if path == STDOUT:
             put(chunks)
-            continue
-        try:
-            with replacing(path) as file:
-                file.writelines(chunks)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, path) from None
+
+
+@contextmanager
+def _staged(path: str, chunks: Iterable[bytes]) -> Iterator[None]:
+    try:
+        with replacing(path) as file:
+            file.writelines(chunks)
+            file.flush()
+            yield
+    except _WriteError:
+        raise
+    except OSError as error:
+        raise _WriteError(error.errno, error.strerror, path) from None
+
+
+class _WriteError(OSError):
+    """It names the file at fault, and passes unchanged through the others that it undoes."""

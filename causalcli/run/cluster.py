@@ -103,10 +103,11 @@ def _installed_version() -> Callable[[], str]:
 @contextmanager
 def _silenced() -> Iterator[None]:
     """Dask logs tracebacks for troubles that are handled here."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado.application"))}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)

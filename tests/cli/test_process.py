@@ -4,11 +4,12 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from tests.commands import SAMPLES, spawn
+from tests.commands import SAMPLES, call, spawn
 
 TRUTH = SAMPLES / "linear.truth.json"
 ENDLESS = ("simulate", "linear", "--rows", 10**8)
@@ -50,6 +51,24 @@ def test_a_full_disk_is_one_line(words, place):
     buffered = os.environ | {"PYTHONUNBUFFERED": ""}
     with Path("/dev/full").open("wb") as full, spawn("render", TRUTH, *words, stdout=full, env=buffered) as process:
         assert (process.stderr.read().decode(), process.wait()) == (f"error: No space left on device: {place}\n", 3)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_leaves_every_old_file(folder):
+    kept = folder / "graph.json"
+    kept.write_text("yesterday")
+    done = call("render", TRUTH, "-o", kept, "-f", "dot", "-o", "/dev/full")
+    assert (done.status, done.err) == (3, "error: No space left on device: /dev/full\n")
+    assert [(path, path.read_text()) for path in folder.iterdir()] == [(kept, "yesterday")]
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_no_room_for_a_large_table_names_the_fix(monkeypatch):
+    monkeypatch.setattr("causalcli.spool.MEMORY_CELLS", 100)
+    monkeypatch.setattr("tempfile.TemporaryFile", partial(Path("/dev/full").open, "wb"))
+    done = call("orient", SAMPLES / "linear.csv")
+    assert (done.status, done.out, done.err.count("\n")) == (3, b"", 1)
+    assert "No space left" in done.err and "TMPDIR" in done.err
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
