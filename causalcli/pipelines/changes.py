@@ -129,7 +129,8 @@ def _downstream(system: System, fits: Mapping[int, ChangingFit]) -> dict[str, li
 def _picture(system: System, result: Changes, moments: Floats, jumps: Mapping[int, list[int]]) -> ChangesPicture:
     courses = []
     for name, account in result.mechanisms.items():
-        summary = f"{parts_in_words(account['parts'], 3)}  ·  size {account['size']:.2f}  ·  explains {account['explained']:.0%}"
+        figures = f"size {account['size']:.2f}  ·  explains {account['explained']:.0%}"
+        summary = f"{parts_in_words(account['parts'], 3)}  ·  {figures}"
         cells = system.cells[jumps[system.names.index(name)]]
         marks = list(zip(cells.tolist(), map(str, system.context.values(cells)), strict=True))
         shifted = [result.context.index(shift["domain"]) for shift in account.get("shifted_in", ())]

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from math import log
 from typing import NamedTuple
@@ -46,7 +45,8 @@ class Prices:
         """That of a random effect whose variance is fitted. BIC's would swamp a change over many domains."""
         if self.alpha is not None:
             return _critical(freedom, self.alpha / tries)
-        return freedom * (1 + np.log(np.maximum(statistics / freedom, 1))) + self.change
+        prices: Floats = freedom * (1 + np.log(np.maximum(statistics / freedom, 1))) + self.change
+        return prices
 
 
 class Evidence(NamedTuple):
@@ -166,6 +166,7 @@ class _Model:
         self.straight, self.bent = dict(enumerate(places[: len(causes) + 1], LEVEL)), places[len(causes) + 1 :]
         widest = MOST_UNKNOWNS / stretches.sizes[0]
         self.parts = [part for part in parts if part == LEVEL or len(causes[part]) <= widest]
+        self._memory = _memory(response[0, self.used])
         self.plan: dict[int, int] = {}
         self.log_noise = np.zeros(len(stretches))
         self._weigh_rows()
@@ -250,7 +251,8 @@ class _Model:
 
     def _refit(self) -> None:
         matrix, own = self.design.matrix(self.plan), self.responses
-        self.residuals = self.design.residuals(self.plan, np.linalg.solve(matrix[:-own, :-own], matrix[:-own, -own:]))
+        solution = np.linalg.solve(matrix[:-own, :-own], matrix[:-own, -own:]).astype(float, copy=False)
+        self.residuals = self.design.residuals(self.plan, solution)
 
     def _try(self, part: int) -> _Trial:
         """The sandwich variance of the part's score allows for uneven noise, and for noise that lingers."""
@@ -258,15 +260,12 @@ class _Model:
         reach, noise = (features**2).sum(axis=0) * self.weights, (residuals * self.residuals).sum(axis=0)
         uneven = self.rows * (reach @ noise) / max(reach.sum() * noise.sum(), 1e-300)
         lingering = _long_run_factor((features[0] * residuals[0])[self.used])
-        # With its own past among the causes, a level that varies fits a slow series better than chance (Nickell).
-        slowness = self.stretches.sizes * self._memory / self.rows if part == LEVEL else 0
-        return self._best_size(self.design, self.plan, part, max(uneven, 1) * lingering * (1 + slowness))
-
-    @cached_property
-    def _memory(self) -> float:
-        """For how many rows the response remembers itself, counting both ways."""
-        response = self.columns[-1, self.used]
-        return max(float(4 * response.var() / np.mean(np.diff(response) ** 2)) - 2, 0) if carry_over(response) else 0
+        # With its own past among the causes, a slow term that varies fits a slow series better than chance (Nickell).
+        memory = (
+            self._memory if part == LEVEL or not self._memory else min(self._memory, _memory(features[0, self.used]))
+        )
+        slowness = 1 + self.stretches.sizes * memory / self.rows
+        return self._best_size(self.design, self.plan, part, max(uneven, 1) * lingering * slowness)
 
     def _best_size(
         self, design: VaryingDesign, plan: Mapping[int, int], part: int, dispersion: Floats | float
@@ -310,7 +309,7 @@ class _Model:
         means = {part: solution[place].T for part, place in self.straight.items()}
         changes = {}
         for part, curve in sorted(self.design.curves(self.plan, solution).items()):
-            means[part] = means[part] + curve @ shares
+            means[part] = means[part] + np.dot(curve, shares)
             centred = curve - (curve @ shares)[..., None]
             moved = whitening @ self.design.effect(part, centred)
             changes[part] = Change(centred, float(np.sqrt((moved**2).sum() / self.rows)), trials[part].evidence)
@@ -338,6 +337,11 @@ def _long_run_factor(series: Floats) -> float:
     """How much more the mean of a series varies than that of independent rows."""
     memory = float(carry_over(series))
     return (1 + memory) / (1 - memory)
+
+
+def _memory(series: Floats) -> float:
+    """For how many rows a series remembers itself, counting both ways."""
+    return max(float(4 * series.var() / np.mean(np.diff(series) ** 2)) - 2, 0) if carry_over(series) else 0
 
 
 def _critical(freedom: Floats, alpha: float) -> Floats:

@@ -49,17 +49,24 @@ class JumpFinder:
 
     def _with_steps(self, series: Floats, size: int) -> tuple[float, list[int]]:
         """Add the best step to a smooth curve for as long as it pays. Returns the cost too."""
-        basis = self._smooth[:size]
-        left, room = series - basis @ series @ basis, self._before - self._overlaps[size - 1]
+        smooth = self._smooth[:size]
+        series = series - smooth @ series @ smooth
         jumps: list[int] = []
-        while len(jumps) < MOST_JUMPS:
-            gains = self._overlap(left) ** 2 / np.maximum(room, 1e-6 * self._before)
-            if gains[best := int(gains.argmax())] < self._price:
-                break
-            step = self._roots * (np.arange(len(series)) <= best)
-            step -= basis @ step @ basis
-            step /= np.linalg.norm(step)
-            basis, left = np.vstack([basis, step]), left - (step @ left) * step
-            room = room - self._overlap(step) ** 2
-            jumps.append(best + 1)
-        return float(left @ left) + TERM_PRICE * size + self._price * len(jumps), sorted(jumps)
+        while (best := self._best_step(series, size, jumps))[1] > self._price and len(jumps) < MOST_JUMPS:
+            jumps.append(best[0])
+        # An early step was placed without the later ones, so each is placed again.
+        for _ in range(len(jumps) if len(jumps) > 1 else 0):
+            place, gain, _left = self._best_step(series, size, jumps := jumps[1:])
+            jumps += [place] * (gain > self._price)
+        left = self._best_step(series, size, jumps)[2] if jumps else float(series @ series)
+        return left + TERM_PRICE * size + self._price * len(jumps), sorted(jumps)
+
+    def _best_step(self, series: Floats, size: int, jumps: list[int]) -> tuple[int, float, float]:
+        """The best place for one more step and its gain, and the squares that are left without it."""
+        room = self._before - self._overlaps[size - 1]
+        if jumps:
+            steps = self._roots * (np.arange(len(series)) < np.array(jumps)[:, None])
+            steps = np.linalg.qr((steps - steps @ self._smooth[:size].T @ self._smooth[:size]).T)[0].T
+            series, room = series - steps @ series @ steps, room - (self._overlap(steps) ** 2).sum(axis=0)
+        gains = self._overlap(series) ** 2 / np.maximum(room, 1e-6 * self._before)
+        return int(gains.argmax()) + 1, float(gains.max()), float(series @ series)

@@ -21,7 +21,8 @@ def carry_over(series: Floats, stride: int = 1) -> Floats:
     near, far = (np.abs(series[..., lag:] - series[..., :-lag]) for lag in (stride, 2 * stride))
     both = ~np.isnan(near[..., stride:] + far)
     ratio = np.sum(far, axis=-1, where=both) / np.maximum(np.sum(near[..., stride:], axis=-1, where=both), 1e-300)
-    found: Floats = (ratio**2 - 1 - 3 / np.sqrt(np.maximum(both.sum(axis=-1), 1))).clip(0, 0.99)
+    moves = np.count_nonzero(both & (near[..., stride:] > 1e-9 * np.fmax.reduce(near, axis=-1, keepdims=True)), axis=-1)
+    found: Floats = (ratio**2 - 1 - 3 / np.sqrt(np.maximum(moves, 1))).clip(0, 0.99)
     return found
 
 
@@ -34,7 +35,7 @@ def innovations(features: Floats, straight: int, blocks: Stretches, stride: int 
     rows = features.shape[1]
     room = rows // ROWS_PER_REGRESSOR
     lags = int(np.clip(min(room // (3 * straight), blocks.counts.min() // (10 * stride)), 1, MOST_LAGS))
-    starts = 0 if blocks.ordered else blocks.per_row(blocks.starts)
+    starts = 0 if blocks.ordered else np.repeat(blocks.starts, blocks.counts)
     has_past = np.arange(rows) - starts >= lags * stride
     z = standardized(features.T)[0].T
     widths = [len(z) if len(z) + lags * straight <= room else straight, *[straight] * (lags - 1)]
@@ -63,9 +64,8 @@ def _clear_shifts(present: Floats, past: Floats, has_past: Mask, blocks: Stretch
     whitening = np.linalg.inv(np.linalg.cholesky(left @ left.T + 1e-8 * steps * np.eye(size)))
     ratios, axes = np.linalg.eigh(whitening @ pooled_left @ pooled_left.T @ whitening.T)
     clear = axes[:, ratios > np.exp(min((30 + 4 * (len(blocks) + size)) / max(steps, 1), 50))]
-    return blocks.per_row(blocks.means(clear.T @ whitening @ (values[:size] - weights @ values[size:]))) * np.sqrt(
-        steps
-    )
+    levels = blocks.means(clear.T @ whitening @ (values[:size] - weights @ values[size:]))
+    return blocks.per_row(levels * steps**0.5)
 
 
 def _regression(responses: Floats, known: Floats) -> Floats:

@@ -26,7 +26,7 @@ class VaryingDesign:
         self.regressors = len(columns) - responses
         self._weighted = columns * weights
         self._gram = self._weighted @ columns.T
-        self._ridge = RIDGE * weights.sum()
+        self._ridge = RIDGE * max(weights.sum(), 1)
 
     def width(self, part: int) -> int:
         return int(self.parts[part].stop - self.parts[part].start)
@@ -70,7 +70,7 @@ class VaryingDesign:
         return np.stack([varying[:, span] @ self._weighted[:, span].T for span in spans], axis=-1)
 
     def curves(self, plan: Mapping[int, int], solution: Floats) -> dict[int, Floats]:
-        """What each part adds to its coefficients in each stretch, (responses, width, d), from (unknowns, responses)."""
+        """What each part adds to its coefficients by stretch, (responses, width, d), from (unknowns, responses)."""
         return {
             part: solution[here].reshape(plan[part], self.width(part), -1).T @ self.stretches.basis[:, : plan[part]].T
             for part, here in self.places(plan).items()

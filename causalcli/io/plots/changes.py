@@ -41,10 +41,12 @@ def _in_words(picture: ChangesPicture, shown: int) -> tuple[str, str]:
     if not count:
         return f"No mechanism changes with {context}", "Given its causes, each variable behaves alike throughout."
     remark = "Driving forces, in standard deviations of each variable's noise."
+    if picture.has_domains:
+        remark += " Orange: differs from the typical domain."
     if shown < count:
         remark += f" The {shown} largest are shown."
     if picture.downstream:
-        remark += f" Only moved downstream: {label(', '.join(picture.downstream), 40)}."
+        remark += f" Only moved downstream: {label(', '.join(picture.downstream), 22 if picture.has_domains else 40)}."
     return f"{counted(count, 'mechanism')} change{'s' * (count == 1)} with {context}", remark
 
 

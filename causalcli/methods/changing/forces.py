@@ -15,7 +15,7 @@ from causalcli.stats.stretches import MOST_MOMENTS, ROWS_PER_STRETCH, Stretches,
 REFERENCE_ROWS = 48
 WIDTH = 3.0
 """Of the kernel, as a multiple of how far the mean moves. A narrower one would bend a straight course."""
-SLIGHT = 0.15
+SLIGHT = 0.25
 """A domain shifts a mechanism only if by this share of the most that any does."""
 
 
@@ -56,7 +56,7 @@ def shifted_domains(fit: ChangingFit, causes: Sequence[Floats], stretches: Stret
     apart = np.array([np.linalg.norm(points - point, axis=1) for point in points])
     typical = int(np.round(apart.sum(axis=1), 9).argmin())
     freedom = max(sum(change.curve[..., 0].size for change in fit.changes.values()), 1)
-    errors = np.maximum(fit.noise / scale, 1) ** 2 / np.maximum(stretches.sums(1.0 * fit.used), 1)
+    errors = np.maximum(fit.noise / scale, 1) ** 2 / np.maximum(stretches.sums(fit.used.astype(float)), 1)
     clear = apart[typical] ** 2 > (errors + errors[typical]) * (freedom + 8 + 2 * log(len(points)))
     sizes = apart[typical] * (clear | (apart[typical] == apart[typical].max()))
     return {k: float(sizes[k]) for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > SLIGHT * sizes.max()}
@@ -79,9 +79,9 @@ def jumps_of(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches, t
         totals, sums = np.add.reduceat([precisions, scores], starts, axis=1)
         seen = totals > 0
         rows = starts[seen][JumpFinder(totals[seen]).find(sums[seen] / totals[seen])].tolist()
-        for row in rows:
-            if all(abs(row - other) > max(ROWS_PER_STRETCH, len(times) / 100) for other in found):
-                found.append(row)
+        # Two parts that jump at one moment are seldom placed in the very same row.
+        near = max(ROWS_PER_STRETCH, len(times) / 100)
+        found += [row for row in rows if all(abs(row - other) > near for other in found)]
     return sorted(found)
 
 

@@ -13,6 +13,7 @@ from causalcli.stats.shape_score import negentropy
 
 HOPEFUL = 0.7
 """A parent is proposed if a rough test grants it this share of its price."""
+CHANCE_CREDIT = 18.0
 FEWEST_VALUES = 30
 """With fewer different values in a column, the shape of its noise is that of its rounding."""
 
@@ -43,9 +44,10 @@ class ChangingScore:
         ]
 
     def credit(self, node: int, parents: Sequence[int]) -> float:
-        """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent."""
-        if not self._by_shape:
-            return 0.0
+        """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent: what exceeds chance."""
+        return max(self._shape(node, parents) - CHANCE_CREDIT, 0.0) if self._by_shape else 0.0
+
+    def _shape(self, node: int, parents: Sequence[int]) -> float:
         fit, layout = self.rows.fit(node, parents), self.rows.layout
         residuals = fit.residuals[0, fit.used]
         plain = 2 * len(residuals) * negentropy(residuals)

@@ -12,10 +12,15 @@ from causalcli.graph.walks import topological_order
 from causalcli.methods.changing.rows import Rows
 from causalcli.methods.changing.score import ChangingScore
 from causalcli.search.order import order_search
+from causalcli.spool import slices
 from causalcli.stats.elimination import sinks_last
+from causalcli.stats.features import Layout
+from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.stats.gram import gram_of
 
 SEARCH_ROWS = 4000
 FEWEST_PER_DOMAIN = 40
+ROWS_PER_PARENT = 3
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Search:
     def best_dag(self, constraints: Constraints, rng: Generator, start: Mask | None = None) -> Mask:
         """Over the variables and, last, the context: (p + 1, p + 1). The `constraints` cover the variables alone."""
         size = self.rows.size
-        first = self._first_order() if start is None else topological_order(start[:size, :size])
+        first = self._first_order(constraints, rng) if start is None else topological_order(start[:size, :size])
         found = order_search(self.score, constraints, rng, first)
         judge = self.score if self.score.rows is self.rows else ChangingScore(self.rows)
         dag = np.zeros((size + 1, size + 1), dtype=bool)
@@ -47,11 +52,14 @@ class Search:
             dag[size, node] = bool(self.rows.fit(node, parents).changes)
         return dag
 
-    def _first_order(self) -> list[int]:
+    def _first_order(self, constraints: Constraints, rng: Generator) -> list[int]:
+        """That of straight, steady links about each local mean, which is a hundred times cheaper to search."""
         rows = self.score.rows
-        within = rows.stretches.coarse(rows.count // 25).centred(rows.features[rows.layout.starts[: rows.size]])
-        within /= np.linalg.norm(within, axis=1, keepdims=True) + 1e-12
-        return sinks_last(within @ within.T, rows.count)
+        layout = Layout.straight(rows.layout.widths[: rows.size])
+        within = rows.stretches.coarse(rows.count // 25).centred(rows.features[: sum(layout.widths)])
+        gram = gram_of(lambda: slices(within.T), layout)
+        start = sinks_last(gram.correlation[layout.starts][:, layout.starts], gram.rows)
+        return topological_order(order_search(GaussianScore(gram), constraints, rng, start))
 
 
 def sample_of(rows: Rows) -> Rows:
@@ -70,8 +78,12 @@ def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -
 
 
 def _pruned(score: ChangingScore, node: int, parents: list[int], required: Mask) -> list[int]:
+    gaps = {parent: int(np.isnan(score.rows.term(parent)[0]).sum()) for parent in parents}
     while True:
-        worth = zip(score.worth(score.rows.fit(node, parents)), parents, strict=True)
+        fit = score.rows.fit(node, parents)
+        # Parents that are hardly seen together cannot be weighed, and the one with the most gaps goes.
+        scant = fit.used.sum() < ROWS_PER_PARENT * len(parents)
+        worth = zip([-gaps[parent] for parent in parents] if scant else score.worth(fit), parents, strict=True)
         value, weakest = min(((value, k) for value, k in worth if not required[k]), default=(1, 0))
         if value > 0:
             return parents

@@ -44,6 +44,7 @@ def context_of(table: Table, name: str) -> tuple[Context, Table]:
     values, counts = np.unique(cells, return_counts=True)
     _refuse_unusable(column, values)
     often = len(values) <= MOST_DOMAINS and len(cells) >= USUAL_PER_DOMAIN * len(values)
+    often = often and bool(np.median(counts) >= FEWEST_PER_DOMAIN)
     context = Context(column, column.kind == "category" or (often and column.kind != "time"))
     warnings = []
     if empty := table.rows - len(cells):

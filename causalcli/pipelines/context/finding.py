@@ -29,7 +29,7 @@ from causalcli.stats.dataset import Dataset
 from causalcli.table import Table
 
 KERNEL_ROWS = 3000
-TESTED_STRETCHES = 24
+TESTED_STRETCHES = 12
 JUDGED_ROWS = 20_000
 
 
@@ -80,7 +80,7 @@ def by_pc(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
 
 
 def judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Finding:
-    """With a judgement of each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
+    """Judges each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
     graph, context = finding.graph, pooled.size
     changing = graph.links[context]
     score = ChangingScore(pooled.rows.thinned(JUDGED_ROWS))

@@ -8,7 +8,6 @@ from numpy.random import Generator
 from causalcli.arrays import Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.walks import topological_order
 from causalcli.methods.changing.features import features_of, outlying
 from causalcli.methods.changing.rows import Rows
 from causalcli.methods.changing.search import Search
@@ -52,7 +51,7 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
     present = np.arange(values.shape[1]) < series.size
     rows = Rows(*features_of(values, series.columns * (lags + 1)), stretches, continuous, present, settings.alpha)
     dag = Search.over(rows, rng).best_dag(_constraints(series, present, graph), rng)
-    reason = f"Each series regressed on its causes up to {lags} step{'s' * (lags > 1)} back, with level, slopes and noise that may change with {context.name!r}."
+    reason = f"Causes up to lag {lags}, with a level, slopes and noise that may change with {context.name!r}."
     return System(
         rows,
         series.names,
@@ -78,7 +77,7 @@ def _lags(series: Series, asked: int | None, graph: Graph | None) -> int:
     lags = asked or max(drawn, 1)
     if lags * series.size > MOST_PASTS:
         raise InputError(
-            f"{series.size} series at {lags} lags make over {MOST_PASTS} causes to weigh. Use fewer --lags or --columns."
+            f"{series.size} series at {lags} lags make over {MOST_PASTS} causes. Use fewer --lags or --columns."
         )
     if (steps := len(series.rows(lags))) < FEWEST_ROWS:
         raise InputError(f"Only {steps} steps have {lags} before them, and {FEWEST_ROWS} are needed. Use fewer --lags.")
@@ -105,8 +104,6 @@ def _constraints(series: Series, present: Mask, graph: Graph | None) -> Constrai
         )
         allowed[source, target] = True
         (required if edge.type == "-->" or edge.lag else allowed.T)[source, target] = True
-    if len(topological_order(required)) < len(required):
-        raise InputError("The arrows of --graph form a cycle within one step. Remove one, or give it a lag.")
     if not any(edge.lag for edge in graph.edges):
         allowed |= later.T
     return Constraints(forbidden | ~allowed, required, later)

@@ -17,6 +17,7 @@ from causalcli.pipelines.screening import screen
 from causalcli.pipelines.study import Study, given_links, prepare
 from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
+from causalcli.stats.diagnostics import standardized
 from causalcli.stats.serial import innovations
 from causalcli.stats.stretches import Stretches, jumping_rows
 from causalcli.table import Table
@@ -84,7 +85,7 @@ def _screened(table: Table, context: Context) -> Table:
 
 
 def _variables(screened: Table, context: Context) -> Study:
-    """The study of the variables alone, without those that only restate the domain."""
+    """The study of the variables alone, without those that only restate the context."""
     restating = _restating(screened, context)
     kept = [k for k, column in enumerate(screened.columns) if column.name not in (context.name, *restating)]
     times = [
@@ -103,13 +104,16 @@ def _variables(screened: Table, context: Context) -> Study:
 
 
 def _restating(screened: Table, context: Context) -> list[str]:
-    if not context.has_domains:
-        return []
-    values = screened.sample(_most_rows(screened))
-    values = values[np.argsort(values[:, screened.names.index(context.name)])]
-    starts = Stretches.of_domains(values[:, screened.names.index(context.name)]).starts
-    varies = (np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)).any(axis=0)
-    return [name for name, free in zip(screened.names, varies, strict=True) if not free and name != context.name]
+    """The columns that are constant within each domain, or that count the time in other units."""
+    values, position = screened.sample(_most_rows(screened)), screened.names.index(context.name)
+    values = values[np.argsort(values[:, position])]
+    if context.has_domains:
+        starts = Stretches.of_domains(values[:, position]).starts
+        fixed = np.all(~(np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)), axis=0)
+    else:
+        z = standardized(values)[0]
+        fixed = np.abs(z[:, position] @ z) > (1 - 1e-9) * len(z)
+    return [screened.names[k] for k in np.flatnonzero(fixed) if k != position]
 
 
 def _most_rows(table: Table) -> int:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
-from causalcli.errors import InputError
+from causalcli.errors import InputError, listed
 from causalcli.methods.changing.rows import Rows
 from causalcli.pipelines.context.column import Context
 from causalcli.pipelines.context.finding import likeliest_parents
@@ -43,9 +44,7 @@ def system_of(table: Table, settings: Settings, rng: Generator) -> System:
     if settings.graph is not None:
         graph = without_context(settings.graph, settings.context)
         known = settings.knowledge or Knowledge()
-        arrows = tuple(
-            (edge.source, edge.target) for edge in graph.edges if edge.type == "-->" and edge.source != edge.target
-        )
+        arrows = tuple((edge.source, edge.target) for edge in graph.edges if edge.type == "-->")
         settings = replace(settings, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
     pooled = pool(table, settings, rng)
     finding, study = oriented(pooled, settings, rng), pooled.study
@@ -73,8 +72,16 @@ def system_of(table: Table, settings: Settings, rng: Generator) -> System:
 
 def without_context(graph: Graph, context: str | None) -> Graph:
     """What changes is always judged afresh, whatever a stored graph says of it."""
-    if graph.kind == "cyclic":
-        raise InputError("--graph has feedback, so its mechanisms are no regressions. Give one without, or with lags.")
+    same_step: TopologicalSorter[str] = TopologicalSorter()
+    for edge in graph.edges:
+        if edge.type == "-->" and not edge.lag:
+            same_step.add(edge.target, edge.source)
+    try:
+        same_step.prepare()
+    except CycleError as cycle:
+        raise InputError(
+            f"The arrows of --graph form a cycle through {listed(cycle.args[1][1:])}. Remove one."
+        ) from None
     nodes = tuple(node for node in graph.nodes if node.id != context and node.role != "context")
     kept = {node.id for node in nodes}
     return replace(graph, nodes=nodes, edges=tuple(edge for edge in graph.edges if {edge.source, edge.target} <= kept))

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+
+from causalcli.errors import InputError
+from causalcli.io.plots import draw
+from causalcli.pipelines.changes import changes
+from causalcli.results import Edge, Graph, Node
+from tests.commands import call
+from tests.drifting import chain, pooled, run
+
+TIME = np.arange(900)
+
+
+def broken(part):
+    """load -> delay -> errors, in which the mechanism of delay breaks at 600."""
+    load, noise, last = np.random.default_rng(0).normal(size=(3, 900))
+    after = TIME >= 600
+    delay = load * (1 + 2 * after * (part == "slope")) + 3 * after * (part == "level")
+    delay = delay + noise * (1 + 3 * after * (part == "noise"))
+    return pooled(TIME, load=load, delay=delay, errors=delay + last)
+
+
+def graph_of(*arrows, kind="dag"):
+    names = dict.fromkeys(name for edge in arrows for name in (edge.source, edge.target))
+    return Graph(command="", kind=kind, nodes=tuple(map(Node, names)), edges=arrows)
+
+
+@pytest.mark.parametrize("part", ["level", "slope", "noise"])
+def test_what_broke_and_when_is_told_from_what_moved_downstream(part):
+    result = run(changes, broken(part))
+    account = result.mechanisms["delay"]
+    assert (list(result.forces), result.downstream, result.steady) == (["delay"], {"errors": ["delay"]}, ["load"])
+    assert [each["part"] for each in account["parts"]] == [part]
+    assert [jump["at"] for jump in account["jumps"]] == pytest.approx([600], abs=8)
+    assert account["jumps"][0]["by"] > 1
+    assert np.corrcoef(result.forces["delay"], np.array(result.context) >= 600)[0, 1] > 0.97
+
+
+def test_a_smooth_force_is_followed_and_has_no_jumps():
+    result = run(changes, pooled(**chain()))
+    for name in ("v2", "v4"):
+        assert np.corrcoef(result.forces[name], np.sin(np.array(result.context) / 40))[0, 1] > 0.97
+        assert result.mechanisms[name]["jumps"] == []
+        assert result.mechanisms[name]["explained"] > 0.9
+
+
+def test_two_unrelated_changes_in_one_mechanism_need_a_second_curve():
+    x, noise = np.random.default_rng(1).normal(size=(2, 900))
+    y = x * (1 + np.sin(TIME / 60)) + np.cos(TIME / 25) + noise
+    account = run(changes, pooled(TIME, x=x, y=y)).mechanisms["y"]
+    assert account["explained"] < 0.7
+    assert account["explained"] + account["second"]["explained"] > 0.9
+
+
+def test_a_given_graph_names_the_causes():
+    result = run(changes, broken("level"), graph=graph_of(Edge("load", "delay"), Edge("c", "load")))
+    assert {name: account["causes"] for name, account in result.mechanisms.items()} == {"delay": ["load"], "errors": []}
+
+
+@pytest.mark.parametrize(
+    "options", [{"lags": 2}, {"graph": graph_of(Edge("x", "y", lag=2), Edge("y", "z", lag=1), kind="lagged")}]
+)
+def test_dynamics_that_change_are_followed_over_lags(options):
+    x, y, z = np.random.default_rng(2).normal(size=(3, 900))
+    for t in TIME[2:]:
+        x[t] += 0.8 * x[t - 1]
+        y[t] += 0.3 * y[t - 1] + (0.2 if t < 400 else 1.0) * x[t - 2]
+        z[t] += 0.7 * y[t - 1]
+    result = run(changes, pooled(TIME, x=x, y=y, z=z), **options)
+    assert list(result.mechanisms) == ["y"]
+    assert [part["cause"] for part in result.mechanisms["y"]["parts"]] == ["x[t-2]"]
+    assert [jump["at"] for jump in result.mechanisms["y"]["jumps"]] == pytest.approx([400], abs=15)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"context": None}, "--context"),
+        ({"lags": 890}, "--lags"),
+        ({"lags": 1, "graph": graph_of(Edge("load", "delay", lag=3), kind="lagged")}, "lag of 3"),
+        ({"graph": graph_of(Edge("load", "delay"), Edge("delay", "load"))}, "--graph"),
+    ],
+)
+def test_what_cannot_work_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        run(changes, broken("level"), **options)
+
+
+@pytest.mark.parametrize("context", [TIME, TIME // 300, TIME % 2])
+def test_the_picture_names_what_changes(context):
+    pytest.importorskip("matplotlib")
+    x, y = np.random.default_rng(3).normal(size=(2, 900))
+    drawn = draw(run(changes, pooled(context, **{"<x>": x + 3 * (TIME >= 600), "y": y}), plot=True).picture, "svg")
+    assert (b"No mechanism changes" if context[2] == 0 < context[1] else b"&lt;x&gt;") in drawn
+
+
+def test_dates_come_back_as_written():
+    x, y = np.random.default_rng(4).normal(size=(2, 200))
+    days = np.datetime64("2024-01-01") + np.arange(200)
+    text = "day,x,y\n" + "".join(
+        f"{day},{a + 6 * (k >= 60)},{b}\n" for k, (day, a, b) in enumerate(zip(days, x, y, strict=True))
+    )
+    table, csv = (
+        call("changes", "-", "--context", "day", "-f", f, stdin=text.encode()).out.decode() for f in ("table", "csv")
+    )
+    assert "2024-03-01" in table
+    assert "▁█" in table
+    assert csv.startswith("context,variable,force\n2024-01-05,x,-")
+
+
+def test_simulated_changes_are_the_ones_found(tmp_path):
+    made = call("simulate", "changing", "--variables", 6, "--truth", tmp_path / "truth.json")
+    truth = call("render", tmp_path / "truth.json").json
+    found = call("changes", "-", "--context", "context", stdin=made.out).json
+    assert set(found["forces"]) == {node["id"] for node in truth["nodes"] if node.get("changing")} != set()

@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+
+from causalcli.stats.changing import LEVEL, NOISE, Bend, Prices, changing_regression
+from causalcli.stats.jumps import JumpFinder
+from causalcli.stats.serial import carry_over, innovations
+from causalcli.stats.stretches import Stretches, jumping_rows
+from tests.drifting import lingering
+
+ROWS = 800
+TIMES = np.arange(float(ROWS))
+WAVE = np.sin(TIMES / 50)
+DOMAINS = TIMES // 100
+PRICES = Prices.usual(ROWS, 5)
+IN_TIME, AMONG_DOMAINS = Stretches.in_time(TIMES), Stretches.of_domains(DOMAINS)
+
+
+def fitted(y, x, stretches=IN_TIME, **options):
+    return changing_regression(y[None], [x[None]], stretches, PRICES, **options)
+
+
+@pytest.mark.parametrize("part", [LEVEL, 0, NOISE])
+def test_the_part_that_changes_is_named_with_its_course_and_size(part):
+    x, noise = np.random.default_rng(0).normal(size=(2, ROWS))
+    y = x * (1 + WAVE * (part == 0)) + WAVE * (part == LEVEL) + noise * np.exp(0.7 * WAVE * (part == NOISE))
+    fit = fitted(y, x)
+    assert list(fit.changes) == [part]
+    assert np.corrcoef(fit.changes[part].curve[0, 0], IN_TIME.means(WAVE))[0, 1] > 0.93
+    assert fit.size == pytest.approx(0.7, abs=0.17)
+
+
+def test_slopes_by_domain_are_those_of_plain_least_squares():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=ROWS)
+    y = x * DOMAINS + rng.normal(size=ROWS)
+    fit = fitted(y, x, AMONG_DOMAINS)
+    plain = np.linalg.lstsq(np.column_stack([np.ones(ROWS), *(x * (d == DOMAINS) for d in range(8))]), y)[0]
+    assert fit.slopes[0][0, 0] + fit.changes[0].curve[0, 0] == pytest.approx(plain[1:], abs=1e-3)
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "heavy", "uneven"])
+def test_p_values_are_calibrated_where_nothing_changes(noise):
+    rng, p_values = np.random.default_rng(2), []
+    for _ in range(100):
+        x = rng.normal(size=ROWS)
+        errors = (
+            rng.standard_t(4, ROWS)
+            if noise == "heavy"
+            else rng.normal(size=ROWS) * (1 + x**2) ** (0.5 * (noise == "uneven"))
+        )
+        fit = fitted(x + errors, x, AMONG_DOMAINS)
+        assert not fit.changes
+        p_values += [trial.p_value for trial in fit.trials]
+    assert 0.01 < np.mean(np.less(p_values, 0.05)) < 0.09
+
+
+def test_a_curve_seen_over_a_shifting_range_is_no_change():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=ROWS) + 2 * WAVE
+    y = 0.3 * x**2 + rng.normal(size=ROWS)
+    assert fitted(y, x).changes
+    fit = fitted(y, x, bends=[Bend(x[None] ** 2, (0,))])
+    assert not fit.changes
+    assert fit.bent == {0}
+
+
+def test_a_slow_series_on_its_own_past_is_steady():
+    rng = np.random.default_rng(4)
+    assert not any(fitted(y[1:], y[:-1]).changes for y in (lingering(ROWS + 1, 0.97, rng) for _ in range(15)))
+
+
+def test_jumps_are_told_from_drift():
+    noise, finder = np.random.default_rng(5).normal(size=ROWS), JumpFinder(np.ones(ROWS))
+    assert finder.find(noise + 2 * WAVE + TIMES / 100) == []
+    assert finder.find(noise + 2 * WAVE + 5 * (TIMES >= 333)) == [333]
+    assert finder.find(noise + 5 * (TIMES >= 100) - 5 * (TIMES >= 120)) == [100, 120]
+
+
+def test_a_stretch_ends_at_a_jump_and_never_within_a_time():
+    times = TIMES // 3
+    series = np.random.default_rng(6).normal(size=(ROWS, 2)) + 6 * (times >= 111)[:, None]
+    starts = Stretches.in_time(times, jumping_rows(times, series)).starts
+    assert 333 in starts
+    assert not (starts % 3).any()
+
+
+def test_memory_is_told_from_drift_and_taken_out():
+    rng = np.random.default_rng(7)
+    slow = lingering(ROWS, 0.8, rng)
+    assert carry_over(rng.normal(size=ROWS) + 3 * WAVE + 9 * (TIMES > 300)) == 0
+    assert carry_over(slow) > 0.5
+    fresh, has_past = innovations(slow[None], 1, IN_TIME.coarse(12))
+    assert abs(np.corrcoef(fresh[0, has_past][1:], fresh[0, has_past][:-1])[0, 1]) < 0.1
