@@ -14,6 +14,7 @@ _MOST_DEGREE = 12
 _MOST_FREQUENCIES = 120
 _SEARCHES = 5
 _MOST_SHIFTS = 8
+_ROWS_PER_TERM_OF_A_UNIT = 12
 _LEAST_ROOT = 0.7
 
 
@@ -34,6 +35,14 @@ class Baseline:
     """The length of each cycle in steps, harmonics aside."""
     shifts: tuple[int, ...] = ()
     """The first tick at each new level."""
+    units: Indices | None = None
+    """Each row's unit, where every unit also has a line and cycles of its own."""
+
+    @property
+    def fitted(self) -> int:
+        """The degrees of freedom that it costs each series."""
+        each = 0 if self.units is None else int(self.units[-1]) * (1 + 2 * len(self.frequencies))
+        return int(self.basis.shape[1]) - 1 + each
 
     @cached_property
     def basis(self) -> Floats:
@@ -50,6 +59,11 @@ class Baseline:
 
     def removed(self, values: Floats) -> Floats:
         """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
+        if self.units is not None:
+            cuts = np.flatnonzero(np.diff(self.units)) + 1
+            each = (Baseline(at - at[0], self.drifting, 1, self.frequencies) for at in np.split(self.ticks, cuts))
+            parts = np.split(replace(self, units=None).removed(values), cuts)
+            return np.vstack(list(map(Baseline.removed, each, parts)))
         if not (self.degree or self.frequencies or self.shifts):
             return values
         missing, basis = np.isnan(values), self.basis
@@ -70,6 +84,9 @@ def baseline_of(series: Series) -> Baseline:
     plain = baseline.removed(values)
     widest = _with_shifts(widest, series, plain)
     baseline, degree = replace(baseline, shifts=widest.shifts), _trend_degree(widest, series, plain)
+    if series.unit_count > 1:
+        baseline = _with_units(replace(baseline, degree=degree), series, values)
+        degree = baseline.degree
     # A wandering series may have a drift, so the test allows for a line.
     trended = replace(baseline, degree=max(degree, 1))
     drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended)
@@ -88,6 +105,22 @@ def _with_cycles(baseline: Baseline, values: Floats) -> Baseline:
             break
         baseline = replace(baseline, frequencies=tuple(frequencies[:room]), periods=tuple(periods))
     return baseline
+
+
+def _with_units(shared: Baseline, series: Series, values: Floats) -> Baseline:
+    """Let each unit of a panel have its own line and cycles, if they differ and the units are long enough."""
+    left, steps = shared.removed(values), np.bincount(series.units)
+    own = replace(shared, degree=max(shared.degree, 1), units=series.units)
+    for unit in np.argsort(-steps, kind="stable")[:3]:
+        ticks = series.ticks[series.units == unit]
+        alone = Baseline(ticks - ticks[0], own.drifting, 1, own.frequencies, own.periods)
+        alone = _with_cycles(alone, left[series.units == unit])
+        own = replace(own, frequencies=alone.frequencies, periods=alone.periods)
+    if own.fitted > len(values) / _ROWS_PER_TERM_OF_A_UNIT:
+        return shared
+    rest, freedom = own.removed(values), own.fitted - shared.fitted
+    evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _memory(series, rest)[2]
+    return own if evidence.max() > 2 * freedom + 20 + 2 * log(series.size) else shared
 
 
 def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
@@ -138,5 +171,5 @@ def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _wanders(series: Series, root: Floats, rows: Floats, removed: Baseline) -> Mask:
     """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
-    fitted = removed.degree + len(removed.shifts) + series.unit_count
+    fitted = removed.degree + len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)
     return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))

@@ -64,12 +64,13 @@ class Series:
 
     def complete_rows(self, lags: int) -> Indices:
         """Those of `rows(lags)` with no cell missing from t - lags to t."""
-        return np.flatnonzero((self.history >= lags) & (_streaks(~np.isnan(self.values).any(axis=1)) > lags))
+        return np.flatnonzero((self.history >= lags) & (_streaks(~np.isnan(self.values.sum(axis=1))) > lags))
 
     def lagged(self, lags: int, rows: Indices | None = None) -> Floats:
         """Shape (n, lags + 1, p): [i, k] is the row k steps before rows[i]. By default, the complete rows."""
         rows = self.complete_rows(lags) if rows is None else rows
-        return self.values[rows[:, None] - np.arange(lags + 1)]
+        lagged: Floats = self.values[rows[:, None] - np.arange(lags + 1)]
+        return lagged
 
     def runs(self) -> list[Floats]:
         """The values, cut at every break."""

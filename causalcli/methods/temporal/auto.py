@@ -96,7 +96,7 @@ class Search:
         drifting = np.flatnonzero(baseline.drifting).tolist()
         changes = series.select(drifting).changes()
         blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(drifting)]
-        terms = Terms(series, lags, [*blocks, *extras], baseline.basis.shape[1] - 1)
+        terms = Terms(series, lags, [*blocks, *extras], baseline.fitted)
         selection = Selection(terms, baseline.drifting, self.rules, level or USUAL_RATE / (series.size * lags))
         return Sparse.at_level(selection) if level else Sparse.at_rate(selection, self.rate)
 
@@ -185,7 +185,7 @@ def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
     every = max(len(rows) // max(int(_BEND_WORK / (size**2 * lags)), 1000), 1)
     past = series.lagged(lags, rows[::every])[:, 1:].reshape(-1, lags * size)
     past = standardized(past)[0]
-    found: Mask = (bending(residuals[::every], past) > 1).reshape(-1, size).any(axis=0)
+    found: Mask = bending(residuals[::every], past).reshape(-1, size).max(axis=0) > 1
     return found
 
 

@@ -43,7 +43,8 @@ class Equation:
         first, last = np.searchsorted(units, units), np.searchsorted(units, units, side="right")
         halves = 2 * units + ((2 * np.arange(len(units)) >= first + last) & (last - first >= 4))
         inputs, output = _centred(inputs, halves), _centred(output[None], halves)[0]
-        return 2 * self._least_squares - _inverse(inputs @ inputs.T) @ (inputs @ output)
+        corrected: Floats = 2 * self._least_squares - _inverse(inputs @ inputs.T) @ (inputs @ output)
+        return corrected
 
     @cached_property
     def residuals(self) -> Floats:
@@ -163,15 +164,16 @@ def _form(covariance: Floats, weights: Floats, at: list[int]) -> float:
 
 
 def _inverse(products: Floats, floor: float = RIDGE) -> Floats:
-    return np.linalg.inv(products + np.diag(RIDGE * products.diagonal() + floor))
+    return np.asarray(np.linalg.inv(products + np.diag(RIDGE * products.diagonal() + floor)), dtype=float)
 
 
 def _centred(values: Floats, groups: Indices) -> Floats:
     """Each row of (k, n), less its mean within each of the sorted groups."""
     if not len(groups) or groups[0] == groups[-1]:
-        return values - values.sum(axis=1, keepdims=True) / max(len(groups), 1)
+        centred: Floats = values - values.sum(axis=1, keepdims=True) / max(len(groups), 1)
+        return centred
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     sizes = np.diff(starts, append=len(groups))
     means = np.add.reduceat(values, starts, axis=1) / sizes
-    centred: Floats = values - means.repeat(sizes, axis=1)
+    centred = values - means.repeat(sizes, axis=1)
     return centred

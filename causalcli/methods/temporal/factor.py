@@ -56,7 +56,9 @@ class Factor:
         """Taking out the mean makes residuals (n, p) add up to zero. Noise of the size of its error undoes that."""
         ratios = self.loadings / np.sqrt(1 - self.loadings**2)
         shares = ratios / np.linalg.norm(ratios)
-        return standardized(residuals)[0] * np.sqrt(1 - shares**2) + np.outer(rng.normal(size=len(residuals)), shares)
+        error = np.outer(rng.normal(size=len(residuals)), shares)
+        restored: Floats = standardized(residuals)[0] * np.sqrt(1 - shares**2) + error
+        return restored
 
 
 def common_factor(residuals: Floats) -> Factor | None:

@@ -69,7 +69,7 @@ def link_of(equation: Equation, terms: Sequence[int], p_value: float, weigh: Cal
     return Link(source, equation.target, lag, weight, strength, p_value, on_change)
 
 
-def strongest_lags(statistics: Floats, p_values: Floats, tries: Floats | int) -> tuple[Floats, Floats]:
+def strongest_lags(statistics: Floats, p_values: Floats, tries: Indices | int) -> tuple[Floats, Floats]:
     """A test of each pair from those of its lags, (lags, p, p): the best one, allowing for the number of tries."""
     best = np.lexsort((-np.abs(statistics), p_values), axis=0)[:1]
     least = np.take_along_axis(p_values, best, axis=0)[0]

@@ -30,10 +30,8 @@ def pcmci(
     linked = shown & ~rules.forbidden
     for source, target in np.argwhere(rules.required & ~linked.any(axis=0)).tolist():
         linked[1 + p_values[1:, source, target].argmin(), source, target] = True
-    terms = Terms(series, lags)
-    equations = [
-        Equation(terms, target, np.flatnonzero(linked[..., target]).tolist()).lightened() for target in range(size)
-    ]
+    terms, chosen = Terms(series, lags), [np.flatnonzero(linked[..., target]).tolist() for target in range(size)]
+    equations = [Equation(terms, target, chosen[target]).lightened() for target in range(size)]
     links = [link for equation in equations for link in _links(equation, p_values, shown, likeliest)]
     residuals = np.array([equation.residuals for equation in equations]).T
     tests = strongest_lags(statistics[1:], p_values[1:], lags)

@@ -70,7 +70,8 @@ class Selection:
         """Beyond the first lag, the past of a wandering series is all in its changes."""
         terms = self.terms
         repeated = (terms.source == target) & self._wandering & (terms.lag > 1)
-        return (terms.lag > 0) & (terms.kind != FACTOR) & ~repeated
+        candidates: Mask = (terms.lag > 0) & (terms.kind != FACTOR) & ~repeated
+        return candidates
 
     def prices(self, target: int, chosen: Sequence[int], evidence: Floats) -> Floats:
         """The deviance that each term must reach."""
@@ -129,7 +130,8 @@ class Selection:
 
     @cached_property
     def _wandering(self) -> Mask:
-        return (self.terms.kind == LEVEL) & self.drifting[self.terms.source] & (self.terms.lag > 0)
+        wandering: Mask = (self.terms.kind == LEVEL) & self.drifting[self.terms.source] & (self.terms.lag > 0)
+        return wandering
 
     @cached_property
     def _bent(self) -> Mask:

@@ -82,7 +82,7 @@ class Sparse:
         statistics[places] = evidence[:, lagged].T
         p_values[places] = self.selection.p_values(evidence[:, lagged], lagged).T
         used = np.unique(places[0])
-        tries = np.bincount(terms.source[lagged], terms.kind[lagged] <= CHANGE)[:, None]
+        tries = np.bincount(terms.source[lagged[terms.kind[lagged] <= CHANGE]])[:, None]
         tests = strongest_lags(statistics[used], p_values[used], tries)
         overruled = (p_values[used].min(axis=0) <= self.selection.level) & self.selection.rules.forbidden
         told = {"false_discovery_rate": self.rate}
@@ -164,6 +164,6 @@ def discovery_level(p_values: Floats, rate: float | None) -> tuple[float, float]
         for higher in (0.02, 0.035, HIGHEST_RATE):
             more = discoveries(higher)
             chance = higher * more - rate * found
-            if more - found > 2 * chance + 1.5 * np.sqrt(chance) + 0.5:
+            if more - found > 1.7 * chance + 1.5 * np.sqrt(chance) + 1.5:
                 rate, found = higher, more
     return rate * max(discoveries(rate), 1) / count, rate

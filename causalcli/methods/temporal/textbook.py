@@ -20,7 +20,7 @@ def textbook(series: Series, lags: int, rules: Rules, alpha: float, likeliest: b
     weights, squares = np.zeros((2, lags + 1, size, size))
     weights[1:], squares[1:] = fit.weights.mT, (fit.weights / fit.errors).mT ** 2
     statistics, freedom, residuals = fit.granger_statistics(), np.full(size, fit.freedom), fit.residuals.copy()
-    p_values = fdtrc(lags, freedom, statistics)
+    p_values = fdtrc(lags, freedom, statistics).astype(float)
     overruled = [(a, b) for a, b in np.argwhere((p_values <= alpha) & rules.forbidden).tolist()]
     complete = np.where(np.isnan(series.values).any(axis=1, keepdims=True), np.nan, series.values)
     terms = Terms(series.holding(complete), lags)
@@ -40,7 +40,7 @@ def textbook(series: Series, lags: int, rules: Rules, alpha: float, likeliest: b
             p_values[source, target] = fdtrc(lags, freedom[target], statistics[source, target])
     strengths = np.sign(weights) * np.sqrt(squares / (squares + freedom))
     shown = (p_values <= alpha) & ~rules.forbidden
-    links = list(_links(shown, rules, weights, strengths, fdtrc(1, freedom, squares), alpha))
+    links = list(_links(shown, rules, weights, strengths, fdtrc(1, freedom, squares).astype(float), alpha))
     return Dynamics(lags, links, statistics, p_values, strengths, fit.rows, residuals, {"alpha": alpha}, overruled)
 
 
@@ -50,5 +50,5 @@ def _links(shown: Mask, rules: Rules, weights: Floats, strengths: Floats, each: 
     linked = shown & (each <= alpha) | (shown | forced) & strongest
     linked[0] = rules.same_step
     for lag, source, target in np.argwhere(linked).tolist():
-        figures = (float(of[lag, source, target]) for of in (weights, strengths, each))
-        yield Link(source, target, lag, *figures, required=bool(lag and forced[source, target]))  # type: ignore[misc]
+        weight, strength, p_value = (float(of[lag, source, target]) for of in (weights, strengths, each))
+        yield Link(source, target, lag, weight, strength, p_value, required=bool(lag and forced[source, target]))

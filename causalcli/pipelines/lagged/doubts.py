@@ -27,6 +27,8 @@ def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
         yield "trend_degree", baseline.degree
     if baseline.periods:
         yield "periods", sorted(round(period, 2) for period in baseline.periods)
+    if baseline.units is not None:
+        yield "trend_per_unit", True
     if baseline.shifts:
         yield "level_shifts", len(baseline.shifts)
     if baseline.drifting.any():
@@ -71,13 +73,16 @@ def _nonstationary(study: TimeStudy, found: Found) -> Iterator[str]:
     drifting = listed(_names(study, baseline.drifting))
     if method == "var":
         faults = {f"{drifting} may drift (a unit root)": drifting, "there is a trend": baseline.degree and not drifting}
-        faults[f"there is a cycle of {max(baseline.periods, default=0):.4g} steps"] = len(baseline.periods)
+        faults[f"there is a cycle of {max(baseline.periods, default=0):.4g} steps"] = bool(baseline.periods)
         if told := " and ".join(fault for fault, present in faults.items() if present):
             yield (
                 f"The textbook F tests may find false links, since {told}. "
                 "The default method allows for that, and --difference does for drift."
             )
-    elif drifting:
+        return
+    if baseline.fitted and (timed := np.fmax.reduce(np.abs(baseline.removed(study.series.values))) == 0).any():
+        yield f"Time alone explains {listed(_names(study, timed))}, so its effects cannot be told from those of time."
+    if drifting:
         how = {
             "sparse": "Their lags were tested as changes, and as levels only against a higher bar",
             "pcmci": "Each test holds its source's own past fixed, which allows for that",

@@ -35,7 +35,9 @@ def in_repeated_hour(times: Floats) -> Mask:
     """Which local times might fall in the hour that comes twice when clocks go back: early on a Sunday in autumn."""
     days = (times // DAY).astype(np.int64)
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
-    return (_weekdays(days) == 6) & np.isin(months, (3, 4, 10, 11)) & (times % DAY >= 3600) & (times % DAY < 4 * 3600)
+    early = (times % DAY >= 3600) & (times % DAY < 4 * 3600)
+    found: Mask = early & (_weekdays(days) == 6) & np.isin(months, (3, 4, 10, 11))
+    return found
 
 
 def _usual(waits: Floats) -> float:
