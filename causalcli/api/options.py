@@ -99,6 +99,7 @@ class Subsampling(Fitting, Timing, Resampling, total=False):
 
 class Confounding(Fitting, Timing, Resampling, total=False):
     hidden: int | None
+    plot: bool
 
 
 class Changing(Fitting, Timing, total=False):

@@ -15,7 +15,7 @@ from causalcli.pipelines.study import Study, named_pairs
 from causalcli.results import Edge, EdgeType, Graph, Kind, Node
 from causalcli.stats.interfaces import IndependenceTest
 
-_TYPES: dict[tuple[int, int], EdgeType] = {
+EDGE_TYPES: dict[tuple[int, int], EdgeType] = {
     (TAIL, TAIL): "---",
     (TAIL, HEAD): "-->",
     (HEAD, HEAD): "<->",
@@ -47,11 +47,11 @@ def described(command: str, study: Study, finding: Finding) -> Graph:
     edges = []
     for (a, b), numbers in figures.items():
         ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
-        source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in _TYPES)
-        edges.append(_judged(_edge(graph, names, source, target, numbers), finding.judgements, source, target))
+        source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
+        edges.append(_judged(marked_edge(graph, names, source, target, numbers), finding.judgements, source, target))
     if finding.kind == "skeleton":
         edges = [_link(edge, place) for edge in edges]
-    return assembled(command, study, finding.kind, edges, finding.settings, (*finding.warnings, *_doubts(study, graph)))
+    return assembled(command, study, finding.kind, edges, finding.settings, (*finding.warnings, *doubts(names, graph)))
 
 
 def assembled(
@@ -77,8 +77,8 @@ def assembled(
     )
 
 
-def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers: Figures) -> Edge:
-    kind = _TYPES[graph.marks[target, source], graph.marks[source, target]]
+def marked_edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers: Figures) -> Edge:
+    kind = EDGE_TYPES[graph.marks[target, source], graph.marks[source, target]]
     evidence = graph.evidence.get((source, target)) or graph.evidence.get((target, source))
     return Edge(
         names[source],
@@ -113,7 +113,7 @@ def _link(edge: Edge, place: Mapping[str, int]) -> Edge:
     return Edge(source, target, "---", strength=edge.strength, sign=edge.sign, p_value=edge.p_value)
 
 
-def _doubts(study: Study, graph: MixedGraph) -> Iterator[str]:
+def doubts(names: list[str], graph: MixedGraph) -> Iterator[str]:
     messages = (
         (graph.conflicts, "The evidence points both ways or in a circle, so no arrow is drawn, for {}."),
         (graph.overruled, "The data disagrees with the knowledge, which was followed, on {}."),
@@ -123,4 +123,4 @@ def _doubts(study: Study, graph: MixedGraph) -> Iterator[str]:
         if pairs:
             mask = np.zeros(graph.marks.shape, dtype=bool)
             mask[tuple(np.transpose(list(pairs)))] = True
-            yield message.format(named_pairs(mask, study.names))
+            yield message.format(named_pairs(mask, names))

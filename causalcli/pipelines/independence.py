@@ -29,12 +29,12 @@ class _ChoosesRows(Protocol):
 def independence(
     table: Table, settings: Settings, rng: Generator, *, x: str, y: str, given: tuple[str, ...] = ()
 ) -> Independence:
-    _refuse_search_options(settings)
-    table = _tested_columns(table, (x, y, *given), codes_as_categories=settings.test in ("auto", "chisq", "gsq"))
+    refuse_search_options(settings)
+    table = tested_columns(table, (x, y, *given), codes_as_categories=settings.test in ("auto", "chisq", "gsq"))
     name, reason = _automatic(table) if settings.test == "auto" else (settings.test, None)
     others = list(range(2, len(table.columns)))
     complete = sum(int(np.count_nonzero(~np.isnan(batch).any(axis=1))) for batch in table.batches())
-    _refuse_few_rows(table, complete)
+    refuse_few_rows(table, complete)
     test = build_test(name, table, rng)
     rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
@@ -58,13 +58,13 @@ def independence(
     )
 
 
-def _refuse_search_options(settings: Settings) -> None:
+def refuse_search_options(settings: Settings) -> None:
     for option in fields(settings):
         if option.name not in ("test", "alpha") and getattr(settings, option.name) != option.default:
             raise InputError(f"A single test cannot use --{option.name.replace('_', '-')}. Leave it out.")
 
 
-def _tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
+def tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
     """These columns in this order, screened. One that a search would set aside is refused."""
     if unknown := [name for name in dict.fromkeys(names) if name not in table.names]:
         raise InputError(f"There is no column {listed(unknown)}. The columns are {listed(table.names)}.")
@@ -72,7 +72,7 @@ def _tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: b
         raise InputError(f"{listed(repeated)} is named twice. X, Y and the columns of --given must all differ.")
     table = table.select([table.names.index(name) for name in names])
     table = without_unused_levels(table.described(replace(column, requested=True) for column in table.columns))
-    _refuse_few_rows(table, table.rows)
+    refuse_few_rows(table, table.rows)
     if reasons := reasons_to_set_aside(table):
         told = ", ".join(f"{names[k]!r} ({reason})" for k, reason in reasons.items())
         fix = "Leave it out of --given" if min(reasons) > 1 else "Choose other columns"
@@ -86,7 +86,7 @@ def _automatic(table: Table) -> tuple[str, str]:
     return "kernel", "Numbers may be linked by curves or through their spread, which the kernel test allows for."
 
 
-def _refuse_few_rows(table: Table, rows: int) -> None:
+def refuse_few_rows(table: Table, rows: int) -> None:
     if rows < (needed := FEWEST_ROWS + len(table.columns) - 2):
         raise InputError(
             f"Too few rows: {rows} have a value in each of {listed(table.names)}, and this test needs {needed}. "

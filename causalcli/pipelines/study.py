@@ -47,7 +47,7 @@ def prepare(table: Table, settings: Settings) -> Study:
     usable = variables(screened)
     by_name = usable.select(sorted(range(len(usable.columns)), key=usable.names.__getitem__))
     share, persistence = _persistence(screened, by_name.names)
-    data, dependence = _without_redundant(Dataset(by_name, share))
+    data, dependence = without_redundant(Dataset(by_name, share))
     names = data.table.names
     unused = set(table.names).difference(names).union(table.left_out)
     constraints = Constraints.of(settings.knowledge, names, unused)
@@ -107,7 +107,7 @@ def _unit_of_panel(screened: Table, time: int) -> list[int]:
     return [k for _, k in units if len(np.unique(stamps + 1j * rows[:, k])) == len(rows)][:1]
 
 
-def _without_redundant(data: Dataset) -> tuple[Dataset, list[str]]:
+def without_redundant(data: Dataset) -> tuple[Dataset, list[str]]:
     found, names = redundant(data.straight.features, data.straight.gram), data.table.names
     if not found:
         return data, []

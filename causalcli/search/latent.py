@@ -33,7 +33,7 @@ def pag_from_dag(
 ) -> MixedGraph:
     """Remove the links that a DAG needs only to mimic hidden causes, and orient the rest. Given `links`, keep those."""
     if links is None:
-        links = _without_mimics(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
+        links = without_mimics(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
     links = constraints.with_hidden_causes().bind(links)
     neighbours, limit = Pools(links), deepest(test, DEPTH if depth is None else depth)
 
@@ -45,7 +45,7 @@ def pag_from_dag(
     return orient_pag(links, triples, separates, constraints, selection=False)
 
 
-def _without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
+def without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
     """A DAG draws a --> c <-> b as a --> c --> b, and then needs a --> b to undo the harm of conditioning on c.
 
     So each link is tested given its head's other parents, less some that close a triangle with it. Trying any set of

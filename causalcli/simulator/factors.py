@@ -17,7 +17,7 @@ from causalcli.graph.mixed import HEAD, entries
 from causalcli.graph.treks import selected_graph
 from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.graph.walks import ancestors
-from causalcli.pipelines.finding import _TYPES
+from causalcli.pipelines.finding import EDGE_TYPES
 from causalcli.results import Edge, Graph, Node
 from causalcli.simulator.dags import random_dag
 from causalcli.simulator.design import Design, Simulation
@@ -112,14 +112,16 @@ def _truth(dag: Mask, items: dict[str, list[str]]) -> Graph:
         Constraints.none(size),
         selection=True,
     ).marks
-    ends = [(a, b) if (marks[b, a], marks[a, b]) in _TYPES else (b, a) for a, b in entries(np.triu(mag.links)).tolist()]
+    ends = [
+        (a, b) if (marks[b, a], marks[a, b]) in EDGE_TYPES else (b, a) for a, b in entries(np.triu(mag.links)).tolist()
+    ]
     return Graph(
         command="simulate",
         kind="pag",
         nodes=tuple(
             Node(name, "latent", {"indicators": items[name], "selected": k in above}) for k, name in enumerate(names)
         ),
-        edges=tuple(Edge(names[a], names[b], _TYPES[marks[b, a], marks[a, b]]) for a, b in sorted(ends)),
+        edges=tuple(Edge(names[a], names[b], EDGE_TYPES[marks[b, a], marks[a, b]]) for a, b in sorted(ends)),
         model={
             "effects": [[names[a], names[b]] for a, b in entries(dag[:size, :size]).tolist()],
             "selection": [[names[k] for k in np.flatnonzero(causes)] for causes in dag.T[size:]],

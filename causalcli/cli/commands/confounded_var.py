@@ -5,6 +5,7 @@ from causalcli.cli.declare import command
 from causalcli.cli.options import (
     ALPHA,
     KNOWLEDGE,
+    PLOT,
     READING,
     RESAMPLING,
     SEED,
@@ -28,7 +29,7 @@ EXAMPLES = ("causalcli simulate confounded-var --variables 2 | causalcli confoun
     searching=(ALPHA, KNOWLEDGE, SEED),
     reading=SELECTING + READING,
     repeating=RESAMPLING,
-    writing=WRITING,
+    writing=(*WRITING, PLOT),
 )
 def confounded_var(writer: Writer, data: Data, **options: Any) -> None:
     """Find the dynamics of series that hidden ones drive.

@@ -40,6 +40,6 @@ EXAMPLES = ("causalcli simulate subsampled --variables 2 | causalcli subsample -
 def subsample(writer: Writer, data: Data, **options: Any) -> None:
     """Find the dynamics behind a series that was sampled too slowly.
 
-    It needs noise that is not Gaussian, and draws only what every model that fits agrees on.
+    It works best on noise that is not Gaussian, and draws only what every model that fits agrees on.
     """
     writer.deliver(Graph, lambda: causalcli.subsample(data, **options))

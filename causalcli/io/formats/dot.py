@@ -47,6 +47,10 @@ SPRINGS = {
     "packmode": "graph",
     "outputorder": "edgesfirst",
 }
+# Factors lie far apart, each in a fan of its small items.
+FANS = {"layout": "neato", "overlap": "vpsc", "sep": "+3", "outputorder": "edgesfirst"}
+ITEM = {"fontsize": "10", "height": "0.24", "width": "0.3", "margin": "0.06,0.02"}
+FACTOR = {"fontsize": "17", "height": "0.7", "width": "0.95"}
 NODE_TRAITS = {
     "unlinked": {"fillcolor": "white", "color": "#b8c0c9", "fontcolor": "#66707c"},
     "latent": {"shape": "ellipse", "style": "dashed,filled", "fillcolor": "white", "color": "#4d5560"},
@@ -69,17 +73,21 @@ def write(graphs: Sequence[Graph]) -> str:
 def _lines(graph: Graph) -> Iterator[str]:
     is_unrolled = graph.kind == "lagged" and bool(graph.settings.get("unrolled"))
     graph = unrolled(graph) if is_unrolled else graph
-    labelled = len(graph.edges) <= MOST_LABELLED_EDGES and not is_unrolled
+    items = {edge.target for edge in graph.edges if edge.oriented_by == "measurement"}
+    labelled = len(graph.edges) - len(items) <= MOST_LABELLED_EDGES and not is_unrolled
     linked = {name for edge in graph.edges for name in (edge.source, edge.target)}
     caption = {"label": _caption(graph, labelled), "fontname": FONT, "fontsize": "10", "fontcolor": "#66707c"}
     yield f"digraph {_identifier(group_title(graph.by) if graph.by else graph.kind)} {{"
-    yield f"  graph {_listed((_grid(graph) if is_unrolled else _layout(graph)) | caption | {'pad': '0.25'})}"
+    layout = _grid(graph) if is_unrolled else FANS if items else _layout(graph)
+    yield f"  graph {_listed(layout | caption | {'pad': '0.25'})}"
     yield f"  node {_listed(NODE)}"
-    springs = {} if _layered(graph) else {"len": f"{2 + len(graph.edges) ** 0.5 / 12:.1f}"}
+    length = 2 + len(graph.edges) ** 0.5 / (6 if items else 12)
+    springs = {} if _layered(graph) and not items else {"len": f"{length:.1f}"}
     yield f"  edge {_listed(EDGE | springs)}"
     for node in graph.nodes:
         place = {"pos": node.extra["pos"]} if is_unrolled else {}
-        yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked) | place)}"
+        size = ITEM if node.id in items else FACTOR if "indicators" in node.extra else {}
+        yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked) | place | size)}"
     for edge in graph.edges:
         yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(_edge(edge, labelled))}"
     yield "}"
@@ -126,6 +134,8 @@ def _wrapped(line: str) -> list[str]:
 
 def _edge(edge: Edge, labelled: bool) -> Attributes:
     colour, stability = COLOURS[sign_of(edge)], stability_of(edge)
+    if edge.oriented_by == "measurement":
+        return {"arrowtail": "none", "arrowsize": "0.5", "color": f"{colour}a0", "penwidth": "0.8", "len": "1.1"}
     attributes = {
         "arrowtail": ENDS[edge.type[0]],
         "arrowhead": ENDS[edge.type[2]],

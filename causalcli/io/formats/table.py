@@ -180,7 +180,9 @@ def _key(graph: Graph, edges: Sequence[Edge], view: View) -> Iterator[str]:
 
 def _independence(test: Independence, view: View) -> Iterator[str]:
     given = f", given {', '.join(test.given)}" if test.given else ""
-    yield from paragraph(f"Are {test.x} and {test.y} independent{given}?", view, "bold")
+    rank = test.settings.get("rank")
+    claim = "independent" if rank is None else f"linked by covariances of rank {rank} or less"
+    yield from paragraph(f"Are {test.x} and {test.y} {claim}{given}?", view, "bold")
     yield from _reason(test, view)
     yield ""
     columns = [
@@ -191,7 +193,8 @@ def _independence(test: Independence, view: View) -> Iterator[str]:
     yield from aligned(columns, view)
     yield ""
     level = test.settings.get("alpha") or DEFAULT_ALPHA
-    answer = "No: they are dependent" if test.p_value <= level else "They may be: the test finds no dependence"
+    found, absent = ("they are dependent", "dependence") if rank is None else ("the rank is higher", "higher rank")
+    answer = f"No: {found}" if test.p_value <= level else f"They may be: the test finds no {absent}"
     yield from paragraph(f"{answer} at the {level:g} level.", view)
 
 

@@ -237,7 +237,21 @@ class _Top:
         below = [row.cells for row in self.rows[top + 1 :] if len(row.cells) == self.width]
         cells = self.rows[top].cells[: self.width]
         again = sum(any(row[k] == cell for row in below) for k, cell in enumerate(cells))
-        return (None, top) if again > self.width / 2 else (top, top + 1)
+        if again > self.width / 2:
+            return None, top
+        first = top + 1
+        while first < top + 3 and self._holds_questions(first):
+            first += 1
+        return top, first
+
+    def _holds_questions(self, position: int) -> bool:
+        """Whether a row is of texts that all differ and never come again, above answers from a few choices."""
+        below = [row.cells for row in self.rows[position + 1 :] if len(row.cells) == self.width]
+        if len(below) < 12 or len(cells := self.rows[position].cells) != self.width:
+            return False
+        answers = [set(column) for column in zip(*below, strict=True)]
+        asked = [(cell, seen) for cell, seen in zip(cells, answers, strict=True) if len(seen) <= len(below) / 3]
+        return len({cell for cell, _ in asked}) > 3 and not any(cell in seen for cell, seen in asked)
 
 
 def _names(cells: list[str], width: int, body: list[list[str]]) -> list[str]:

@@ -19,7 +19,7 @@ from causalcli.graph.ancestral import orient_pag
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import HEAD, MixedGraph, entries, successors
 from causalcli.graph.triples import Triples, unshielded_triples
-from causalcli.search.latent import DEPTH, REMOVAL_LEVEL, _without_mimics
+from causalcli.search.latent import DEPTH, REMOVAL_LEVEL, without_mimics
 from causalcli.search.noisy import best_dag, refined
 from causalcli.search.separators import Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.subsets import Pools, deepest, p_values_given, padded
@@ -53,7 +53,7 @@ def factor_pag(
     level, test = alpha or DEFAULT_ALPHA, CorrectedTest(readings)
     links = fit.adjacent
     if verdict == "dag":
-        links = binding.bind(_without_mimics(fit.arrows, test, max(level, REMOVAL_LEVEL), deepest(test, depth)))
+        links = binding.bind(without_mimics(fit.arrows, test, max(level, REMOVAL_LEVEL), deepest(test, depth)))
     neighbours, limit = Pools(links), deepest(test, DEPTH if depth is None else depth)
 
     def weigh(nodes: Indices, test: CorrectedTest) -> Weights:

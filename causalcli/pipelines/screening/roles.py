@@ -57,7 +57,7 @@ def mark_times(table: Table) -> Table:
     for k, column in enumerate(columns):
         if column.kind != "number" or column.requested:
             continue
-        name = _words(column.name)
+        name = name_words(column.name)
         if recoding := _as_stamps(table, k, name, summary.low[k], summary.high[k]):
             found[k] = recoding
         elif _COUNTER.fullmatch(name) and _is_clock(table, k):
@@ -71,10 +71,10 @@ def mark_times(table: Table) -> Table:
 
 def step_name(name: str) -> str | None:
     """The words of a name such as "Year" or "time_step", which says that its column counts time."""
-    return words if _COUNTER.fullmatch(words := _words(name)) else None
+    return words if _COUNTER.fullmatch(words := name_words(name)) else None
 
 
-def _words(name: str) -> str:
+def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|^#$", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
@@ -91,12 +91,16 @@ def _is_label(column: Column, present: int) -> bool:
     levels = len(column.levels)
     if column.requested or column.declared:
         return levels == present
-    return levels == present or levels > max(present / 2, 5) or bool(_ID.fullmatch(_words(column.name)) and levels > 20)
+    return (
+        levels == present
+        or levels > max(present / 2, 5)
+        or bool(_ID.fullmatch(name_words(column.name)) and levels > 20)
+    )
 
 
 def _is_index(table: Table, position: int) -> bool:
     """Values alone never decide it, since a dose or a rank can run from 1 to n too."""
-    name = _words(table.columns[position].name)
+    name = name_words(table.columns[position].name)
     is_id, is_index = _ID.fullmatch(name), _INDEX.fullmatch(name)
     summary = table.summary
     spans_rows = summary.high[position] - summary.low[position] + 1 == summary.present[position]
