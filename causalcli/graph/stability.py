@@ -1,7 +1,7 @@
 """How often each link, and each set of marks on it, came back over repeated runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, get_args
 
@@ -11,6 +11,8 @@ from causalcli.results import Comparison, Edge, EdgeType, Graph
 
 PRESENT, ABSENT = 0.8, 0.2
 """A link has moved when its stability passes from one of these to the other."""
+TRACE = 0.01
+"""The p-value under which the whole table still shows a link that its halves are too short to find."""
 
 
 @dataclass
@@ -61,11 +63,14 @@ class _Link:
 
 def compare_stable(a: Graph, b: Graph) -> Comparison:
     """What turns `a` into `b`, counting only links and marks that went from nearly always to hardly ever, or back."""
-    before, after = _links(a, "first"), _links(b, "second")
+    (before, showed), (after, shows) = _read(a, "first"), _read(b, "second")
     changes: dict[str, list[Edge]] = {"added": [], "removed": [], "reoriented": []}
     for place in sorted(before.keys() | after.keys()):
-        for change, edge in _moves(place, before.get(place, _Link()), after.get(place, _Link())):
-            changes[change].append(edge)
+        old, new = before.get(place, _Link()), after.get(place, _Link())
+        # Among hundreds of links near the bar, chance alone carries a few from one side of it to the other.
+        if not ((old.stability <= ABSENT and showed(place)) or (new.stability <= ABSENT and shows(place))):
+            for change, edge in _moves(place, old, new):
+                changes[change].append(edge)
     return replace(differences(a, b, **changes), settings={"stable": True})
 
 
@@ -92,18 +97,29 @@ def _shown(edge: Edge, was: float, now: float) -> Edge:
     return replace(edge, extra={**edge.extra, "stability_was": was, "stability": now})
 
 
-def _links(graph: Graph, side: str) -> dict[Place, _Link]:
-    if not graph.nodes:  # It stands for a group that this side lacks.
-        return {}
-    if "candidates" not in graph.model:
+def _read(graph: Graph, side: str) -> tuple[dict[Place, _Link], Callable[[Place], bool]]:
+    """A graph without nodes stands for a group that this side lacks."""
+    if graph.nodes and "candidates" not in graph.model:
         raise InputError(
             f"--stable needs the stability of every link, and the {side} graph has none. "
             "Make both graphs with --bootstrap 100, and keep them as JSON."
         )
     try:
-        return dict(map(_link, graph.model["candidates"]))
+        return dict(map(_link, graph.model.get("candidates", ()))), _traces(graph)
     except (AttributeError, KeyError, TypeError, ValueError):
-        raise InputError(f"model.candidates of the {side} graph is damaged. Make it again with --bootstrap.") from None
+        raise InputError(f"The model of the {side} graph is damaged. Make it again with --bootstrap.") from None
+
+
+def _traces(graph: Graph) -> Callable[[Place], bool]:
+    """Whether the whole table shows a link: it is drawn or, with no other lag to explain that, its pair tests so."""
+    drawn = {placed(edge)[0] for edge in graph.edges if edge.p_value is not None and edge.p_value < TRACE}
+    pairs = {(test["source"], test["target"]) for test in graph.model.get("tests", ()) if _is_significant(test)}
+    pairs -= {(edge.source, edge.target) for edge in graph.edges if edge.lag}
+    return lambda place: place in drawn or (place[2] > 0 and place[:2] in pairs)
+
+
+def _is_significant(test: Mapping[str, Any]) -> bool:
+    return test.get("p_value") is not None and float(test["p_value"]) < TRACE
 
 
 def _link(candidate: Mapping[str, Any]) -> tuple[Place, _Link]:

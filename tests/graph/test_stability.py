@@ -32,6 +32,18 @@ def test_only_a_clear_move_counts(low, high, moves):
     assert changes(seen((high, BA)), seen((low, BA))) == [("removed", "b", "-->", "a", None)] * moves
 
 
+@pytest.mark.parametrize(("p_value", "other_lags", "moves"), [(1e-4, (), 0), (0.3, (), 1), (1e-4, (2,), 1)])
+def test_a_link_that_the_whole_table_still_shows_has_not_gone(p_value, other_lags, moves):
+    strong, faint = seen((9, replace(AB, lag=1))), seen()
+    tests = [{"source": "a", "target": "b", "p_value": p_value}]
+    faint = replace(faint, edges=[replace(AB, lag=k) for k in other_lags], model={**faint.model, "tests": tests})
+    assert len(changes(strong, faint)) == len(changes(faint, strong)) == moves
+
+
+def test_a_link_that_both_graphs_draw_is_not_new():
+    assert changes(replace(seen((1, AB)), edges=(replace(AB, p_value=1e-3),)), seen((9, AB))) == []
+
+
 def test_a_direction_must_move_as_clearly():
     assert changes(seen((9, AB)), seen((8, BA), (2, AB))) == [("reoriented", "b", "-->", "a", "<--")]
     assert changes(seen((9, AB)), seen((9, LINK))) == [("reoriented", "a", "---", "b", "-->")]
