@@ -14,7 +14,8 @@ class EffectPicture:
     along: Literal["values", "steps", "list"]
     cause: str
     outcome: str
-    identifiable: bool
+    estimate: Point | None
+    """None where the effect is not identifiable."""
     caption: str
     runs: tuple[tuple[str, tuple[Point, ...]], ...]
     """A run with no point stands for a case that allows any value."""

@@ -24,7 +24,7 @@ class Case:
 
     assuming: tuple[str, ...] = ()
     estimate: float | None = None
-    """None where a hidden cause allows any value."""
+    """None where any value is possible."""
     interval: Interval | None = None
     adjustment: tuple[str, ...] | None = None
     levels: tuple[Point, ...] | None = None

@@ -164,7 +164,7 @@ def pags(rng, size):
     while True:
         dag, _ = with_hidden(rng, random_dag(rng, size, 2.2), rng.integers(3))
         pag = fci(Oracle(dag, size), Constraints.none(size), 0.5, None, None)
-        if pag.arrows.any() and np.count_nonzero(pag.marks == CIRCLE) <= size:
+        if pag.arrows.any() and np.count_nonzero(pag.marks == CIRCLE) < size:
             yield pag.marks, dag
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from causalcli.io.formats.text import figure as rounded
 from causalcli.io.plots.style import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
 from causalcli.pictures.effect import EffectPicture
 
@@ -23,11 +24,19 @@ def figure(picture: EffectPicture) -> "Figure":
     drawn = Figure(figsize=(7.5, 2 + 0.36 * listed if picture.along == "list" else 4.8), layout="constrained")
     axes = drawn.subplots()
     (_draw_list if picture.along == "list" else _draw_lines)(axes, picture)
-    verdict = "" if picture.identifiable else ": cannot be told"
-    title = f"Effect of {label(picture.cause, 22)} on {label(picture.outcome, 22)}{verdict}"
+    title = f"Effect of {label(picture.cause, 22)} on {label(picture.outcome, 22)}{_verdict(picture)}"
     drawn.suptitle(title, x=0.012, ha="left", weight="bold", size=13)
     drawn.supxlabel(textwrap.fill(label(picture.caption, 300), 105), x=0.012, ha="left", color=FAINT, size=9)
     return drawn
+
+
+def _verdict(picture: EffectPicture) -> str:
+    if picture.estimate is None:
+        return ": cannot be told"
+    if picture.along == "list":
+        return ""
+    overall = " in all" if picture.along == "steps" else " per unit"
+    return f": {rounded(picture.estimate.estimate)}{overall}"
 
 
 def _draw_lines(axes: "Axes", picture: EffectPicture) -> None:
@@ -37,11 +46,11 @@ def _draw_lines(axes: "Axes", picture: EffectPicture) -> None:
     if picture.rows is not None:
         axes.scatter(*picture.rows.T, **dots(len(picture.rows)))
     in_steps, handles = picture.along == "steps", []
-    for (_, points), colour in zip(picture.runs, (CHOSEN,) if picture.identifiable else _COLOURS, strict=False):
+    for (_, points), colour in zip(picture.runs, (CHOSEN,) if picture.estimate else _COLOURS, strict=False):
         at, middle, low, high = np.array([(point.at, point.estimate, *point.interval) for point in points]).T
         axes.fill_between(at, low, high, color=colour, alpha=0.2, linewidth=0)
         handles += axes.plot(at, middle, color=colour, linewidth=2.2, marker="o" if in_steps else "", markersize=4)
-    if handles and not picture.identifiable:
+    if handles and not picture.estimate:
         more = f"{len(handles)} of {len(picture.runs)} cases" if len(handles) < len(picture.runs) else None
         names = [f"if {label(name, 60)}" for name, _ in picture.runs[: len(handles)]]
         axes.legend(handles, names, frameon=False, title=more, fontsize=9)
@@ -54,10 +63,10 @@ def _draw_lines(axes: "Axes", picture: EffectPicture) -> None:
 
 def _draw_list(axes: "Axes", picture: EffectPicture) -> None:
     entries = [(name, point) for name, points in picture.runs for point in points or (None,)]
-    colour, names = CHOSEN if picture.identifiable else UNDECIDED, []
+    colour, names = CHOSEN if picture.estimate else UNDECIDED, []
     axes.axvline(0, color=FAINT, linewidth=0.7)
     for row, (name, point) in enumerate(entries[:_MOST_LISTED]):
-        names.append(label(": ".join(filter(None, (name and f"if {name}", point and str(point.at)))), 48))
+        names.append(label(": ".join(filter(None, (name and f"if {name}", str(point.at) if point else ""))), 48))
         if point is None:
             axes.axhline(row, color=REJECTED, linewidth=1.5, linestyle=":")
             names[-1] += " (any value)"

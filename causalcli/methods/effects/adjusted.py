@@ -6,6 +6,7 @@ away, since a term that hardly shows in the outcome can still carry much of the 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from causalcli.table import Column
 ROWS_PER_TERM = 10
 MOST_TERMS = 120
 """Lines and categories always enter. Bends and products stop here."""
-MOST_BENDS = 8
-LEVEL = 0.01
-"""For the tests of whether the effect bends, and of whether it varies with the adjusted variables."""
+FEW_BENDS, MOST_BENDS, ROWS_PER_BEND = 8, 24, 100
+"""For each number. More rows would show a smaller bias, so they get finer curves."""
+VARYING_LEVEL, BENDING_LEVEL = 0.01, 0.001
+"""Of the tests of whether the effect varies with the adjusted variables, and of whether it bends."""
 _CURVE_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
@@ -32,6 +34,8 @@ class Adjusted:
     """One for each column of the cause."""
     varies: bool
     """Whether the effect clearly depends on the adjusted variables, over which it is averaged."""
+    products: int = 0
+    """How many of the last terms let it depend on them."""
 
 
 @dataclass(frozen=True)
@@ -42,21 +46,20 @@ class Curve:
     """Rows that hold those values, in rising order."""
     heights: Estimates
     bends: bool
+    varies: bool
+    """As in `Adjusted`, beyond what the bend explains."""
     partial: Floats
     """Shape (n,): each row's height on the curve, plus its residual."""
 
 
 @dataclass(frozen=True)
 class Controls:
-    """The adjusted variables as centred features, each of shape (n, k)."""
+    """The adjusted variables as features, each of shape (n, k). All but products are centred."""
 
     straight: Floats
-    bends: Floats
-    products: Floats
-
-    @property
-    def all(self) -> Floats:
-        return np.hstack([self.straight, self.bends, self.products])
+    coarse: Floats
+    """Those, and the two broadest bends of each number."""
+    all: Floats
 
 
 def controls_of(columns: Sequence[Column], values: Floats) -> Controls:
@@ -71,17 +74,33 @@ def controls_of(columns: Sequence[Column], values: Floats) -> Controls:
     owners = np.repeat(np.arange(len(columns)), coding.layout.widths)
     a, b = np.nonzero(owners[:, None] < owners)
     a, b = (a, b) if len(a) + 2 * len(numbers) <= room else (a[:0], b[:0])
-    each = min((room - len(a)) // max(len(numbers), 1), MOST_BENDS)
-    bends = with_bends(straight, coding.layout, numbers, [each])[0][:, straight.shape[1] :]
-    return Controls(straight, bends, straight[:, a] * straight[:, b])
+    each = min((room - len(a)) // max(len(numbers), 1), max(len(values) // ROWS_PER_BEND, FEW_BENDS), MOST_BENDS)
+    bent, layout = with_bends(straight, coding.layout, numbers, [min(each, 2), max(each - 2, 0)])
+    broad = [k for terms in layout.bends for term in terms[:1] for k in layout.features[term]]
+    return Controls(straight, np.hstack([straight, bent[:, broad]]), np.hstack([bent, straight[:, a] * straight[:, b]]))
 
 
-def freedom_left(cause: Floats, controls: Controls) -> float:
-    """The least share of variance that the controls leave to any column of the cause (n, k), given its others."""
-    centred = (cause - cause.mean(axis=0)) / cause.std(axis=0)
-    design = np.column_stack([np.ones(len(cause)), controls.all])
-    left = centred - design @ np.linalg.lstsq(design.T @ design, design.T @ centred, rcond=1e-9)[0]
-    return float(np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min())
+class Overlap(NamedTuple):
+    """How freely the cause moves among rows that are alike."""
+
+    left: float
+    """The least share of variance that the controls leave to any column of the cause, given its others."""
+    unmatched: float
+    """If the columns indicate levels: the share of rows among whose like some level is all but absent."""
+
+
+def overlap(cause: Floats, controls: Controls) -> Overlap:
+    """`cause` has shape (n, k)."""
+
+    def expected(features: Floats) -> Floats:
+        design = np.column_stack([np.ones(len(cause)), features])
+        fitted: Floats = design @ np.linalg.lstsq(design.T @ design, design.T @ cause, rcond=1e-9)[0]
+        return fitted
+
+    centred, left, chances = cause - cause.mean(axis=0), cause - expected(controls.all), expected(controls.coarse)
+    chances = np.column_stack([chances, 1 - chances.sum(axis=1)])
+    shares = np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real
+    return Overlap(float(shares.min()), float((chances < chances.mean(axis=0) / 10).any(axis=1).mean()))
 
 
 def adjusted(cause: Floats, outcome: Floats, controls: Controls, discrete: bool) -> Adjusted:
@@ -94,7 +113,7 @@ def adjusted(cause: Floats, outcome: Floats, controls: Controls, discrete: bool)
     base, own = np.column_stack([np.ones(rows), cause, controls.all]), slice(1, 1 + width)
     plain = Regression.fit(base, outcome)
     best = Adjusted(plain, plain.estimates(own), varies=False)
-    for modifiers in (controls.straight, np.hstack([controls.straight, controls.bends])):
+    for modifiers in (controls.straight, controls.coarse):
         terms, last = base.shape[1] + width * modifiers.shape[1], best.regression.design.shape[1]
         if not last < terms <= min(rows // ROWS_PER_TERM, 2 * MOST_TERMS):
             continue
@@ -103,12 +122,12 @@ def adjusted(cause: Floats, outcome: Floats, controls: Controls, discrete: bool)
         # Without every level of the cause in every stratum, the average would be made up.
         if fit.rank < plain.rank + products.shape[1] or fit.leverage.max() > max(plain.leverage.max(), 0.999):
             break
-        clear = fit.estimates(slice(last, terms)).p_value() < LEVEL
+        clear = fit.estimates(slice(last, terms)).p_value() < VARYING_LEVEL
         if clear or (discrete and modifiers is controls.straight):
             effects = fit.estimates(own)
             # Which rows were drawn moves the average too.
             drawn = modifiers @ fit.coefficients[base.shape[1] :].reshape(-1, width) / rows
-            best = Adjusted(fit, replace(effects, influence=effects.influence + drawn), clear)
+            best = Adjusted(fit, replace(effects, influence=effects.influence + drawn), clear, products.shape[1])
     return best
 
 
@@ -120,13 +139,16 @@ def curve(fit: Adjusted, outcome: Floats) -> Curve:
     basis = with_bends(cause, Layout.straight([1]), [0], [min(len(cause) // 40, 5)])[0]
     width = basis.shape[1]
     bent = Regression.fit(np.hstack([basis, design[:, :1], design[:, 2:]]), outcome) if width > 1 else None
-    if bent is not None and bent.estimates(slice(1, width)).p_value() < LEVEL:
+    if bent is not None and bent.estimates(slice(1, width)).p_value() < BENDING_LEVEL:
         weights, residuals = bent.estimates(slice(width)), bent.residuals
+        varies = fit.varies and bent.estimates(slice(-fit.products, None)).p_value() < VARYING_LEVEL
     else:
-        basis, weights, residuals = cause, fit.effects, fit.regression.residuals
+        basis, weights, residuals, varies = cause, fit.effects, fit.regression.residuals, fit.varies
     basis = basis - basis[shown[len(shown) // 2]]
     shown = shown[np.diff(cause[shown, 0], prepend=-np.inf) > 0]
-    return Curve(shown, weights.combined(basis[shown].T), basis.shape[1] > 1, basis @ weights.values + residuals)
+    return Curve(
+        shown, weights.combined(basis[shown].T), basis.shape[1] > 1, varies, basis @ weights.values + residuals
+    )
 
 
 def _room(rows: int) -> int:

@@ -6,11 +6,13 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
-from causalcli.methods.effects.sandwich import Estimates
+from causalcli.methods.effects.sandwich import Estimates, Regression
 from causalcli.stats.series import Series, standardized
-from causalcli.stats.var import SPARE_ROWS, lag_products
+from causalcli.stats.var import SPARE_ROWS
 
 FEWEST_STEPS, MOST_STEPS = 10, 100
+MANY_UNITS = 20
+"""So many units of a panel can serve as the clusters of an interval."""
 FADED = 0.01
 """The share of its peak below which a response has died away."""
 
@@ -27,21 +29,22 @@ class Response:
 
 @dataclass(frozen=True)
 class _Equation:
+    target: int
     lags: Indices
     sources: Indices
     influence: Floats
     """Shape (n, terms): each row's share in the error of each weight."""
 
 
-def response(series: Series, edges: Mask, x: int, y: int) -> Response:
+def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False) -> Response:
     """`edges` is indexed [lag, target, source], with no cycle at lag 0. Intervals come by the delta method."""
     lags = len(edges) - 1
     rows = series.complete_rows(lags)
-    freedom = len(rows) - int(edges.sum(axis=(0, 2)).max()) - series.unit_count
+    freedom = len(rows) - int(edges.sum(axis=(0, 2)).max()) - 2 * (series.unit_count + trended)
     if freedom < SPARE_ROWS:
         raise InputError(f"Too few rows: {len(rows)} have all {lags} lags, which cannot fit this graph. Add more.")
     values, _, sd = standardized(series.values)
-    weights, equations, residuals = _refit(values, rows, edges)
+    weights, equations, residuals = _refit(series.holding(values), rows, edges, trended)
     # Forwards: what the nudge does to every series. Backwards: what a nudge of each would do to the outcome.
     forwards, backwards = _spread(weights, x), _spread(weights.transpose(0, 2, 1), y)
     size = np.abs(forwards[:, y])
@@ -50,32 +53,58 @@ def response(series: Series, edges: Mask, x: int, y: int) -> Response:
     steps = max(last if fades else int(np.argmax(size > 0)) + 2 * FEWEST_STEPS, FEWEST_STEPS) + 1
     steps = min(steps, MOST_STEPS + 1)
     influence = np.zeros((len(rows), steps))
-    for target, equation in enumerate(equations):
+    for equation in equations:
         slopes = np.zeros((len(equation.lags), steps + lags))
         for slope, lag, source in zip(slopes, equation.lags, equation.sources, strict=True):
-            slope[lag : lag + steps] = np.convolve(backwards[:steps, target], forwards[:steps, source])[:steps]
+            slope[lag : lag + steps] = np.convolve(backwards[:steps, equation.target], forwards[:steps, source])[:steps]
         if slopes.any():
             influence += equation.influence @ slopes[:, :steps]
     units = sd[y] / sd[x]
-    return Response(Estimates(forwards[:steps, y] * units, influence * units, freedom), fades, len(rows), residuals)
+    found = Estimates(forwards[:steps, y] * units, influence * units, freedom)
+    if len(np.unique(series.units[rows])) >= MANY_UNITS:
+        found = found.clustered(series.units[rows])
+    return Response(found, fades, len(rows), residuals)
 
 
-def _refit(values: Floats, rows: Indices, edges: Mask) -> tuple[Floats, list[_Equation], Floats]:
-    """Each series on its own parents. The weights are indexed like `edges`."""
-    size = values.shape[1]
-    products, means = lag_products(values, rows, len(edges) - 1)
-    weights, equations, residuals = np.zeros(edges.shape), [], values[rows] - means[:size]
-    for target in range(size):
+def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[Floats, list[_Equation], Floats]:
+    """Each series on its own parents. The weights are indexed like `edges`.
+
+    To take out a level or a trend makes memory look shorter, most of all in a panel of short units (Nickell's bias).
+    Levels for each half of each unit double that bias, so the difference removes it: the half-panel jackknife.
+    """
+    units = series.units[rows]
+    first, last = np.searchsorted(units, units), np.searchsorted(units, units, side="right")
+    halves = 2 * units + (2 * np.arange(len(rows)) >= first + last)
+    ticks = series.ticks[rows].astype(float) if trended and series.unit_count == 1 else None
+    weights, equations, residuals = np.zeros(edges.shape), [], np.empty((len(rows), series.size))
+    for target in range(series.size):
         lags, sources = np.nonzero(edges[:, target])
-        terms = lags * size + sources
-        precision = np.linalg.pinv(products[np.ix_(terms, terms)], hermitian=True)
-        weights[lags, target, sources] = own = precision @ products[terms, target]
-        design = values[rows[:, None] - lags, sources] - means[terms]
-        residuals[:, target] -= design @ own
-        pulls = design @ precision
-        held_out = residuals[:, target] / np.maximum(1 - np.einsum("ij,ij->i", pulls, design), 1e-6)
-        equations.append(_Equation(lags, sources, pulls * held_out[:, None]))
+        terms = np.column_stack([series.values[rows[:, None] - lags, sources], series.values[rows, target]])
+        if not len(lags):
+            residuals[:, target] = _within(terms, units, ticks)[:, 0]
+            continue
+        whole, halved = (
+            Regression.fit(t[:, :-1], t[:, -1]) for t in (_within(terms, g, ticks) for g in (units, halves))
+        )
+        once, twice = whole.estimates(slice(None)), halved.estimates(slice(None))
+        weights[lags, target, sources], residuals[:, target] = 2 * once.values - twice.values, whole.residuals
+        equations.append(_Equation(target, lags, sources, 2 * once.influence - twice.influence))
     return weights, equations, residuals
+
+
+def _within(values: Floats, groups: Indices, ticks: Floats | None) -> Floats:
+    """Columns (n, k) less their level in each of the sorted groups and, given ticks, their slope there."""
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    counts = np.diff(starts, append=len(groups))
+
+    def means(columns: Floats) -> Floats:
+        return np.repeat(np.add.reduceat(columns, starts) / counts[:, None], counts, axis=0)
+
+    values = values - means(values)
+    if ticks is None:
+        return values
+    line = ticks[:, None] - means(ticks[:, None])
+    return values - line * means(line * values) / means(line**2)
 
 
 def _spread(weights: Floats, start: int) -> Floats:

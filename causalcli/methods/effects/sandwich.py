@@ -25,7 +25,7 @@ class Estimates:
     def clustered(self, clusters: Indices) -> "Estimates":
         """With only the clusters, numbered from 0, taken to be independent. Shape: (n,)."""
         sums = np.stack([np.bincount(clusters, column) for column in self.influence.T], axis=1)
-        count = np.count_nonzero(np.bincount(clusters))
+        count = int(np.count_nonzero(np.bincount(clusters)))
         return Estimates(self.values, sums * np.sqrt(count / (count - 1)), min(self.freedom, count - 1))
 
     def intervals(self) -> Floats:

@@ -36,7 +36,7 @@ def effect(table: Table, settings: Settings, rng: Generator) -> Effect:
         result = static_effect(table, graph, settings)
     if settings.graph is not None:
         return result
-    reason = f"The graph was found first, by `causalcli {graph.command}`; the intervals take it as given."
+    reason = f"The graph was found by `causalcli {graph.command}` and taken as true, though it may miss weak links."
     return replace(
         result,
         settings={**result.settings, "found_by": graph.command, "reason": reason},

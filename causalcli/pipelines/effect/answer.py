@@ -16,6 +16,10 @@ def points(places: Iterable[str | float], estimates: Estimates) -> tuple[Point, 
     return tuple(Point(at, value, (low, high)) for at, value, (low, high) in rows)
 
 
+def overall(found: Case | Effect) -> Point | None:
+    return None if found.estimate is None or found.interval is None else Point("", found.estimate, found.interval)
+
+
 def answer(
     settings: Settings, cases: Sequence[Case], open_edges: Sequence[str], unbounded: str | None, meaning: str
 ) -> Effect:
@@ -40,7 +44,7 @@ def answer(
 
 def _undirected(edges: Sequence[str]) -> str:
     which = "that edge" if len(edges) == 1 else "those edges"
-    return f"It depends on the direction of {listed(edges, 4)}. To settle it, direct {which} in the graph or the knowledge."
+    return f"It depends on the direction of {listed(edges, 4)}. Direct {which} in the graph or in the knowledge."
 
 
 def _identified(case: Case, settings: Settings) -> str:

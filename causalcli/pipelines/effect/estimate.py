@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, listed
-from causalcli.methods.effects.adjusted import Controls, adjusted, controls_of, curve, freedom_left
+from causalcli.methods.effects.adjusted import Overlap, adjusted, controls_of, curve, overlap
 from causalcli.methods.effects.sandwich import Estimates, stretches_in_time
 from causalcli.pipelines.effect.answer import points
 from causalcli.pipelines.effect.sample import Sample
@@ -19,7 +19,9 @@ SPARE_ROWS = 5
 FEWEST_UNITS = 5
 NO_OVERLAP, POOR_OVERLAP = 1e-4, 0.05
 """Shares of the cause's variance that the adjustment may leave."""
+MOST_UNMATCHED = 0.1
 _MOST_DRAWN = 1500
+_VARIES = {"varies": True}
 
 
 @dataclass(frozen=True)
@@ -31,32 +33,38 @@ class Fitted:
     line: tuple[Point, ...] = ()
     """For a cause with many values: the outcome along them, bent or not."""
     scatter: Floats | None = None
+    failure: str | None = None
+    """Why there is no estimate."""
 
 
 def estimate(sample: Sample, names: tuple[str, ...]) -> Fitted:
     values = np.column_stack([sample.cells[name] for name in (sample.cause.name, sample.outcome.name, *names)])
-    complete = ~np.isnan(values).any(axis=1)
+    complete = np.isnan(values).sum(axis=1) == 0
     used = complete & np.isin(values[:, 0], sample.levels) if sample.levels else complete
     x, y, others = values[used, 0], values[used, 1], values[used, 2:]
-    cause = (x[:, None] == sample.levels[1:]).astype(float) if sample.levels else x[:, None]
-    _refuse_few(sample, names, x, len(names) + cause.shape[1])
+    _refuse_few(sample, names, x, len(names) + max(len(sample.levels) - 1, 1))
+    cause, scale, discrete = _coded(x, sample.levels)
     controls = controls_of([sample.columns[name] for name in names], others)
     _refuse_few(sample, names, x, controls.straight.shape[1] + cause.shape[1])
-    warnings = [*_gaps(sample, names, complete), *_overlap(sample, names, cause, controls)]
-    centre, scale = cause.mean(axis=0), cause.std(axis=0)
-    discrete = bool(sample.levels) or len(distinct(x)) == 2
-    fit = adjusted((cause - centre) / scale, y - y.mean(), controls, discrete)
+    warnings, shared = list(_gaps(sample, names, complete)), overlap(cause, controls)
+    if shared.left < NO_OVERLAP:
+        failure = f"The cause follows from {listed(names)}, so the data never shows it moving while they stay put."
+        return Fitted(Case(adjustment=names), len(x), {}, tuple(warnings), failure=failure)
+    warnings += _poor_overlap(sample, names, shared, discrete)
+    fit = adjusted((cause - cause.mean(axis=0)) / cause.std(axis=0), y - y.mean(), controls, discrete)
     clusters, notes = _clusters(sample, used, fit.effects)
 
     def told(places: list[Any], estimates: Estimates) -> tuple[Point, ...]:
         return points(places, estimates if clusters is None else estimates.clustered(clusters))
 
-    effects = told([sample.cause.levels[k] for k in sample.levels[1:]] or [1], fit.effects.combined(np.diag(1 / scale)))
+    effects = told(
+        [sample.cause.levels[k] for k in sample.levels[1:]] or [1],
+        fit.effects.combined(np.diag(1 / scale / cause.std(axis=0))),
+    )
     levels = effects if sample.levels and len(sample.cause.levels) > 2 else None
     case = Case(estimate=effects[0].estimate, interval=effects[0].interval, adjustment=names, levels=levels)
-    fitted = Fitted(case, len(x), notes | ({"varies": True} if fit.varies else {}), tuple(warnings))
     if discrete:
-        return fitted
+        return Fitted(case, len(x), notes | _VARIES if fit.varies else notes, tuple(warnings))
     shape = curve(fit, y - y.mean())
     line = told(x[shape.rows].tolist(), shape.heights)
     if shape.bends:
@@ -65,7 +73,26 @@ def estimate(sample: Sample, names: tuple[str, ...]) -> Fitted:
         )
     case = replace(case, curve=line if shape.bends else None)
     scatter = np.column_stack([x, shape.partial])[:_MOST_DRAWN]
-    return replace(fitted, case=case, warnings=tuple(warnings), line=line, scatter=scatter)
+    return Fitted(case, len(x), notes | _VARIES if shape.varies else notes, tuple(warnings), line, scatter)
+
+
+def _coded(x: Floats, levels: tuple[int, ...]) -> tuple[Floats, float, bool]:
+    """The cause as columns (n, k), the size of their unit in its own, and whether they are indicators."""
+    if levels:
+        return (x[:, None] == levels[1:]).astype(float), 1.0, True
+    span = float(np.ptp(x))
+    return (x[:, None] - x.min()) / span, span, len(distinct(x)) == 2
+
+
+def _poor_overlap(sample: Sample, names: tuple[str, ...], shared: Overlap, discrete: bool) -> Iterator[str]:
+    cause, leaning = sample.cause.name, "so the estimate leans on the form of the regression"
+    if shared.left < POOR_OVERLAP:
+        yield f"Adjusting for {listed(names)} leaves only {shared.left:.1%} of the variance of {cause!r}, {leaning}."
+    elif discrete and shared.unmatched > MOST_UNMATCHED:
+        yield (
+            f"For {shared.unmatched:.0%} of the rows, hardly any that are alike in {listed(names)} have another "
+            f"value of {cause!r}, {leaning}."
+        )
 
 
 def _refuse_few(sample: Sample, names: tuple[str, ...], x: Floats, terms: int) -> None:
@@ -89,20 +116,6 @@ def _gaps(sample: Sample, names: tuple[str, ...], complete: Mask) -> Iterator[st
         yield (
             f"Left out {len(complete) - complete.sum():,} of {len(complete):,} rows for gaps in {listed(gappy)}, "
             "assuming that the gaps do not depend on the outcome."
-        )
-
-
-def _overlap(sample: Sample, names: tuple[str, ...], cause: Floats, controls: Controls) -> Iterator[str]:
-    left = freedom_left(cause, controls) if names else 1
-    if left < NO_OVERLAP:
-        raise InputError(
-            f"The cause {sample.cause.name!r} follows from {listed(names)}, which must be adjusted for, so the data "
-            "never shows it moving alone. Add rows in which it does."
-        )
-    if left < POOR_OVERLAP:
-        yield (
-            f"{listed(names)} leave only {left:.1%} of the variance of {sample.cause.name!r}, "
-            "so the estimate leans on the form of the regression."
         )
 
 

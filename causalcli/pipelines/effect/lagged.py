@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
@@ -11,13 +11,13 @@ from causalcli.errors import InputError, listed
 from causalcli.graph.walks import ancestors, descendants, topological_order
 from causalcli.methods.effects.response import Response, response
 from causalcli.pictures.effect import EffectPicture
-from causalcli.pipelines.effect.answer import NO_EFFECT, answer, points
+from causalcli.pipelines.effect.answer import NO_EFFECT, answer, overall, points
 from causalcli.pipelines.effect.plan import as_evidence, spelt
 from causalcli.pipelines.timeline import series_of
 from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Edge, Graph
 from causalcli.settings import Settings
-from causalcli.stats.baseline import baseline_of
+from causalcli.stats.baseline import Baseline, baseline_of
 from causalcli.stats.series import Series
 from causalcli.table import Table
 
@@ -31,34 +31,50 @@ _NOTABLE = 0.1
 def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
     assert settings.cause and settings.outcome
     edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], settings.cause, settings.outcome)
+    contexts = {node.id for node in graph.nodes if node.role == "context"}
+    if changing := sorted({edge.target for edge in edges if edge.source in contexts}):
+        raise InputError(
+            f"The mechanism of {listed(changing)} changes with {listed(sorted(contexts))}, so there is no one "
+            "response. Find the graph and the effect within one domain or span of time."
+        )
     whole = _series(table, graph, settings)
     needed = {settings.cause, settings.outcome, *(name for edge in edges for name in (edge.source, edge.target))}
     if lacking := sorted(needed.difference(whole.names)):
         raise InputError(f"The effect rests on {listed(lacking)}, for which the data has no usable series. Add it.")
-    series = _steady(whole.select([k for k, name in enumerate(whole.names) if name in needed]))
+    series = whole.select([k for k, name in enumerate(whole.names) if name in needed])
+    baseline = baseline_of(series)
+    # A curved trend would take up the very wandering that carries the effect.
+    baseline = replace(baseline, degree=1) if baseline.drifting.any() else baseline
+    series = series.holding(baseline.removed(series.values))
     x, y = series.names.index(settings.cause), series.names.index(settings.outcome)
     lines = [edge for edge in edges if edge.type == "---" and not edge.lag]
     unbounded, provided = _hidden_causes(graph, edges, lines)
-    cases, fits = [], []
+    cases, by_paths = [], dict[bytes, Response]()
     for assuming, mask in _directed(edges, lines, series.names) if len(lines) <= MOST_OPEN_EDGES else ():
-        if y in descendants(mask.any(axis=0).T, [x]):
-            fits.append(response(series, mask, x, y))
-            cases.append(replace(_case(fits[-1]), assuming=(*assuming, *provided)))
-        else:
+        if not (passing := _passing(mask, x, y)).any():
             cases.append(replace(NO_EFFECT, assuming=assuming))
+            continue
+        if (paths := np.packbits(passing).tobytes()) not in by_paths:
+            by_paths[paths] = response(series, mask, x, y, trended=baseline.degree > 0)
+        cases.append(replace(_case(by_paths[paths]), assuming=(*assuming, *provided)))
+    fits = list(by_paths.values())
     steps = max((len(fit.steps.values) for fit in fits), default=0)
     what = "the change per step of " if series.notes.get("difference") else ""
     meaning = (
-        f"The change in {what}{settings.outcome}, summed over the steps{f' of {series.step}' if series.step else ''} "
-        f"that follow, when {what}{settings.cause} is raised by 1 at one step."
+        f"The change in {what}{settings.outcome}, summed over the steps that follow, "
+        f"when {what}{settings.cause} is raised by 1 at one step.{_step_length(series)}"
     )
     result = answer(settings, cases, [spelt(edge) for edge in lines], unbounded, meaning)
     return replace(
         result,
         rows=fits[0].rows if fits else len(series.values),
         settings={"method": "response", "graph": "lagged", **({"steps": steps - 1} if steps else {}), **series.notes},
-        warnings=(*series.warnings, *_doubts(graph, series, fits, edges, carriers)),
-        picture=_picture(result, cases, series.step) if settings.plot else None,
+        warnings=(
+            *series.warnings,
+            *_doubts(graph, series, fits, edges, carriers),
+            *_drift(series, baseline, carriers),
+        ),
+        picture=_picture(result, cases, series) if settings.plot else None,
     )
 
 
@@ -86,11 +102,6 @@ def _series(table: Table, graph: Graph, settings: Settings) -> Series:
     if graph.settings.get("units") and not settings.panel and not series.step:
         raise InputError("The graph was found in a panel. Name the column of its units with --panel.")
     return series
-
-
-def _steady(series: Series) -> Series:
-    """Without trends and cycles, which would pass for effects."""
-    return series.holding(baseline_of(series).removed(series.values))
 
 
 def _hidden_causes(graph: Graph, edges: Sequence[Edge], lines: Sequence[Edge]) -> tuple[str | None, tuple[str, ...]]:
@@ -133,6 +144,14 @@ def _directed(edges: Sequence[Edge], lines: Sequence[Edge], names: list[str]) ->
             yield tuple(f"{source} --> {target}" for source, target in ways), mask
 
 
+def _passing(mask: Mask, x: int, y: int) -> Mask:
+    """Only the equations that pass the nudge on to the outcome. Graphs that agree on them give one response."""
+    leads, carries = mask.sum(axis=0).T > 0, np.zeros(mask.shape[1], dtype=bool)
+    carries[list(descendants(leads, [x]) & ancestors(leads, [y]))] = True
+    passing: Mask = mask & (carries & leads[carries].any(axis=0))[:, None]
+    return passing
+
+
 def _case(fit: Response) -> Case:
     count = len(fit.steps.values)
     (total,) = points([count], fit.steps.combined(np.ones((count, 1))))
@@ -160,12 +179,23 @@ def _doubts(
         )
 
 
-def _picture(result: Effect, cases: Sequence[Case], length: str | None) -> EffectPicture:
+def _drift(series: Series, baseline: Baseline, carriers: set[str]) -> Iterator[str]:
+    if drifting := sorted(carriers.intersection(compress(series.names, baseline.drifting))):
+        yield (
+            f"{listed(drifting)} may drift (a unit root), so the later steps and their sum are less sure than their "
+            "intervals say. A graph from `causalcli granger --difference` avoids that."
+        )
+
+
+def _step_length(series: Series) -> str:
+    return f" A step is {series.step}." if series.step and " " in series.step else ""
+
+
+def _picture(result: Effect, cases: Sequence[Case], series: Series) -> EffectPicture:
     nothing = tuple(Point(step, 0.0, (0.0, 0.0)) for step in range(11))
     shown = cases[:1] if result.identifiable else cases
     runs = tuple((", ".join(case.assuming) * (not result.identifiable), case.response or nothing) for case in shown)
-    step = f" A step is {length}." if length else ""
-    caption = f"The change in {result.outcome} after {result.cause} is raised by 1 at step 0.{step}"
+    caption = f"The change in {result.outcome} after {result.cause} is raised by 1 at step 0.{_step_length(series)}"
     return EffectPicture(
-        "steps", result.cause, result.outcome, result.identifiable, caption if result.identifiable else result.why, runs
+        "steps", result.cause, result.outcome, overall(result), caption if result.identifiable else result.why, runs
     )

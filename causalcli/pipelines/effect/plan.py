@@ -34,6 +34,8 @@ class Plan:
 
     def assuming(self, branch: Branch) -> tuple[str, ...]:
         arrows = (f"{self.names[a]} --> {self.names[b]}" for a, b in branch.assumed)
+        if not (branch.causal or branch.assumed):
+            return ("there is no directed path",)
         return (*arrows, *(self.provided if branch.causal else ()))
 
 
@@ -156,14 +158,17 @@ class _Question:
     def _confounding(self, graph: MixedGraph, confounded: Sequence[Edge]) -> str:
         """Names the hidden nodes that alone leave a back door open or, if none does, all that are near."""
         labels = {node: repr(self.names[node]) for node in sorted(self.hidden)}
-        labels |= {node: f"a common cause behind {spelt(e)!r}" for node, e in enumerate(confounded, len(self.names))}
+        labels |= {
+            node: f"the common cause that may lie behind {spelt(e)!r}"
+            for node, e in enumerate(confounded, len(self.names))
+        }
         query, above = Query(graph, self.x, self.y), descendants((graph.arrows | graph.undirected).T, [self.x, self.y])
         near = [node for node in labels if node in above][:50]
         beside = [node for node in near if graph.marks[node, self.x]]
         usual = query.back_doors()
         blamed = [node for node in near if query.back_doors([node]) != usual] or beside or near
         told = " and ".join(labels[node] for node in blamed[:3])
-        return f"No set of columns closes every back door, since the data lacks {told}."
+        return f"No adjustment closes every back door, since there is no column for {told}."
 
     def _graph(self, edges: Sequence[Edge]) -> MixedGraph:
         marks = np.zeros((len(self.names),) * 2, dtype=np.int8)

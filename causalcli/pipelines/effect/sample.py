@@ -21,6 +21,7 @@ MOST_CELLS = 6_000_000
 """In one regression's design. A few copies of it are held at once."""
 MOST_ROWS, FEWEST_SAMPLED = 200_000, 5_000
 MOST_CAUSE_LEVELS = 50
+_TERMS_PER_NUMBER = 20
 
 
 def screened_for(table: Table, graph: Graph, settings: Settings) -> tuple[Table, set[str]]:
@@ -52,12 +53,12 @@ def screened_for(table: Table, graph: Graph, settings: Settings) -> tuple[Table,
 def _with_domains(table: Table, name: str) -> Table:
     """Numbers that name the domains of a context are categories."""
     from causalcli.pipelines.context.column import context_of
-    from causalcli.pipelines.screening.codes import _as_categories
+    from causalcli.pipelines.screening.codes import as_categories
 
     position = table.names.index(name)
     if table.columns[position].kind != "number" or not context_of(table, name)[0].has_domains:
         return table
-    return _as_categories(table, {position: distinct(table.select([position]).values()[:, 0])})
+    return as_categories(table, {position: distinct(table.select([position]).values()[:, 0])})
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Sample:
             if column.problem:
                 raise InputError(column.problem)
         terms = max(
-            (sum(max(len(columns[name].levels), 12) for name in (cause.name, *names)) for names in sets), default=1
+            (sum(len(columns[name].levels) or _TERMS_PER_NUMBER for name in (cause.name, *names)) for names in sets),
+            default=1,
         )
         limit = max(min(MOST_ROWS, MOST_CELLS // terms) * 4 // max(len(sets), 4), FEWEST_SAMPLED)
         cells = dict(zip(used.names, used.sample(limit).T, strict=True))

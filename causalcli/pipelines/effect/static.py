@@ -6,7 +6,7 @@ from dataclasses import replace
 from causalcli import progress
 from causalcli.errors import InputError, listed
 from causalcli.pictures.effect import EffectPicture
-from causalcli.pipelines.effect.answer import NO_EFFECT, answer
+from causalcli.pipelines.effect.answer import NO_EFFECT, answer, overall
 from causalcli.pipelines.effect.estimate import Fitted, estimate
 from causalcli.pipelines.effect.plan import plan_of
 from causalcli.pipelines.effect.sample import Sample, screened_for
@@ -40,7 +40,8 @@ def static_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
         )
         for branch in plan.branches
     ]
-    result = answer(settings, cases, plan.open_edges, plan.unbounded, sample.meaning)
+    unbounded = plan.unbounded or next((fit.failure for fit in fits.values() if fit.failure), None)
+    result = answer(settings, cases, plan.open_edges, unbounded, sample.meaning)
     notes = {name: note for fit in fits.values() for name, note in fit.notes.items()}
     if outside := sorted(set(table.names).difference(plan.names, settings.keys)):
         notes["not_in_graph"] = outside
@@ -69,8 +70,8 @@ def _absent(graph: Graph, hidden: set[str]) -> Iterator[str]:
 
 
 def _picture(result: Effect, fits: list[Fitted]) -> EffectPicture:
-    caption = result.meaning if result.identifiable else result.why
-    picture = EffectPicture("list", result.cause, result.outcome, result.identifiable, caption, ())
+    caption = f"{result.meaning} {result.why}" if result.identifiable else result.why
+    picture = EffectPicture("list", result.cause, result.outcome, overall(result), caption, ())
     if result.identifiable and fits and fits[0].line:
         return replace(picture, along="values", runs=(("", fits[0].line),), rows=fits[0].scatter)
     cases = result.cases or (Case(estimate=result.estimate, interval=result.interval, levels=result.levels),)
@@ -78,6 +79,4 @@ def _picture(result: Effect, fits: list[Fitted]) -> EffectPicture:
 
 
 def _listed(case: Case) -> tuple[Point, ...]:
-    if case.estimate is None or case.interval is None:
-        return ()
-    return case.levels or (Point("", case.estimate, case.interval),)
+    return case.levels or tuple(filter(None, [overall(case)]))

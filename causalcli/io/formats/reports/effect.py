@@ -70,7 +70,7 @@ def _point_columns(heading: str, points: Sequence[Point]) -> list[Column]:
 
 def _case_columns(cases: Sequence[Case]) -> list[Column]:
     return [
-        Column("if", [Cell(", ".join(case.assuming) or ("no path" if case.estimate == 0 else "")) for case in cases]),
+        Column("if", [Cell(", ".join(case.assuming)) for case in cases]),
         *_figure_columns(cases),
         Column("adjusted for", [Cell(", ".join(case.adjustment or ())) for case in cases], spare=True),
     ]

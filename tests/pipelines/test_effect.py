@@ -1,0 +1,261 @@
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import causalcli
+from causalcli.errors import InputError
+from causalcli.io.plots import draw
+from causalcli.results import Edge, Graph, Node
+from tests.commands import call
+
+BACK_DOOR = ("z --> x", "z --> y", "x --> m", "m --> y", "x --> y", "x --> c", "y --> c")
+
+
+def graph_of(kind, *edges, latent=(), **about):
+    edges = [edge if isinstance(edge, Edge) else Edge(*edge.split()[::2], edge.split()[1]) for edge in edges]
+    names = sorted({name for edge in edges for name in (edge.source, edge.target)})
+    nodes = tuple(Node(name, "latent" if name in latent else "observed") for name in names)
+    return Graph(**{"command": "", "kind": kind, "nodes": nodes, "edges": tuple(edges), **about})
+
+
+@pytest.fixture(scope="module")
+def data():
+    """x moves y by 0.5 in all."""
+    z, w, *noise = np.random.default_rng(0).normal(size=(6, 2000))
+    x = z + w + noise[0]
+    m = x + noise[1]
+    y = 0.2 * x + 0.3 * m + z + noise[2]
+    return pl.DataFrame({"x": x, "y": y, "z": z, "w": w, "m": m, "c": x + y + noise[3]})
+
+
+def ask(data, graph=None, **options):
+    return causalcli.effect(data, **{"graph": graph, "cause": "x", "outcome": "y", **options})
+
+
+def holds(result, truth, width=0.4):
+    low, high = result.interval
+    return result.identifiable and low <= truth <= high < low + width
+
+
+def test_adjusts_for_the_confounder_and_not_the_instrument(data):
+    result = ask(data, graph_of("dag", *BACK_DOOR, "w --> x"))
+    assert holds(result, 0.5)
+    assert (result.adjustment, result.possible, result.curve, result.warnings) == (("z",), (result.estimate,), None, ())
+
+
+def test_order_changes_nothing_and_units_only_the_scale(data):
+    graph = graph_of("dag", *BACK_DOOR)
+    other = data.reverse().select(data.columns[::-1]).with_columns(pl.col("x") * 1e6 + 1e9, pl.col("z") / 1e5)
+    assert np.multiply(ask(other, graph).interval, 1e6) == pytest.approx(ask(data, graph).interval)
+
+
+def test_finds_the_graph_first(data):
+    result = ask(data)
+    assert holds(result, 0.5)
+    assert result.settings["found_by"] == "orient"
+
+
+def test_names_the_edge_that_would_settle_it(data):
+    result = ask(data, graph_of("cpdag", "x --- z", "z --> y", "x --> y", "w --> y"))
+    assert (result.identifiable, result.exhaustive, result.open_edges) == (False, True, ("x --- z",))
+    assert [(case.assuming, case.adjustment) for case in result.cases] == [
+        (("z --> x",), ("w", "z")),
+        (("x --> z",), ("w",)),
+    ]
+
+
+def test_a_guess_is_no_evidence(data):
+    result = ask(data, graph_of("dag", Edge("x", "y", oriented_by="guess")))
+    assert not result.identifiable
+    assert len(result.possible) == 2
+    assert 0 in result.possible
+
+
+def test_a_skeleton_allows_colliders(data):
+    cases = ask(data, graph_of("skeleton", "z --- x", "w --- x", "z --- y", "w --- y")).cases
+    assert any({"z --> x", "w --> x"} <= set(case.assuming) for case in cases)
+
+
+@pytest.mark.parametrize(
+    ("graph", "naming"),
+    [
+        (graph_of("dag", "u --> x", "u --> y", "x --> y", latent="u"), "'u'"),
+        (graph_of("dag", "typo --> x", "typo --> y", "x --> y"), "'typo'"),
+        (graph_of("cpdag", Edge("x", "y", "---", verdict="neither")), "common cause"),
+        (graph_of("pag", "x --> y", "x <-> y"), "common cause"),
+        (graph_of("pag", "x --> m", "m --> y", "x <-> y", "w --> x"), "common cause"),
+        (graph_of("pag", "x o-> y", "z o-> y"), "x o-> y"),
+        (graph_of("pag", "x --> y"), "x --> y"),
+        (graph_of("dag", Edge("x", "y", oriented_by="zhang-9")), "x --> y"),
+        (graph_of("pag", "x --> y", "x --- z"), "selected"),
+        (graph_of("cyclic", "x --> y", "y --> x"), "feedback"),
+    ],
+)
+def test_says_why_the_effect_may_be_anything(data, graph, naming):
+    result = ask(data, graph)
+    assert (result.identifiable, result.exhaustive, result.estimate) == (False, False, None)
+    assert naming in result.why
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        graph_of("dag", "z --> x", "u --> z", "u --> y", "x --> y", latent="u"),
+        graph_of("pag", "w o-> x", "z o-> x", "z --> y", "x --> y"),
+        graph_of("pag", "z --> x", "z --> y", Edge("x", "y", oriented_by="non-gaussian")),
+        graph_of("cyclic", "z --> x", "z --> y", "x --> m", "m --> y", "y --> m"),
+    ],
+)
+def test_hidden_causes_and_loops_elsewhere_do_no_harm(data, graph):
+    assert holds(ask(data, graph), 0.5)
+
+
+def test_a_cause_that_never_moves_alone_has_no_estimate(data):
+    result = ask(data.with_columns(x=2 * pl.col("z")), graph_of("dag", *BACK_DOOR))
+    assert (result.identifiable, result.possible) == (False, ())
+    assert "follows from 'z'" in result.why
+
+
+def test_warns_where_like_rows_seldom_differ_in_the_cause(data):
+    graph = graph_of("dag", "z --> x", "z --> y", "x --> y")
+    assert not ask(data.with_columns(x=pl.col("z") / 2 + pl.col("w") > 0), graph).warnings
+    assert "hardly any" in ask(data.with_columns(x=2 * pl.col("z") + pl.col("w") > 0), graph).warnings[0]
+
+
+def test_a_constant_confounds_nothing(data):
+    assert holds(ask(data.with_columns(k=1), graph_of("dag", *BACK_DOOR, "k --> x", "k --> y")), 0.5)
+
+
+def test_very_many_cases_are_cut_short():
+    names = ["x", "y", *"abcdefghijkl"]
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(30, 14)), schema=names)
+    result = ask(frame, graph_of("cpdag", *(f"{a} --- {b}" for a in names for b in names if a < b)))
+    assert (len(result.cases), result.exhaustive) == (130, False)
+
+
+def test_categories_as_cause_confounder_and_outcome():
+    rng = np.random.default_rng(1)
+    z = rng.integers(3, size=6000)
+    x = np.where(rng.random(6000) < 0.4, z, rng.choice(3, 6000, p=[0.6, 0.3, 0.1]))
+    y = rng.random(6000) < np.array([0.1, 0.3, 0.2])[x] + np.array([0, 0.5, 0.2])[z]
+    frame = pl.DataFrame({"x": np.array(list("bca"))[x], "z": np.array(list("pqr"))[z], "y": np.where(y, "yes", "no")})
+    result = ask(frame, graph_of("dag", "z --> x", "z --> y", "x --> y"))
+    assert {point.at: point.estimate for point in result.levels} == pytest.approx({"c": 0.2, "a": 0.1}, abs=0.03)
+    assert "chance that y is yes when x is set to c instead of b" in result.meaning
+
+
+def test_the_numbers_of_a_context_are_domains():
+    rng = np.random.default_rng(2)
+    site = rng.integers(40, size=2000)
+    shift = 2 * rng.normal(size=40)[site]
+    x = shift + rng.normal(size=2000)
+    graph = graph_of("dag", "s --> x", "s --> y", "x --> y")
+    graph = replace(graph, nodes=(Node("s", "context"), *graph.nodes[1:]))
+    assert holds(ask(pl.DataFrame({"s": site, "x": x, "y": shift + rng.normal(size=2000)}), graph), 0, 0.15)
+
+
+def test_units_of_a_panel_widen_the_interval(data):
+    copies = pl.concat([data.head(100).with_row_index("unit")] * 9)
+    graph = graph_of("dag", *BACK_DOOR)
+    assert np.ptp(ask(copies, graph, panel="unit").interval) > 2.5 * np.ptp(ask(copies, graph).interval)
+
+
+def test_says_which_rows_it_left_out(data):
+    result = ask(data.with_columns(z=pl.when(pl.col("w") < 1).then("z")), graph_of("dag", *BACK_DOOR))
+    assert result.rows == (data["w"] < 1).sum()
+    assert "gaps in 'z'" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "naming"),
+    [
+        ({"cause": None}, "--cause"),
+        ({"outcome": "x"}, "both 'x'"),
+        ({"outcome": "yy"}, "The data has no 'yy'"),
+        ({"cause": "w"}, "The graph has no 'w'"),
+        ({"alpha": 0.1}, "--alpha"),
+        ({"graph": graph_of("dag", "x --> y", "y --- x")}, "two ways"),
+        ({"graph": graph_of("dag", "x --> y", latent="x")}, "latent"),
+        ({"graph": graph_of("dag", "x --> y", command="measurement-error")}, "measurement-error"),
+        ({"graph": graph_of("dag", "x --> y", model={"selected": True})}, "selected"),
+    ],
+)
+def test_refuses(data, options, naming):
+    with pytest.raises(InputError, match=naming):
+        ask(data, **{"graph": graph_of("dag", *BACK_DOOR), **options})
+
+
+@pytest.mark.parametrize(
+    ("change", "naming"),
+    [
+        ({"x": 1}, "constant"),
+        ({"y": pl.format("level {}", pl.col("y").rank().cast(int) % 3)}, "3 categories"),
+        ({"z": pl.when(pl.int_range(2000) < 4).then("z")}, "Too few rows"),
+    ],
+)
+def test_refuses_columns(data, change, naming):
+    with pytest.raises(InputError, match=naming):
+        ask(data.with_columns(**change), graph_of("dag", *BACK_DOOR))
+
+
+@pytest.fixture(scope="module")
+def series():
+    """x moves m within the step and y a step later, and a weekly cycle moves all. The response sums to 1.6."""
+    values = np.random.default_rng(3).normal(size=(1500, 3))
+    for now, before in zip(values[1:], values, strict=False):
+        now[0] += 0.5 * before[0]
+        now[1] += now[0]
+        now[2] += 0.8 * before[1]
+    values += 3 * np.sin(np.arange(1500) * 2 * np.pi / 7)[:, None]
+    return pl.DataFrame(values, schema=["x", "m", "y"]).with_row_index("t").sample(fraction=1, shuffle=True, seed=0)
+
+
+def lagged(within, **about):
+    return graph_of("lagged", Edge("x", "x", lag=1), Edge("m", "y", lag=1), Edge("x", "m", within, 0), **about)
+
+
+def test_follows_a_nudge_through_a_lagged_graph(series):
+    result = ask(series, lagged("-->"))
+    assert [point.estimate for point in result.response[:4]] == pytest.approx([0, 0.8, 0.4, 0.2], abs=0.06)
+    assert holds(result, 1.6, 0.5)
+
+
+def test_an_open_edge_within_a_step_gives_cases(series):
+    result = ask(series, lagged("---"))
+    assert (result.identifiable, result.open_edges) == (False, ("x --- m",))
+    assert result.possible == pytest.approx((0, 1.6), abs=0.2)
+
+
+def test_finds_the_lagged_graph_first(series):
+    result = ask(series, cause="m", time="t")
+    assert result.settings["found_by"] == "granger"
+    assert holds(result, 0.8)
+
+
+def test_no_path_in_time(series):
+    assert ask(series, lagged("-->"), cause="y", outcome="x").interval == (0, 0)
+
+
+def test_every_kind_of_answer_is_shown_and_drawn(data, series):
+    for result in (
+        ask(data.with_columns(y=pl.col("x") ** 2 + pl.col("z")), graph_of("dag", "x --> y"), plot=True),
+        ask(data, graph_of("cpdag", Edge("x", "y", "---", verdict="neither")), plot=True),
+        ask(series, lagged("---"), plot=True),
+    ):
+        assert causalcli.render(result, "table").startswith(b"Effect of x on y")
+        rows = list(csv.DictReader(io.StringIO(causalcli.render(result, "csv").decode())))
+        assert {float(row["estimate"]) for row in rows if row["estimate"] and not row["at"]} == {
+            float(f"{value:.6g}") for value in result.possible
+        }
+        assert b"Effect of x on y" in draw(result.picture, "svg")
+
+
+def test_an_unknown_estimate_is_written_as_null(data, tmp_path):
+    (tmp_path / "graph.csv").write_text("x --- y\n")
+    words = ("effect", "-", "--graph", tmp_path / "graph.csv", "--cause", "x", "--outcome", "y")
+    written = call(*words, stdin=data.write_csv().encode()).json
+    assert [written[key] for key in ("identifiable", "estimate", "interval", "adjustment")] == [False, None, None, None]
