@@ -38,8 +38,8 @@ def test_what_broke_and_when_is_told_from_what_moved_downstream(part):
 
 def test_a_smooth_force_is_followed_and_has_no_jumps():
     result = run(changes, pooled(**chain()))
-    for name in ("v2", "v4"):
-        assert np.corrcoef(result.forces[name], np.sin(np.array(result.context) / 40))[0, 1] > 0.97
+    for name, sign in (("v2", 1), ("v4", -1)):
+        assert np.corrcoef(result.forces[name], sign * np.sin(np.array(result.context) / 40))[0, 1] > 0.97
         assert result.mechanisms[name]["jumps"] == []
         assert result.mechanisms[name]["explained"] > 0.9
 
