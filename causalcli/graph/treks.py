@@ -19,7 +19,8 @@ def implied_rank(dag: Mask, left: Collection[int], right: Collection[int], selec
 
     `dag` is indexed [tail, head], and `selection` lists the response nodes on whose values rows are kept. By Theorem 1
     of Dai et al. (2025) it is the size of the smallest t-separator of the sets, each joined by the responses, less the
-    number of responses.
+    number of responses. That is exact for one response, and for several that are each held to a point or a Gaussian
+    band. Hard cuts on several related responses bend the regressions between them, and leave it slightly off.
     """
     return _smallest_separator(dag, {*left, *selection}, {*right, *selection}) - len(set(selection))
 

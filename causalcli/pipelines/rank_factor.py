@@ -17,14 +17,15 @@ from causalcli.methods.latent.assignment import Assignment, assign
 from causalcli.methods.latent.factor_graph import factor_pag, strengths
 from causalcli.methods.latent.factor_model import FactorModel
 from causalcli.methods.structure.figures import Figures
-from causalcli.pipelines.finding import _TYPES, _doubts, _edge
+from causalcli.pipelines.finding import EDGE_TYPES, doubts, marked_edge
 from causalcli.pipelines.survey import ELSEWHERE, Survey, by_reason, factor_names, survey_of
 from causalcli.results import Edge, Graph, Node
 from causalcli.search.fci import fci
 from causalcli.search.subsets import p_values_given
 from causalcli.settings import Settings
-from causalcli.stats.corrected import CorrectedTest
+from causalcli.stats.corrected import CorrectedTest, Readings
 from causalcli.stats.fisherz import two_sided_tail
+from causalcli.stats.interfaces import IndependenceTest
 from causalcli.stats.rank_test import FactorRankTest
 from causalcli.table import Table
 
@@ -79,7 +80,7 @@ def rank_factor(table: Table, settings: Settings, rng: Generator) -> Graph:
         nodes=tuple(nodes),
         edges=tuple(edges),
         settings={key: value for key, value in chosen.items() if value is not None},
-        warnings=(*survey.warnings, *_cautions(measured), *_doubts(measured, graph)),
+        warnings=(*survey.warnings, *_cautions(measured), *doubts(measured.names, graph)),
         model={
             "fit": _fit(measured.model),
             "unassigned": {name: unassigned[name] for name in table.names if name in unassigned},
@@ -163,10 +164,8 @@ def _linked(measured: _Measured, settings: Settings, rng: Generator) -> tuple[Mi
     constraints, readings = _constraints(settings, names), model.readings()
     if len(names) == 1:
         return MixedGraph.from_links(np.zeros((1, 1), dtype=bool)), []
-    fit = None
+    fit, test = None, _test(model, readings, settings.method)
     if settings.method == "fci":
-        clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
-        test = FactorRankTest(model.items.correlation, model.items.rows, clusters)
         graph = fci(test, constraints, settings.level, settings.depth)
     elif len(names) > MOST_FACTORS:
         raise InputError(
@@ -177,11 +176,18 @@ def _linked(measured: _Measured, settings: Settings, rng: Generator) -> tuple[Mi
         graph, fit = factor_pag(readings, constraints, settings.alpha, settings.depth, model.fit.dispersion, rng)
     pairs = entries(np.triu(graph.links))
     partial, sets = strengths(readings.corrected if fit is None else fit.covariance, graph, pairs)
-    p_values = np.nan_to_num(p_values_given(CorrectedTest(readings), pairs, sets), nan=1)
+    p_values = np.nan_to_num(p_values_given(test, pairs, sets), nan=1)
     if fit is not None and fit.links.any():
         # Given a whole clique, a test has far less power than the sparse model that found the link.
         p_values = np.where(fit.links[*pairs.T], two_sided_tail(fit.z_scores()[*pairs.T]), p_values)
     return graph, list(_edges(graph, names, partial, p_values))
+
+
+def _test(model: FactorModel, readings: Readings, method: str) -> IndependenceTest:
+    if method != "fci":
+        return CorrectedTest(readings)
+    clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
+    return FactorRankTest(model.items.correlation, model.items.rows, clusters)
 
 
 def _constraints(settings: Settings, names: list[str]) -> Constraints:
@@ -198,9 +204,9 @@ def _constraints(settings: Settings, names: list[str]) -> Constraints:
 def _edges(graph: MixedGraph, names: list[str], partial: Floats, p_values: Floats) -> Iterator[Edge]:
     """A factor has no units, so an edge has no weight."""
     for (a, b), strength, p_value in zip(entries(np.triu(graph.links)).tolist(), partial, p_values, strict=True):
-        source, target = (a, b) if (graph.marks[b, a], graph.marks[a, b]) in _TYPES else (b, a)
+        source, target = (a, b) if (graph.marks[b, a], graph.marks[a, b]) in EDGE_TYPES else (b, a)
         figures = Figures(weight=None, strength=float(strength), sign=-1 if strength < 0 else 1, p_value=float(p_value))
-        yield _edge(graph, names, source, target, figures)
+        yield marked_edge(graph, names, source, target, figures)
 
 
 def _forward(edge: Edge, place: Mapping[str, int]) -> Edge:
@@ -233,8 +239,8 @@ def _factor_nodes(measured: _Measured, as_filed: tuple[str, ...], graph: MixedGr
 def _item_edges(factors: list[Node]) -> Iterator[Edge]:
     for factor in factors:
         for item, loading in factor.extra["loadings"].items():
-            sign = -1 if loading < 0 else 1
-            yield Edge(factor.id, item, oriented_by="measurement", strength=min(max(loading, -1), 1), sign=sign)
+            size = min(max(loading, -1), 1)
+            yield Edge(factor.id, item, oriented_by="measurement", strength=size, sign=-1 if loading < 0 else 1)
 
 
 def _fit(model: FactorModel) -> dict[str, Any]:

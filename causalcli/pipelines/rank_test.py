@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
-from causalcli.pipelines.independence import _refuse_few_rows, _refuse_search_options, _tested_columns
+from causalcli.pipelines.independence import refuse_few_rows, refuse_search_options, tested_columns
 from causalcli.pipelines.survey import rating_values
 from causalcli.results import Independence
 from causalcli.settings import Settings
@@ -29,22 +29,25 @@ REASONS = {
 def rank_test(
     table: Table, settings: Settings, rng: Generator, *, x: tuple[str, ...], y: tuple[str, ...], given: tuple[str, ...]
 ) -> Independence:
-    _refuse_search_options(replace(settings, rank=None))
+    refuse_search_options(replace(settings, rank=None))
     if settings.test not in ("auto", "fisherz", "rank"):
         raise InputError(f"--rank is about covariances, so it cannot use --test {settings.test}. Leave that out.")
     # A column on both sides adds one to the rank, and is otherwise as good as given.
     shared = tuple(name for name in x if name in y)
     sides = [tuple(name for name in side if name not in shared) for side in (x, y)]
     rank = _checked_rank(settings.rank or 0, min(len(x), len(y)), shared)
-    table = _numbers(_tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False))
-    sizes, ratings = (len(sides[0]), len(sides[1])), rating_values(table) if settings.test == "auto" else {}
+    table = _numbers(tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False))
+    sizes = len(sides[0]), len(sides[1])
+    # Cutting into steps bends a correlation, but leaves zero where it is.
+    ratings = rating_values(table) if settings.test == "auto" and (rank or shared or given) else {}
     data = Dataset(_ranked(table) if settings.test == "rank" else table)
     outcomes = [_outcome(data, sizes, rank)]
     if ratings:
         scores, scales = scored(table, ratings)
         data = Dataset(scores)
-        correlation = straightened(data.plain_gram.correlation, [scales.get(name) for name in table.names])
-        outcomes.append(_outcome(data, sizes, rank, correlation))
+        correlation, growth = straightened(data.plain_gram.correlation, [scales.get(name) for name in table.names])
+        inflation = max(float((growth[: sizes[0], sizes[0] : sum(sizes)] ** 2).mean()), 1)
+        outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
     outcome = max(outcomes, key=lambda outcome: outcome.p_value)
     test = "ratings" if ratings else settings.test.replace("auto", "fisherz")
     gappy = [name for name, present in zip(table.names, table.summary.present, strict=True) if present < table.rows]
@@ -97,15 +100,19 @@ def _ranked(table: Table) -> Table:
     return Table.of(np.apply_along_axis(normal_scores, 0, table.values()), table.columns)
 
 
-def _outcome(data: Dataset, sizes: tuple[int, int], rank: int, correlation: Floats | None = None) -> RankOutcome:
+def _outcome(
+    data: Dataset, sizes: tuple[int, int], rank: int, correlation: Floats | None = None, inflation: float = 1
+) -> RankOutcome:
     """The covariance as it is, with outliers in: the null distribution allows for them."""
     table, gram = data.table, data.plain_gram
     sample = (data.sample - table.summary.mean) / table.summary.sd
     complete = sample[~np.isnan(sample).any(axis=1)]
-    _refuse_few_rows(table, len(complete))
+    refuse_few_rows(table, len(complete))
     for column, sources in redundant(sample, gram).items():
         raise InputError(
             f"{table.names[column]!r} follows exactly from {listed(table.names[k] for k in sources)}. Leave it out."
         )
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows[: sizes[0], sizes[0] : sum(sizes)].mean())
-    return rank_outcome(gram.correlation if correlation is None else correlation, rows, complete, sizes, rank)
+    return rank_outcome(
+        gram.correlation if correlation is None else correlation, rows / inflation, complete, sizes, rank
+    )

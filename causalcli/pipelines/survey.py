@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
 from causalcli.methods.latent.factor_model import Items
 from causalcli.pipelines.screening import screen, variables
-from causalcli.pipelines.screening.roles import _words
+from causalcli.pipelines.screening.roles import name_words
 from causalcli.pipelines.screening.tallies import few_values, is_whole
 from causalcli.pipelines.study import prepare
 from causalcli.settings import Settings
@@ -65,7 +65,7 @@ def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
     gram = study.data.plain_gram if ratings else study.data.gram
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean())
     _refuse_size(study.data.table, rows)
-    correlation = straightened(gram.correlation, [scales.get(name) for name in study.names])
+    correlation, _ = straightened(gram.correlation, [scales.get(name) for name in study.names])
     aside |= {name: "follows exactly from other items" for name in table.names if name not in study.names}
     aside = {name: aside.get(name, "no answers to compare") for name in filed if name not in study.names}
     return Survey(Items(correlation, rows), study.names, study.as_filed, gram.rows, aside, study.warnings)
@@ -84,7 +84,7 @@ def stem(name: str) -> str:
 
 
 def factor_names(clusters: Sequence[Sequence[str]], taken: Collection[str]) -> list[str]:
-    """The stem that most of a factor's items share, or else the words that they start with, or else F1, F2 and so on."""
+    """The stem that most of a factor's items share, or else the words that they start with, or else F1, F2, ...."""
     wishes = [_shared_name(items) for items in clusters]
     firsts = [min(map(_naturally, items)) for items in clusters]
     names: list[str] = []
@@ -105,12 +105,12 @@ def _shared_name(items: Sequence[str]) -> str:
     [(common, count)] = Counter(map(stem, sorted(items))).most_common(1)
     if count > len(items) / 2 and common:
         return common
-    words = commonprefix([re.split(r"(?<=[\W_])", name) for name in items])
-    return re.sub(r"[\W_]+$", "", "".join(words))
+    words = zip(*(re.split(r"(?<=[\W_])", name) for name in items), strict=False)
+    return re.sub(r"[\W_]+$", "", "".join(word[0] for word in takewhile(lambda word: len(set(word)) == 1, words)))
 
 
 def _is_background(name: str) -> bool:
-    return bool(_BACKGROUND.fullmatch(_words(name)))
+    return bool(_BACKGROUND.fullmatch(name_words(name)))
 
 
 def _without(table: Table, names: Collection[str]) -> Table:

@@ -12,7 +12,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.stats.corrected import Readings
-from causalcli.stats.scoring import Slopes, descend, discrepancy, ridged, score_and_information
+from causalcli.stats.scoring import Slopes, descend, discrepancy, newton_step, ridged, score_and_information
 
 TOLERANCE = 0.1
 """A fall in deviance too small to be worth another step."""
@@ -53,7 +53,7 @@ class GraphFit:
     @cached_property
     def mixing(self) -> Floats:
         """(I - B)⁻¹, indexed [variable, disturbance]."""
-        return np.linalg.inv(np.eye(len(self.weights)) - self.weights.T)
+        return np.asarray(np.linalg.inv(np.eye(len(self.weights)) - self.weights.T), dtype=float)
 
     @cached_property
     def covariance(self) -> Floats:
@@ -111,12 +111,12 @@ class GraphFit:
         return GraphFit(self.readings, arrows, links, weights, half + half.T, shifts)
 
     def converged(self) -> "GraphFit":
+        edges = self.arrows, self.links
+
         def step(values: Floats) -> tuple[Floats, float]:
             _, score, information = self.at(*edges, values).quadratic(*edges)
-            move = np.linalg.solve(information, score)
-            return move, float(move @ score)
+            return newton_step(score, information)
 
-        edges = self.arrows, self.links
         values, _ = descend(self._values(*edges), lambda values: self.at(*edges, values).deviance, step, TOLERANCE)
         return self.at(*edges, values)
 

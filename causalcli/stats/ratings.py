@@ -39,12 +39,14 @@ class Scale:
         hermite = [np.ones_like(self.cuts), self.cuts]
         for degree in range(1, TERMS - 1):
             hermite.append((self.cuts * hermite[-1] - np.sqrt(degree) * hermite[-2]) / np.sqrt(degree + 1))
-        found: Floats = np.array(hermite) @ (np.diff(self.scores) * _density(self.cuts))
-        return found / np.sqrt(np.arange(1.0, TERMS + 1))
+        jumps = np.diff(self.scores) * _density(self.cuts)
+        found: Floats = np.array(hermite) @ jumps / np.sqrt(np.arange(1.0, TERMS + 1))
+        return found
 
 
 def _density(z: Floats) -> Floats:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi, dtype=float)
+    density: Floats = np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+    return density
 
 
 def scored(table: Table, values: dict[int, Floats]) -> tuple[Table, dict[str, Scale]]:
@@ -66,14 +68,15 @@ def _scores(scale: Scale, cells: Floats) -> Floats:
     return np.append(scale.scores, np.nan)[np.searchsorted(scale.values, cells)]
 
 
-def straightened(correlation: Floats, scales: list[Scale | None]) -> Floats:
+def straightened(correlation: Floats, scales: list[Scale | None]) -> tuple[Floats, Floats]:
     """What the correlations (p, p) of normal scores would be if cutting only added independent noise.
 
-    This keeps the first term of each series. It is about as precise as the correlations that it comes from, and has
-    the ranks of the uncut variables wherever two sets of them do not overlap. None stands for a column that is not cut.
+    This keeps the first term of each series, and so has the ranks of the uncut variables wherever two sets of them do
+    not overlap. Beside it comes the factor by which each standard error grows, which is near 1 but for opposite skews.
+    None stands for a column that is not cut.
     """
     if not any(scales):
-        return correlation
+        return correlation, np.ones_like(correlation)
     series = np.array([np.eye(TERMS)[0] if scale is None else scale.series for scale in scales]).T
     linear = np.outer(series[0], series[0])
     uncut = np.clip(correlation / linear, -LARGEST, LARGEST)
@@ -82,11 +85,11 @@ def straightened(correlation: Floats, scales: list[Scale | None]) -> Floats:
         for terms in series[::-1]:
             value += np.outer(terms, terms)
             slope, value = slope * uncut + value, value * uncut
-        step = (correlation - value) / np.maximum(slope, 0.05 * linear)
-        uncut = np.clip(uncut + step.clip(-0.2, 0.2), -LARGEST, LARGEST)
+        slope = np.maximum(slope, 0.05 * linear)
+        uncut = np.clip(uncut + np.clip((correlation - value) / slope, -0.2, 0.2), -LARGEST, LARGEST)
     change = linear * uncut - correlation
     np.fill_diagonal(change, 0)
     # Pairs are solved one by one, so on few rows they may contradict each other. No direction may lose over half.
     whitener = np.linalg.inv(np.linalg.cholesky(correlation))
     found: Floats = correlation + change / max(1, -2 * np.linalg.eigvalsh(whitener @ change @ whitener.T)[0])
-    return found
+    return found, linear / slope

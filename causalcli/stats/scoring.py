@@ -44,6 +44,12 @@ def ridged(information: Floats) -> Floats:
     return information + np.diag(RIDGE * information.diagonal() + 1e-300)
 
 
+def newton_step(score: Floats, information: Floats) -> tuple[Floats, float]:
+    """The move to the top of the quadratic, and the fall in deviance that it promises."""
+    move = np.asarray(np.linalg.solve(information, score), dtype=float)
+    return move, float(move @ score)
+
+
 def descend(
     start: Floats, cost: Callable[[Floats], float], step: Callable[[Floats], tuple[Floats, float]], tolerance: float
 ) -> tuple[Floats, float]:

@@ -21,6 +21,9 @@ MOST_LONE = 0.2
 """The share of items that may fit no factor before the exact model is given up."""
 CAPPED_ROWS = 1500
 """Very many rows reject even a close model. Where they do, items are sorted as if there were only these."""
+MISFIT_RATIO = 8
+POOR_FIT = 0.11
+"""An RMSEA past which direct links need less of a lead over factors."""
 FAINT, SALIENT = 0.12, 0.3
 """Loadings: the least that counts where the model is exact, and the customary one where it is not."""
 
@@ -51,9 +54,7 @@ def assign(items: Items, rng: Generator) -> Assignment | None:
     if len(related) < 3:
         return None
     shown = items.select(related)
-    attempts = (_by_ranks(shown, rows) for rows in dict.fromkeys((shown.rows, min(shown.rows, CAPPED_ROWS))))
-    found = next(filter(None, attempts), None) or _by_rotation(shown)
-    if len(found.kept) < max(3, len(related) / 2):
+    if (found := _better_sorting(shown)) is None:
         return None
     if (found.route == "rotation" or found.strays) and _links_explain_better(shown, found, rng):
         return None
@@ -65,12 +66,27 @@ def assign(items: Items, rng: Generator) -> Assignment | None:
     )
 
 
+def _better_sorting(items: Items) -> Assignment | None:
+    """By ranks, if that fits or leaves far less misfit. Misfit that is spread thinly only cuts scales into pieces."""
+    attempts = (_by_ranks(items, rows) for rows in dict.fromkeys((items.rows, min(items.rows, CAPPED_ROWS))))
+    exact = next(filter(None, attempts), None)
+    fit = exact and exact.fitted(items).fit
+    if fit and fit.p_value > 0.05:
+        return exact
+    rough = _by_rotation(items)
+    if len(rough.kept) < max(3, items.size / 2) or (exact and set(exact.clusters) == set(rough.clusters)):
+        return exact
+    return exact if fit and MISFIT_RATIO * (fit.dispersion - 1) < rough.fitted(items).fit.dispersion - 1 else rough
+
+
 def _related(items: Items) -> Indices:
-    """The items that go with some other one, or with all others together, more than chance would have it."""
+    """The items that go with some other one, or with all together. Where most plainly do, a hint is enough."""
     strongest = np.abs(items.correlation - np.eye(items.size)).max(axis=1)
     together = as_z((items.rows - items.size / 2 - 1) * np.log(items.precision.diagonal()), items.size - 1)
-    alone = items.rows * strongest**2 > 8 + 2 * log(items.size)
-    return np.flatnonzero((alone | (together > 3)) & (strongest > FAINT / 2))
+    alone = items.rows * strongest**2 - 2 * log(items.size)
+    plain = (alone > 8) | (together > 3)
+    hinted = ((alone > 1.5) | (together > 1.3)) & (plain.mean() > 0.6)
+    return np.flatnonzero((plain | hinted) & (strongest > FAINT / 2))
 
 
 def _by_ranks(items: Items, rows: float) -> Assignment | None:
@@ -79,21 +95,21 @@ def _by_ranks(items: Items, rows: float) -> Assignment | None:
     clusters, model = found
     if model.fit.p_value < 1e-4 and model.fit.rmsea > 0.02:
         return None
-    loads = np.abs(model.loadings) > max(FAINT, 2.5 / sqrt(rows))
+    loads = np.abs(model.loadings) > max(FAINT, 3 / sqrt(rows))
     clusters = tuple(tuple(item for item in cluster if loads[item]) for cluster in clusters)
     factors = [k for k, cluster in enumerate(clusters) if len(cluster) > 1 and model.reliability[k] > 0]
     kept = tuple(clusters[k] for k in factors)
     strays = sorted(set(range(items.size)).difference(*kept))
-    if np.count_nonzero(loads[strays]) > MOST_LONE * items.size or not kept:
+    if np.count_nonzero(loads[strays]) > MOST_LONE * items.size or sum(map(len, kept)) < max(3, items.size / 2):
         return None
     return Assignment(kept, "ranks", {item: _sources(model, factors, item) if loads[item] else () for item in strays})
 
 
 def _sources(model: FactorModel, factors: list[int], item: int) -> tuple[int, ...]:
     """The two factors that a stray item leans on most, if it does."""
-    among = model.readings().corrected[np.ix_(factors, factors)]
+    among = (model.scores - np.diag(model.errors))[np.ix_(factors, factors)]
     sd = np.sqrt(among.diagonal())
-    weights = np.abs(np.linalg.solve(among / sd / sd[:, None], model.correlations[item, factors]))
+    weights = np.abs(np.linalg.lstsq(among / sd / sd[:, None], model.correlations[item, factors], 1e-3)[0])
     return tuple(k for k in np.argsort(-weights)[:2].tolist() if weights[k] > FAINT)
 
 
@@ -116,15 +132,15 @@ def _by_rotation(items: Items) -> Assignment:
 
 
 def _links_explain_better(items: Items, found: Assignment, rng: Generator) -> bool:
-    """Whether a DAG among the items themselves fits where the factors do not, with no more parameters."""
-    size, correlation = items.size, items.correlation
+    """Whether a DAG among the items themselves, with about as few parameters, fits where the factors do not."""
+    size, correlation, factors = items.size, items.correlation, found.fitted(items).fit
     observed = Readings(correlation, np.zeros(size), items.rows, np.zeros((size, 0)))
-    parameters = size + len(found.clusters) * (len(found.clusters) - 1) // 2 + len(found.strays)
     dag = order_search(observed.score(2 * log(items.rows)), Constraints.none(size), rng, effort="quick")
-    if dag.sum() >= parameters:
-        return False
     families = (np.append(np.flatnonzero(dag[:, child]), child) for child in range(size))
     left = sum(2 * log(np.linalg.cholesky(correlation[np.ix_(family, family)])[-1, -1]) for family in families)
     rows = items.rows - 1 - (2 * size + 5) / 6
     direct = Fit(rows * (left - items.log_determinant), size * (size - 1) // 2 - int(dag.sum()), rows)
-    return direct.p_value > 0.01 or 3 * direct.dispersion < found.fitted(items).fit.dispersion
+    parameters = size + len(found.clusters) * (len(found.clusters) - 1) // 2 + len(found.strays)
+    if factors.rmsea > POOR_FIT and factors.p_value < 1e-3:
+        return bool(dag.sum() < 1.5 * parameters and 2 * direct.dispersion < factors.dispersion)
+    return bool(dag.sum() < parameters and (direct.p_value > 0.01 or 3 * direct.dispersion < factors.dispersion))

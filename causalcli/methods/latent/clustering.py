@@ -6,7 +6,7 @@ little power on few rows, so it only makes a start and says which changes are wo
 
 from collections.abc import Iterator
 from itertools import combinations
-from math import lgamma
+from math import lgamma, log
 from typing import TypeAlias
 
 import numpy as np
@@ -21,7 +21,7 @@ Change: TypeAlias = tuple[Clusters, Clusters]
 
 LINKED, PLAUSIBLE = 2.5, 4.0
 """Strains below which items start out together, and may be tried together."""
-PARAMETER_PRICE, FACTOR_PRICE, LONE_PRICE = 1.5, 8.0, 40.0
+PARAMETER_PRICE, FACTOR_PRICE, LONE_PRICE = 1.5, 5.0, 36.0
 MOST_WORK = 3e7
 """In fits times items squared."""
 
@@ -93,11 +93,10 @@ def _polished(items: Items, clusters: Clusters, strain: Floats) -> tuple[Cluster
 
 
 def _cost(clusters: Clusters, model: FactorModel) -> float:
-    lone = np.array([len(cluster) == 1 for cluster in clusters])
-    hollow = ~lone & (model.reliability <= 0)
+    lone, hollow = sum(len(cluster) == 1 for cluster in clusters), int((model.reliability <= 0).sum())
     # A large cluster can be cut in many ways, and one of them will gain by chance.
     choices = -2 * sum(lgamma(len(cluster) + 1) for cluster in clusters)
-    prices = choices + FACTOR_PRICE * len(clusters) + LONE_PRICE * int(lone.sum() + 3 * hollow.sum())
+    prices = choices + (FACTOR_PRICE + log(model.items.rows)) * len(clusters) + LONE_PRICE * (lone + 3 * hollow)
     return model.fit.chi_square - PARAMETER_PRICE * model.fit.freedom + prices
 
 

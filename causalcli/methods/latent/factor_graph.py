@@ -108,7 +108,7 @@ def _best_model(
     flat = refined(flat, constraints, prices.edge(flat), everyone)
     progress.report("Linking factors", 0.5)
     arrows, links = _peeled(flat.links, constraints)
-    mixed = refined(fit_graph(readings, arrows, links), constraints, prices.edge(flat), links.any(axis=0))
+    mixed = refined(fit_graph(readings, arrows, links), constraints, prices.edge(flat), np.any(links, axis=0))
     if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prices.pairs):
         return mixed, "selection"
     progress.report("Linking factors", 0.7)

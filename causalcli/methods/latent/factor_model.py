@@ -13,7 +13,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.stats.corrected import Readings
-from causalcli.stats.scoring import descend, ridged
+from causalcli.stats.scoring import descend, newton_step, ridged
 
 Clusters: TypeAlias = tuple[tuple[int, ...], ...]
 """Disjoint sets of items. One item alone is a factor measured without error."""
@@ -34,7 +34,7 @@ class Items:
 
     @cached_property
     def precision(self) -> Floats:
-        return np.linalg.inv(self.correlation)
+        return np.asarray(np.linalg.inv(self.correlation), dtype=float)
 
     @cached_property
     def log_determinant(self) -> float:
@@ -99,7 +99,7 @@ class FactorModel:
     @property
     def reliability(self) -> Floats:
         """The share of each score's variance that is its factor's."""
-        return 1 - self.errors / self.scores.diagonal()
+        return np.where(np.bincount(self.owner) > 1, 1 - self.errors / self.scores.diagonal(), 1)
 
     @cached_property
     def correlations(self) -> Floats:
@@ -184,8 +184,7 @@ def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = Non
         return items.rows * trial.discrepancy + 2 * float((trial.noise - np.log(trial.noise)).sum())
 
     def step(values: Floats) -> tuple[Floats, float]:
-        score, information = model(values).quadratic()
-        move = np.linalg.solve(information, score)
-        return move / max(1, np.abs(move).max() / 2), float(move @ score)
+        move, promise = newton_step(*model(values).quadratic())
+        return move / max(1, np.abs(move).max() / 2), promise
 
     return model(descend(np.concatenate([slopes, np.log(noise)]), cost, step, TOLERANCE)[0])

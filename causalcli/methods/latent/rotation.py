@@ -1,6 +1,6 @@
 """Items into factors where the one-factor model holds only roughly, as in most real questionnaires.
 
-Exact rank tests then link nothing. Principal axes, rotated so that each item loads on few of them, still find the scales.
+Exact rank tests then link nothing. Principal axes, rotated so that each item loads on few, still find the scales.
 """
 
 import numpy as np

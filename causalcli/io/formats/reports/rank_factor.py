@@ -7,6 +7,8 @@ from causalcli.io.formats import View
 from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
 from causalcli.results import Graph, Node
 
+CLOSE_FIT = 0.05
+
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
     factors = [node for node in graph.nodes if "loadings" in node.extra]
@@ -50,7 +52,7 @@ def _wrapped(loadings: Mapping[str, float], room: int) -> Iterator[str]:
 def _fit(fit: Mapping[str, Any], view: View) -> list[str]:
     if not fit["degrees_of_freedom"]:
         return paragraph("With so few items, the model's fit cannot be tested.", view)
-    verdict = "does not fit" if fit["misfits"] else "fits"
+    verdict = "does not fit" if fit["misfits"] else "fits" if fit["rmsea"] < CLOSE_FIT else "is not ruled out"
     return paragraph(
         f"One factor for each item {verdict}: chi-square {fit['chi_square']:,.0f} on {fit['degrees_of_freedom']:,} "
         f"degrees of freedom, RMSEA {fit['rmsea']:.3f}, CFI {fit['cfi']:.2f}, SRMR {fit['srmr']:.3f}.",
