@@ -76,7 +76,7 @@ def _unheeded(settings: Settings, redundant_names: set[str]) -> Iterator[str]:
 def _pooling(blocks: tuple[str, ...]) -> Iterator[str]:
     if blocks:
         yield (
-            f"The file is split into blocks by {listed(blocks)}, as by a site or a condition, so no arrow points there. "
+            f"The file is split into blocks by {listed(blocks)}, as by a site, so no arrow points there. "
             f"To find what changes between the blocks, add --context {shlex.quote(blocks[0])}."
         )
 
