@@ -14,7 +14,7 @@ _MOST_DEGREE = 12
 _MOST_FREQUENCIES = 120
 _SEARCHES = 5
 _MOST_SHIFTS = 8
-_ROWS_PER_TERM_OF_A_UNIT = 12
+_ROWS_PER_TERM_OF_A_UNIT = 28
 _LEAST_ROOT = 0.7
 
 
@@ -120,7 +120,9 @@ def _with_units(shared: Baseline, series: Series, values: Floats) -> Baseline:
         return shared
     rest, freedom = own.removed(values), own.fitted - shared.fitted
     evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _memory(series, rest)[2]
-    return own if evidence.max() > 2 * freedom + 20 + 2 * log(series.size) else shared
+    # In short units, the lines take so much of the slow motion that the long-run variance comes out too low.
+    allowance = 2 + 100 * freedom / len(values)
+    return own if evidence.max() > allowance * freedom + 20 + 2 * log(series.size) else shared
 
 
 def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:

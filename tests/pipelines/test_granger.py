@@ -145,6 +145,13 @@ def test_short_units_with_their_own_levels_give_no_link_back():
     assert edges(graph)[0, 0, 1].weight == pytest.approx(0.6, abs=0.06)
 
 
+@pytest.mark.parametrize("shape", [lambda t, own: own * t / 50, lambda t, own: 2 * np.sin(np.pi * t / 12 + 3 * own)])
+def test_units_with_their_own_trends_or_seasons_give_no_links(shape):
+    units, steps = np.divmod(TIME, 200)
+    graph = run(keyed(VALUES + shape(steps, np.array([-1, 0.3, 2, -2, 1])[units]), "unit", units), panel="unit")
+    assert between(graph) == set(CHAIN)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_an_exact_copy_is_named_and_has_one_link(method):
     graph = run(np.column_stack([VALUES[3:], 2 * VALUES[:-3, 0] + 1]), method=method, alpha=0.001)

@@ -76,6 +76,7 @@ class Search:
         """The longest lag that shows beyond doubt, among as many as the rows can carry."""
         series = self.series
         limit = max(min(usual_lags(len(series.values)), USUAL_FEATURES // series.size - 1), 1)
+        limit = min(limit, max(len(series.values) // series.unit_count // 4, 1))
         while limit > 1 and len(series.rows(limit)) < 0.6 * len(series.rows(1)):
             limit -= 1
         if limit == 1:

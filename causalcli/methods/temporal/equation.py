@@ -153,7 +153,7 @@ class Equation:
         if self._has_many_units:  # The halves add noise of their own, and leave some bias.
             shortness = self._unit_count / len(units)
             left = (self.weights - self._least_squares) * min(4 * shortness, 1) / 2
-            covariance = covariance * (1 + 8 * shortness) + np.diag(left**2)
+            covariance = covariance * (1 + 8 * shortness) + np.diag(left**2 + (0.4 * shortness) ** 2)
         return covariance
 
 
@@ -169,11 +169,10 @@ def _inverse(products: Floats, floor: float = RIDGE) -> Floats:
 
 def _centred(values: Floats, groups: Indices) -> Floats:
     """Each row of (k, n), less its mean within each of the sorted groups."""
-    if not len(groups) or groups[0] == groups[-1]:
-        centred: Floats = values - values.sum(axis=1, keepdims=True) / max(len(groups), 1)
-        return centred
-    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    if not len(groups):
+        return values
+    starts = np.flatnonzero(np.diff(groups if groups[0] < groups[-1] else groups[:1], prepend=-1))
     sizes = np.diff(starts, append=len(groups))
     means = np.add.reduceat(values, starts, axis=1) / sizes
-    centred = values - means.repeat(sizes, axis=1)
+    centred: Floats = values - (means if len(starts) == 1 else means.repeat(sizes, axis=1))
     return centred
