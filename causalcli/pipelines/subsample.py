@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from causalcli.errors import InputError
 from causalcli.methods.hidden_time.likelihood import MOST_SHOCKS
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
+from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.polish import MOST_ROWS
-from causalcli.methods.hidden_time.subsampling import Subsampling, subsampling
+from causalcli.methods.hidden_time.subsampling import MOST_IN_TURN, Subsampling, subsampling
 from causalcli.pictures.dynamics import Candidate, DynamicsPicture
 from causalcli.pipelines.dynamics.findings import Findings, fit_of
 from causalcli.pipelines.dynamics.recording import Recording
@@ -21,9 +23,9 @@ from causalcli.stats.var import choose_lags
 from causalcli.table import Table
 
 MOST_SERIES = 12
-MOST_CHOSEN = 8
 MOST_STEPS = 60
 """Series times the factor."""
+_FAINT = 0.08
 _FORGETFUL = 0.4
 """Means that keep less than this of a disturbance from one to the next span most of the system's memory."""
 
@@ -47,16 +49,16 @@ def _linear(table: Table, settings: Settings, rng: Generator) -> Graph:
     if forgetful and (settings.factor or 1) * recording.series.size > MOST_STEPS:
         return _same_step(recording, settings, [], rng)
     kind = Aggregated if settings.aggregate else Subsampled
-    models = [kind(recording.free, factor) for factor in _factors(recording.series.size, settings)]
+    models = [kind(recording.free, factor) for factor in _factors(recording.series.size, settings, forgetful)]
     lags = 1 if not settings.aggregate else 4 if len(recording.naive.rows) < MOST_ROWS else 6
     moments = recording.moments(lags, rows_per_series)
     found = subsampling(models, moments, recording.steps(MOST_ROWS), settings.cross_validate, rng)
-    if forgetful and _too_long(found, settings):
+    if forgetful and _too_long(found, settings, moments):
         return _same_step(recording, settings, _fits(found), rng)
     return replace(_graph(recording, found, settings, moments.gaussian_p_value), rows=moments.rows)
 
 
-def _factors(series: int, settings: Settings) -> range:
+def _factors(series: int, settings: Settings, forgetful: bool) -> list[int]:
     most = (MOST_SHOCKS if settings.cross_validate else MOST_STEPS) // series
     if settings.cross_validate and (settings.aggregate or settings.factor):
         other = (
@@ -69,20 +71,25 @@ def _factors(series: int, settings: Settings) -> range:
             "factor is then chosen by the fit of the moments."
         )
     if settings.factor is None:
-        return range(1, min(most, MOST_CHOSEN) + 1)
+        # A short factor can mimic very long means, so the longest that can be fitted has to compete with it.
+        return [k for k in range(1, most + 1) if k <= MOST_IN_TURN or (forgetful and k == most)]
     if settings.factor > most:
         raise InputError(
             f"With {series} series, --factor can be {most} at most. Give a divisor of {settings.factor}, which "
             "describes the system in longer steps, or choose fewer series with --columns."
         )
-    return range(settings.factor, settings.factor + 1)
+    return [settings.factor]
 
 
-def _too_long(found: Subsampling, settings: Settings) -> bool:
+def _too_long(found: Subsampling, settings: Settings, moments: Moments) -> bool:
     """Whether the means span so many steps that the steps themselves are lost."""
     longest = max((found.factor, *found.rivals))
-    unbounded = settings.factor is None and longest == max(found.tried)
-    return found.factor > 1 and longest > 4 and (unbounded or not (found.answer.sharp and found.determined))
+    unbounded = settings.factor is None and longest >= min(max(found.tried), MOST_IN_TURN)
+    vague = longest > 4 and (unbounded or not (found.answer.sharp and found.determined))
+    # Under a short factor, rows that are linked within but say nothing of the next would take exact cancellation.
+    carried = moments.whitening @ moments.coefficients[:, : moments.series] @ np.linalg.inv(moments.whitening)
+    faint = np.linalg.norm(carried, 2) < _FAINT + 2 * np.sqrt(moments.series / moments.rows)
+    return found.factor > 1 and bool(vague or (faint and settings.factor is None))
 
 
 def _same_step(recording: Recording, settings: Settings, fits: list[dict[str, Any]], rng: Generator) -> Graph:
@@ -128,7 +135,7 @@ def _reason(found: Subsampling, settings: Settings) -> str:
         return f"The factor of {found.factor} was given."
     judged = "predicts held-out rows" if settings.cross_validate else "fits"
     lost = ", so nothing seems lost between rows" if found.factor == 1 else ""
-    return f"Of the factors 1 to {max(found.tried)}, {found.factor} is the least that {judged} as well as any{lost}."
+    return f"Of the {len(found.tried)} factors tried, {found.factor} is the least that {judged} as well as any{lost}."
 
 
 def _doubts(findings: Findings, found: Subsampling, rivals: tuple[int, ...], settings: Settings) -> Iterator[str]:

@@ -23,6 +23,7 @@ def figure(picture: DynamicsPicture) -> "Figure":
     figure.text(0.02, 1 - 0.2 / height, picture.headline, size=17, weight="bold", va="top")
     figure.text(0.02, 1 - 0.58 / height, picture.remark, size=10.5, color=FAINT, va="top")
     key = "Each cell is the effect of the column's series on the row's. Those in colour differ from 0."
+    key += " The bars are on a log scale." * bool(picture.candidates)
     figure.text(0.02, 0.025, key, size=8, color=FAINT)
     panels = figure.subplots(1, 3, width_ratios=[3.2, side, side])
     _draw_fits(panels[0], picture)
@@ -56,7 +57,7 @@ def _draw_effects(axes: "Axes", effects: Effects, names: list[str]) -> None:
     for (row, column), weight in np.ndenumerate(effects.weights):
         colour = "#9aa5b1" if not effects.drawn[row, column] else "white" if abs(shades[row, column]) > 0.6 else INK
         text = (
-            f"{weight:.2f}" if 0.01 <= abs(weight) < 10 or abs(effects.shades[row, column]) < 0.02 else f"{weight:.2g}"
+            f"{weight:z.2f}" if 0.01 <= abs(weight) < 10 or abs(effects.shades[row, column]) < 0.02 else f"{weight:.2g}"
         )
         axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=colour, size=9)
     middles = np.arange(len(names)) + 0.5

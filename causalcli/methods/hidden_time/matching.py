@@ -19,6 +19,7 @@ _RIDGE = 1e-4
 """On the cumulants: a noise must not vanish in scale while its kurtosis grows without end."""
 _DAMPINGS = np.array([0.03, 0.5, 10.0])
 _LONGEST_STEP = 0.6
+_HOPELESS = 1e12
 _BATCH_CELLS = 2**20
 _UNKNOWN = 10.0
 """The standard error of what the data does not bear on."""
@@ -100,7 +101,7 @@ class Matching:
     def descend(self, points: Floats, steps: int = 40, settled: float = 0.02) -> tuple[Floats, Floats]:
         """Levenberg–Marquardt from each point: the ends and their costs, the best first."""
         points, costs, damping = points.copy(), self.costs(points), np.full(len(points), 0.01)
-        moving = np.flatnonzero(np.isfinite(costs))
+        moving = np.flatnonzero(costs < _HOPELESS)
         for _ in range(steps):
             if not len(moving):
                 break

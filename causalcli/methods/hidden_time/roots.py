@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats
 
-_MOST_ROOTS = 24
+_MOST_ROOTS = 32
 """Of one matrix."""
 
 
@@ -27,7 +27,7 @@ def real_roots(power: Floats, factor: int, rng: Generator) -> Floats:
 
 
 def hops(matrix: Floats, factor: int) -> Floats:
-    """(h, d, d): the matrix with itself, a column, a diagonal entry or an eigenvalue negated, or one turned."""
+    """(h, d, d): the matrix with some columns, a diagonal entry or an eigenvalue negated, or an eigenvalue turned."""
     d = len(matrix)
     flips = 1 - 2 * np.eye(d)
     values, vectors = np.linalg.eig(matrix)
@@ -36,7 +36,17 @@ def hops(matrix: Floats, factor: int) -> Floats:
     changed.append(values * flips[values.imag >= 0])
     diagonals = matrix * (1 - 2 * np.eye(d)[:, None] * np.eye(d))
     turned = _composed(values, vectors, np.concatenate(changed))
-    return np.concatenate([[-matrix], matrix * flips[:, None], diagonals, turned])
+    return np.concatenate([matrix * np.r_[flips, 1 - 2 * _clusters(matrix)][:, None], diagonals, turned])
+
+
+def _clusters(matrix: Floats) -> Floats:
+    """(d - 1, d), of 0 and 1: the groups that form as series are joined by their links, the strongest first."""
+    strengths, group, clusters = np.abs(matrix) + np.abs(matrix.T), np.arange(len(matrix)), []
+    for a, b in zip(*np.divmod(np.argsort(-strengths, axis=None, kind="stable"), len(matrix)), strict=True):
+        if group[a] != group[b]:
+            group[group == group[b]] = group[a]
+            clusters.append(group == group[a])
+    return np.array(clusters, dtype=np.float64)
 
 
 def _composed(values: Floats, vectors: Floats, changed: Floats) -> Floats:

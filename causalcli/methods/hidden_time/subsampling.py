@@ -17,14 +17,19 @@ from causalcli.methods.hidden_time.polish import held_out, polished
 from causalcli.methods.hidden_time.roots import hops, real_roots
 
 _ALWAYS_TRIED = 4
-"""Beyond so many factors, the next is tried only while the fit improves."""
+MOST_IN_TURN = 8
+"""Between these two, a factor is tried only if the one before it fits best so far."""
 _TIE = 2.0
 _RIVAL = 6.0
 """In cost: a likelihood ratio of 20."""
 _REDRAWS = 20
 _STARTS = 12
 _KEPT = 8
-_MOST_HOPS = 6
+_MOST_HOPS = 8
+_CHANCES = 2
+"""Rounds of fresh starts that may come to nothing while the fit is plainly bad."""
+_MANY_SERIES = 6
+"""From here on, second moments alone, which are far cheaper, can sift the starts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +57,8 @@ def subsampling(
     scores: dict[int, float] = {}
     for model in models:
         k = model.factor
-        if len(tried) >= _ALWAYS_TRIED and costs[k - 1] > min(costs.values()):
-            break
+        if _ALWAYS_TRIED < k <= MOST_IN_TURN and tried and costs.get(k - 1) != min(costs.values()):
+            continue
         progress.report("trying factors", len(tried) / len(models))
         tried[k] = at_factor(model, moments, rng)
         if cross_validate:
@@ -72,37 +77,55 @@ def subsampling(
 
 def at_factor(model: Subsampled, moments: Moments, rng: Generator) -> Answer:
     """The matrices that fit best for one factor."""
-    rough = Matching(model, moments.second_order if moments.gaussian else moments)
-    points, costs = _settled(rough, _starts(rough, model, rng), _KEPT)
-    for _ in range(_MOST_HOPS if model.factor > 1 else 0):
-        matrices, scales = rough.parts(points[:1])
-        near = hops(matrices[0], model.factor)
-        hopped, lower = _settled(rough, rough.points(near, scales.repeat(len(near), axis=0)), _KEPT // 2, 3)
-        gain = costs[0] - lower[0]
-        order = np.argsort(np.r_[costs, lower], kind="stable")
+    rough, d = Matching(model, moments.second_order if moments.gaussian else moments), moments.series
+    if model.factor == 1:
+        return answer_of(rough, *rough.descend(rough.points(moments.coefficients[None, :, :d])))
+    points, costs = _settled(rough, np.concatenate([_best_roots(model, moments, rng), _guesses(d, rng)]), _KEPT, 6)
+    chances = _CHANCES * (d >= _MANY_SERIES)
+    for _ in range(_MOST_HOPS):
+        near = hops(rough.parts(points[:1])[0][0], model.factor)
+        lost = costs[0] > 1.5 * (d * d + len(rough.moments.cumulants) - points.shape[1])
+        hopped, lower = _settled(rough, np.r_[near, _guesses(d, rng)] if lost else near, _KEPT // 2, 4)
+        gain, order = costs[0] - lower[0], np.argsort(np.r_[costs, lower], kind="stable")
         points, costs = np.r_[points, hopped][order], np.r_[costs, lower][order]
         if gain < 1:
-            break
+            if not (lost and chances):
+                break
+            chances -= 1
     return answer_of(rough, points, costs)
 
 
-def _settled(matching: Matching, starts: Floats, kept: int, steps: int = 6) -> tuple[Floats, Floats]:
+def _settled(matching: Matching, matrices: Floats, kept: int, steps: int) -> tuple[Floats, Floats]:
     """A few steps from every start, and then all the way from the best."""
-    points, _ = matching.descend(starts, steps)
+    points = matching.points(_held_to(1.0, matrices * matching.model.free))
+    if matching.moments.series >= _MANY_SERIES:
+        second = replace(matching, moments=matching.moments.second_order)
+        points, _ = second.descend(points, 3 * steps, 0.5)
+    else:
+        points, _ = matching.descend(points, steps)
     return matching.descend(points[distinct(matching.parts(points)[0], kept)])
 
 
-def _starts(matching: Matching, model: Subsampled, rng: Generator) -> Floats:
-    """Roots of the VAR's matrix, and of redraws of it, since noise merges and splits eigenvalues; and random ones."""
-    moments, d = matching.moments, matching.moments.series
-    if model.factor == 1:
-        return matching.points(moments.coefficients[None, :, :d])
+def _best_roots(model: Subsampled, moments: Moments, rng: Generator) -> Floats:
+    """Roots of the VAR's matrix, and of redraws of it, since noise merges and splits eigenvalues."""
     roots = np.concatenate([real_roots(power, model.factor, rng) for power in _powers(model, moments, _REDRAWS, rng)])
-    random = rng.standard_normal((_STARTS, d, d))
-    random *= 0.8 / np.abs(np.linalg.eigvals(random)).max(axis=1)[:, None, None]
-    points = matching.points(np.clip(roots, -5, 5))
-    points = points[np.argsort(matching.costs(points), kind="stable")]
-    return np.concatenate([points[distinct(matching.parts(points)[0], _STARTS, 0.2)], matching.points(random)])
+    roots, second = _held_to(1.0, roots * model.free), Matching(model, moments.second_order)
+    roots = roots[np.argsort(second.costs(second.points(roots)), kind="stable")]
+    return roots[distinct(roots, _STARTS, 0.2)]
+
+
+def _guesses(d: int, rng: Generator) -> Floats:
+    """Starts that owe nothing to the eigenvectors, which are poorly known when the eigenvalues are crowded."""
+    count = max(_STARTS, 2 * d)
+    own = 0.6 * rng.choice([-1, 1], (count, 1, d)) * np.eye(d)
+    return _held_to(0.8, own + rng.standard_normal((count, d, d)) * (0.05 if d >= _MANY_SERIES else 0.5))
+
+
+def _held_to(radius: float, matrices: Floats) -> Floats:
+    """The matrices, shrunk until no eigenvalue exceeds the radius and no entry is huge."""
+    sizes = np.maximum(np.abs(np.linalg.eigvals(matrices)).max(axis=1), np.abs(matrices).max(axis=(1, 2)) / 20)
+    held: Floats = matrices / np.maximum(sizes / radius, 1)[:, None, None]
+    return held
 
 
 def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> Floats:

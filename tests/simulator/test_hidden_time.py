@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+
+from causalcli.pipelines.confounded_var import confounded_var
+from causalcli.pipelines.subsample import subsample
+from causalcli.settings import Settings
+from causalcli.simulator.design import Design
+from causalcli.simulator.kinds import simulate
+
+
+@pytest.mark.parametrize(
+    ("kind", "pipeline", "settings"),
+    [
+        ("subsampled", subsample, Settings(factor=2)),
+        ("aggregated", subsample, Settings(factor=2, aggregate=True)),
+        ("confounded-var", confounded_var, Settings()),
+    ],
+)
+def test_each_kind_is_recovered_by_its_command(kind, pipeline, settings):
+    made = simulate(kind, Design(3, 10_000, degree=1.4, gaps=0.001), np.random.default_rng(0))
+    assert np.array_equal(made.table.values(), made.table.values(), equal_nan=True)
+    model = pipeline(made.table, settings, np.random.default_rng(0)).model
+    truth = np.zeros((3, 3))
+    for edge in made.truth.edges:
+        if edge.source in made.table.names:
+            truth[made.table.names.index(edge.target), made.table.names.index(edge.source)] = edge.weight
+    assert made.truth.model.items() <= model.items()
+    assert (np.abs(model["transition"] - truth) < 4 * np.array(model["errors"])).all()
+    assert model["identifiable"]
