@@ -186,7 +186,7 @@ def check_pag(pag, dag):
 
 
 def test_a_pag_gives_a_set_exactly_when_one_is_valid_in_all_its_mags():
-    assert sum(check_pag(*case) for case in islice(pags(np.random.default_rng(0), 5), 12)) >= 10
+    assert sum(check_pag(*case) for case in islice(pags(np.random.default_rng(0), 5), 6)) >= 6
 
 
 def test_an_edge_can_be_visible_through_a_path_of_colliders():

@@ -236,6 +236,12 @@ def test_finds_the_lagged_graph_first(series):
     assert holds(result, 0.8)
 
 
+def test_a_very_long_lag_is_reached(series):
+    late = series.sort("t").with_columns(y=pl.col("y") + 2 * pl.col("x").shift(140))
+    result = ask(late, graph_of("lagged", Edge("x", "y", lag=140)))
+    assert result.estimate == result.response[140].estimate == pytest.approx(2, abs=0.15)
+
+
 def test_no_path_in_time(series):
     assert ask(series, lagged("-->"), cause="y", outcome="x").interval == (0, 0)
 

@@ -20,6 +20,8 @@ MOST_TERMS = 120
 """Lines and categories always enter. Bends and products stop here."""
 FEW_BENDS, MOST_BENDS, ROWS_PER_BEND = 8, 24, 100
 """For each number. More rows would show a smaller bias, so they get finer curves."""
+BROAD = 4
+"""So many of them may also change the effect."""
 VARYING_LEVEL, BENDING_LEVEL = 0.01, 0.001
 """Of the tests of whether the effect varies with the adjusted variables, and of whether it bends."""
 _CURVE_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -58,7 +60,7 @@ class Controls:
 
     straight: Floats
     coarse: Floats
-    """Those, and the two broadest bends of each number."""
+    """Those, and the broadest bends of each number."""
     all: Floats
 
 
@@ -75,7 +77,7 @@ def controls_of(columns: Sequence[Column], values: Floats) -> Controls:
     a, b = np.nonzero(owners[:, None] < owners)
     a, b = (a, b) if len(a) + 2 * len(numbers) <= room else (a[:0], b[:0])
     each = min((room - len(a)) // max(len(numbers), 1), max(len(values) // ROWS_PER_BEND, FEW_BENDS), MOST_BENDS)
-    bent, layout = with_bends(straight, coding.layout, numbers, [min(each, 2), max(each - 2, 0)])
+    bent, layout = with_bends(straight, coding.layout, numbers, [min(each, BROAD), max(each - BROAD, 0)])
     broad = [k for terms in layout.bends for term in terms[:1] for k in layout.features[term]]
     return Controls(straight, np.hstack([straight, bent[:, broad]]), np.hstack([bent, straight[:, a] * straight[:, b]]))
 

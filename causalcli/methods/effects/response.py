@@ -11,6 +11,9 @@ from causalcli.stats.series import Series, standardized
 from causalcli.stats.var import SPARE_ROWS
 
 FEWEST_STEPS, MOST_STEPS = 10, 100
+"""A graph with long lags is followed for four times its longest."""
+MOST_CELLS = 10_000_000
+"""Rows times steps."""
 MANY_UNITS = 20
 """So many units of a panel can serve as the clusters of an interval."""
 FADED = 0.01
@@ -23,6 +26,8 @@ class Response:
     """From the step of the nudge onwards, per unit of the cause, in the outcome's units."""
     fades: bool
     rows: int
+    complete_rows: int
+    """How many had all their lags. The last `rows` of them were used."""
     residuals: Floats
     """Shape (rows, p), standardized series."""
 
@@ -39,19 +44,21 @@ class _Equation:
 def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False) -> Response:
     """`edges` is indexed [lag, target, source], with no cycle at lag 0. Intervals come by the delta method."""
     lags = len(edges) - 1
-    rows = series.complete_rows(lags)
-    freedom = len(rows) - int(edges.sum(axis=(0, 2)).max()) - 2 * (series.unit_count + trended)
+    horizon, complete = max(MOST_STEPS, 4 * lags), series.complete_rows(lags)
+    rows = complete[-(MOST_CELLS // horizon) :]
+    units = len(np.unique(series.units[rows]))
+    freedom = len(rows) - int(edges.sum(axis=(0, 2)).max()) - 2 * (units + trended)
     if freedom < SPARE_ROWS:
         raise InputError(f"Too few rows: {len(rows)} have all {lags} lags, which cannot fit this graph. Add more.")
     values, _, sd = standardized(series.values)
     weights, equations, residuals = _refit(series.holding(values), rows, edges, trended)
     # Forwards: what the nudge does to every series. Backwards: what a nudge of each would do to the outcome.
-    forwards, backwards = _spread(weights, x), _spread(weights.transpose(0, 2, 1), y)
+    forwards, backwards = _spread(weights, x, horizon), _spread(weights.transpose(0, 2, 1), y, horizon)
     size = np.abs(forwards[:, y])
     last = int(np.flatnonzero(size >= FADED * size.max())[-1])
-    fades = last < MOST_STEPS - lags
+    fades = last < horizon - lags
     steps = max(last if fades else int(np.argmax(size > 0)) + 2 * FEWEST_STEPS, FEWEST_STEPS) + 1
-    steps = min(steps, MOST_STEPS + 1)
+    steps = min(steps, horizon + 1)
     influence = np.zeros((len(rows), steps))
     for equation in equations:
         slopes = np.zeros((len(equation.lags), steps + lags))
@@ -59,11 +66,11 @@ def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False)
             slope[lag : lag + steps] = np.convolve(backwards[:steps, equation.target], forwards[:steps, source])[:steps]
         if slopes.any():
             influence += equation.influence @ slopes[:, :steps]
-    units = sd[y] / sd[x]
-    found = Estimates(forwards[:steps, y] * units, influence * units, freedom)
-    if len(np.unique(series.units[rows])) >= MANY_UNITS:
+    scale = sd[y] / sd[x]
+    found = Estimates(forwards[:steps, y] * scale, influence * scale, freedom)
+    if units >= MANY_UNITS:
         found = found.clustered(series.units[rows])
-    return Response(found, fades, len(rows), residuals)
+    return Response(found, fades, len(rows), len(complete), residuals)
 
 
 def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[Floats, list[_Equation], Floats]:
@@ -107,11 +114,11 @@ def _within(values: Floats, groups: Indices, ticks: Floats | None) -> Floats:
     return values - line * means(line * values) / means(line**2)
 
 
-def _spread(weights: Floats, start: int) -> Floats:
-    """Every series at each step after one unit is added to `start`. Shape (MOST_STEPS + 1, p)."""
+def _spread(weights: Floats, start: int, horizon: int) -> Floats:
+    """Every series at each step after one unit is added to `start`. Shape (horizon + 1, p)."""
     within = np.linalg.inv(np.eye(weights.shape[1]) - weights[0])
     within[np.abs(within) < 1e-14] = 0
-    paths = np.zeros((MOST_STEPS + 1, weights.shape[1]))
+    paths = np.zeros((horizon + 1, weights.shape[1]))
     paths[0] = within[:, start]
     for step in range(1, len(paths)):
         past = paths[step - 1 :: -1][: len(weights) - 1]

@@ -163,6 +163,8 @@ def _doubts(
 ) -> Iterator[str]:
     if not fits:
         return
+    if fits[0].rows < fits[0].complete_rows:
+        yield f"The response and its intervals rest on the last {fits[0].rows:,} of {fits[0].complete_rows:,} rows."
     if not all(fit.fades for fit in fits):
         yield "The response does not die away, so its sum grows with the number of steps. Read it step by step."
     if graph.settings.get("bends") or graph.settings.get("test") in ("mixed", "kernel"):

@@ -11,7 +11,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.methods.latent.assignment import Assignment, assign
 from causalcli.methods.latent.factor_model import Items
 from causalcli.pipelines.inspect.advice import Advice, Check, finding, glimpse
-from causalcli.pipelines.survey import rating_values, stem, survey_of
+from causalcli.pipelines.survey import Survey, rating_values, stem, survey_of
 from causalcli.search.order import order_search
 from causalcli.stats.corrected import Readings
 from causalcli.table import Table
@@ -37,10 +37,7 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
     found = assign(survey.items, rng)
     if found is None or len(found.kept) < max(SORTED_SHARE * survey.items.size, FEWEST_ITEMS):
         return Check()
-    kept = [survey.names[item] for item in found.kept.tolist()]
-    # Any table of related columns has rough factors. They must be written like items, or fit better than links do.
-    written = max(len(set(kept).intersection(_on_one_scale(table))), _in_numbered_runs(kept))
-    if written < SORTED_SHARE * len(kept) and not _beats_links(survey.items, found, rng):
+    if not _convincing(table, survey, found, rng):
         return Check()
     groups = [[survey.names[item] for item in cluster] for cluster in found.clusters]
     findings = tuple(
@@ -51,6 +48,17 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
         return Check(findings if len(groups) == 1 else ())
     why = f"The columns measure {len(groups)} hidden factors, and the causes lie among those, not among the items."
     return Check(findings, Advice("rank-factor", (), why))
+
+
+def _convincing(table: Table, survey: Survey, found: Assignment, rng: Generator) -> bool:
+    """Any related columns have rough factors. These must be written like items, or fit better than links do."""
+    kept = [survey.names[item] for item in found.kept.tolist()]
+    if _in_numbered_runs(kept) >= SORTED_SHARE * len(kept):
+        return True
+    if 2 * len(kept) < len(table.columns):
+        return False
+    rated = set(kept).intersection(_on_one_scale(table))
+    return len(rated) >= SORTED_SHARE * len(kept) or _beats_links(survey.items, found, rng)
 
 
 def _in_numbered_runs(names: list[str]) -> int:
