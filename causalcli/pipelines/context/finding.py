@@ -28,7 +28,8 @@ from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.table import Table
 
-KERNEL_ROWS = 3000
+KERNEL_CELLS, KERNEL_ROWS = 20_000, (1000, 3000)
+"""More variables need many more tests, so each gets fewer rows, within these bounds."""
 TESTED_STRETCHES = 12
 JUDGED_ROWS = 20_000
 
@@ -136,7 +137,7 @@ def _tested_table(pooled: Pooled, test: str) -> Table:
         values[:, -1] = stretches.per_row(np.arange(len(stretches), dtype=float))
         column = replace(column, kind="category", levels=tuple(map(str, range(len(stretches)))))
     if test == "kernel":
-        values = values[stretches.thinned(KERNEL_ROWS)[1]]
+        values = values[stretches.thinned(int(np.clip(KERNEL_CELLS // pooled.size, *KERNEL_ROWS)))[1]]
     return Table.of(values, (*table.columns[:-1], column))
 
 
