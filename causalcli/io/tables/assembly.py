@@ -62,9 +62,14 @@ def _with_tidy_names(options: ReadOptions) -> ReadOptions:
 
 def _chosen(names: list[str], options: ReadOptions) -> list[int]:
     """The positions to read, in the order of the file."""
-    asked = {"--columns": options.columns, "--exclude": options.exclude, "--categorical": options.categorical or ()}
+    # Columns are also chosen by a command's arguments, so a message about them names no option.
+    asked = {
+        "": (*options.columns, *options.keys),
+        "--exclude": options.exclude,
+        "--categorical": options.categorical or (),
+    }
     known = set(names)
-    for flag, given in (*asked.items(), ("", options.keys)):
+    for flag, given in asked.items():
         if unknown := [name for name in given if name not in known]:
             raise _no_such_column(unknown, flag, names)
     wanted = (set(options.columns or names) - set(options.exclude)) | set(options.keys)

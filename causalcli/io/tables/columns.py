@@ -12,7 +12,7 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.errors import InputError
 from causalcli.io.tables.options import ReadOptions
-from causalcli.io.tables.sheet import Cells, Sheet
+from causalcli.io.tables.sheet import Cells, Coded, Sheet
 from causalcli.table import Column, Recoding
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ class ColumnReader:
         return column, recoding
 
     def _decoded(self, cells: Cells) -> Floats:
+        if isinstance(cells, Coded):
+            return self._decoded_by_word(cells)
         if not (self.verbatim or self._decoder):
             if isinstance(cells, np.ndarray):
                 return without_codes(cells.astype(float, copy=False), self._missing)
@@ -85,6 +87,16 @@ class ColumnReader:
         cells = pl.Series(cells)
         self._decoder = self._decoder or self._choose(cells)
         return self._decoder.decode(cells)
+
+    def _decoded_by_word(self, cells: Coded) -> Floats:
+        from causalcli.io.tables.decoders import only_words
+
+        if self._decoder is None:  # Where numbers and words mix, how often each occurs decides the kind.
+            self._decoder = self._choose(cells.words if only_words(cells.words) else cells.words[cells.positions])
+        try:
+            return self._decoder.decode(cells.words).take(cells.positions)
+        except StrayCell:
+            return self._decoder.decode(cells.words[cells.positions])  # Fails again, at the cell's own position.
 
     def _choose(self, cells: pl.Series) -> Decoder:
         from causalcli.io.tables.decoders import Keys, Labels, Numbers, choose

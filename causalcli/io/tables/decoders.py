@@ -18,6 +18,7 @@ from causalcli.io.tables.vocabulary import Vocabulary
 from causalcli.table import Column, Recoding, looked_up
 
 _FEW_LEVELS = 12
+_FEW_CELLS = 100
 _DIGIT = re.compile(r"\d")
 
 
@@ -29,10 +30,7 @@ def choose(cells: pl.Series, name: str, missing: tuple[str, ...], sheet: Sheet) 
     if _is_opaque(cells):
         return Labels(missing, most=0)
     text = cells.cast(pl.String)
-    if (
-        not _DIGIT.search("".join(text.head(20).drop_nulls()))
-        and not (distinct := text.unique()).str.contains(r"\d").any()
-    ):
+    if only_words(text.head(20)) and only_words(distinct := text.unique()):
         is_blank = all(word is None or word.strip().lower() in MISSING_NUMBERS for word in distinct)
         return Numbers(missing, ".") if is_blank else Labels(missing)
     if sheet.decimal != "," and text.cast(pl.Float64, strict=False).null_count() == text.null_count():
@@ -42,6 +40,11 @@ def choose(cells: pl.Series, name: str, missing: tuple[str, ...], sheet: Sheet) 
         return Times(missing)
     decimal = _decimal_mark(text, name, sheet)
     return Numbers(missing, decimal) if _are_numbers(text, decimal) else Labels(missing)
+
+
+def only_words(text: pl.Series) -> bool:
+    """Whether no cell has a digit."""
+    return not _DIGIT.search("".join(filter(None, text.to_list())))
 
 
 def _is_opaque(cells: pl.Series) -> bool:
@@ -54,7 +57,7 @@ def _written(cells: pl.Series) -> pl.Series:
         return pl.Series([None if cell is None else str(cell) for cell in cells.to_list()], dtype=pl.String)
     if cells.dtype.is_temporal():
         return cells.dt.to_string().str.replace(r"\.0+($|[+-])", "${1}")
-    return cells.cast(pl.String)
+    return cells if cells.dtype == pl.String else cells.cast(pl.String)
 
 
 def _are_times(text: pl.Series) -> bool:
@@ -126,6 +129,8 @@ class Labels:
     def decode(self, cells: pl.Series) -> Floats:
         if not self._is_text:
             text = _written(cells)
+            if len(text) <= _FEW_CELLS:
+                return self._vocabulary.numbered(text)
             distinct = text.unique().drop_nulls()
             if max(len(distinct), len(self._vocabulary)) <= (self._most or np.inf):
                 return self._vocabulary.encode(text, distinct)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,8 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causalcli.errors import InputError, listed
-from causalcli.io.tables.sheet import Cells, Chunk, Sheet
+from causalcli.io.tables.sheet import Cells, Chunk, Coded, Sheet
 from causalcli.progress import report
+
+if TYPE_CHECKING:
+    import polars as pl
 
 _CHUNK_CELLS = 2**21
 _FEWEST_ROWS = 2**13
@@ -47,12 +50,30 @@ def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | 
 @contextmanager
 def _part(part: Path | IO[bytes], label: str) -> Iterator[Any]:
     try:
-        # Without these two settings pyarrow holds whole row groups, or the whole file, in memory.
-        with pq.ParquetFile(part, pre_buffer=False, buffer_size=2**16) as file:
+        with pq.ParquetFile(part) as file:
+            metadata, repetitive = file.metadata, _repetitive(file)
+        # Without the last two settings pyarrow holds whole row groups, or the whole file, in memory.
+        with pq.ParquetFile(
+            part, metadata=metadata, read_dictionary=repetitive, pre_buffer=False, buffer_size=2**16
+        ) as file:
             yield file
     except (pa.ArrowException, OSError) as error:
         name = repr(str(part)) if isinstance(part, Path) else label
         raise InputError(f"{name} is cut off or damaged ({str(error).strip()}). Copy or export it again.") from error
+
+
+def _repetitive(file: Any) -> list[str]:
+    """The text columns stored in under two bytes a row, which only a short list of words allows."""
+    texts = {field.name for field in file.schema_arrow if _is_text(field.type)}
+    if not texts or not file.metadata.num_row_groups:
+        return []
+    group = file.metadata.row_group(0)
+    small = (c for c in map(group.column, range(group.num_columns)) if c.total_uncompressed_size < 2 * group.num_rows)
+    return [column.path_in_schema for column in small if column.path_in_schema in texts]
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _partitions(part: Path | IO[bytes], folder: Path | None) -> dict[str, str]:
@@ -66,6 +87,23 @@ def _partitions(part: Path | IO[bytes], folder: Path | None) -> dict[str, str]:
 def _cells(array: Any) -> Cells:
     if not array.null_count and (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         return np.from_dlpack(array)  # to_numpy would import pandas
+    if pa.types.is_dictionary(array.type) and _is_text(array.type.value_type):
+        return _coded(_series(array.dictionary), array.indices)
+    return _series(array)
+
+
+def _coded(words: "pl.Series", indices: Any) -> Coded:
+    """A dictionary may list words that no cell of this batch has, and has no word for a null."""
+    if indices.null_count:
+        positions = _series(indices).cast(int).fill_null(len(words)).to_numpy()
+        words = words.extend_constant(None, 1)
+    else:
+        positions = np.from_dlpack(indices).astype(np.intp)
+    used = np.bincount(positions, minlength=len(words)) > 0
+    return Coded(words, positions) if used.all() else Coded(words.filter(used), (np.cumsum(used) - 1)[positions])
+
+
+def _series(array: Any) -> "pl.Series":
     import polars as pl
 
     # Handed the array itself, polars would import pyarrow.compute, which is slow to load.

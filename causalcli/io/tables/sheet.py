@@ -9,7 +9,16 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import polars as pl
 
-Cells: TypeAlias = "NDArray[Any] | pl.Series"
+
+@dataclass(frozen=True)
+class Coded:
+    """Text that repeats, so that each word is read once: cell k is words[positions[k]]. Every word occurs."""
+
+    words: "pl.Series"
+    positions: NDArray[Any]
+
+
+Cells: TypeAlias = "NDArray[Any] | pl.Series | Coded"
 """Plain numbers may come as an array, so that a table of nothing else never loads polars."""
 
 

@@ -23,5 +23,11 @@ class Vocabulary:
     def encode(self, text: pl.Series, distinct: pl.Series | None = None) -> Floats:
         """`distinct` spares a caller that already has the different values of `text` a second search."""
         distinct = text.unique().drop_nulls() if distinct is None else distinct
-        numbers = [self._numbers.setdefault(word, len(self._numbers)) for word in distinct.to_list()]
-        return looked_up(np.array(numbers, dtype=float), text.cast(pl.Enum(distinct)).to_physical().to_numpy())
+        return looked_up(self.numbered(distinct), text.cast(pl.Enum(distinct)).to_physical().to_numpy())
+
+    def numbered(self, text: pl.Series) -> Floats:
+        """As `encode`, and quicker where the cells are few or all different."""
+        known = self._numbers
+        return np.array(
+            [np.nan if word is None else known.setdefault(word, len(known)) for word in text.to_list()], float
+        )
