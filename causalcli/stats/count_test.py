@@ -13,7 +13,8 @@ from causalcli.stats.deletion import Deletion
 from causalcli.stats.interfaces import Outcome
 
 BATCH_CELLS = 2**14
-MEMO_CELLS = 2**22
+ROUND_CELLS = 2**20
+"""About the most cells that are counted at once."""
 ROWS_PER_CELL = 2
 
 
@@ -24,8 +25,6 @@ class CountTest:
         self._counts = counts
         self._test = {"chisq": contingency.pearson, "gsq": contingency.likelihood_ratio}[kind]
         self.deletion = Deletion(counts)
-        self._joints: dict[tuple[int, ...], Indices] = {}
-        self._memo_cells = 0
 
     @property
     def size(self) -> int:
@@ -40,12 +39,20 @@ class CountTest:
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         statistics, p_values = np.zeros(len(pairs)), np.ones(len(pairs))
         queries = np.hstack([given, pairs]).tolist()
-        whole = np.array(self._counts.levels, dtype=float)[np.hstack([given, pairs])].prod(axis=1) <= self._counts.rows
+        cells = np.array(self._counts.levels, dtype=float)[np.hstack([given, pairs])].prod(axis=1)
+        whole = cells <= self._counts.rows
         if any(self._counts.gappy):
             whole &= np.array([not self.deletion.biasing(a, b, rest) for *rest, a, b in queries], dtype=bool)
-        for chosen, count, gather in ((whole, self._joint, Tables.of_joints), (~whole, self._cells, Tables.of_cells)):
+        rounds = np.cumsum(cells * whole) // ROUND_CELLS
+        joints = (
+            joint
+            for places in np.split(np.flatnonzero(whole), np.flatnonzero(np.diff(rounds[whole])) + 1)
+            for joint in self._counts.joints([queries[place] for place in places.tolist()])
+        )
+        sparse = (self._cells(queries[place]) for place in np.flatnonzero(~whole).tolist())
+        for chosen, tables, gather in ((whole, joints, Tables.of_joints), (~whole, sparse, Tables.of_cells)):
             places, start = np.flatnonzero(chosen), 0
-            for batch in _batches(count(queries[place]) for place in places.tolist()):
+            for batch in _batches(tables):
                 done, start = places[start : start + len(batch)], start + len(batch)
                 statistics[done], p_values[done] = self._test(gather(batch))
         return Outcome(statistics, p_values)
@@ -55,10 +62,13 @@ class CountTest:
 
     def strength(self, a: int, b: int, given: Sequence[int]) -> tuple[float, Literal[-1, 1] | None]:
         """A partial Cramér's V from 0 to 1, less what chance alone gives, and the sign of the link if it has one."""
-        cells = self._cells([*given, a, b])
-        if not cells.size:
+        columns = [*given, a, b]
+        if self._counts.cells(columns) <= self._counts.rows and not self.deletion.biasing(a, b, given):
+            tables = Tables.of_joints([self._counts.joint(columns)])
+        else:
+            tables = Tables.of_cells([self._cells(columns)])
+        if not tables.count.size:
             return 0.0, None
-        tables = Tables.of_cells([cells])
         levels = np.minimum(np.bincount(tables.first.stratum), np.bincount(tables.second.stratum))
         chance = contingency.pearson_moments(tables)[0][0]
         room = tables.total @ (levels - 1) - chance
@@ -69,16 +79,6 @@ class CountTest:
     def _cells(self, columns: list[int]) -> Indices:
         *given, first, second = columns
         return contingency.occupied_cells(self._counts, first, second, given, self.deletion.rows(first, second, given))
-
-    def _joint(self, columns: list[int]) -> Indices:
-        # A search asks about the same columns in several roles, and one count serves them all.
-        key = tuple(sorted(columns))
-        if key not in self._joints:
-            if self._memo_cells > MEMO_CELLS:
-                self._joints, self._memo_cells = {}, 0
-            self._joints[key] = self._counts.joint(key)
-            self._memo_cells += self._joints[key].size + 40  # An entry's own overhead, in cells.
-        return self._joints[key].transpose([key.index(k) for k in columns])
 
 
 def _batches(tables: Iterable[Indices]) -> Iterator[list[Indices]]:

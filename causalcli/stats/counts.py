@@ -1,7 +1,7 @@
 """Categorical columns as compact codes, and their joint counts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Any, Self, TypeAlias
@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, listed
+from causalcli.stats.tally import Tally
 from causalcli.table import Column, Table
 
 Codes: TypeAlias = NDArray[np.integer[Any]]
-Bits: TypeAlias = NDArray[np.uint64]
 
 MOST_NUMBERS = 20
 """A column of numbers is counted only if it has at most this many different values, or as many as the root of n."""
 BINS = 8
-FEW_CELLS = 96
-"""Up to this many cells, intersecting one bit per row and cell is quicker than visiting the rows."""
+PACKED_CELLS = 2**14
+"""A table of this size stays in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,8 @@ class Counts:
         for k in columns:
             levels = self.levels[k] + (rows is None and self.gappy[k])
             bound *= levels
-            joint = joint.astype(np.min_scalar_type(bound) if bound < 2**32 else np.int64, copy=False) * levels
+            joint = joint.astype(np.min_scalar_type(bound) if bound < 2**32 else np.int64, copy=False)
+            joint *= levels
             joint += self.codes[k][chosen]
             if bound > self.rows:
                 joint, bound = renumbered(joint, bound)
@@ -111,39 +112,51 @@ class Counts:
 
     def joint(self, columns: Sequence[int]) -> Indices:
         """The counts of the rows with no gap in `columns`, one axis per column. Mind `cells`, which is its size."""
-        shape = [self.levels[k] for k in columns]
-        if prod(shape) <= FEW_CELLS:
-            return _count_bits(self._cell_bits(columns)).reshape(shape)
-        rows = self.present(columns) if any(self.gappy[k] for k in columns) else None
-        return np.bincount(self.strata(columns, rows)[0], minlength=prod(shape)).reshape(shape)
+        return self.joints([columns])[0]
 
-    def _cell_bits(self, columns: Sequence[int]) -> Bits:
-        """For each combination of values of one or more columns, its rows as bits: (cells, words)."""
-        bits = self._level_bits(columns[0])
-        with np.errstate():  # This restores the buffer size. With a large buffer, numpy copies what it broadcasts.
-            np.setbufsize(128)
-            for k in columns[1:]:
-                bits = (bits[:, None] & self._level_bits(k)).reshape(-1, bits.shape[1])
-        return bits
+    def joints(self, queries: Sequence[Sequence[int]]) -> list[Indices]:
+        """`joint` for many lists of columns, which is several times quicker than asking for each."""
+        return self._tally.tables(queries)
 
-    def _level_bits(self, column: int) -> Bits:
-        if column not in self._bits:
-            flags = np.zeros((self.levels[column], -(-self.rows // 64) * 64), dtype=bool)
-            levels = np.arange(len(flags), dtype=self.codes.dtype)
-            np.equal(self.codes[column], levels[:, None], out=flags[:, : self.rows])
-            self._bits[column] = np.packbits(flags, axis=1).view(np.uint64)
-        return self._bits[column]
+    def each_with(self, others: Sequence[int], columns: Sequence[int]) -> Indices:
+        """The counts of each of `others` against `columns`, stacked: (all their levels, cells of `columns`).
+
+        No column may have a gap, and no table more cells than there are rows. One pass over the rows counts several
+        of `others` jointly, and their tables are its margins.
+        """
+        strata, cells = self.strata(columns)
+        tables = []
+        for group in self._packed(others, min(self.rows // 4, PACKED_CELLS) // cells):
+            codes, bound = self.strata(group)
+            codes = codes.astype(np.min_scalar_type(bound * cells), copy=False)
+            codes *= cells
+            codes += strata
+            joint = np.bincount(codes, minlength=bound * cells)
+            for k in group:
+                joint = joint.reshape(self.levels[k], -1, cells)
+                tables.append(np.add.reduce(joint, 1))
+                joint = np.add.reduce(joint, 0)
+        return np.concatenate(tables)
+
+    def _packed(self, columns: Sequence[int], most: int) -> Iterator[list[int]]:
+        """Runs of columns with up to `most` combinations of values, or else of one column."""
+        group: list[int] = []
+        for k in columns:
+            if group and self.cells([*group, k]) > most:
+                yield group
+                group = []
+            group.append(k)
+        yield group
 
     @cached_property
-    def _bits(self) -> dict[int, Bits]:
-        return {}
+    def _tally(self) -> Tally:
+        # A copy does the counting by rows, since a cycle of references would keep the tables alive.
+        return Tally(self.codes, self.levels, self.gappy, replace(self)._by_rows)
 
-
-def _count_bits(bits: Bits) -> Indices:
-    """How many bits are set, along the last axis."""
-    narrow = np.uint16 if bits.shape[-1] < 2**10 else np.uint32  # Narrow sums are quicker.
-    counts: Indices = np.add.reduce(np.bitwise_count(bits), axis=-1, dtype=narrow).astype(np.intp)
-    return counts
+    def _by_rows(self, columns: Sequence[int]) -> Indices:
+        rows = self.present(columns) if any(self.gappy[k] for k in columns) else None
+        flat = np.bincount(self.strata(columns, rows)[0], minlength=self.cells(columns))
+        return flat.reshape([self.levels[k] for k in columns])
 
 
 def renumbered(codes: Codes, bound: int) -> tuple[Indices, int]:
@@ -162,6 +175,8 @@ def _distinct_values(table: Table) -> list[Floats]:
     values = [np.empty(0) for _ in table.columns]
     for batch in table.batches():
         for k, seen in enumerate(values):
+            if 0 < len(table.columns[k].levels) <= len(seen):
+                continue
             distinct = np.unique(np.concatenate([seen, batch[:, k]]))
             values[k] = distinct[~np.isnan(distinct)]
         real = [

@@ -85,7 +85,7 @@ def _predictors(counts: Counts, column: int) -> list[int]:
         others = [k for k in unused if counts.cells([*chosen, k]) <= counts.rows]
         if not others:
             break
-        statistics, p_values = pearson(Tables.of_joints([counts.joint([*chosen, column, k]) for k in others]))
+        statistics, p_values = pearson(Tables.of_joints(counts.joints([[*chosen, column, k] for k in others])))
         best = int(np.lexsort((-statistics, p_values))[0])
         if p_values[best] > LEVEL / len(others):
             break

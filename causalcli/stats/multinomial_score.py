@@ -11,6 +11,7 @@ from causalcli.stats.count_test import CountTest
 from causalcli.stats.counts import Counts
 from causalcli.stats.imputation import completed
 from causalcli.stats.interfaces import Family
+from causalcli.stats.tally import FEW_CELLS
 
 PER_PARAMETER = 2.0
 LEAST_PER_PARAMETER = 1.3
@@ -95,7 +96,30 @@ class MultinomialScore:
 
     def _additions(self, node: int, parents: Sequence[int]) -> list[int]:
         cost = self.cost(node, parents)
-        return _below(cost, {k: self.cost(node, [*parents, k]) for k in self._candidates(node, parents, cost)})
+        others = self._candidates(node, parents, cost)
+        self._count_together(node, parents, others)
+        return _below(cost, {k: self.cost(node, [*parents, k]) for k in others})
+
+    def _count_together(self, node: int, parents: Sequence[int], others: list[int]) -> None:
+        """Find the sums that each of `others` needs as one more parent, in far fewer passes over the rows."""
+        counts, sums = self._counts, self._log_sums
+        room = counts.rows // max(counts.cells([node, *parents]), 1)
+        keys = {k: (tuple(sorted([*parents, k])), tuple(sorted([*parents, k, node]))) for k in others}
+        new = [k for k, (given, whole) in keys.items() if not (whole in sums and given in sums)]
+        if not (new := [k for k in new if 0 < counts.levels[k] <= room]):
+            return
+        tables = counts.each_with(new, [node, *parents])
+        margins = tables.reshape(len(tables), counts.levels[node], -1).sum(axis=1)
+        starts = np.cumsum([0, *(counts.levels[k] for k in new[:-1])])
+        for side, table in enumerate((margins, tables)):
+            found = np.add.reduceat(self._n_log_n.take(table).sum(axis=1), starts)
+            for k, value in zip(new, found.tolist(), strict=True):
+                sums.setdefault(keys[k][side], value)
+
+    @cached_property
+    def _n_log_n(self) -> Floats:
+        counts = np.arange(self._counts.rows + 1.0)
+        return counts * np.log(np.maximum(counts, 1))
 
     @cached_property
     def _scout(self) -> "MultinomialScore | None":
@@ -130,12 +154,11 @@ class MultinomialScore:
     def _deviance(self, node: int, parents: Sequence[int]) -> float:
         """The sums of N ln N over joint counts are kept by set of columns, since many families share each."""
         given, whole, sums = tuple(sorted(parents)), tuple(sorted([*parents, node])), self._log_sums
-        if whole not in sums and self._counts.cells(whole) <= self._counts.rows:
-            joint = self._counts.joint([*given, node])
-            sums[whole], sums[given] = _x_log_x(joint), _x_log_x(joint.sum(axis=-1))
         for columns in (whole, given):
             if columns not in sums:
-                sums[columns] = _x_log_x(np.bincount(self._counts.strata(columns)[0]))
+                by_bits = self._counts.rows > SCOUTED_ROWS and self._counts.cells(columns) <= FEW_CELLS
+                table = self._counts.joint(columns) if by_bits else np.bincount(self._counts.strata(columns)[0])
+                sums[columns] = _x_log_x(table)
         return 2 * (sums[given] - sums[whole])
 
 

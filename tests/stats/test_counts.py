@@ -140,3 +140,21 @@ def test_strength_is_partial_and_signed_only_along_an_order():
     assert test.strength(0, 1, [])[1] is None
     ordered = CountTest(Counts.of(Table.of(np.column_stack([cause, -a, cause == 1]).astype(float))))
     assert (ordered.strength(0, 1, [])[1], ordered.strength(0, 2, [])[1]) == (-1, None)
+
+
+@pytest.mark.parametrize("gappy", [(), (0, 3), (0, 1, 2, 3, 4)])
+def test_many_joint_counts_equal_a_plain_tally(gappy):
+    rng, levels = np.random.default_rng(0), np.array([3, 2, 1, 4, 40])
+    values = rng.integers(0, levels, (1000, 5)).astype(float)
+    values[:, gappy] = np.where(rng.uniform(size=(1000, len(gappy))) < 0.1, np.nan, values[:, gappy])
+    queries = [rng.permutation(5)[: 1 + k % 5].tolist() for k in range(40)]
+    for query, joint in zip(queries, counts_of(*values.T).joints(queries), strict=True):
+        cells, expected = values[:, query], np.zeros(levels[query], dtype=int)
+        np.add.at(expected, tuple(cells[~np.isnan(cells).any(axis=1)].astype(int).T), 1)
+        assert np.array_equal(joint, expected)
+
+
+def test_columns_counted_in_one_pass_get_their_own_tables():
+    counts = counts_of(*np.random.default_rng(0).integers(0, [3, 2, 4, 1, 256, 2, 3], (4000, 7)).astype(float).T)
+    expected = np.concatenate([counts.joint([k, 1, 0]).reshape(-1, 6) for k in range(2, 7)])
+    assert np.array_equal(counts.each_with(range(2, 7), [1, 0]), expected)
