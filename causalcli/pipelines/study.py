@@ -142,6 +142,8 @@ def _notes(data: Dataset) -> Iterator[tuple[str, Any]]:
         yield "categorical", categories
     if lacking := int((table.rows - table.summary.present).sum()):
         yield "missing_cells", lacking
+    if (checked := sample_size(data.size)) < table.rows:
+        yield "rows_checked", checked
 
 
 def given_links(graph: Graph, names: list[str], unused: set[str]) -> Mask:
