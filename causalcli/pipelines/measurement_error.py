@@ -50,7 +50,7 @@ def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph
     fit = _member(fit, graph)
     alike = twins(graph, instruments.free, study.constraints)
     leave_open(graph, alike)
-    errors = error_bounds(fit, instruments, (alike | alike.T).any(axis=0))
+    errors = error_bounds(fit, instruments, (alike | alike.T).sum(axis=0) > 0)
     result = described("measurement-error", study, replace(finding, warnings=tuple(_doubts(study, instruments))))
     return replace(
         result,
@@ -154,7 +154,7 @@ def _edge(study: Study, edge: Edge, fit: GraphFit, errors: Errors) -> Edge:
     """With the figures of the error-free variables. An error that is not identified stays in, and weakens the link."""
     a, b = study.names.index(edge.source), study.names.index(edge.target)
     parent, child = (a, b) if fit.arrows[a, b] else (b, a)
-    family = [child, parent, *(k for k in np.flatnonzero(fit.arrows[:, child]) if k != parent)]
+    family = [child, parent, *(k for k in np.flatnonzero(fit.arrows[:, child]).tolist() if k != parent)]
     lost = np.isnan(errors.estimates)
     inverse = np.linalg.inv((fit.covariance + np.diag(fit.errors.clip(0) * lost))[np.ix_(family, family)])
     strength = float(-inverse[0, 1] / sqrt(inverse[0, 0] * inverse[1, 1]))

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats
+from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
 from causalcli.graph.mixed import MixedGraph
 from causalcli.methods.functional.dependence import dependence
 from causalcli.methods.functional.judgement import Judgement, arrow
+from causalcli.methods.functional.pair import piled
 from causalcli.methods.functional.weighing import log_odds
 from causalcli.methods.selection import curves
-from causalcli.methods.selection.accounts import Way, fit_way
+from causalcli.methods.selection.accounts import CLOSE, Way, fit_way
 from causalcli.methods.selection.grid import Grid
 from causalcli.pictures.selection import SelectionPicture
 from causalcli.pipelines import mechanisms
@@ -31,12 +32,11 @@ from causalcli.table import Table
 FEWEST_ROWS, FEWEST_VALUES = 50, 8
 MOST_WORTH = 6000
 """Rows count for no more than this in all, or the small errors of any spline would pass for evidence."""
-MARGIN, MARGIN_PER_ROW = 14, 0.002
+MARGIN = 15
 """The lead in deviance that decides a direction. Where the two are alike in truth, chance seldom gives as much."""
 MISFIT = 3.0
 """The normal score past which a model's noise still depends on its cause."""
 DECIDED_ODDS = 3.0
-CLOSE_CALL = 6.0
 MOST_POINTS = 3000
 KNOWN_UP_TO = {
     "additive-noise": "a factor exp(c·y)",
@@ -46,15 +46,18 @@ KNOWN_UP_TO = {
 
 
 def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
-    rows = _usable_rows(study)
+    complete, kept = _usable_rows(study)
+    rows = complete[kept]
     worth = min(len(rows), MOST_WORTH)
     test = build_test("kernel", Table.of(rows[:MOST_WORTH], study.data.table.columns), rng)
     linked = test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level
     graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
-    grid = Grid.of(rows[:, 0], rows[:, 1], worth)
+    grid = Grid.of(complete, kept, worth)
     ways = fit_way(grid), fit_way(grid.reversed())
     judgement = _judgement(ways, rows, rng)
-    told = {"method": "likelihood", "alpha": settings.level}
+    told: dict[str, Any] = {"method": "likelihood", "alpha": settings.level}
+    if aside := len(complete) - len(rows):
+        told["reason"] = f"{aside:,} rows that are stray, or piled at a floor or a ceiling, were set aside."
     finding = Finding(graph, "cpdag" if study.constraints.empty else "mpdag", test, told)
     if graph.links.any():
         finding = mechanisms.with_verdicts(study, replace(finding, judgements={(0, 1): judgement}))
@@ -66,28 +69,35 @@ def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
     judgement = judgement.mirrored() if cause else judgement
     points = rows[:MOST_POINTS, [cause, 1 - cause]]
     model = _model(way, names, rows[:, [cause, 1 - cause]], judgement.verdict == "forward" and bool(linked))
-    result = described("selection", study, replace(finding, warnings=tuple(_doubts(way, names, judgement))))
+    result = described(
+        "selection", study, replace(finding, warnings=tuple(_doubts(way, ways[1 - cause], names, judgement)))
+    )
     # A regression weight would be the very slope that selection bends.
     edges = tuple(replace(edge, weight=None) for edge in result.edges)
     picture = _picture(model, points, judgement, len(rows)) if settings.plot else None
     return replace(result, edges=edges, rows=len(rows), model=model, picture=picture)
 
 
-def _usable_rows(study: Study) -> Floats:
+def _usable_rows(study: Study) -> tuple[Floats, Mask]:
+    """The complete rows, and those of them that are neither stray nor piled at a floor or a ceiling."""
     rows = mechanisms.independent_rows(study.data)
     rows = rows[~np.isnan(rows).any(axis=1)]
-    if len(rows) < FEWEST_ROWS:
+    kept = ~piled(rows)
+    if kept.sum() >= FEWEST_ROWS:
+        low, high = np.transpose([fences(column) for column in rows[kept].T])
+        kept &= ((low <= rows) & (rows <= high)).all(axis=1)
+    if kept.sum() < FEWEST_ROWS:
         raise InputError(
-            f"A selected pair needs {FEWEST_ROWS} complete, independent rows, and there are {len(rows)}. "
+            f"A selected pair needs {FEWEST_ROWS} complete, independent rows, and there are {kept.sum()}. "
             "Add more, or run `causalcli orient`."
         )
-    for column, values in zip(study.data.table.columns, rows.T, strict=True):
-        if column.kind == "category" or len(np.unique(np.clip(values, *fences(values)))) < FEWEST_VALUES:
+    for column, values in zip(study.data.table.columns, rows[kept].T, strict=True):
+        if column.kind == "category" or len(np.unique(values)) < FEWEST_VALUES:
             raise InputError(
                 f"A selected pair needs numbers that take {FEWEST_VALUES} values or more, and {column.name!r} does "
                 "not. Choose other columns, or run `causalcli orient`."
             )
-    return rows
+    return rows, kept
 
 
 def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement:
@@ -101,7 +111,9 @@ def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement
     if misfit.score > MISFIT:
         return Judgement("neither", leaning, best.mechanism)
     # A column of few values loses as the effect whatever the truth.
-    decided = lead > MARGIN + MARGIN_PER_ROW * worth and not any(lumpy(column) for column in rows.T)
+    decided = lead > MARGIN + best.slack * (best.mechanism != "additive-noise") and not any(
+        lumpy(column) for column in rows.T
+    )
     if decided:
         leaning = float(np.copysign(max(abs(leaning), DECIDED_ODDS), appeal))
     return Judgement(arrow(appeal) if decided else "both", leaning, best.mechanism)
@@ -132,14 +144,16 @@ def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -
     }
 
 
-def _doubts(way: Way, names: tuple[str, str], judgement: Judgement) -> Iterator[str]:
+def _doubts(way: Way, other: Way, names: tuple[str, str], judgement: Judgement) -> Iterator[str]:
     cause, outcome = names
     if judgement.verdict == "backward":
         yield f"The data says that {outcome!r} causes {cause!r}. The curves are for the other way, as was asked."
     if judgement.verdict == "neither":
         yield "No model fits in either direction, so the curves, and what is said of selection, are doubtful."
-    elif way.best.selects and way.evidence(way.best) < CLOSE_CALL:
+    elif way.best.selects and way.evidence(way.best) < CLOSE:
         yield f"The evidence of selection is weak: a distorted {outcome!r} or uneven noise fits nearly as well."
+    elif way.best.selects and other.evidence(way.best) < 0:
+        yield f"Selection is needed only if {cause!r} causes {outcome!r}. The other way fits as well without it."
 
 
 def _picture(model: dict[str, Any], points: Floats, judgement: Judgement, rows: int) -> SelectionPicture:

@@ -13,6 +13,14 @@ from causalcli.table import Table
 
 PAIR_OPTIONS = {"best_guess": "--best-guess", "plot": "--plot"}
 GRAPH_OPTIONS = {"depth": "--depth", "test": "--test"}
+SHOWN = (
+    "Each variable marked as selected affects which rows are in the sample, directly or through its effects. Links "
+    "among them may come from the selection alone. Of the unmarked variables, the data does not say."
+)
+NOT_SHOWN = (
+    "No variable is shown to affect which rows are in the sample. That does not rule selection out: it shows only "
+    "where it closes a ring of four or more links, and otherwise looks like any other link."
+)
 
 
 def selection(table: Table, settings: Settings, rng: Generator) -> Graph:
@@ -53,18 +61,8 @@ def _among_many(study: Study, settings: Settings, rng: Generator) -> Graph:
     from causalcli.pipelines.structure import by_fci
 
     finding = by_fci(study, replace(settings, method="fci"), rng)
-    shown = dict(zip(study.names, finding.graph.undirected.any(axis=1).tolist(), strict=True))
+    shown = {name: bool(edges.any()) for name, edges in zip(study.names, finding.graph.undirected, strict=True)}
     graph = described("selection", study, finding)
     nodes = tuple(Node(node.id, extra={"selected": shown[node.id]}) for node in graph.nodes)
     meaning = SHOWN if any(shown.values()) else NOT_SHOWN
     return replace(graph, nodes=nodes, model={"selected": any(shown.values()), "meaning": meaning})
-
-
-SHOWN = (
-    "Each variable marked as selected affects which rows are in the sample, directly or through its effects. Links "
-    "among them may come from the selection alone. Of the unmarked variables, the data does not say."
-)
-NOT_SHOWN = (
-    "No variable is shown to affect which rows are in the sample. That does not rule selection out: it shows only "
-    "where it closes a ring of four or more links, and otherwise looks like any other link."
-)

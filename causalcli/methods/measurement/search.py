@@ -25,8 +25,8 @@ HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""
 MOST_ROUNDS = 4
 CANDIDATES_PER_VARIABLE = 5
-BUDGET = 700
-"""How many changed graphs are fitted, at most. Wide tables get fewer, since each fit costs more."""
+BUDGET = 500
+"""How many graphs are fitted, at most. Tables of over 100 columns get fewer, since each fit costs more."""
 
 
 def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
@@ -71,7 +71,6 @@ class _Search:
             progress.report("Trying other graphs", done / len(edges))
             if fit.arrows[a, b] and self.spent < BUDGET:
                 for dag in filter(self._allows, _changes(fit.arrows, a, b)):
-                    self.spent += max(1, fit.readings.size / 150)
                     if (trial := self._settled(dag, fit)).cost(self.penalty) < fit.cost(self.penalty) - 0.05:
                         fit = trial
                         break
@@ -79,6 +78,7 @@ class _Search:
 
     def _settled(self, dag: Mask, rival: GraphFit | None = None) -> GraphFit:
         if (key := cpdag(dag).marks.tobytes()) not in self.seen:
+            self.spent += max(1, (len(dag) / 100) ** 3)
             fit = fit_graph(self.readings, dag)
             hopeless = rival is not None and fit.cost(self.penalty) > rival.cost(self.penalty) + HOPE * self.penalty
             self.seen[key] = fit if hopeless else refined(fit, self._narrowed(fit), self.penalty)
@@ -108,10 +108,12 @@ def _triangles(dag: Mask, a: int, b: int) -> int:
 
 
 def _changes(dag: Mask, a: int, b: int) -> Iterator[Mask]:
-    """For a --> b: its ends in each other's place; reversed; and reversed with their parents shared."""
+    """For a --> b: its ends in each other's place; and in a triangle, reversed, with and without parents shared."""
     order = np.arange(len(dag))
     order[[a, b]] = b, a
     yield dag[np.ix_(order, order)]
+    if not _triangles(dag, a, b):
+        return
     turned = dag.copy()
     turned[a, b], turned[b, a] = False, True
     yield turned

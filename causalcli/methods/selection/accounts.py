@@ -7,13 +7,19 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.methods.selection.grid import Grid
-from causalcli.methods.selection.model import SPLINES, TOLERANCE, Model, Splines
+from causalcli.methods.selection.model import FINE, SPLINES, Model, Splines
 from causalcli.stats.scoring import descend
 from causalcli.stats.smoother import b_splines
 
+CLOSE = 8.0
+"""A difference in deviance that parts two accounts only weakly."""
+SLACK = 0.012
+"""As a share of the gain."""
+FORGIVEN = 3.5
+"""Rows expected beyond an end of the sample. Chance leaves none of so many about one time in thirty."""
 STRETCH = 1.6
 """Selection that keeps the middle flattens the regression, so one start undoes about that much."""
-PRICES = {"selection": 7.0, "distortion": 15.0, "spread": 5.0}
+PRICES = {"selection": 7.0, "distortion": 20.0, "spread": 13.0}
 """What a part must gain in deviance, beyond twice its parameters, to be believed."""
 
 
@@ -21,10 +27,18 @@ class Account(NamedTuple):
     model: Model
     gain: float
     """How much less deviance the effect has given the cause than alone, less twice the parameters that this takes."""
+    association: float
+    """The same if the effect's margin is matched exactly, as selection could: all that no selection can mimic."""
 
     @property
     def price(self) -> float:
-        return sum(PRICES.get(part, 0) for part in self.model.coefficients)
+        prices = [PRICES[part] for part in self.model.coefficients if part in PRICES]
+        return sum(prices) + self.slack * (len(prices) > 1)
+
+    @property
+    def slack(self) -> float:
+        """What a model free enough to bend every way can gain from the small errors of the others' splines."""
+        return SLACK * max(self.gain, 0)
 
     @property
     def merit(self) -> float:
@@ -50,8 +64,8 @@ class Way:
 
     @property
     def best(self) -> Account:
-        """Selection is believed only if it fits better than every mechanism without it, however dear."""
-        believable = (account for account in self.accounts if not account.selects or self.evidence(account) > 0)
+        """Selection is not believed if a mechanism without it fits clearly better, however dear."""
+        believable = (account for account in self.accounts if not account.selects or self.evidence(account) > -CLOSE)
         return max(believable, key=lambda account: account.merit)
 
     def evidence(self, account: Account) -> float:
@@ -60,26 +74,48 @@ class Way:
 
     def lead(self, other: "Way") -> float:
         """The deviance by which this direction wins when both may use any account, and by either measure."""
-        ours, theirs = (np.max([(a.gain, a.model.association) for a in way.accounts], axis=0) for way in (self, other))
+        ours, theirs = (np.max([(a.gain, a.association) for a in way.accounts], axis=0) for way in (self, other))
         return float((ours - theirs).min())
 
     @property
     def appeal(self) -> float:
         """For a guess, which also counts the simplicity of an account."""
-        shapes = (a.model.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
+        shapes = (a.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
         return (self.best.merit + max(shapes)) / 2
 
 
 def fit_way(grid: Grid) -> Way:
     splines = Splines(grid)
-    plain = _start(splines).fitted()
-    widening = plain.freeing("spread").fitted()
-    distorted = min(plain.freeing("distortion"), _start(splines, _evening(splines)), key=_cost).fitted()
-    selected = min(plain.freeing("selection").fitted(), _stretched(_start(splines)).fitted(), key=_cost)
-    both = min(selected.freeing("distortion"), distorted.freeing("selection"), key=_cost).fitted()
+    plain = _start(splines).fitted().tuned()
+    widening = plain.freeing("spread").fitted().tuned()
+    evened = _start(splines, _evening(splines))
+    distorted = min(plain.freeing("distortion"), evened, key=_cost).fitted().tuned()
+    selected = _best(plain.freeing("selection"), _stretched(_start(splines))).tuned()
+    both = _best(selected.freeing("distortion"), distorted.freeing("selection")).tuned()
     alone = _margin_cost(splines)
-    models = (plain, widening, distorted, selected, both)
-    return Way(tuple(Account(model, alone - model.deviance - 2 * model.freedom) for model in models))
+    models = plain, widening, distorted, selected, both
+    return Way(tuple(Account(model, alone - _aic(model), _association(model)) for model in models))
+
+
+def _association(model: Model) -> float:
+    """Selection may have steps that a spline cannot follow, and the other parts bend to make up for it until freed."""
+    matched = model.matched()
+    if "selection" in model.coefficients:
+        model = matched.fitted().matched().tuned()
+        matched = model.matched()
+    sizes = model.splines.grid.counts.sum(axis=0)
+    freedom = sum(count for part, count in model.freedoms.items() if part != "selection")
+    return float(-2 * sizes @ np.log(sizes / sizes.sum()) - matched.deviance - 2 * freedom)
+
+
+def _best(*starts: Model) -> Model:
+    return min((start.fitted() for start in starts), key=_aic)
+
+
+def _aic(model: Model) -> float:
+    """Any sample ends somewhere, so a few rows expected beyond each end are not held against a model."""
+    beyond = model.splines.grid.counts.sum(axis=1) @ model.chances[:, [0, -1]]
+    return model.deviance + 2 * sum(model.freedoms.values()) - 2 * float(np.minimum(beyond, FORGIVEN).sum())
 
 
 def _cost(model: Model) -> float:
@@ -95,7 +131,7 @@ def _start(splines: Splines, distortion: Floats | None = None) -> Model:
     curve = np.linalg.solve(gram, basis.T @ counts @ heights)
     misses = np.abs(heights - (basis @ curve)[:, None]) + model.rises / 8
     scale = 1.25 * float(np.vdot(counts, misses) / sizes.sum())
-    return Model(splines, scale, {"curve": curve, **model.coefficients}).freeing("noise")
+    return Model(splines, scale, {"curve": curve, **model.coefficients}).freeing("noise", "scale")
 
 
 def _evening(splines: Splines) -> Floats:
@@ -117,12 +153,10 @@ def _stretched(model: Model) -> Model:
 
 
 def _margin_cost(splines: Splines) -> float:
-    """The deviance of a smooth density of the effect alone, plus twice its parameters. A pile has one of its own."""
+    """The deviance of a smooth density of the effect alone, plus twice its parameters."""
     effect, sizes = splines.grid.effect, splines.grid.counts.sum(axis=0)
-    spline = SPLINES["selection"]._replace(pieces=12)
-    piles = np.eye(effect.size)[:, [0, -1]] * effect.piles
-    basis = np.hstack([b_splines(effect.positions, spline.pieces), piles])
-    penalty = np.pad(spline.penalty, (0, 2)) + 1e-6 * np.eye(basis.shape[1])
+    spline = SPLINES["selection"]
+    basis, penalty = b_splines(effect.positions, spline.pieces), spline.penalty
 
     def logs(point: Floats) -> Floats:
         raw = basis @ point + np.log(effect.widths)
@@ -141,6 +175,6 @@ def _margin_cost(splines: Splines) -> float:
         return move, float(move @ score)
 
     start = np.linalg.solve(basis.T @ basis + penalty, basis.T @ np.log(sizes / effect.widths))
-    point, _ = descend(start, lambda point: float(point @ penalty @ point - 2 * sizes @ logs(point)), step, TOLERANCE)
+    point, _ = descend(start, lambda point: float(point @ penalty @ point - 2 * sizes @ logs(point)), step, FINE)
     freedom = np.trace(np.linalg.solve(information(point) + penalty, information(point)))
     return float(2 * freedom - 2 * sizes @ logs(point))

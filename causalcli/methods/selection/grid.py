@@ -5,12 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from causalcli.arrays import Floats, Indices
-from causalcli.stats.diagnostics import fences
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.smoother import spread_evenly
 
 BINS = 64
-PILE_SHARE = 0.03
+BLUR = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,33 +22,31 @@ class Axis:
     """The mean of each bin."""
     positions: Floats
     """Where each bin lies on [0, 1], on a scale along which the rows are spread more evenly."""
-    piles: tuple[bool, bool]
-    """Whether the first and the last bin is a floor or a ceiling, which also holds all that would lie beyond it."""
+    cut: Mask
+    """Whether rows were set aside below and above the bins, shape (2,). That is no evidence of selection."""
     bins: Indices
     """The bin of each row."""
     mean: float
     sd: float
 
     @classmethod
-    def of(cls, values: Floats) -> Self:
-        """Values (n,) take three levels or more. Stray ones are piled at a fence, since dropping them selects."""
-        bounds = fences(values)
-        strays = np.array([values.min() < bounds[0], values.max() > bounds[1]])
-        values = np.clip(values, *bounds)
+    def of(cls, column: Floats, kept: Mask) -> Self:
+        """Of the rows that are `kept`, which must vary. Shapes: (n,)."""
+        values = column[kept]
+        cut = np.array([column.min() < values.min(), column.max() > values.max()])
         mean, sd = float(values.mean()), float(values.std())
         values = (values - mean) / sd
-        levels, first, level, counts = np.unique(values, return_index=True, return_inverse=True, return_counts=True)
+        levels, first, level = np.unique(values, return_index=True, return_inverse=True)
         spread = spread_evenly(values)
         slots = np.clip(np.floor(spread[first] * BINS + 1e-9), 0, BINS - 1)
-        low, high = (strays | (counts[[0, -1]] > max(PILE_SHARE * len(values), 2 * counts[1:-1].max()))).tolist()
-        slots[0], slots[-1] = slots[0] - low, slots[-1] + high
         _, starts, slot = np.unique(slots, return_index=True, return_inverse=True)
         padded = np.pad(levels, 1, mode="reflect", reflect_type="odd")
         edges = ((padded[:-1] + padded[1:]) / 2)[np.append(starts, len(levels))]
         bins = slot[level]
         sizes = np.bincount(bins)
-        centres, positions = np.bincount(bins, values) / sizes, np.bincount(bins, spread) / sizes
-        return cls(edges, centres, positions, (low, high), bins, mean, sd)
+        centres = np.bincount(bins, values) / sizes
+        positions = _smoothly_spread(centres, sizes)
+        return cls(edges, centres, positions, cut, bins, mean, sd)
 
     def in_units(self, standardized: Floats) -> Floats:
         return self.mean + self.sd * standardized
@@ -63,6 +60,15 @@ class Axis:
         return np.diff(self.edges)
 
 
+def _smoothly_spread(centres: Floats, sizes: Indices) -> Floats:
+    """Halfway between value and blurred rank. Splines in the ranks themselves would inherit their jitter."""
+    shares = sizes / sizes.sum()
+    blur = BLUR * np.ptp(np.interp([0.15, 0.85], np.cumsum(shares) - shares / 2, centres))
+    ranks = np.tanh((centres[:, None] - centres) / blur) @ shares
+    positions: Floats = ((ranks - ranks[0]) / np.ptp(ranks) + (centres - centres[0]) / np.ptp(centres)) / 2
+    return positions
+
+
 @dataclass(frozen=True, eq=False)
 class Grid:
     """`counts[i, j]` rows have their cause in bin i and their effect in bin j."""
@@ -72,11 +78,11 @@ class Grid:
     counts: Floats
 
     @classmethod
-    def of(cls, cause: Floats, effect: Floats, worth: float) -> Self:
-        """From columns of shape (n,), whose rows count as `worth` rows in all."""
-        x, y = Axis.of(cause), Axis.of(effect)
+    def of(cls, rows: Floats, kept: Mask, worth: float) -> Self:
+        """From rows (n, 2), cause first. Those that are `kept` count as `worth` rows in all."""
+        x, y = (Axis.of(column, kept) for column in rows.T)
         counts = np.bincount(x.bins * y.size + y.bins, minlength=x.size * y.size).reshape(x.size, y.size)
-        return cls(x, y, counts * (worth / len(cause)))
+        return cls(x, y, counts.astype(float) * (worth / len(x.bins)))
 
     def reversed(self) -> "Grid":
         return Grid(self.effect, self.cause, self.counts.T)

@@ -7,7 +7,7 @@ holds the others flat. The chance of a cell is β times the mass of e between it
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -18,7 +18,7 @@ from causalcli.methods.selection.grid import Grid
 from causalcli.stats.scoring import descend
 from causalcli.stats.smoother import b_splines
 
-Part: TypeAlias = Literal["curve", "noise", "selection", "distortion", "spread"]
+Part: TypeAlias = Literal["curve", "noise", "scale", "selection", "distortion", "spread"]
 
 
 class Spline(NamedTuple):
@@ -37,17 +37,20 @@ class Spline(NamedTuple):
 
 SPLINES: dict[Part, Spline] = {
     "curve": Spline(9, 6.0, 0.1),
-    "noise": Spline(18, 0.4, 0.02),
+    "noise": Spline(20, 0.4, 0.02),
     "selection": Spline(11, 0.7, 0.02),
-    "distortion": Spline(7, 3.0, 0.5),
-    "spread": Spline(5, 6.0, 1.0),
+    "distortion": Spline(9, 3.0, 0.5),
+    "spread": Spline(5, 6.0, 0.5),
 }
 REACH, STEPS = 3.2, 320
 """The noise is tabulated at so many equal steps of its inverse hyperbolic sine, out to this value on each side."""
 STRAY_SHARE = 1e-4
 """The chance that a row lies anywhere at all, so that one far from the curve cannot steer the fit."""
-TOLERANCE = 0.1
+ROUGH, FINE = 1.0, 0.25
+"""Falls in deviance too small to be worth another step, before a fit is tuned and after."""
 MATCHING_ROUNDS = 60
+TUNED: frozenset[Part] = frozenset({"curve", "noise", "selection", "distortion"})
+STIFFNESS = 0.03, 10.0
 
 
 class Splines:
@@ -62,6 +65,8 @@ class Splines:
         self.penalties = {part: spline.penalty for part, spline in SPLINES.items()}
         self.bases["curve"] = np.column_stack([self.bases["curve"], grid.cause.centres])
         self.penalties["curve"] = np.pad(self.penalties["curve"], (0, 1))
+        # The noise's spline could stretch by itself, but a sharp edge fits far better once it has moved onto a knot.
+        self.bases["scale"], self.penalties["scale"] = np.ones((len(x), 1)), np.full((1, 1), 4.0)
 
 
 @cache
@@ -80,6 +85,10 @@ class Model:
     scale: float
     """About the standard deviation of the noise."""
     coefficients: Mapping[Part, Floats]
+    stiffness: Mapping[Part, float] = field(default_factory=dict)
+    """Multiples of the usual penalties."""
+    jumps: Floats | float = 0.0
+    """Added to log β at each bin, free of any spline."""
 
     def values(self, part: Part) -> Floats:
         """A spline at each bin. One that is not free is 0."""
@@ -110,7 +119,7 @@ class Model:
 
     @cached_property
     def _spreads(self) -> Floats:
-        return self.scale * np.exp(np.clip(self.values("spread"), -20, 20))[:, None]
+        return self.scale * np.exp(np.clip(self.values("scale") + self.values("spread"), -20, 20))[:, None]
 
     @cached_property
     def _noise(self) -> Floats:
@@ -121,11 +130,11 @@ class Model:
     def _steps(self) -> tuple[Indices, Floats]:
         """The step of the noise's table at each edge, and how far into it.
 
-        Nothing lies beyond a pile. Nor beyond the ends of a distorted effect, where h may be as steep as it likes.
+        Nothing lies beyond the ends of a distorted effect, where h may be as steep as it likes.
         """
         places = np.clip((np.arcsinh(self._noise) / REACH + 1) * (STEPS / 2), 0, STEPS)
-        low, high = (True, True) if "distortion" in self.coefficients else self.splines.grid.effect.piles
-        places[:, 0], places[:, -1] = 0 if low else places[:, 0], STEPS if high else places[:, -1]
+        if "distortion" in self.coefficients:
+            places[:, [0, -1]] = np.where(self.splines.grid.effect.cut, places[:, [0, -1]], [0, STEPS])
         places = np.hstack([np.zeros((len(places), 1)), places, np.full((len(places), 1), STEPS)])
         steps = np.minimum(places.astype(np.intp), STEPS - 1)
         return steps, places - steps
@@ -147,10 +156,9 @@ class Model:
     @cached_property
     def chances(self) -> Floats:
         """Of each cell, given its cause. Selection keeps nothing beyond the outcomes that were seen."""
-        logs, kept = self.values("selection"), self._masses.copy()
+        logs, kept = self.values("selection") + self.jumps, self._masses.copy()
         kept[:, 1:-1] *= np.exp(np.maximum(logs - logs.max(), -200))
-        if "selection" in self.coefficients:
-            kept[:, [0, -1]] = 0
+        kept[:, [0, -1]] *= ~self.splines.grid.effect.cut & ("selection" not in self.coefficients)
         chances: Floats = kept / kept.sum(axis=1, keepdims=True)
         return chances
 
@@ -161,7 +169,10 @@ class Model:
 
     @cached_property
     def roughness(self) -> float:
-        return float(sum(c @ self.splines.penalties[part] @ c for part, c in self.coefficients.items()))
+        return float(sum(c @ self._penalty_of(part) @ c for part, c in self.coefficients.items()))
+
+    def _penalty_of(self, part: Part) -> Floats:
+        return self.stiffness.get(part, 1.0) * self.splines.penalties[part]
 
     def _slopes(self) -> Iterable[Floats]:
         """For each free part, how its coefficients move the log of each cell's kept mass: (causes, cells, width)."""
@@ -172,7 +183,9 @@ class Model:
         for part in self.coefficients:
             if part == "noise":
                 moved = self._law[:, None] * (bases[part] - self._law @ bases[part])
-                below = (np.cumsum(moved, axis=0) - moved)[steps] + shares[..., None] * moved[steps]
+                below = moved.take(steps, axis=0)
+                below *= shares[..., None]
+                below += (np.cumsum(moved, axis=0) - moved).take(steps, axis=0)
                 yield np.diff(below, axis=1) * per_mass
             elif part == "selection":
                 cells = np.pad(bases[part], ((1, 1), (0, 0)))
@@ -181,73 +194,76 @@ class Model:
                 below = (density / self._spreads)[..., None] * _from_middle(self.rises[:, None] * bases[part])
                 yield np.diff(below, axis=1, prepend=0, append=0) * per_mass
             else:
-                below = -density * (self._noise if part == "spread" else 1 / self._spreads)
+                below = -density * (1 / self._spreads if part == "curve" else self._noise)
                 yield np.diff(below, prepend=0, append=0)[..., None] * per_mass * bases[part][:, None]
 
     @cached_property
     def score_and_information(self) -> tuple[Floats, Floats]:
         """Of the log-likelihood, in the free coefficients."""
         counts = np.pad(self.splines.grid.counts, ((0, 0), (1, 1)))
-        slopes = np.concatenate(list(self._slopes()), axis=2)
-        slopes -= self.chances[:, None] @ slopes
+        slopes = np.concatenate(list(self._slopes()), axis=2, dtype=np.float32)
+        slopes -= self.chances[:, None].astype(np.float32) @ slopes
         flat = slopes.reshape(counts.size, -1)
-        score = counts.ravel() @ flat
-        flat *= np.sqrt(counts.sum(axis=1, keepdims=True) * self.chances).reshape(-1, 1)
-        return score, flat.T @ flat
+        score = counts.ravel().astype(np.float32) @ flat
+        flat *= np.sqrt(counts.sum(axis=1, keepdims=True) * self.chances).reshape(-1, 1).astype(np.float32)
+        return score.astype(float), (flat.T @ flat).astype(float)
 
     @cached_property
     def _penalty(self) -> Floats:
         ends = np.cumsum([0, *map(len, self.coefficients.values())])
         penalty = np.zeros((ends[-1], ends[-1]))
         for part, start, stop in zip(self.coefficients, ends, ends[1:], strict=False):
-            penalty[start:stop, start:stop] = self.splines.penalties[part]
+            penalty[start:stop, start:stop] = self._penalty_of(part)
         return penalty
 
     @cached_property
-    def _freedoms(self) -> Floats:
+    def freedoms(self) -> dict[Part, float]:
+        """The effective number of parameters of each part."""
         information = self.score_and_information[1]
-        return np.linalg.solve(information + self._penalty + _ridge(information), information).diagonal()
+        each = np.linalg.solve(information + self._penalty + _ridge(information), information).diagonal()
+        return {part: float(own.sum()) for part, own in self._by_part(each.astype(float)).items()}
 
-    @property
-    def freedom(self) -> float:
-        """The effective number of parameters."""
-        return float(self._freedoms.sum())
+    def _by_part(self, vector: Floats) -> dict[Part, Floats]:
+        ends = np.cumsum([len(values) for values in self.coefficients.values()])
+        return dict(zip(self.coefficients, np.split(vector, ends[:-1]), strict=True))
 
-    @cached_property
-    def association(self) -> float:
-        """The deviance that the model saves on independence when both match the margins, less twice its parameters.
-
-        Selection may give the margins any shape, so this is all that can tell one direction from the other.
-        """
-        counts, table = self.splines.grid.counts, self.chances[:, 1:-1].copy()
-        causes, effects = counts.sum(axis=1, keepdims=True), counts.sum(axis=0)
+    def matched(self) -> "Model":
+        """With the jumps in selection that give each bin of the effect just the rows that it has."""
+        counts, table = self.splines.grid.counts, self.chances[:, 1:-1]
+        causes, effects, factors = counts.sum(axis=1), counts.sum(axis=0), np.ones(table.shape[1])
         for _ in range(MATCHING_ROUNDS):
-            table *= causes / table.sum(axis=1, keepdims=True)
-            table *= effects / table.sum(axis=0)
-        saved = 2 * float(np.vdot(counts, np.log(table * counts.sum() / (causes * effects))))
-        shaping = [part != "selection" for part, values in self.coefficients.items() for _ in values]
-        return saved - 2 * float(self._freedoms[shaping].sum())
+            factors = effects / (causes / (table @ factors) @ table)
+        return replace(self.freeing("selection"), jumps=self.jumps + np.log(factors))
 
-    def fitted(self) -> "Model":
+    def tuned(self) -> "Model":
+        """Refitted after one step of Fellner and Schall's rule, so that sharp edges in the data get looser splines."""
+        stiffness = dict(self.stiffness)
+        for part in TUNED.intersection(self.coefficients):
+            roughness = self.coefficients[part] @ self.splines.penalties[part] @ self.coefficients[part]
+            stiffness[part] = float(np.clip(self.freedoms[part] / (roughness + 1e-9), *STIFFNESS))
+        return replace(self, stiffness=stiffness).fitted(FINE)
+
+    def fitted(self, tolerance: float = ROUGH) -> "Model":
         """The nearest maximum of the penalized likelihood, by Fisher scoring."""
-        ends, penalty = np.cumsum([*map(len, self.coefficients.values())])[:-1], self._penalty
+        penalty = self._penalty
         tried: dict[bytes, Model] = {}
 
         def at(point: Floats) -> Model:
-            model = replace(self, coefficients=dict(zip(self.coefficients, np.split(point, ends), strict=True)))
+            model = replace(self, coefficients=self._by_part(point))
             return tried.setdefault(point.tobytes(), model)
 
         def step(point: Floats) -> tuple[Floats, float]:
             score, information = at(point).score_and_information
             score = score - penalty @ point
             move = np.linalg.solve(information + penalty + _ridge(information), score)
-            return move, float(move @ score)
+            return move.astype(float), float(move @ score)
 
         start = np.concatenate(list(self.coefficients.values()))
-        return at(descend(start, lambda point: at(point).deviance + at(point).roughness, step, TOLERANCE)[0])
+        return at(descend(start, lambda point: at(point).deviance + at(point).roughness, step, tolerance)[0])
 
 
 def _ridge(information: Floats) -> Floats:
+    """Some moves change nothing, such as a shift of the curve against the noise. This keeps steps along them short."""
     return np.diag(1e-4 * information.diagonal() + 1e-6)
 
 

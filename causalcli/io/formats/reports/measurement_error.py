@@ -1,31 +1,49 @@
 """What the terminal says of the errors, beside the graph."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from causalcli.io.formats import View
 from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
-from causalcli.io.formats.text import figure
+from causalcli.io.formats.text import counted, figure
 from causalcli.results import Graph, Node
+
+ENDS = "between", "and"
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
     nodes, model = graph.nodes[: view.limit], graph.model
     yield from aligned(_error_columns(nodes), view)
-    if hidden := len(graph.nodes) - len(nodes):
-        yield from paragraph(f"… and {hidden:,} more. Add -f table to list them all.", view, "dim", "  ")
+    yield from _more(len(graph.nodes) - len(nodes), view)
     if any(node.extra["error_variance"] is None for node in nodes):
         yield from paragraph("? the error cannot be told from the variable's own noise", view, "dim")
     yield ""
     if shared := [group for group in model["groups"] if len(group) > 1]:
         groups = model["groups"] if model["ordered"] else shared
         title = "Groups, in causal order" if model["ordered"] else "Groups"
-        yield from _listing(title, ["{" + ", ".join(group) + "}" for group in groups], view)
+        listing = ", ".join("{" + ", ".join(group) + "}" for group in groups[: view.limit])
+        yield from paragraph(f"{title}: {listing}{' …' * (groups[: view.limit] != groups)}", view)
         note = "A group's members can trade places. Its links are drawn at the one that seems the best reading."
         yield from paragraph(note, view, "dim")
         yield ""
-    artefacts, missed = ([" --- ".join(pair) for pair in model[key]] for key in ("artefacts", "missed"))
-    yield from _listing("Artefacts of error in plain orient", artefacts or ["none"], view)
-    yield from _listing("Missed by plain orient", missed, view)
+    yield from _against_plain(model, view)
+
+
+def _against_plain(model: Mapping[str, Any], view: View) -> Iterator[str]:
+    kinds = {"artefacts": Cell("artefact of the errors", "red"), "missed": Cell("missed", "yellow")}
+    links = [(pair, cell) for key, cell in kinds.items() for pair in model[key]]
+    if not links:
+        yield from paragraph("Plain orient finds the same links.", view)
+        return
+    yield from paragraph(f"Plain orient differs in {counted(len(links), 'link')}:", view)
+    shown = links[: view.limit]
+    ends = [Column(title, [Cell(pair[side]) for pair, _ in shown], names=True) for side, title in enumerate(ENDS)]
+    yield from aligned([*ends, Column("there", [cell for _, cell in shown])], view)
+    yield from _more(len(links) - len(shown), view)
+
+
+def _more(hidden: int, view: View) -> list[str]:
+    return paragraph(f"… and {hidden:,} more.", view, "dim", "  ") if hidden else []
 
 
 def _error_columns(nodes: Sequence[Node]) -> list[Column]:
@@ -44,9 +62,3 @@ def _error_columns(nodes: Sequence[Node]) -> list[Column]:
 
 def _short(value: float) -> str:
     return figure(value) if value else "0"
-
-
-def _listing(title: str, entries: Sequence[str], view: View) -> list[str]:
-    shown = entries[: view.limit]
-    rest = f" and {len(entries) - len(shown):,} more" if len(shown) < len(entries) else ""
-    return paragraph(f"{title}: {', '.join(shown)}{rest}", view) if entries else []
