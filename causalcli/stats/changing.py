@@ -309,7 +309,7 @@ class _Model:
         means = {part: solution[place].T for part, place in self.straight.items()}
         changes = {}
         for part, curve in sorted(self.design.curves(self.plan, solution).items()):
-            means[part] = means[part] + np.dot(curve, shares)
+            means[part] = means[part] + curve @ shares
             centred = curve - (curve @ shares)[..., None]
             moved = whitening @ self.design.effect(part, centred)
             changes[part] = Change(centred, float(np.sqrt((moved**2).sum() / self.rows)), trials[part].evidence)
@@ -347,5 +347,5 @@ def _memory(series: Floats) -> float:
 def _critical(freedom: Floats, alpha: float) -> Floats:
     from scipy.special import chdtri
 
-    found: Floats = chdtri(freedom, alpha)
+    found: Floats = np.asarray(chdtri(freedom, alpha), dtype=float)
     return found
