@@ -16,6 +16,7 @@ from causalcli.errors import InputError
 
 CONNECT_SECONDS = 4.0
 _RECOUNT_SECONDS = 5.0
+_LOGGERS = ("distributed", "distributed.client", "tornado.application")
 
 
 class ClusterExecutor(Executor):
@@ -36,7 +37,8 @@ class ClusterExecutor(Executor):
         return future
 
     def has_workers(self) -> bool:
-        if time.monotonic() > self._counted + _RECOUNT_SECONDS:
+        """Once it has none, it is not asked again: a scheduler that is gone takes seconds not to answer."""
+        if self._staffed and time.monotonic() > self._counted + _RECOUNT_SECONDS:
             self._staffed = False
             with suppress(Exception):
                 self._staffed = bool(self._client.nthreads(callback_timeout=CONNECT_SECONDS))
@@ -103,7 +105,7 @@ def _installed_version() -> Callable[[], str]:
 @contextmanager
 def _silenced() -> Iterator[None]:
     """Dask logs tracebacks for troubles that are handled here."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, ("distributed", "tornado.application"))}
+    levels = {logger: logger.level for logger in map(logging.getLogger, _LOGGERS)}
     for logger in levels:
         logger.setLevel(logging.CRITICAL + 1)
     try:

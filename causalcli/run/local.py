@@ -59,7 +59,7 @@ class LocalExecutor(ThreadPoolExecutor):
         if not self._stopped.wait(PATIENCE_SECONDS):
             try:
                 self._own.process = self._started()
-            except (OSError, EOFError):  # The others will do its share.
+            except Exception:  # Whatever keeps a worker from starting, the others can do its share.
                 self._stopped.wait()
 
     def _delegate(self, task: Callable[[Any], Any]) -> Any:

@@ -15,7 +15,7 @@ Shared = TypeVar("Shared")
 T = TypeVar("T")
 
 MOST_JOBS = 1024
-_MOST_PENDING = 10_000
+_MOST_PENDING = 2_000
 _POLL_SECONDS = 2.0
 
 

@@ -134,3 +134,10 @@ def test_stabilities_survive_a_file_and_reach_the_drawing():
 )
 def test_bad_options_are_refused_before_the_data_is_read(words):
     assert call("orient", "absent.csv", *words).refuses(words[0])
+
+
+def test_a_terminal_shows_the_halves_and_each_run_s_own_progress(monkeypatch):
+    monkeypatch.setattr("causalcli.cli.progress.PATIENCE_SECONDS", 0)
+    monkeypatch.setenv("TERM", "xterm")
+    done = call("orient", SAMPLES / "linear.csv", "--bootstrap", 2, "--jobs", 2, terminal=["stderr"])
+    assert "Ordering" in done.err.partition("Half-samples")[2]
