@@ -152,7 +152,7 @@ def _doubts(findings: Findings, found: Subsampling, rivals: tuple[int, ...], set
             "given is only an example, and the data sets no arrow."
         )
     if rivals:
-        others = " or ".join(map(str, rivals))
+        others = " or ".join(", ".join(map(str, rivals)).rsplit(", ", 1))
         yield f"A factor of {others} fits about as well as {found.factor}. Only the arrows that they share are drawn."
 
 

@@ -93,6 +93,11 @@ def test_long_means_leave_the_same_step_model():
     assert edge.weight == pytest.approx(0.6 / (1 - 0.4), abs=0.1)
 
 
+def test_a_short_factor_is_not_passed_off_for_long_means():
+    graph = fitted(averaged(np.array([[0.3, 0], [0.6, 0.3]]), 50, 2000, "skewed"), aggregate=True)
+    assert (graph.settings["method"], graph.model["factor"]) == ("same-step", None)
+
+
 def test_units_and_the_order_of_columns_change_only_the_weights():
     values, units = sampled(CHAIN, 3, 2000, "skewed"), np.array([1e6, 1, 1e-4])
     graph = fitted(values, factor=3)
@@ -119,6 +124,12 @@ def test_a_mistyped_value_is_left_out():
     assert "wild" in graph.warnings[0]
 
 
+def test_noise_without_a_variance_is_not_trusted():
+    graph = fitted(np.random.default_rng(0).standard_cauchy((2000, 3)), factor=1)
+    assert not graph.model["identifiable"]
+    assert "A few rows" in graph.warnings[-1]
+
+
 def test_knowledge_binds():
     knowledge = Knowledge(tiers=(("x0",), ("x1",), ("x2",)), required=(("x0", "x2"),))
     graph = fitted(sampled(CHAIN, 3, 3000, "skewed"), factor=3, knowledge=knowledge)
@@ -142,6 +153,7 @@ def test_structure_needs_no_linearity():
         (run(CHAIN, 40, "skewed"), {}, "Too few rows"),
         (run(np.eye(13) / 2, 400, "skewed"), {}, "limit here is 12"),
         (np.cumsum(run(CHAIN, 500, "skewed") + 1, axis=0), {}, "not stable"),
+        (np.c_[run(CHAIN, 400, "skewed")[1:], run(CHAIN, 400, "skewed")[:-1, 0]], {}, "'x3' follows exactly"),
         (run(CHAIN, 400, "skewed"), {"factor": 21}, "20 at most"),
         (run(CHAIN, 400, "skewed"), {"factor": 2, "cross_validate": True}, "cannot go with --factor"),
         (run(np.eye(6) / 2, 400, "skewed"), {"cross_validate": True}, "5 series at most"),

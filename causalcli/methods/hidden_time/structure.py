@@ -1,4 +1,4 @@
-"""Every graph at the causal rate that gives a graph at the measured rate (the problem of Plis, Danks and Yang 2015).
+"""Every graph at the causal rate that gives a graph at the measured rate (the problem of Danks and Plis 2014).
 
 Seen every k-th step, a drives b if a walk of k arrows leads from a to b, and the two are linked within a step if walks
 of one length below k lead to them from one series. More arrows can only add to either. So the search keeps the arrows
@@ -9,6 +9,7 @@ time. A measured graph is an estimate, so where none gives it exactly, the graph
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -150,7 +151,8 @@ def _walks(step: NDArray[np.float32], factor: int) -> Floats:
     for _ in range(factor - 1):
         forks += np.ascontiguousarray(walks.mT) @ walks
         walks = walks @ step
-    return np.concatenate([walks, np.triu(forks, 1)], axis=1).reshape(len(step), -1)
+    counts: NDArray[Any] = np.concatenate([walks, np.triu(forks, 1)], axis=1)
+    return counts.reshape(len(step), -1)
 
 
 def _with(graph: Mask, places: Indices | int, value: bool) -> Mask:

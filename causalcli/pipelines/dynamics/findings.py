@@ -89,6 +89,8 @@ class Findings:
         if not self.fits:
             knowledge = " The knowledge may be at fault." * (not self.recording.free.all())
             yield f"The model does not fit the data, so its arrows are in doubt. {suspects}{knowledge}"
+        if self.recording.dominated:
+            yield "A few rows hold most of the noise, so its moments mean little. Try logarithms of the series."
         if not self.answer.sharp and self.trusted:
             yield "The data leaves some effects wide open, so a missing arrow need not be absent. More rows would help."
 

@@ -25,6 +25,7 @@ _WALK = 20
 """A random walk's largest root rarely falls further below 1 than this over the number of rows."""
 _TYPICAL_WALK = 5
 _SLOWEST = 0.98
+"""A root above this, and as near to 1 as that of a typical random walk, is refused."""
 _WALK_WIDENING = 1.35
 """Dickey and Fuller's critical value over the Gaussian one, at the 1% level."""
 
@@ -49,6 +50,7 @@ class Recording:
         _refuse_few_rows(series, 1, rows_per_series)
         series = _without_wild_cells(series)
         recording = cls(series, Constraints.of(settings.knowledge, series.names, series.unused), fit_var(series, 1))
+        recording._refuse_noiseless()
         recording._refuse_unstable()
         return recording
 
@@ -72,6 +74,12 @@ class Recording:
         return _WALK_WIDENING if self.memory > max(1 - _WALK / len(self.naive.rows), 0.8) else 1.0
 
     @property
+    def dominated(self) -> bool:
+        """Whether the tails are so heavy that one row holds much of some noise's variance."""
+        squares = self.naive.residuals**2
+        return bool((squares.max(axis=0) > (0.2 + 20 / len(squares)) * squares.sum(axis=0)).any())
+
+    @property
     def order(self) -> Indices:
         """The series in the order of the file."""
         return np.array([self.series.names.index(name) for name in self.series.as_filed])
@@ -89,11 +97,6 @@ class Recording:
         scales = np.tile(self.units, lags)
         covariance = np.linalg.inv(var.precision * scales * scales[:, None]) / len(var.rows)
         residuals = var.residuals / self.units
-        if np.linalg.eigvalsh(residuals.T @ residuals / len(residuals))[0] < 1e-7:
-            raise InputError(
-                f"Some of {listed(series.as_filed)} follow exactly from the others and their past, so they have no "
-                "noise of their own. Leave those out with --exclude."
-            )
         following = 1 + np.flatnonzero(np.diff(var.rows) == 1) if lags > 1 else None
         if following is not None and len(following) < len(var.rows) / 4:
             raise InputError(
@@ -116,7 +119,8 @@ class Recording:
 
     def naive_links(self, level: float) -> Mask:
         """The effects that a plain VAR(1) finds, indexed [effect, cause]."""
-        return two_sided_tail(self.naive.weights[0] / (self.naive.errors[0] * self.widening)) < level
+        errors = np.sqrt(self.naive.precision.diagonal()) * self.units * self.widening
+        return two_sided_tail(self.standard(self.naive.weights[0]) / errors) < level
 
     def effects(self, title: str, standard: Floats, drawn: Mask) -> Effects:
         return Effects(title, np.array(self.filed(standard)), standard[self._square], drawn[self._square])
@@ -147,6 +151,16 @@ class Recording:
     @property
     def _square(self) -> tuple[Indices, ...]:
         return np.ix_(self.order, self.order)
+
+    def _refuse_noiseless(self) -> None:
+        spread = np.nanstd(self.series.values, axis=0)
+        values, vectors = np.linalg.eigh(self.naive.covariance / spread / spread[:, None])
+        if values[0] < 1e-9 * values[-1]:
+            names = np.array(self.series.names)[np.abs(vectors[:, 0]) > 0.01].tolist()
+            raise InputError(
+                f"{listed(names)} follows exactly from the other series and the row before, so it has no noise of its "
+                "own. Leave it out with --exclude."
+            )
 
     def _refuse_unstable(self) -> None:
         if self.memory < min(max(_SLOWEST, 1 - _TYPICAL_WALK / len(self.naive.rows)), 0.9999):
