@@ -127,11 +127,14 @@ class Counts:
         strata, cells = self.strata(columns)
         tables = []
         for group in self._packed(others, min(self.rows // 4, PACKED_CELLS) // cells):
-            codes, bound = self.strata(group)
-            codes = codes.astype(np.min_scalar_type(bound * cells), copy=False)
+            size = self.cells(group) * cells
+            codes = self.codes[group[0]].astype(np.min_scalar_type(size))
+            for k in group[1:]:
+                codes *= self.levels[k]
+                codes += self.codes[k]
             codes *= cells
             codes += strata
-            joint = np.bincount(codes, minlength=bound * cells)
+            joint = np.bincount(codes, minlength=size)
             for k in group:
                 joint = joint.reshape(self.levels[k], -1, cells)
                 tables.append(np.add.reduce(joint, 1))

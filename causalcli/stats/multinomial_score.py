@@ -119,7 +119,8 @@ class MultinomialScore:
     @cached_property
     def _n_log_n(self) -> Floats:
         counts = np.arange(self._counts.rows + 1.0)
-        return counts * np.log(np.maximum(counts, 1))
+        products: Floats = counts * np.log(np.maximum(counts, 1))
+        return products
 
     @cached_property
     def _scout(self) -> "MultinomialScore | None":

@@ -17,6 +17,9 @@ class Coded:
     words: "pl.Series"
     positions: NDArray[Any]
 
+    def __len__(self) -> int:
+        return len(self.positions)
+
 
 Cells: TypeAlias = "NDArray[Any] | pl.Series | Coded"
 """Plain numbers may come as an array, so that a table of nothing else never loads polars."""
