@@ -3,6 +3,7 @@
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats import diagnostics
 from causalcli.stats.features import normal_scores
 
 HEAVY_KURTOSIS = 6.0
@@ -21,11 +22,10 @@ def is_heavy(values: Floats) -> bool:
 
 
 def standardized(values: Floats) -> Floats:
-    if values.min() == values.max():
-        return np.zeros(len(values))
-    centred: Floats = values - values.mean()
-    centred /= np.abs(centred).max()  # Squares of very large or very small units would leave the floats' range.
-    return centred / float(centred.std())
+    """One column (n,) in any units. A constant gives exact zeros."""
+    shifted = values - values[0]
+    # Squares of very large or very small units would leave the floats' range.
+    return diagnostics.standardized(shifted[:, None] / (np.abs(shifted).max() or 1))[0][:, 0]
 
 
 def gaussian_kernel(left: Floats, right: Floats, nominal: Mask) -> Floats:

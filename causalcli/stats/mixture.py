@@ -29,21 +29,23 @@ class Mixture:
 
     def memberships(self, values: Floats) -> Floats:
         """The chance that each value came from each component. Shapes: (n,) -> (components, n)."""
-        logs = -0.5 * (values - self.means[:, None]) ** 2 / self.variances[:, None]
-        logs += np.log(self.shares / np.sqrt(self.variances))[:, None]
-        odds = np.exp(logs - logs.max(axis=0))
-        memberships: Floats = odds / odds.sum(axis=0)
-        return memberships
+        odds: Floats = np.square(values - self.means[:, None])
+        odds *= (-0.5 / self.variances)[:, None]
+        odds += np.log(self.shares / np.sqrt(self.variances))[:, None]
+        odds -= np.maximum.reduce(odds)
+        np.exp(odds, out=odds)
+        odds /= np.add.reduce(odds)
+        return odds
 
     def refined(self, values: Floats, steps: int = 1) -> Self:
         """The mixture after more steps of EM."""
         mixture, floor = self, _LEAST_VARIANCE * values.var()
+        powers = np.array([np.ones(len(values)), values, values * values])
         for _ in range(steps):
-            memberships = mixture.memberships(values)
-            sizes = memberships.sum(axis=1) + 1e-12
-            means = memberships @ values / sizes
-            variances = np.maximum(memberships @ values**2 / sizes - means**2, floor)
-            mixture = type(self)(sizes / sizes.sum(), means, variances)
+            sizes, sums, squares = powers @ mixture.memberships(values).T
+            sizes += 1e-12
+            means = sums / sizes
+            mixture = type(self)(sizes / len(values), means, np.maximum(squares / sizes - means * means, floor))
         return mixture
 
     def as_least_squares(self, values: Floats) -> tuple[Floats, Floats]:

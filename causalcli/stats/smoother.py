@@ -1,5 +1,7 @@
 """Additive regression by penalized cubic splines, each as smooth as the marginal likelihood asks."""
 
+from collections.abc import Callable
+from functools import cache, cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,14 +21,24 @@ class Curve(NamedTuple):
     freedom: float
 
 
+class Alike(NamedTuple):
+    """Several columns (m, n), all smoothed with one set of penalties."""
+
+    unexplained: Floats
+    """(m, m): the weighted mean product of each column with what the smoother leaves of each."""
+    curve: Callable[[Floats], Curve]
+    """The fit of a weighted sum of the columns, given its m factors."""
+
+
 def b_splines(positions: Floats, pieces: int) -> Floats:
     """The cubic B-splines on equal pieces of [0, 1]. Shapes: (n,) -> (n, pieces + 3)."""
     piece = np.minimum((positions * pieces).astype(np.intp), pieces - 1)
     t = positions * pieces - piece
     s = 1 - t
-    heights = np.column_stack([s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]) / 6
     basis = np.zeros((len(positions), pieces + 3))
-    np.put_along_axis(basis, piece[:, None] + np.arange(4), heights, axis=1)
+    first = np.arange(len(positions)) * (pieces + 3) + piece
+    for k, height in enumerate([s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]):
+        basis.ravel()[first + k] = height / 6
     return basis
 
 
@@ -57,48 +69,89 @@ class Smoother:
         varying = [column for column in inputs.T if np.ptp(column) > 0]
         straight = [(column - column.mean()) / column.std() for column in varying if lines or not can_bend(column)]
         whitening = _whitening(pieces)
-        bends = [b_splines(spread_evenly(column), pieces) @ whitening for column in varying if can_bend(column)]
-        self._design = np.column_stack([np.ones(len(inputs)), *straight, *bends])
+        bends = [whitening.T @ b_splines(spread_evenly(column), pieces).T for column in varying if can_bend(column)]
+        self._terms = np.vstack([np.ones(len(inputs)), *straight, *bends])
         self._free = 1 + len(straight)
-        self._blocks = [slice(*ends) for ends in pairwise(np.arange(len(bends) + 1) * whitening.shape[1])]
+        self._blocks = [slice(*ends) for ends in pairwise(range(0, (len(bends) + 1) * (pieces + 2), pieces + 2))]
 
     def fit(self, response: Floats, weights: Floats | None = None) -> Curve:
         """Smooth `response`, whose rows have variances in proportion to 1 / `weights`. Shapes: (n,), (n,)."""
-        values, freedom = self.fit_alike(response, response[:, None], weights)
-        return Curve(values[:, 0], freedom)
+        return self.fit_alike(response[None], np.ones(1), weights).curve(np.ones(1))
 
-    def fit_alike(self, response: Floats, others: Floats, weights: Floats | None = None) -> Curve:
-        """Smooth each column of `others`, of shape (n, m), with the penalties that suit `response`."""
-        rows = len(response)
-        shares = np.full(rows, 1 / rows) if weights is None else weights / weights.sum()
-        weighted = self._design.T * shares
-        gram = weighted @ self._design
-        centred = response - shares @ response
-        penalties = self._penalties(gram, weighted @ centred, float(shares @ centred**2))
-        inverse = np.linalg.inv(gram + np.diag(penalties))
-        level = shares @ others
-        values = level + self._design @ (inverse @ (weighted @ (others - level)))
-        return Curve(values, float(np.sum(inverse * gram)))
+    def fit_alike(self, columns: Floats, factors: Floats, weights: Floats | None = None) -> Alike:
+        """Smooth each of the `columns` (m, n), with the penalties that suit the response `factors @ columns`."""
+        system = self._unweighted if weights is None else _System(self._terms, weights, self._free, self._blocks)
+        levels = columns @ system.shares
+        centred = (columns - levels[:, None]) * system.roots
+        moments, products = system.terms @ centred.T, centred @ centred.T
+        penalties = system.penalties(moments @ factors, float(factors @ products @ factors))
+        inverse = np.linalg.inv(system.gram + np.diag(penalties))
+        coefficients, freedom = inverse @ moments, float(np.vdot(inverse, system.gram))
+        return Alike(
+            products - moments.T @ coefficients,
+            lambda mix: Curve(levels @ mix + (coefficients @ mix) @ self._terms, freedom),
+        )
 
-    def _penalties(self, gram: Floats, moments: Floats, total: float) -> Floats:
-        """One penalty per column. The bends take turns to choose theirs, each on what the others leave."""
-        free = self._free
-        lines = np.linalg.solve(gram[:free, :free] + _RIDGE * np.eye(free), np.c_[gram[:free, free:], moments[:free]])
-        total -= float(moments[:free] @ lines[:, -1])
-        moments = moments[free:] - gram[free:, :free] @ lines[:, -1]
-        gram = gram[free:, free:] - gram[free:, :free] @ lines[:, :-1]
-        spectra = [np.linalg.eigh(gram[block, block]) for block in self._blocks]
-        penalties, bends = np.zeros(len(moments)), np.zeros(len(moments))
-        for _ in range(1 if len(spectra) == 1 else 3):
-            for block, (sizes, axes) in zip(self._blocks, spectra, strict=True):
+    @cached_property
+    def _unweighted(self) -> "_System":
+        return _System(self._terms, np.ones(self._terms.shape[1]), self._free, self._blocks)
+
+
+class _System:
+    """All that a fit needs and that depends on the weights alone. Of the `terms` (d, n), the first are `free`."""
+
+    def __init__(self, terms: Floats, weights: Floats, free: int, blocks: list[slice]) -> None:
+        self.shares = weights / weights.sum()
+        self.roots = np.sqrt(self.shares)
+        self.terms = terms * self.roots
+        self.gram = gram = self.terms @ self.terms.T
+        self._free, self._blocks = free, blocks
+        self._of_lines = np.linalg.inv(gram[:free, :free] + _RIDGE * np.eye(free))
+        self._overlap = gram[free:, :free] @ self._of_lines
+        self._of_bends = gram[free:, free:] - self._overlap @ gram[:free, free:]
+        self._spectra = [_Spectrum.of(self._of_bends[block, block]) for block in blocks]
+
+    def penalties(self, moments: Floats, total: float) -> Floats:
+        """One penalty per term. The bends take turns to choose theirs, each on what the others leave."""
+        free, gram = self._free, self._of_bends
+        total -= float(moments[:free] @ self._of_lines @ moments[:free])
+        moments = moments[free:] - self._overlap @ moments[:free]
+        penalties, bends = np.zeros((2, len(moments)))
+        for _ in range(1 if len(self._blocks) == 1 else 3):
+            before = penalties.copy()
+            for block, spectrum in zip(self._blocks, self._spectra, strict=True):
                 bends[block] = 0
-                left = total - 2 * bends @ moments + bends @ gram @ bends + bends @ (penalties * bends)
-                along = axes.T @ (moments[block] - gram[block] @ bends)
-                penalties[block] = penalty = _likeliest_penalty(sizes, along, float(left), len(self._design) - free)
-                bends[block] = axes @ (along / (sizes + penalty))
+                unmet = moments - gram @ bends
+                left = total - float(bends @ (moments + unmet - penalties * bends))
+                penalties[block], bends[block] = spectrum.likeliest(unmet[block], left, len(self.roots) - free)
+            if (penalties == before).all():
+                break
         return np.concatenate([np.full(free, _RIDGE), penalties])
 
 
+class _Spectrum(NamedTuple):
+    """A ridge regression in the eigenbasis of its Gram matrix, under each candidate penalty."""
+
+    axes: Floats
+    inverses: Floats
+    """(candidates, axes)."""
+    log_determinants: Floats
+
+    @classmethod
+    def of(cls, gram: Floats) -> "_Spectrum":
+        sizes, axes = np.linalg.eigh(gram)
+        inverses = 1 / (np.maximum(sizes, 0) + _PENALTIES[:, None])
+        return cls(axes, inverses, -np.log(inverses * _PENALTIES[:, None]).sum(axis=1))
+
+    def likeliest(self, moments: Floats, total: float, rows: int) -> tuple[float, Floats]:
+        """The penalty that maximizes the marginal likelihood, and the coefficients under it."""
+        along = moments @ self.axes
+        left = np.maximum(total - self.inverses @ (along * along), 1e-12 * abs(total) + 1e-300)
+        best = (rows * np.log(left) + self.log_determinants).argmin()
+        return _PENALTIES[best], self.axes @ (along * self.inverses[best])
+
+
+@cache
 def _whitening(pieces: int) -> Floats:
     """Maps coefficients with a unit penalty to those of the B-splines, less the constant: (pieces + 3, pieces + 2)."""
     identity = np.eye(pieces + 3)
@@ -106,11 +159,3 @@ def _whitening(pieces: int) -> Floats:
     sizes, axes = np.linalg.eigh(pieces**3 * turns.T @ turns + pieces * slopes.T @ slopes)
     whitening: Floats = 10 * axes[:, 1:] / np.sqrt(sizes[1:])
     return whitening
-
-
-def _likeliest_penalty(sizes: Floats, along: Floats, total: float, rows: int) -> float:
-    """Maximize the marginal likelihood of a ridge regression, given in the eigenbasis of its Gram matrix."""
-    ratios = np.maximum(sizes, 0) / _PENALTIES[:, None]
-    left = total - (along**2 / (1 + ratios)).sum(axis=1) / _PENALTIES
-    costs = rows * np.log(np.maximum(left, 1e-12 * abs(total) + 1e-300)) + np.log1p(ratios).sum(axis=1)
-    return float(_PENALTIES[np.argmin(costs)])

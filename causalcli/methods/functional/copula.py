@@ -9,6 +9,7 @@ from causalcli.arrays import Floats
 _SCORES = np.linspace(-7, 7, 1401)
 _CHANCES = np.array([math.erfc(-score / math.sqrt(2)) / 2 for score in _SCORES])
 """The normal distribution as a table: loading SciPy would take longer than judging a pair."""
+_RISES = np.diff(_CHANCES, append=_CHANCES[-1])
 _SWEEPS = 12
 
 
@@ -17,18 +18,27 @@ def normal_quantiles(chances: Floats) -> Floats:
     return np.interp(chances, _CHANCES, _SCORES)
 
 
+def _normal_chances(scores: Floats) -> Floats:
+    """The standard normal distribution function. The table's steps are even, so no search is needed."""
+    places = (scores.clip(_SCORES[0], _SCORES[-1]) - _SCORES[0]) / (_SCORES[1] - _SCORES[0])
+    steps = places.astype(np.intp)
+    chances: Floats = _CHANCES.take(steps) + (places - steps) * _RISES.take(steps)
+    return chances
+
+
 def latent_scores(columns: Floats, rng: np.random.Generator) -> Floats:
     """Normal scores, with ties broken as a Gaussian copula would break them, by Gibbs sampling. Shape: (n, k)."""
     rows = len(columns)
     bounds = np.array([_rank_bounds(column) for column in columns.T])
     scores, edges = normal_quantiles(bounds.mean(axis=1) / rows), normal_quantiles(bounds / rows)
     tied = bounds[:, 1] - bounds[:, 0] > 1
+    ties = [(index, np.flatnonzero(where), edges[index][:, where]) for index, where in enumerate(tied) if where.any()]
+    ridge = 1e-6 * np.eye(len(scores))
     for _ in range(_SWEEPS):
-        for index in np.flatnonzero(tied.any(axis=1)):
-            precision = np.linalg.inv(scores @ scores.T / rows + 1e-6 * np.eye(len(scores)))[index]
-            where = tied[index]
-            mean = scores[index, where] - precision @ scores[:, where] / precision[index]
-            scores[index, where] = _truncated_normal(mean, precision[index] ** -0.5, edges[index][:, where], rng)
+        for index, where, limits in ties:
+            precision = np.linalg.inv(scores @ scores.T / rows + ridge)[index]
+            mean = (scores[index] - (precision / precision[index]) @ scores).take(where)
+            scores[index, where] = _truncated_normal(mean, precision[index] ** -0.5, limits, rng)
     latent: Floats = scores.T
     return latent
 
@@ -41,7 +51,7 @@ def _rank_bounds(column: Floats) -> Floats:
 
 
 def _truncated_normal(mean: Floats, spread: float, edges: Floats, rng: np.random.Generator) -> Floats:
-    low, high = np.interp((edges - mean) / spread, _SCORES, _CHANCES)
+    low, high = _normal_chances((edges - mean) / spread)
     draws = mean + spread * normal_quantiles(low + (high - low) * rng.random(len(mean)))
     inside: Floats = np.clip(draws, *edges)
     return inside

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
 from causalcli.graph.walks import descendants
@@ -18,6 +19,7 @@ from causalcli.methods.functional.lingam_sample import Sample, non_gaussian, sta
 from causalcli.methods.functional.lingam_score import LingamScore, credit
 from causalcli.stats.ica import ica
 
+MOST_COLUMNS = 100
 MOST_LISTED = 20
 """Alternatives, the most stable first. What is drawn rests on all that were found."""
 
@@ -47,6 +49,11 @@ def cyclic(
     data: Floats, constraints: Constraints, rng: Generator, alpha: float | None = None, links: Mask | None = None
 ) -> LinearModel:
     """Fit complete (n, p) data. Feedback is reported only where it fits better than the best graph without any."""
+    if data.shape[1] > MOST_COLUMNS:
+        raise InputError(
+            f"A search for feedback loops takes up to {MOST_COLUMNS} columns, and there are {data.shape[1]:,}. "
+            "Pick fewer with --columns, or use a method that assumes no loops."
+        )
     sample, constraints = Sample.of(data), within(constraints, links)
     score, components = LingamScore(sample, alpha), ica(sample.standard.T, rng, RESTARTS)
     order = order_of_equations(components.unmixing, precedence(constraints))

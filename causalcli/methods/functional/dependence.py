@@ -1,9 +1,10 @@
 """How much a fitted noise still depends on its supposed cause, from polynomials of their ranks."""
 
+from functools import lru_cache
+from math import comb
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial.legendre import legvander
 
 from causalcli.arrays import Floats
 from causalcli.methods.functional.lingam_residuals import normal_score
@@ -12,6 +13,13 @@ _DEGREE = 6
 _TESTS = ((2, 4), (_DEGREE, _DEGREE))
 """Degrees of cause and noise. The first test is keener on the slow change of shape that a hidden cause makes."""
 _WEIGHTS = 1 / np.arange(1, _DEGREE + 1)
+_LEGENDRE = np.array(
+    [
+        [(-1) ** (d + k) * comb(d, k) * comb(d + k, k) * (2 * d + 1) ** 0.5 for k in range(_DEGREE + 1)]
+        for d in range(1, _DEGREE + 1)
+    ]
+)
+"""Row d - 1 holds the coefficients of the polynomial of degree d. They are orthonormal on [0, 1]."""
 
 
 class Dependence(NamedTuple):
@@ -32,15 +40,19 @@ def dependence(cause: Floats, noise: Floats, *, spread_fitted: bool = False) -> 
     mistakes for dependence if the noise has a sharp edge. The score leaves those directions out.
     """
     rows = len(noise)
-    ordered, places = np.sort(noise), (np.arange(rows) + 0.5) / rows
+    places, polynomials = _by_rank(rows)
+    order = np.argsort(noise)
+    ordered, of_causes = noise[order], np.empty(rows, dtype=np.intp)
+    of_causes[np.argsort(cause)] = np.arange(rows)
+    correlations = polynomials.take(of_causes[order], axis=1) @ polynomials.T / np.sqrt(rows)
 
-    def polynomials(values: Floats) -> Floats:
-        return _polynomials(np.interp(values, ordered, places))
+    def moments(values: Floats) -> Floats:
+        means: Floats = _LEGENDRE @ _powers(np.interp(values, ordered, places)).sum(axis=1) / rows
+        return means
 
-    correlations = _polynomials(places).T @ polynomials(noise[np.argsort(cause)]) / np.sqrt(rows)
     centred = ordered - ordered[rows // 2]
     nudges = [np.abs(centred).mean(), centred][: 1 + spread_fitted]
-    drifts = [(polynomials(ordered + nudge / 8) - polynomials(ordered - nudge / 8)).mean(axis=0) for nudge in nudges]
+    drifts = [moments(ordered + nudge / 8) - moments(ordered - nudge / 8) for nudge in nudges]
     tests = [
         _chi_square(correlations[:of_cause, :of_noise], np.array(drifts)[:, :of_noise]) for of_cause, of_noise in _TESTS
     ]
@@ -55,7 +67,15 @@ def _chi_square(correlations: Floats, drifts: Floats) -> tuple[float, int]:
     return float(np.sum(left**2)), left.size
 
 
-def _polynomials(places: Floats) -> Floats:
-    """Orthonormal on [0, 1], less the constant. Shapes: (n,) -> (n, 6)."""
-    values = legvander(2 * places - 1, _DEGREE)[:, 1:] * np.sqrt(2 * np.arange(1, _DEGREE + 1) + 1)
-    return np.asarray(values, dtype=float)
+@lru_cache(maxsize=2)
+def _by_rank(rows: int) -> tuple[Floats, Floats]:
+    """The place of each rank on [0, 1], (n,), and the polynomials there, (6, n)."""
+    places = (np.arange(rows) + 0.5) / rows
+    return places, _LEGENDRE @ _powers(places)
+
+
+def _powers(places: Floats) -> Floats:
+    powers = np.ones((_DEGREE + 1, len(places)))
+    for k in range(_DEGREE):
+        np.multiply(powers[k], places, out=powers[k + 1])
+    return powers

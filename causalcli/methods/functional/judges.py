@@ -1,14 +1,20 @@
 """One judge of an edge's direction for each method."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement
+from causalcli.methods.functional.judgement import NO_EVIDENCE, Judgement, arrow
 from causalcli.methods.functional.pair import Pair, canonical, piled, prepared
-from causalcli.methods.functional.published import additive_noise, information_geometric, post_nonlinear
+from causalcli.methods.functional.published import (
+    additive_noise,
+    information_geometric,
+    information_geometric_guess,
+    post_nonlinear,
+)
 from causalcli.methods.functional.weighing import weigh
 
 _FIRST_ROWS = 3000
@@ -21,6 +27,8 @@ class Judge:
     """A rule, with what every rule needs around it: swapping a and b mirrors the result, and units do not matter."""
 
     rule: Callable[[Pair], Judgement]
+    guess: Callable[[Floats], float] | None = None
+    """Sets the side that a pair without parents leans to, from its columns (n, 2) with every row and tie left in."""
 
     def __call__(
         self, a: Floats, b: Floats, a_parents: Floats, b_parents: Floats, rng: np.random.Generator
@@ -38,6 +46,9 @@ class Judge:
         judgement = self._around_piles(columns[:_FIRST_ROWS], rng)
         if judgement.verdict == "both" and abs(judgement.leaning) > _HINT and len(a) > 1.5 * _FIRST_ROWS:
             judgement = self._around_piles(columns, rng)
+        if self.guess and columns.shape[1] == 2 and judgement.leaning and (side := self.guess(columns)):
+            verdict = judgement.verdict if judgement.verdict == arrow(side) else "both"
+            judgement = Judgement(verdict, math.copysign(judgement.leaning, side), judgement.model)
         return judgement if order > 0 else judgement.mirrored()
 
     def _around_piles(self, columns: Floats, rng: np.random.Generator) -> Judgement:
@@ -66,5 +77,5 @@ JUDGES = {
     "auto": Judge(weigh),
     "anm": Judge(additive_noise),
     "pnl": Judge(post_nonlinear),
-    "igci": Judge(information_geometric),
+    "igci": Judge(information_geometric, information_geometric_guess),
 }

@@ -9,6 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
+from causalcli.stats import diagnostics
 from causalcli.stats.ica import negentropy
 
 LEAST_ROWS = 20
@@ -82,10 +83,7 @@ class Sample:
 
 def standardized(rows: Floats) -> Floats:
     """Each row of (m, n) with mean 0 and variance 1. A constant row becomes zeros."""
-    centred: Floats = rows - rows.mean(axis=1, keepdims=True)
-    sd = np.sqrt(np.einsum("ij,ij->i", centred, centred) / rows.shape[1])
-    centred /= np.where(sd > 0, sd, 1)[:, None]
-    return centred
+    return diagnostics.standardized(rows.T)[0].T
 
 
 def tame_rows(columns: Floats) -> Mask:

@@ -4,6 +4,7 @@ Inputs have shape (n, k), where k may be 0. The effect has shape (n,), a varianc
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ _LEAST_SPREAD = 1e-6
 _TAIL = 5
 """Fits assume Student's t noise with this many degrees of freedom, so that stray rows do not steer them."""
 _ROUNDS = 6
+_SETTLED = 0.01
+"""A round that reshapes the spread by less than this share is the last."""
 
 
 class Mechanism(NamedTuple):
@@ -30,6 +33,13 @@ class Mechanism(NamedTuple):
 
 def smoother_for(inputs: Floats, pieces: int = 20, *, lines: bool = True) -> Smoother:
     """Past two inputs that can bend, they share a fixed number of pieces, which bounds the time that a fit takes."""
+    return _smoother(np.asarray(inputs, dtype=float).tobytes("F"), inputs.shape, pieces, lines)
+
+
+@lru_cache(maxsize=6)
+def _smoother(cells: bytes, shape: tuple[int, ...], pieces: int, lines: bool) -> Smoother:
+    """The fits of one edge share six designs: for the centre and the spread, on the parents alone or with either end."""
+    inputs = np.frombuffer(cells).reshape(shape, order="F")
     return Smoother(inputs, max(3, 2 * pieces // max(sum(map(can_bend, inputs.T)), 2)), lines=lines)
 
 
@@ -53,12 +63,14 @@ def fit_location_scale(inputs: Floats, effect: Floats) -> Mechanism:
     centres, spreads = smoother_for(inputs), smoother_for(inputs, 12, lines=False)
     centre = centres.fit(effect)
     spread = _even_spread(effect - centre.values)
-    for _ in range(_ROUNDS):
+    for turn in range(_ROUNDS):
         noise = (effect - centre.values) / spread
         # One step of Fisher scoring.
         log_spread = spreads.fit(np.log(spread) + (_trust(noise) * noise**2 - 1) * (_TAIL + 3) / (2 * _TAIL))
-        spread = np.maximum(np.exp(log_spread.values), _LEAST_SPREAD)
+        before, spread = spread, np.maximum(np.exp(log_spread.values), _LEAST_SPREAD)
         centre = centres.fit(effect, _trust((effect - centre.values) / spread) / spread**2)
+        if turn and np.std(spread / before) < _SETTLED:
+            break
     return _priced(effect, centre.values, spread, centre.freedom + log_spread.freedom)
 
 

@@ -36,7 +36,9 @@ def canonical(a: Floats, b: Floats, parents: Floats) -> tuple[Floats, int]:
     Also returns 1 if a comes first, -1 if b does, and 0 if they are one variable.
     """
     columns = np.column_stack([_unit_free(column) for column in (a, b, *parents.T)])
-    keys = [tuple(column) for column in columns.T.round(6).tolist()]
+    rounded = columns.T.round(6)
+    # Bytes of positive big-endian floats sort as the numbers do.
+    keys = [key.tobytes() for key in (rounded - rounded.min()).astype(">f8")]
     order = (keys[0] < keys[1]) - (keys[1] < keys[0])
     distinct = {keys[index]: index for index in range(2, len(keys)) if columns[:, index].any()}
     return columns[:, [*((1, 0) if order < 0 else (0, 1)), *(distinct[key] for key in sorted(distinct))]], order
@@ -51,12 +53,19 @@ def _unit_free(column: Floats) -> Floats:
 def prepared(columns: Floats, rng: np.random.Generator) -> Pair | None:
     """The pair in the first two columns, given the rest. None where there is too little to fit."""
     kept = columns[~strays(columns)] if len(columns) else columns
-    if len(kept) < 5 * columns.shape[1] or not np.ptp(kept[:, :2], axis=0).all():
+    if len(kept) < 5 * columns.shape[1] or not np.ptp(kept[:, :2], axis=0).all() or _noiseless(kept):
         return None
     scores = latent_scores(kept, rng)[:, :2]
     a, b = (standardized(spread_ties(kept[:, side], scores[:, side])) for side in (0, 1))
     coarse = any(lumpy(column) or len(np.unique(column)) < _FEWEST_VALUES for column in kept.T[:2])
     return Pair(a, b, kept[:, 2:], scores, coarse)
+
+
+def _noiseless(columns: Floats) -> bool:
+    """Whether either of the first two columns is an exact sum of others, so that fits would only judge rounding."""
+    centred = columns - columns.mean(axis=0)
+    sizes, axes = np.linalg.eigh(centred.T @ centred)
+    return bool((np.abs(axes[:2, sizes < 1e-14 * sizes[-1]]) > 1e-4).any())
 
 
 def strays(columns: Floats) -> Mask:

@@ -11,27 +11,33 @@ _GAUSSIAN_ROUNDS = 2
 _MIXTURE_ROUNDS = 8
 
 
-def fit_post_nonlinear(inputs: Floats, effect: Floats) -> Mechanism:
-    """Maximize the likelihood, first with Gaussian noise and then with a mixture. Shapes: (n, k), (n,) untied."""
+def fit_post_nonlinear(inputs: Floats, effect: Floats, to_beat: float = np.inf) -> Mechanism:
+    """Maximize the likelihood, first with Gaussian noise and then with a mixture. Shapes: (n, k), (n,) untied.
+
+    A fit that gains too slowly to bring its cost near `to_beat` is cut short.
+    """
     rows = len(effect)
     knots = _knots(effect)
-    ramps = np.clip(effect[:, None] - knots[:-1], 0, np.diff(knots)) / np.diff(knots)
-    piece = np.searchsorted(knots[1:-1], effect)
-    shares = np.bincount(piece, minlength=len(knots) - 1) / rows
-    smoother, rises = smoother_for(inputs), shares.copy()
-    weights, offsets, mixture = np.ones(rows), np.zeros(rows), None
-    for turn in range(_GAUSSIAN_ROUNDS + _MIXTURE_ROUNDS):
-        columns = np.column_stack([ramps, offsets])
-        smooth = smoother.fit_alike(ramps @ rises - offsets, columns, weights)
-        rises = _likeliest_rises((columns.T * weights) @ (columns - smooth.values) / rows, shares, rises)
-        centre = smooth.values @ np.append(rises, -1)
-        noise = ramps @ rises - centre
-        if turn + 1 >= _GAUSSIAN_ROUNDS:
-            mixture = Mixture.fit(noise) if mixture is None else mixture.refined(noise, 3)
-            weights, offsets = mixture.as_least_squares(noise)
-    cost = spacing_entropy(noise) - shares @ np.log(rises / np.diff(knots)) + (smooth.freedom + len(rises)) / rows
+    widths = np.diff(knots)[:, None]
+    # The distorted effect is a sum of ramps. The last row holds the offset that the mixture gives each noise value.
+    columns = np.vstack([np.clip((effect - knots[:-1, None]) / widths, 0, 1), np.zeros(rows)])
+    shares = np.bincount(np.searchsorted(knots[1:-1], effect), minlength=len(widths)) / rows
+    smoother, rises, weights, mixture = smoother_for(inputs), shares, None, None
+    cost = np.inf
+    for left in reversed(range(_GAUSSIAN_ROUNDS + _MIXTURE_ROUNDS)):
+        fits = smoother.fit_alike(columns, np.append(rises, -1), weights)
+        rises = _likeliest_rises(fits.unexplained * (1 if weights is None else weights.mean()), shares, rises)
+        centre, freedom = fits.curve(np.append(rises, -1))
+        if left > _MIXTURE_ROUNDS:
+            continue
+        noise, before = rises @ columns[:-1] - centre, cost
+        cost = float(spacing_entropy(noise) - shares @ np.log(rises / widths[:, 0]) + (freedom + len(rises)) / rows)
+        if not left or cost - left * abs(before - cost) > to_beat:
+            break
+        mixture = Mixture.fit(noise) if mixture is None else mixture.refined(noise, 3)
+        weights, columns[-1] = mixture.as_least_squares(noise)
     heights = np.append(0, np.cumsum(rises))
-    return Mechanism(lambda level: np.interp(centre + level, heights, knots), noise, float(cost))
+    return Mechanism(lambda level: np.interp(centre + level, heights, knots), noise, cost)
 
 
 def _knots(effect: Floats) -> Floats:

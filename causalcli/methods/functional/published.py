@@ -61,9 +61,20 @@ def information_geometric(pair: Pair) -> Judgement:
     leaning = log_odds(gap / 2, rows)
     a_ranks, b_ranks = np.array([a, b if a @ b > 0 else -b]).argsort().argsort()
     if np.abs(a_ranks - b_ranks).mean() > _NOISE_FREE * rows:
-        return Judgement("neither", leaning / 10, "igci")
+        return Judgement("both", leaning / 10, "igci")
     bends = all(fit_linear(x[:, None], y).cost - fit_additive(x[:, None], y).cost > 0.2 for x, y in ((a, b), (b, a)))
     return Judgement(arrow(gap) if bends and abs(gap) > 1.5 / math.sqrt(rows) else "both", leaning, "igci")
+
+
+def information_geometric_guess(columns: Floats) -> float:
+    """The paper's own estimate for two columns (n, 2), positive if the first is the cause.
+
+    It takes every row as it is, and skips the gaps of zero between neighbours. So stray rows and ties sway it, which
+    makes it a guess and no ground for an arrow.
+    """
+    gaps = np.diff(np.sort(columns, axis=0), axis=0) / np.ptp(columns, axis=0)
+    first, second = np.log(np.where(gaps > 0, gaps, 1)).mean(axis=0)
+    return float(first - second)
 
 
 def _evenness(column: Floats) -> float:

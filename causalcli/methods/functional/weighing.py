@@ -106,9 +106,15 @@ def _both_ways(pair: Pair) -> list[list[Account]]:
     if any(_plain_suffices(way, ways[0] + ways[1], len(pair.a)) for way in ways):
         return ways
     for way, (cause, effect) in enumerate(pair.ways()):
-        causes[way][POST_NONLINEAR] = fit_cause(POST_NONLINEAR, cause, pair.given)
-        effects[way][POST_NONLINEAR] = fit_post_nonlinear(np.c_[cause, pair.given], effect)
-    return [_accounts(*fits) for fits in zip(causes, effects, strict=True)]
+        if pair.given.size:
+            causes[way][POST_NONLINEAR] = fit_post_nonlinear(pair.given, cause, _to_beat(causes[way]))
+        # An effect's fit can also win by leaving less dependence, which is allowed to make up for its price.
+        to_beat = _to_beat(effects[way]) + _DISTORTION_PRICE
+        distorted = {POST_NONLINEAR: fit_post_nonlinear(np.c_[cause, pair.given], effect, to_beat)}
+        if _likeliest(causes[way]) == POST_NONLINEAR:
+            ways[way] = _accounts(causes[way], effects[way])
+        ways[way] += _accounts(causes[way], distorted)
+    return ways
 
 
 def fit_cause(model: str, cause: Floats, given: Floats) -> Mechanism:
@@ -116,8 +122,17 @@ def fit_cause(model: str, cause: Floats, given: Floats) -> Mechanism:
     return MODELS[model if given.size else LINEAR](given, cause)
 
 
+def _to_beat(fits: dict[str, Mechanism]) -> float:
+    """The cost below which a distorted fit is likelier than all of these."""
+    return min(fit.cost for fit in fits.values()) - _DISTORTION_PRICE
+
+
+def _likeliest(fits: dict[str, Mechanism]) -> str:
+    return min(fits, key=lambda model: fits[model].cost + _price(model))
+
+
 def _accounts(causes: dict[str, Mechanism], effects: dict[str, Mechanism]) -> list[Account]:
-    cause_model = min(causes, key=lambda model: causes[model].cost + _price(model))
+    cause_model = _likeliest(causes)
     cause = causes[cause_model]
     return [
         Account(

@@ -3,6 +3,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.methods.functional import cyclic_equivalents
 from causalcli.methods.functional.cyclic import cyclic
@@ -91,3 +92,9 @@ def test_readings_are_all_the_matchings(seed):
 def test_readings_stop_at_their_limit():
     found, complete = readings(np.ones((15, 15), dtype=bool))
     assert (len(found), complete) == (MOST_MODELS, False)
+
+
+def test_too_many_columns_are_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(InputError, match="up to 100 columns, and there are 101"):
+        cyclic(rng.uniform(size=(300, 101)), Constraints.of(None, [f"x{k}" for k in range(101)]), rng)

@@ -175,3 +175,13 @@ def test_a_category_with_many_levels_as_a_parent():
     one_hot = np.eye(12)[rng.integers(12, size=1000)][:, 1:]
     a, b = curved(rng, 1000)
     assert judged(a, b + one_hot @ rng.normal(size=11), parents=one_hot).verdict == "forward"
+
+
+def test_igci_cannot_tell_on_a_noisy_pair():
+    assert verdicts(curved, 3, method="igci") == ["both"] * 3
+
+
+def test_igci_guesses_by_the_gaps_between_all_rows():
+    rng = np.random.default_rng(0)
+    even, with_strays = rng.normal(size=500), np.append(rng.uniform(size=498), [-40, 40])
+    assert judged(even, with_strays, "igci").leaning > 0 > judged(with_strays, even, "igci").leaning
