@@ -38,7 +38,7 @@ def smoother_for(inputs: Floats, pieces: int = 20, *, lines: bool = True) -> Smo
 
 @lru_cache(maxsize=6)
 def _smoother(cells: bytes, shape: tuple[int, ...], pieces: int, lines: bool) -> Smoother:
-    """The fits of one edge share six designs: for the centre and the spread, on the parents alone or with either end."""
+    """The fits of one edge share six designs: of centre and spread, on the parents alone or with either end."""
     inputs = np.frombuffer(cells).reshape(shape, order="F")
     return Smoother(inputs, max(3, 2 * pieces // max(sum(map(can_bend, inputs.T)), 2)), lines=lines)
 
