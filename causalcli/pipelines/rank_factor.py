@@ -29,7 +29,7 @@ from causalcli.stats.interfaces import IndependenceTest
 from causalcli.stats.rank_test import FactorRankTest
 from causalcli.table import Table
 
-MOST_FACTORS = 70
+MOST_FACTORS = 60
 POOR_RELIABILITY = 0.5
 METHODS = {
     "auto": ("likelihood", "Graphs with and without selection were fitted to the factors' scores and compared."),

@@ -12,7 +12,8 @@ from causalcli.search.order import Effort, order_search
 from causalcli.stats.corrected import Readings
 from causalcli.stats.corrected_fit import GraphFit, Quadratic, fit_graph
 
-MOST_ROUNDS = 12
+FEWEST_ROUNDS, MOST_ROUNDS, FULL_SIZE = 3, 12, 40
+"""Past this many variables a round is dear, and the late ones, which change little, are left out."""
 
 
 def best_dag(
@@ -38,7 +39,7 @@ def refined(fit: GraphFit, constraints: Constraints, penalty: float, undirected:
     links &= ~(constraints.forbidden & constraints.forbidden.T)
     required = constraints.required
     most = size * size
-    for _ in range(MOST_ROUNDS):
+    for _ in range(max(int(MOST_ROUNDS * min(FULL_SIZE / size, 1) ** 4), FEWEST_ROUNDS)):
         arrows = _forward(fit.arrows | constraints.not_ancestor.T, undirected) & ~constraints.forbidden | fit.arrows
         held = np.concatenate([fit.arrows[arrows], fit.links[np.triu(links)]])
         fixed = np.concatenate([required[arrows], (required | required.T)[np.triu(links)]])

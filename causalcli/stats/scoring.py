@@ -7,7 +7,9 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 
-MOST_STEPS, MOST_HALVINGS = 40, 10
+FEWEST_STEPS, MOST_STEPS, MOST_HALVINGS = 5, 40, 10
+MOST_WORK = 3e9
+"""In steps times parameters cubed. A large fit that has not settled by then is creeping towards a boundary."""
 RIDGE = 1e-9
 """Relative to the diagonal of an information matrix, so that what is not identified gets a vast standard error."""
 
@@ -55,7 +57,7 @@ def descend(
 ) -> tuple[Floats, float]:
     """The parameters with the least cost, and that cost. `step` gives a full move and the fall that it promises."""
     point, least = start, cost(start)
-    for _ in range(MOST_STEPS):
+    for _ in range(int(np.clip(MOST_WORK / len(start) ** 3, FEWEST_STEPS, MOST_STEPS))):
         move, promise = step(point)
         trials = (point + move / 2**halvings for halvings in range(MOST_HALVINGS))
         better = next(((trial, found) for trial in trials if (found := cost(trial)) < least), None)
