@@ -22,8 +22,8 @@ Change: TypeAlias = tuple[Clusters, Clusters]
 LINKED, PLAUSIBLE = 2.5, 4.0
 """Strains below which items start out together, and may be tried together."""
 PARAMETER_PRICE, FACTOR_PRICE, LONE_PRICE = 1.5, 5.0, 36.0
-MOST_WORK = 3e7
-"""In fits times items squared."""
+MOST_WORK = 1.3e9
+"""In fits times items cubed."""
 
 
 def exact_clusters(items: Items) -> tuple[Clusters, FactorModel] | None:
@@ -76,7 +76,7 @@ def _tidy(*clusters: Cluster) -> Clusters:
 
 def _polished(items: Items, clusters: Clusters, strain: Floats) -> tuple[Clusters, FactorModel]:
     """Make each change that lowers the cost. A change is fitted once, since it hardly depends on other clusters."""
-    model, most = fit_factors(items, clusters), MOST_WORK / max(items.size, 200) ** 2
+    model, most = fit_factors(items, clusters), MOST_WORK / max(items.size, 130) ** 3
     tried: set[Change] = set()
     while len(tried) < most:
         progress.report("Sorting items into factors", len(tried) / most)
