@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -52,13 +53,14 @@ def granger(table: Table, settings: Settings, rng: Generator) -> Graph:
 
 def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
     search = Search(study.series, study.baseline, study.rules, settings.alpha, settings.instantaneous).rescaled()
-    model, within = search.model(settings.lags or search.order()), None
-    if settings.instantaneous:
-        from causalcli.pipelines.lagged.same_step import same_step
+    model = search.model(settings.lags or search.order())
+    if not settings.instantaneous:
+        return Found(model.dynamics(), {"method": "sparse"})
+    from causalcli.pipelines.lagged.same_step import same_step
 
-        residuals = model.factor.restored(model.innovations(), rng) if model.factor else model.innovations()
-        within = same_step(residuals, study.constraints, settings.alpha, rng, model.sparse.selection)
-    return Found(model.dynamics(within.guess if within else None), {"method": "sparse"}, within)
+    residuals = model.factor.restored(model.innovations(), rng) if model.factor else model.innovations()
+    within = same_step(residuals, study.constraints, settings.alpha, rng, model.sparse.selection)
+    return Found(within.dynamics(model.dynamics, study.rules.required), {"method": "sparse"}, within)
 
 
 def _var(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
@@ -70,7 +72,10 @@ def _var(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
         from causalcli.pipelines.lagged.same_step import same_step
 
         within = same_step(dynamics.residuals, study.constraints, settings.alpha, rng)
-        dynamics = textbook(study.series, lags, study.rules._replace(same_step=within.guess), settings.level, True)
+        dynamics = within.dynamics(
+            lambda causes: textbook(study.series, lags, study.rules._replace(same_step=causes), settings.level, True),
+            study.rules.required,
+        )
     return Found(dynamics, {"method": "var"}, within)
 
 
@@ -98,7 +103,7 @@ def _pcmci(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
         from causalcli.pipelines.lagged.same_step import same_step
 
         within = same_step(dynamics.residuals, study.constraints, settings.alpha, rng)
-        dynamics = run(test, within.guess)
+        dynamics = within.dynamics(partial(run, test), study.rules.required)
     depth = {} if settings.depth is None else {"depth": settings.depth}
     return Found(dynamics, {"method": "pcmci", "test": name, **depth}, within)
 

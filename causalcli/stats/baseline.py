@@ -16,6 +16,8 @@ _SEARCHES = 5
 _MOST_SHIFTS = 8
 _ROWS_PER_TERM_OF_A_UNIT = 28
 _LEAST_ROOT = 0.7
+_SLACK = 0.3
+"""By what share the pull of a walk may be misjudged, since it acts with a lag."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,11 +149,27 @@ def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
 def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
     most = widest.degree
-    root, rows, long_run = _memory(series, widest.removed(values))
-    evidence = (widest.basis[:, -most:].T @ np.nan_to_num(values)) ** 2 / long_run
-    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_wanders(series, root, rows, widest)
+    left, weights = widest.removed(values), widest.basis[:, -most:].T @ np.nan_to_num(values)
+    root, rows, long_run = _memory(series, left)
+    wanders = _wanders(series, root, rows, widest)
+    evidence = _beyond_walks(np.nan_to_num(left), weights, long_run, wanders)
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~wanders
     degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
+
+
+def _beyond_walks(left: Floats, weights: Floats, long_run: Floats, wanders: Mask) -> Floats:
+    """The evidence for each of the trends' `weights` (degrees, p). A series that follows a random walk has the walk's
+    slow swings too, which are no trend. What the trends have `left` (steps, p) shows how closely it follows."""
+    plain: Floats = weights**2 / long_run
+    if not wanders.any():
+        return plain
+    norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
+    shared = (left[:, wanders] / norms).T @ left
+    leader = np.abs(shared).argmax(axis=0)
+    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, wanders] / norms)[:, leader]
+    beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
+    return np.where(pull**2 > long_run * (6 + 2 * log(len(norms))), np.minimum(plain, beyond), plain)
 
 
 def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:

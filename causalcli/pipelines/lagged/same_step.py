@@ -1,7 +1,8 @@
 """`granger --instantaneous`: effects within a step, from what the lags leave over."""
 
-from dataclasses import dataclass
-from math import log
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import log, sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -10,21 +11,28 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension
-from causalcli.graph.mixed import MixedGraph, ordered, pairs_in
+from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import topological_order
-from causalcli.methods.functional.lingam_graph import model_of_order, precedence
+from causalcli.methods.functional.judgement import Judgement
+from causalcli.methods.functional.lingam_graph import _pattern, model_of_order, precedence
 from causalcli.methods.functional.lingam_model import LEVEL
 from causalcli.methods.functional.lingam_order import causal_order
 from causalcli.methods.functional.lingam_sample import LEAST_ROWS, LEAST_ROWS_PER_COLUMN, Sample, non_gaussian
 from causalcli.methods.functional.lingam_score import LingamScore
+from causalcli.methods.temporal.equation import Equation
+from causalcli.methods.temporal.links import Dynamics
 from causalcli.methods.temporal.same_step import orient_by_lags
 from causalcli.methods.temporal.selection import Selection
+from causalcli.methods.temporal.sparse import HIGHEST_RATE, discovery_level
+from causalcli.methods.temporal.terms import Terms
 from causalcli.stats.chi_square import chi_square_tail
 from causalcli.stats.elimination import sinks_last
-from causalcli.stats.series import standardized
+from causalcli.stats.series import Series, standardized
 
 _MOST_ROWS = 20_000
 _MOST_FOR_DIRECT_ORDER = 150
+_CLEAR_LEAD = 0.6
+"""A log-likelihood ratio that needs no second opinion, over the square root of the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +42,20 @@ class SameStep:
     """One DAG with the graph's links and arrows, indexed [cause, effect]. The lags are corrected by it."""
     misfits: Mask
     """The links that fit neither way."""
+
+    def dynamics(self, fit: Callable[[Mask], Dynamics], required: Mask) -> Dynamics:
+        """`fit` finds the lags beside given same-step causes. An open link that is guessed the wrong way round makes
+        false lags, so only those are kept that both ways need."""
+        found, undirected = fit(self.guess), self.graph.undirected
+        if not undirected.any():
+            return found
+        needed = {link[:3] for link in fit(self.guess ^ undirected).links}
+        links = [
+            link
+            for link in found.links
+            if link[:3] in needed or not link.lag or link.source == link.target or required[link[:2]]
+        ]
+        return replace(found, links=links)
 
 
 def same_step(
@@ -45,17 +67,44 @@ def same_step(
         order = causal_order(sample.standard, precedence(constraints))
     else:
         order = _allowed(sinks_last(sample.correlation + 1e-9 * np.eye(sample.size), sample.rows), constraints)
-    model = model_of_order(LingamScore(sample, alpha or _level(sample)), order, constraints, rng, None)
-    graph, misfits = MixedGraph.from_links(model.arrows | model.arrows.T | model.undirected), model.undirected.copy()
-    for a, b in pairs_in(model.arrows):
-        graph.orient(a, b, model.oriented_by[a, b])
-    graph.conflicts |= {ordered(*pair) for pair, judged in model.judgements.items() if judged.verdict == "neither"}
+    score, terms = LingamScore(sample, alpha or _level(sample)), Terms(Series.of(residuals[:_MOST_ROWS]), 0)
+    while True:
+        model = model_of_order(score, order, constraints, rng, None)
+        guess = model.weights != 0
+        if not (weak := _unsupported(terms, guess, alpha or HIGHEST_RATE)).any():
+            break
+        constraints = replace(constraints, forbidden=constraints.forbidden | weak | weak.T)
+    judgements = {edge: _confirmed(judged, edge, guess, sample, rng) for edge, judged in model.judgements.items()}
+    graph = _pattern(score, guess, score.shown(guess), judgements, constraints)
+    misfits = graph.undirected.copy()
     for pair in pairs_in(misfits):
         misfits[pair] = ordered(*pair) in graph.conflicts
     if lags is not None:
         orient_by_lags(graph, lags, constraints)
-    guess = model.weights != 0
     return SameStep(graph, extension(graph) if (graph.arrows & ~guess).any() else guess, misfits)
+
+
+def _unsupported(terms: Terms, dag: Mask, rate: float) -> Mask:
+    """The links that fail Benjamini and Hochberg's rule over all pairs, by a test that allows for uneven noise."""
+    p_values = np.ones(dag.shape)
+    for effect in np.flatnonzero(dag.any(axis=0)).tolist():
+        equation = Equation(terms, effect, np.flatnonzero(dag[:, effect]).tolist())
+        evidence = np.array([equation.evidence([cause]) for cause in equation.chosen])
+        p_values[dag[:, effect], effect] = chi_square_tail(evidence, 1)
+    level, _ = discovery_level(np.minimum(p_values, p_values.T)[np.triu_indices(len(dag), 1)], rate)
+    return dag & (p_values > level)
+
+
+def _confirmed(judged: Judgement, edge: Pair, dag: Mask, sample: Sample, rng: Generator) -> Judgement:
+    """Real residuals are never quite linear with even noise. So a narrow lead must hold among wider models too."""
+    if judged.verdict != "forward" or judged.leaning > _CLEAR_LEAD * sqrt(sample.rows):
+        return judged
+    from causalcli.methods.functional.judges import JUDGES
+
+    (a, b), values = edge, sample.standard.T[rng.permutation(sample.rows)]
+    others = dag[:, b] & (np.arange(len(dag)) != a)
+    verdict = JUDGES["auto"](values[:, a], values[:, b], values[:, dag[:, a]], values[:, others], rng).verdict
+    return judged if verdict == "forward" else replace(judged, verdict="both")
 
 
 def _sample(residuals: Floats, rng: Generator) -> Sample:
