@@ -129,9 +129,18 @@ def zhang_4(pag: Pag, a: int, b: int) -> Marks:
 
 def zhang_5(pag: Pag, a: int, b: int) -> Marks:
     """a o-o b on an uncovered cycle of o-o edges: any head would go all the way round, so a --- b."""
-    if pag.is_open(a, b) and not (pag.into(a) or pag.into(b)) and (a, b) in pag.uncovered(a, b, pag.is_open):
-        return TAIL, TAIL
-    return None
+    if not pag.is_open(a, b) or pag.into(a) or pag.into(b):
+        return None
+    # In a dense graph nearly every edge is on a cycle of four, which is far quicker to find than all walks are.
+    after = [c for c in pag.at[b] if pag.is_open(b, c) and pag.non_collider(a, b, c)]
+    before = [d for d in pag.at[a] if pag.is_open(d, a) and pag.non_collider(d, a, b)]
+    squares = (
+        d in pag.at[c] and pag.is_open(c, d) and pag.non_collider(b, c, d) and pag.non_collider(c, d, a)
+        for c in after
+        for d in before
+    )
+    on_cycle = after and before and (any(squares) or (a, b) in pag.uncovered(a, b, pag.is_open))
+    return (TAIL, TAIL) if on_cycle else None
 
 
 def zhang_6(pag: Pag, a: int, b: int) -> Marks:
