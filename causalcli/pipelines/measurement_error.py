@@ -40,7 +40,7 @@ def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph
     instruments = _instruments(study, settings)
     size, rows = study.data.size, instruments.rows
     penalty = log(rows * size) if settings.alpha is None else critical_value(settings.alpha, 1)
-    fit = likeliest_dag(instruments, study.constraints, penalty, rng)
+    fit, contested = likeliest_dag(instruments, study.constraints, penalty, rng)
     test = CorrectedTest(Readings(instruments.correlation, fit.errors.clip(0), rows, np.empty((size, 0))))
     graph = orient_dag(fit.arrows, fit.arrows | fit.arrows.T, test, study.constraints)
     kind: Kind = "cpdag" if study.constraints.empty else "mpdag"
@@ -49,12 +49,13 @@ def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph
         finding = mechanisms.with_verdicts(study, replace(finding, judgements=_judgements(study, graph, fit)))
     fit = _member(fit, graph)
     alike = twins(graph, instruments.free, study.constraints)
-    leave_open(graph, alike)
+    known = study.constraints.required | study.constraints.forbidden.T
+    leave_open(graph, alike | contested & ~known)
     errors = error_bounds(fit, instruments, (alike | alike.T).sum(axis=0) > 0)
     result = described("measurement-error", study, replace(finding, warnings=tuple(_doubts(study, instruments))))
     return replace(
         result,
-        kind="mpdag" if alike.any() else result.kind,
+        kind="mpdag" if (alike | contested).any() else result.kind,
         nodes=tuple(_node(study, node.id, errors) for node in result.nodes),
         edges=tuple(_edge(study, edge, fit, errors) for edge in result.edges),
         model=_groups(study, graph, fit, alike, errors) | _against_plain(study, graph, settings, rng),

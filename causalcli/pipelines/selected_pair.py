@@ -15,7 +15,7 @@ from causalcli.methods.functional.judgement import Judgement, arrow
 from causalcli.methods.functional.pair import piled
 from causalcli.methods.functional.weighing import log_odds
 from causalcli.methods.selection import curves
-from causalcli.methods.selection.accounts import CLOSE, Way, fit_way
+from causalcli.methods.selection.accounts import CLOSE, Way, fit_way, preference
 from causalcli.methods.selection.grid import Grid
 from causalcli.pictures.selection import SelectionPicture
 from causalcli.pipelines import mechanisms
@@ -40,7 +40,6 @@ DECIDED_ODDS = 3.0
 MOST_POINTS = 3000
 KNOWN_UP_TO = {
     "additive-noise": "a factor exp(c·y)",
-    "location-scale": "a factor exp(c·y)",
     "post-nonlinear": "a factor exp(c·h(y)), where h undoes the distortion of the outcome",
 }
 
@@ -50,10 +49,10 @@ def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
     rows = complete[kept]
     worth = min(len(rows), MOST_WORTH)
     test = build_test("kernel", Table.of(rows[:MOST_WORTH], study.data.table.columns), rng)
-    linked = test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level
+    linked = bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level)
     graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
     grid = Grid.of(complete, kept, worth)
-    ways = fit_way(grid), fit_way(grid.reversed())
+    ways = replace(fit_way(grid), linked=linked), replace(fit_way(grid.reversed()), linked=linked)
     judgement = _judgement(ways, rows, rng)
     told: dict[str, Any] = {"method": "likelihood", "alpha": settings.level}
     if aside := len(complete) - len(rows):
@@ -65,10 +64,9 @@ def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
     if settings.best_guess:
         finding = mechanisms.with_guesses(study, finding)
     way, names = ways[cause], (study.names[cause], study.names[1 - cause])
-    way = way if linked else Way(tuple(account for account in way.accounts if not account.selects))
     judgement = judgement.mirrored() if cause else judgement
     points = rows[:MOST_POINTS, [cause, 1 - cause]]
-    model = _model(way, names, rows[:, [cause, 1 - cause]], judgement.verdict == "forward" and bool(linked))
+    model = _model(way, names, rows[:, [cause, 1 - cause]], judgement.verdict == "forward" and linked)
     result = described(
         "selection", study, replace(finding, warnings=tuple(_doubts(way, ways[1 - cause], names, judgement)))
     )
@@ -103,7 +101,7 @@ def _usable_rows(study: Study) -> tuple[Floats, Mask]:
 def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement:
     """An arrow needs a model that fits, and a clear lead over every account of the other direction."""
     worth = min(len(rows), MOST_WORTH)
-    appeal = ways[0].appeal - ways[1].appeal
+    appeal = preference(*ways)
     cause = int(appeal < 0)
     best, lead = ways[cause].best, ways[cause].lead(ways[1 - cause])
     misfit = dependence(rows[:worth, cause], curves.places(best.model, rng)[:worth])
@@ -129,7 +127,7 @@ def _cause(study: Study, settings: Settings, graph: MixedGraph, judgement: Judge
 def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -> dict[str, Any]:
     best = way.best
     causes, corrected = curves.mechanism(best.model)
-    outcomes, weights = curves.selection_function(best.model)
+    outcomes, weights = curves.selection_function(way.best_selecting.model)
     bins = best.model.splines.grid.cause.bins
     naive = np.bincount(bins, Smoother(causes[bins, None]).fit(rows[:, 1]).values) / np.bincount(bins)
     return {
@@ -140,7 +138,11 @@ def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -
         "mechanism": best.mechanism,
         "curve": {"x": causes.tolist(), "y": corrected.tolist()},
         "naive": {"x": causes.tolist(), "y": naive.tolist()},
-        "selection": {"y": outcomes.tolist(), "weight": weights.tolist(), "known_up_to": KNOWN_UP_TO[best.mechanism]},
+        "selection": {
+            "y": outcomes.tolist(),
+            "weight": weights.tolist(),
+            "known_up_to": KNOWN_UP_TO[way.best_selecting.mechanism],
+        },
     }
 
 

@@ -43,8 +43,10 @@ def _draw_curves(axes: Axes, picture: SelectionPicture) -> None:
 
 
 def _draw_selection(axes: Axes, picture: SelectionPicture) -> None:
-    axes.fill_betweenx(picture.outcomes, 0, picture.weights, color=UNDECIDED, alpha=0.16, linewidth=0)
-    axes.plot(picture.weights, picture.outcomes, color=UNDECIDED, linewidth=2.2)
+    axes.fill_betweenx(
+        picture.outcomes, 0, picture.weights, color=UNDECIDED, alpha=0.16 * picture.selected, linewidth=0
+    )
+    axes.plot(picture.weights, picture.outcomes, "-" if picture.selected else ":", color=UNDECIDED, linewidth=2.2)
     axes.set(xlim=(0, 1.08), xticks=[0, 0.5, 1], xlabel="weight, up to exp(c·y)")
-    axes.set_title("Selection", weight="bold", size=11.5)
+    axes.set_title("Selection" if picture.selected else "Selection (within chance)", weight="bold", size=11.5)
     axes.tick_params(left=False)

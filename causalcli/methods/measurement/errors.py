@@ -49,7 +49,7 @@ class Instruments:
         known, pattern = np.nan_to_num(self.stated), self.unknown * (1 if self.equal is None else self.equal)
         if not pattern.any():
             return Readings(self.correlation, known, self.rows, np.empty((len(known), 0)))
-        root = np.sqrt(pattern)
+        root = np.ones(len(known)) if self.equal is None else np.sqrt(pattern)
         most = pattern / np.linalg.eigvalsh(np.linalg.inv(self.correlation) * root * root[:, None])[-1]
         doubt = SPREAD * np.eye(len(known))[:, self.unknown] if self.equal is None else most[:, None]
         return Readings(self.correlation, known + USUAL_SHARE * most, self.rows, doubt)

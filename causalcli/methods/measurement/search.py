@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,13 +24,21 @@ STRICTNESS = (1, 8, 20, 3, 6)
 """Multiples of the penalty at which graphs are first proposed. A corrected covariance is noisier than it looks."""
 HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""
+CLOSE = 6
+"""A difference in cost that the data hardly decides."""
 MOST_ROUNDS = 4
 CANDIDATES_PER_VARIABLE = 5
 BUDGET = 500
 """How many graphs are fitted, at most. Tables of over 100 columns get fewer, since each fit costs more."""
 
 
-def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
+class Found(NamedTuple):
+    fit: GraphFit
+    contested: Mask
+    """The arrows [a, b] that a graph which fits about as well does not have, though it has the link or fewer edges."""
+
+
+def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: float, rng: Generator) -> Found:
     readings = instruments.readings()
     search = _Search(readings, constraints, penalty, rng)
     guesses = instruments.guesses()
@@ -42,7 +51,7 @@ def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: f
             best = search.cheapest([best, *(search.proposed(best.errors, times, best) for times in (2, 8))])
         if best.cost(penalty) > before - 1:
             break
-    return best
+    return Found(best, search.contested(best))
 
 
 @dataclass
@@ -65,16 +74,26 @@ class _Search:
         return self._settled(order_search(score, self.constraints, self.rng, start, "quick"))
 
     def rearranged(self, fit: GraphFit) -> GraphFit:
-        """Try the changes that error makes likely, at each edge in turn."""
+        """Try the changes that error makes likely, at each edge and each pair that shares parents."""
         edges = sorted(pairs_in(fit.arrows), key=lambda edge: -_triangles(fit.arrows, *edge))
-        for done, (a, b) in enumerate(edges):
-            progress.report("Trying other graphs", done / len(edges))
-            if fit.arrows[a, b] and self.spent < BUDGET:
-                for dag in filter(self._allows, _changes(fit.arrows, a, b)):
-                    if (trial := self._settled(dag, fit)).cost(self.penalty) < fit.cost(self.penalty) - 0.05:
-                        fit = trial
-                        break
+        shared = fit.arrows.T.astype(np.intp) @ fit.arrows
+        pairs = [*pairs_in((shared > 1) & ~np.eye(len(shared), dtype=bool)), *edges]
+        for done, (a, b) in enumerate(pairs):
+            progress.report("Trying other graphs", done / len(pairs))
+            for dag in filter(self._allows, _changes(fit.arrows, a, b) if self.spent < BUDGET else ()):
+                if (trial := self._settled(dag, fit)).cost(self.penalty) < fit.cost(self.penalty) - 0.05:
+                    fit = trial
+                    break
         return fit
+
+    def contested(self, best: GraphFit) -> Mask:
+        arrows = cpdag(best.arrows).arrows
+        found = np.zeros_like(arrows)
+        for rival in self.seen.values():
+            if rival.cost(self.penalty) < best.cost(self.penalty) + CLOSE:
+                graph = cpdag(rival.arrows)
+                found |= arrows & ~graph.arrows & (graph.links | (rival.edges < best.edges))
+        return found
 
     def _settled(self, dag: Mask, rival: GraphFit | None = None) -> GraphFit:
         if (key := cpdag(dag).marks.tobytes()) not in self.seen:
@@ -108,7 +127,13 @@ def _triangles(dag: Mask, a: int, b: int) -> int:
 
 
 def _changes(dag: Mask, a: int, b: int) -> Iterator[Mask]:
-    """For a --> b: its ends in each other's place; and in a triangle, reversed, with and without parents shared."""
+    """a between b and their common parents. For a --> b, the two in each other's place, or in a triangle reversed."""
+    if (common := dag[:, a] & dag[:, b]).sum() > 1:
+        through = dag.copy()
+        through[common, b], through[a, b], through[b, a] = False, True, False
+        yield through
+    if not dag[a, b]:
+        return
     order = np.arange(len(dag))
     order[[a, b]] = b, a
     yield dag[np.ix_(order, order)]

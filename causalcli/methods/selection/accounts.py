@@ -19,7 +19,7 @@ FORGIVEN = 3.5
 """Rows expected beyond an end of the sample. Chance leaves none of so many about one time in thirty."""
 STRETCH = 1.6
 """Selection that keeps the middle flattens the regression, so one start undoes about that much."""
-PRICES = {"selection": 7.0, "distortion": 20.0, "spread": 13.0}
+PRICES = {"selection": 7.0, "distortion": 20.0, "spread": 7.0}
 """What a part must gain in deviance, beyond twice its parameters, to be believed."""
 
 
@@ -61,12 +61,20 @@ class Way:
     """One direction. Gains are comparable between the two, since each is measured from independence."""
 
     accounts: tuple[Account, ...]
+    linked: bool = True
+    """Between unrelated columns, selection on one is just another law of its noise."""
 
     @property
     def best(self) -> Account:
         """Selection is not believed if a mechanism without it fits clearly better, however dear."""
-        believable = (account for account in self.accounts if not account.selects or self.evidence(account) > -CLOSE)
+        believable = (a for a in self.accounts if not a.selects or (self.linked and self.evidence(a) > -CLOSE))
         return max(believable, key=lambda account: account.merit)
+
+    @property
+    def best_selecting(self) -> Account:
+        """The best account with selection, whether or not it is believed."""
+        selecting = (account for account in self.accounts if account.selects)
+        return self.best if self.best.selects else max(selecting, key=lambda account: account.merit)
 
     def evidence(self, account: Account) -> float:
         """What an account gains on the best that has no selection."""
@@ -81,7 +89,15 @@ class Way:
     def appeal(self) -> float:
         """For a guess, which also counts the simplicity of an account."""
         shapes = (a.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
-        return (self.best.merit + max(shapes)) / 2
+        return 0.25 * self.best.merit + 0.75 * max(shapes)
+
+
+def preference(forward: Way, backward: Way) -> float:
+    """In deviance, for the forward direction. One that needs selection yields to one that fits as well without."""
+    gap = forward.appeal - backward.appeal
+    ahead, behind = (forward.best, backward.best) if gap > 0 else (backward.best, forward.best)
+    simple = not behind.selects and behind.mechanism != "post-nonlinear"
+    return -float(np.sign(gap)) if ahead.selects and simple and behind.gain > ahead.gain - CLOSE else gap
 
 
 def fit_way(grid: Grid) -> Way:
@@ -93,7 +109,8 @@ def fit_way(grid: Grid) -> Way:
     selected = _best(plain.freeing("selection"), _stretched(_start(splines))).tuned()
     both = _best(selected.freeing("distortion"), distorted.freeing("selection")).tuned()
     alone = _margin_cost(splines)
-    models = plain, widening, distorted, selected, both
+    # The others had a second tuning, which must not pass for a gain.
+    models = plain.tuned(), widening, distorted, selected, both
     return Way(tuple(Account(model, alone - _aic(model), _association(model)) for model in models))
 
 

@@ -40,7 +40,7 @@ SPLINES: dict[Part, Spline] = {
     "noise": Spline(20, 0.4, 0.02),
     "selection": Spline(11, 0.7, 0.02),
     "distortion": Spline(9, 3.0, 0.5),
-    "spread": Spline(5, 6.0, 0.5),
+    "spread": Spline(5, 6.0, 0.1),
 }
 REACH, STEPS = 3.2, 320
 """The noise is tabulated at so many equal steps of its inverse hyperbolic sine, out to this value on each side."""
@@ -49,7 +49,7 @@ STRAY_SHARE = 1e-4
 ROUGH, FINE = 1.0, 0.25
 """Falls in deviance too small to be worth another step, before a fit is tuned and after."""
 MATCHING_ROUNDS = 60
-TUNED: frozenset[Part] = frozenset({"curve", "noise", "selection", "distortion"})
+TUNED: frozenset[Part] = frozenset({"curve", "noise", "selection", "distortion", "spread"})
 STIFFNESS = 0.03, 10.0
 
 

@@ -1,0 +1,159 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from causalcli.errors import InputError
+from causalcli.io.formats import View
+from causalcli.io.formats.reports.measurement_error import lines
+from causalcli.pipelines.measurement_error import measurement_error
+from causalcli.settings import Knowledge, Settings
+from causalcli.simulator.design import Design
+from causalcli.simulator.kinds import simulate
+from causalcli.table import Column, Table
+from tests.distorted import readings, table
+from tests.oracles import dag_of
+
+NAMES = "abcde"
+FUNNEL = dag_of(5, (0, 2), (1, 2), (2, 3), (3, 4))
+CHAIN = dag_of(4, (0, 1), (1, 2), (2, 3))
+FUNNEL_LINKS = {"ac", "bc", "cd", "de"}
+
+
+def run(values, **options):
+    return measurement_error(table(values, NAMES[: values.shape[1]]), Settings(**options), np.random.default_rng(0))
+
+
+def links(graph):
+    return {"".join(sorted((edge.source, edge.target))) for edge in graph.edges}
+
+
+def arrows(graph):
+    return {edge.source + edge.target for edge in graph.edges if edge.type == "-->"}
+
+
+def extras(graph, key):
+    return {node.id: node.extra[key] for node in graph.nodes}
+
+
+def test_known_variances_give_the_class_and_the_true_weights():
+    graph = run(readings(FUNNEL, 0.5), variances=dict.fromkeys(NAMES, 0.5))
+    assert arrows(graph) == FUNNEL_LINKS
+    assert [edge.weight for edge in graph.edges] == pytest.approx([3**-0.5] * 2 + [2**-0.5] * 2, abs=0.05)
+    assert extras(graph, "error_variance") == pytest.approx(dict.fromkeys(NAMES, 0.5))
+    assert graph.model["identifiable"]
+    assert ["c", "e"] in graph.model["artefacts"]
+    assert not graph.model["missed"]
+
+
+def test_one_shared_variance_is_estimated_in_the_datas_units():
+    graph = run(10 * readings(FUNNEL, 0.4), equal=True)
+    assert arrows(graph) == FUNNEL_LINKS
+    assert extras(graph, "error_variance") == pytest.approx(dict.fromkeys(NAMES, 40), rel=0.1)
+
+
+@pytest.mark.parametrize("errors", [[0.4] * 5, [0.0] * 5, [0.9, 0.0, 1.2, 0.05, 0.6]])
+def test_unknown_variances_are_bounded_and_a_leaf_stays_open(errors):
+    graph = run(readings(FUNNEL, np.array(errors)))
+    assert links(graph) == FUNNEL_LINKS
+    assert arrows(graph) == FUNNEL_LINKS - {"de"}
+    assert graph.model["groups"][-1] == ["d", "e"]
+    assert not graph.model["identifiable"]
+    found = extras(graph, "error_variance")
+    assert found["e"] is None
+    assert found["c"] == pytest.approx(errors[2], abs=0.1)
+    bounds = extras(graph, "error_bounds")
+    assert all(low - 0.03 <= true <= high + 0.03 for true, (low, high) in zip(errors, bounds.values(), strict=True))
+    assert bounds["e"] == pytest.approx([0, errors[4] + 0.5], abs=0.1)
+
+
+def test_one_known_variance_settles_a_group():
+    graph = run(readings(FUNNEL, 0.4), variances={"d": 0.4})
+    assert arrows(graph) == FUNNEL_LINKS
+    assert graph.model["identifiable"]
+
+
+@pytest.mark.parametrize("law", ["skewed", "flat", "peaked"])
+def test_higher_moments_order_the_groups_of_a_chain(law):
+    graph = run(readings(CHAIN, 0.3, law, rows=20_000))
+    assert arrows(graph) == {"ab", "bc"}
+    assert graph.model["groups"] == [["a"], ["b"], ["c", "d"]]
+    assert graph.model["ordered"]
+
+
+def test_a_gaussian_chain_has_no_direction():
+    graph = run(readings(CHAIN, 0.3))
+    assert (links(graph), arrows(graph), graph.model["ordered"]) == ({"ab", "bc", "cd"}, set(), False)
+
+
+def test_a_skewed_pair_has_a_direction_only_if_its_errors_are_known():
+    values = readings(dag_of(2, (0, 1)), 0.3, "skewed")
+    assert not arrows(run(values))
+    assert arrows(run(values, variances={"a": 0.3, "b": 0.3})) == {"ab"}
+
+
+def test_knowledge_binds():
+    values = readings(FUNNEL, 0.4)
+    assert arrows(run(values, knowledge=Knowledge(tiers=(("d",), ("e",))))) == FUNNEL_LINKS
+    graph = run(values, knowledge=Knowledge(required=(("a", "b"),), forbidden=(("c", "d"), ("d", "c"))))
+    assert "ab" in arrows(graph)
+    assert "cd" not in links(graph)
+
+
+def test_order_units_and_gaps_leave_the_graph():
+    rng, values = np.random.default_rng(1), readings(FUNNEL, 0.4)
+    changed = rng.permutation(values * [1e-4, 5, 1e6, -1, 3] + 7)[:, ::-1]
+    changed[rng.random(changed.shape) < 0.03] = np.nan
+    graph = measurement_error(table(changed, NAMES[::-1]), Settings(), rng)
+    assert (links(graph), arrows(graph)) == (FUNNEL_LINKS, FUNNEL_LINKS - {"de"})
+
+
+@pytest.mark.parametrize("options", [{}, {"equal": True}])
+def test_unrelated_columns_say_nothing_of_their_errors(options):
+    graph = run(readings(dag_of(3), 0.4, rows=500), **options)
+    assert not graph.edges
+    assert set(extras(graph, "error_variance").values()) == {None}
+
+
+def test_variances_that_the_other_columns_deny_are_named():
+    graph = run(readings(CHAIN, 0.1, rows=2000), variances={"b": 0.9})
+    assert "given for 'b' are more than" in graph.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"variances": {"b": 9.0}}, "error variance of 'b' is given as 9"),
+        ({"variances": {"z": 0.1}}, "names 'z'"),
+        ({"variances": {"a": -1.0}}, "of 'a' must be a number"),
+        ({"variances": dict.fromkeys("abcd", 0.1), "equal": True}, "--equal is for"),
+        ({"depth": 1}, "--depth"),
+    ],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        run(readings(CHAIN, 0.3, rows=100), **options)
+
+
+def test_categories_and_short_tables_are_refused():
+    values = readings(CHAIN, 0.3, rows=90)
+    with pytest.raises(InputError, match="takes 20 rows"):
+        run(values[:15])
+    values[:, 0] = np.arange(90) % 3
+    columns = [Column("a", "category", ("x", "y", "z")), *map(Column, "bcd")]
+    with pytest.raises(InputError, match="categories: 'a'"):
+        measurement_error(Table.of(values, columns), Settings(), np.random.default_rng(0))
+
+
+def test_the_simulated_errors_are_those_of_the_truth():
+    made = simulate("measurement-error", Design(variables=6, rows=20_000), np.random.default_rng(0))
+    stated = extras(made.truth, "error_variance")
+    graph = measurement_error(made.table, Settings(variances=stated), np.random.default_rng(0))
+    assert arrows(graph) == arrows(made.truth)
+
+
+def test_the_terminal_shows_errors_groups_and_artefacts():
+    graph = run(readings(FUNNEL, 0.4))
+    text = "\n".join(lines(graph, View()))
+    assert all(words in text for words in ("error variance", "{d, e}", "artefact of the errors"))
+    assert "… and 3 more." in "\n".join(lines(graph, replace(View(), limit=2)))
