@@ -59,7 +59,7 @@ def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
     from causalcli.pipelines.lagged.same_step import same_step
 
     residuals = model.factor.restored(model.innovations(), rng) if model.factor else model.innovations()
-    within = same_step(residuals, study.constraints, settings.alpha, rng, model.sparse.selection)
+    within = same_step(residuals, study, settings.alpha, rng, model.sparse.selection)
     return Found(within.dynamics(model.dynamics, study.rules.required), {"method": "sparse"}, within)
 
 
@@ -71,7 +71,7 @@ def _var(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
     if settings.instantaneous:
         from causalcli.pipelines.lagged.same_step import same_step
 
-        within = same_step(dynamics.residuals, study.constraints, settings.alpha, rng)
+        within = same_step(dynamics.residuals, study, settings.alpha, rng)
         dynamics = within.dynamics(
             lambda causes: textbook(study.series, lags, study.rules._replace(same_step=causes), settings.level, True),
             study.rules.required,
@@ -102,7 +102,7 @@ def _pcmci(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
     if settings.instantaneous:
         from causalcli.pipelines.lagged.same_step import same_step
 
-        within = same_step(dynamics.residuals, study.constraints, settings.alpha, rng)
+        within = same_step(dynamics.residuals, study, settings.alpha, rng)
         dynamics = within.dynamics(partial(run, test), study.rules.required)
     depth = {} if settings.depth is None else {"depth": settings.depth}
     return Found(dynamics, {"method": "pcmci", "test": name, **depth}, within)

@@ -132,15 +132,21 @@ def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
     order = np.argsort(series.ticks, kind="stable")[::-1]
     ticks, later = series.ticks[order], np.arange(1, len(order) + 1)
     possible = (np.diff(ticks, append=0) < 0) & (later >= 10) & (later <= len(order) - 10)
+
+    def shows(evidence: Floats) -> bool:
+        return bool(np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) >= 12 + 2 * log(len(order)))
+
     while len(smooth.shifts) < _MOST_SHIFTS and possible.any():
         left = np.nan_to_num(standardized(smooth.removed(values))[0])
         norms = later - (np.cumsum(smooth.basis[order], axis=0) ** 2).sum(axis=1)
-        gains = np.cumsum(left[order], axis=0) ** 2 * (possible / np.maximum(norms, 1))[:, None]
+        jumps = np.cumsum(left[order], axis=0) * np.sqrt(possible / np.maximum(norms, 1))[:, None]
+        gains = jumps**2
         best = int(np.einsum("ij,ij->i", gains, gains).argmax())
         moved = np.argsort(-gains[best], kind="stable")[:3]
         trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
-        evidence = gains[best, moved] / _memory(series, trial.removed(left[:, moved]))[2]
-        if np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) < 12 + 2 * log(len(order)):
+        if not shows(gains[best, moved] / _memory(series, trial.removed(left[:, moved]))[2]):
+            break
+        if not shows(_beyond_walks(trial, series, left, jumps[[best]])[0][0, moved]):
             break
         smooth = trial
     return smooth
@@ -149,27 +155,29 @@ def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
 def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
     most = widest.degree
-    left, weights = widest.removed(values), widest.basis[:, -most:].T @ np.nan_to_num(values)
-    root, rows, long_run = _memory(series, left)
-    wanders = _wanders(series, root, rows, widest)
-    evidence = _beyond_walks(np.nan_to_num(left), weights, long_run, wanders)
+    evidence, wanders = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
     shown = (evidence > 14 + 2 * log(series.size * most)) & ~wanders
     degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
 
 
-def _beyond_walks(left: Floats, weights: Floats, long_run: Floats, wanders: Mask) -> Floats:
-    """The evidence for each of the trends' `weights` (degrees, p). A series that follows a random walk has the walk's
-    slow swings too, which are no trend. What the trends have `left` (steps, p) shows how closely it follows."""
-    plain: Floats = weights**2 / long_run
+def _beyond_walks(baseline: Baseline, series: Series, values: Floats, weights: Floats) -> tuple[Floats, Mask]:
+    """The evidence for the `weights` (k, p) of some of a baseline's terms, and which series wander around it.
+
+    A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
+    """
+    left = baseline.removed(values)
+    root, rows, long_run = _memory(series, left)
+    plain, wanders, left = weights**2 / long_run, _wanders(series, root, rows, baseline), np.nan_to_num(left)
     if not wanders.any():
-        return plain
+        return plain, wanders
     norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
     shared = (left[:, wanders] / norms).T @ left
     leader = np.abs(shared).argmax(axis=0)
     pull, swings = shared[leader, np.arange(len(leader))], (weights[:, wanders] / norms)[:, leader]
     beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
-    return np.where(pull**2 > long_run * (6 + 2 * log(len(norms))), np.minimum(plain, beyond), plain)
+    follows = ~wanders & (pull**2 > long_run * (6 + 2 * log(len(norms))))
+    return np.where(follows, np.minimum(plain, beyond), plain), wanders
 
 
 def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
@@ -191,5 +199,6 @@ def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
 
 def _wanders(series: Series, root: Floats, rows: Floats, removed: Baseline) -> Mask:
     """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
-    fitted = removed.degree + len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)
+    # A shift was put where it fits best, so it takes more from a walk than a fixed term does.
+    fitted = removed.degree + 3 * len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)
     return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))

@@ -203,6 +203,60 @@ def test_knowledge_binds_and_may_go_round_in_a_loop(method):
     assert (0, 1) not in {key[:2] for key in between(tiered)}
 
 
+@pytest.mark.parametrize("columns", [[0, 1], [1, 0]])
+def test_a_required_effect_directs_an_open_link(columns):
+    values = simulated({(0, 1, 0): 0.6}, 2, 500, memory=0)[:, columns]
+    (edge,) = run(values, instantaneous=True, knowledge=Knowledge(required=(("x0", "x1"),))).edges
+    assert (edge.source, edge.type, edge.lag, edge.oriented_by) == ("x0", "-->", 0, "knowledge")
+
+
+def test_a_distant_copy_is_named_unless_the_knowledge_binds_it():
+    values = np.column_stack([VALUES[20:, :3], VALUES[:-20, 3], VALUES[20:, 3]])
+    assert {key for key in between(run(values)) if 3 in key[:2]} == {(4, 3, 20)}
+    graph = run(values, knowledge=Knowledge(required=(("x3", "x0"),)))
+    assert (3, 0) in {key[:2] for key in between(graph)}
+
+
+def test_an_effect_beyond_the_search_is_pointed_to():
+    values = VALUES.copy()
+    values[24:, 2] += 0.6 * VALUES[:-24, 0]
+    assert "at lag 24: 'x0' -> 'x2'. Try --lags 24." in run(values).warnings[-1]
+    assert (0, 2, 24) in between(run(values, lags=24))
+
+
+def test_one_wild_cell_leaves_a_weight_as_it_was():
+    values = VALUES.copy()
+    values[100, 0] = 1e6
+    assert edges(run(values))[0, 1, 1].weight == pytest.approx(0.4, abs=0.08)
+
+
+def test_shared_volatility_makes_few_links():
+    tables = [
+        simulated({}, 5, 600, seed, memory=0) * np.exp(0.3 * simulated({}, 1, 600, 100 + seed, memory=0.95))
+        for seed in range(12)
+    ]
+    assert sum(len(between(run(table, lags=1, instantaneous=True))) for table in tables) <= 2
+
+
+def test_a_narrow_lead_under_the_wrong_model_draws_no_backward_arrow():
+    for seed in range(12):
+        cause, noise = np.random.default_rng(seed).normal(size=(2, 360))
+        values = np.column_stack([cause, 0.5 * cause + noise * np.exp(0.15 * cause)])
+        assert all(edge.type == "---" or edge.source == "x0" for edge in run(values, instantaneous=True).edges)
+
+
+def test_the_guess_at_an_open_link_adds_no_lag():
+    values = simulated({(0, 1, 0): 0.6, (2, 1, 1): 0.5}, 3, 1000, memory=0)
+    for columns in ([0, 1, 2], [1, 0, 2]):
+        graph = run(values[:, columns], method="var", instantaneous=True, alpha=0.001)
+        assert {key for key in between(graph) if key[2]} == {(2, columns[1], 1)}
+
+
+def test_a_weekday_column_does_not_stop_the_search_within_a_step():
+    graph = run(np.column_stack([VALUES, TIME % 7]), instantaneous=True)
+    assert between(graph) == set(CHAIN)
+
+
 def test_a_context_flags_the_series_whose_dynamics_change():
     values = VALUES.copy()
     values[1:, 3] = (

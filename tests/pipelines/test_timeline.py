@@ -36,6 +36,8 @@ def series(table, **options):
         ("day", [day.strftime("%d.%m.%Y") for day in DAYS[:STEPS]], "1 day"),
         ("day", [day.strftime("%m/%d/%Y") for day in DAYS[:STEPS]], "1 day"),
         ("date", [int(day.strftime("%Y%m%d")) for day in DAYS[:STEPS]], "1 day"),
+        ("day", [int(day.strftime("%Y%m%d")) for day in DAYS[:STEPS]], "1 day"),
+        ("month", [200101 + k // 12 * 100 + k % 12 for k in range(STEPS)], "1 month"),
         ("day", [day for day in DAYS if day.weekday() < 5][:STEPS], "1 business day"),
         ("day", [datetime(*day.timetuple()[:3], tzinfo=ZoneInfo("Europe/Berlin")) for day in DAYS[:STEPS]], "1 day"),
         ("month", [date(2001 + k // 12, k % 12 + 1, 1) - timedelta(1) for k in range(STEPS)], "1 month"),
@@ -136,3 +138,18 @@ def test_sums_and_labels_are_set_aside_but_steep_trends_are_not():
     found = series(frame(c=VALUES.sum(axis=1), kind=list("xyz") * 40, u=trend + JITTER, v=trend + JITTER[::-1]))
     assert found.names == ["a", "b", "u", "v"]
     assert set(found.unused) == {"c", "kind"}
+
+
+def test_opening_hours_keep_their_step():
+    stamps = [datetime(2021, 3, 1, 9) + timedelta(days=k // 7, hours=k % 7) for k in range(STEPS)]
+    assert series(frame(when=stamps)).step == "1 hour"
+
+
+def test_each_series_may_be_read_at_its_own_moment_in_the_step():
+    stamps = 1_700_000_000 + 60 * np.arange(STEPS) + (3 * JITTER).round()
+    readings = [
+        pl.DataFrame({"ts": stamps + 28 * k, "name": name, "value": VALUES[:, k]}) for k, name in enumerate("ab")
+    ]
+    found = series(pl.concat(readings), long=("name", "value"))
+    assert found.step == "1 minute"
+    assert np.array_equal(found.values, VALUES)

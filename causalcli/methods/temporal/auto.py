@@ -57,9 +57,11 @@ class Search:
 
     @cached_property
     def scaled(self) -> Series:
+        """Normal scores are stretched to the bulk of their series, so that weights stay in the data's units."""
         values = self.series.values.copy() if self.ranked else self.series.values
         for k in self.ranked:
-            values[:, k] = normal_scores(values[:, k])
+            scores, bulk = normal_scores(values[:, k]), values[:, k].clip(*np.nanquantile(values[:, k], (0.02, 0.98)))
+            values[:, k] = scores * np.nansum(scores * (bulk - np.nanmean(bulk))) / np.nansum(scores**2)
         return self.series.holding(values)
 
     def _information(self) -> float:
@@ -158,12 +160,7 @@ class Model:
             sparse = Sparse.at_rate(
                 replace(selection, rules=selection.rules._replace(same_step=same_step)), search.rate
             )
-        in_units = None
-        if search.ranked:
-            in_units = replace(
-                selection.terms, series=search.series.holding(search.baseline.removed(search.series.values))
-            )
-        dynamics = sparse.dynamics(same_step is not None, in_units)
+        dynamics = sparse.dynamics(same_step is not None)
         ranked = [search.series.names[k] for k in search.ranked] or False
         told = {"bends": sparse.bends, "common_factor": self.factor is not None, "ranked": ranked}
         return replace(dynamics, told={**dynamics.told, **told})

@@ -86,7 +86,8 @@ class Equation:
         """Under noise of whatever shape it has, where that is not Gaussian. Least squares ignores what it tells."""
         inputs, output, *_ = self._data
         skewness, kurtosis = skewness_and_kurtosis(self._noise[:, None])
-        if self._has_many_units or not non_gaussian(skewness, kurtosis, np.array([self.freedom]))[0]:
+        has_shape = self._noise.any() and non_gaussian(skewness, kurtosis, np.array([self.freedom]))[0]
+        if self._has_many_units or not has_shape:
             return self.weights
         inputs, noise, weights = np.vstack([inputs, np.ones(len(output))]), self._noise, self.weights
         mixture = Mixture.fit(noise)

@@ -13,7 +13,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.methods.temporal.equation import Equation
 from causalcli.methods.temporal.links import Dynamics, Link, link_of, strongest_lags
 from causalcli.methods.temporal.selection import Fit, Selection
-from causalcli.methods.temporal.terms import BEND, CHANGE, FACTOR, FINE_BEND, LEVEL, Terms
+from causalcli.methods.temporal.terms import BEND, CHANGE, FACTOR, FINE_BEND, LEVEL
 from causalcli.stats.chi_square import chi_square_tail
 
 USUAL_RATE, HIGHEST_RATE = 0.01, 0.05
@@ -39,12 +39,20 @@ class Sparse:
         """The level and the links depend on each other, so each is found from the other in turn."""
         found = cls.at_level(selection)
         for _ in range(3):
-            level, used = discovery_level(found._tested(), rate)
+            level, used = discovery_level(found._tested, rate)
             settled = 0.8 < level / found.selection.level < 1.25
             found = replace(cls.at_level(replace(selection, level=level), found.fits), rate=used)
             if settled:
                 break
-        return found
+        return found._tightened(rate)
+
+    def _tightened(self, rate: float | None) -> Self:
+        """Links that fail their check on the rows are no discoveries, and must not lower the bar for the rest."""
+        standing = [link.p_value for link in self.links if link.lag and link.source != link.target]
+        level, used = discovery_level(np.append(standing, np.ones(max(self._tested.size - len(standing), 0))), rate)
+        if level > 0.8 * self.selection.level:
+            return self
+        return replace(self, selection=replace(self.selection, level=level), rate=used)._tightened(rate)
 
     @cached_property
     def equations(self) -> list[Equation]:
@@ -56,20 +64,19 @@ class Sparse:
 
     @cached_property
     def links(self) -> list[Link]:
-        return [link for each in self.equations for link in self._links(each, each, each.weights)]
+        return [link for each in self.equations for link in self._links(each, each.weights)]
 
     @property
     def bends(self) -> bool:
         kinds = self.selection.terms.kind
         return any(kinds[term] in (BEND, FINE_BEND) for each in self.equations for term in each.chosen)
 
-    def dynamics(self, likeliest: bool = False, in_units: Terms | None = None) -> Dynamics:
-        """With `likeliest`, weights make use of noise that is not Gaussian. They come from `in_units`, if given."""
+    def dynamics(self, likeliest: bool = False) -> Dynamics:
+        """With `likeliest`, weights make use of noise that is not Gaussian."""
         terms, links = self.selection.terms, list[Link]()
         for each in self.equations:
-            measured = replace(each, terms=in_units) if in_units else each
-            links += self._links(each, measured, measured.likeliest_weights() if likeliest else measured.weights)
-            measured.lightened()
+            links += self._links(each, each.likeliest_weights() if likeliest else each.weights)
+            each.lightened()
         size, lagged = terms.series.size, np.flatnonzero((terms.lag > 0) & (terms.kind != FACTOR))
         evidence = np.array([fit.evidence for fit in self.fits])
         for equation in self.equations:
@@ -89,6 +96,7 @@ class Sparse:
         pairs = [(a, b) for a, b in np.argwhere(overruled).tolist()]
         return Dynamics(terms.lags, links, *tests, self._strengths(), terms.rows, self.residuals, told, pairs)
 
+    @cached_property
     def _tested(self) -> Floats:
         """The p-values of all straight terms between two series, and of the bends that were chosen."""
         selection, terms = self.selection, self.selection.terms
@@ -121,13 +129,13 @@ class Sparse:
                 lags = [terms.level(source, lag) for lag in range(1, terms.lags + 1)]
                 yield max(lags, key=self.fits[target].evidence.__getitem__)
 
-    def _links(self, equation: Equation, measured: Equation, weights: Floats) -> Iterator[Link]:
+    def _links(self, equation: Equation, weights: Floats) -> Iterator[Link]:
         selection, terms, target = self.selection, self.selection.terms, equation.target
         chosen = sorted((term for term in equation.chosen if terms.kind[term] != FACTOR), key=terms.link.__getitem__)
         for _, group in groupby(chosen, key=terms.link.__getitem__):
             which: Indices = np.array(list(group))
             link = link_of(
-                equation, which.tolist(), self._p_value(equation, which), partial(measured.weight, weights=weights)
+                equation, which.tolist(), self._p_value(equation, which), partial(equation.weight, weights=weights)
             )
             if link.source != target:
                 doubted = link.lag > 0 and link.p_value > selection.level

@@ -16,6 +16,8 @@ _LEVEL = 0.001
 _NOTABLE = 0.1
 """A correlation below this is not worth a warning, however sure."""
 _MOST_ROWS = 4000
+_FURTHEST_LAG = 60
+_MOST_WORK = 2e9
 
 
 def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
@@ -115,9 +117,25 @@ def _residual_checks(study: TimeStudy, found: Found) -> Iterator[str]:
     if study.series.unit_count == 1 and (pairs := _correlated(memory, rows, size)):
         names = listed(study.series.names[k] for k, _ in pairs)
         yield f"What the lags leave of {names} still depends on its own past, so links may be false. Try more --lags."
+    yield from _later_effects(study, found, residuals)
 
 
-def _correlated(correlations: Floats, rows: int, checks: int) -> list[tuple[int, int]]:
+def _later_effects(study: TimeStudy, found: Found, residuals: Floats) -> Iterator[str]:
+    """Beyond the last lag, one series' news should say nothing of another's. Clipping keeps spikes from meeting."""
+    rows, size = residuals.shape
+    news, places = np.nan_to_num(standardized(residuals.clip(-2, 2))[0]), found.dynamics.rows[:rows]
+    spread = np.zeros((places[-1] + 1, size))
+    spread[places], history = news, study.series.history[places]
+    lags = range(found.dynamics.lags + 1, min(rows // 8, _FURTHEST_LAG, int(_MOST_WORK / (rows * size**2))) + 1)
+    for lag in reversed(lags):
+        later = places[history >= lag]
+        shared = spread[later - lag].T @ spread[later] / rows * ~(study.rules.forbidden | np.eye(size, dtype=bool))
+        if pairs := _correlated(shared, rows / 2, size**2 * len(lags)):
+            yield f"There may be a later effect, at lag {lag}: {_pairs(study, pairs, '->')}. Try --lags {lag}."
+            return
+
+
+def _correlated(correlations: Floats, rows: float, checks: int) -> list[tuple[int, int]]:
     """The clear ones, strongest first."""
     bar = max(critical_value(_LEVEL / max(checks, 1), 1) / rows, _NOTABLE**2)
     pairs = np.argwhere(correlations**2 > bar)

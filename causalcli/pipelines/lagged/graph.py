@@ -9,7 +9,7 @@ import numpy as np
 from causalcli.methods.temporal.links import Link
 from causalcli.pictures.lags import LagPicture, PairOverLags
 from causalcli.pipelines.lagged.doubts import corrections, doubts, reason
-from causalcli.pipelines.lagged.study import Found, TimeStudy, rules_of
+from causalcli.pipelines.lagged.study import Found, TimeStudy
 from causalcli.results import Edge, Graph, Node
 from causalcli.settings import Settings
 
@@ -19,7 +19,8 @@ _MOST_DRAWN = 40
 def described(study: TimeStudy, found: Found, settings: Settings) -> Graph:
     whole, dynamics = study.whole, found.dynamics
     place = {name: k for k, name in enumerate(whole.as_filed)}
-    edges = [*(_searched(link, study, found, place) for link in dynamics.links), *_copied(study)]
+    edges = [_searched(link, study, found, place) for link in dynamics.links]
+    edges += [_edge(link, whole.names) for link in study.copies]
     edges.sort(key=lambda edge: (place[edge.source], place[edge.target], edge.lag))
     told = {**found.told, **dynamics.told, "lags": dynamics.lags, "order": "given" if settings.lags else "chosen"}
     told |= {"instantaneous": settings.instantaneous, "unrolled": settings.unrolled, **dict(corrections(study, found))}
@@ -60,11 +61,6 @@ def _searched(link: Link, study: TimeStudy, found: Found, place: dict[str, int])
     source, target = sorted((edge.source, edge.target), key=place.__getitem__)
     undirected = Edge(source, target, "---", 0, strength=edge.strength, sign=edge.sign, p_value=edge.p_value)
     return replace(undirected, verdict="neither" if found.within.misfits[pair] else "both")
-
-
-def _copied(study: TimeStudy) -> Iterator[Edge]:
-    forbidden = rules_of(study.knowledge, study.whole).forbidden
-    return (_edge(link, study.whole.names) for link in study.copies if not forbidden[link.source, link.target])
 
 
 def _tests(study: TimeStudy, found: Found) -> Iterator[dict[str, Any]]:

@@ -11,6 +11,7 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension
+from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.judgement import Judgement
@@ -25,13 +26,14 @@ from causalcli.methods.temporal.same_step import orient_by_lags
 from causalcli.methods.temporal.selection import Selection
 from causalcli.methods.temporal.sparse import HIGHEST_RATE, discovery_level
 from causalcli.methods.temporal.terms import Terms
+from causalcli.pipelines.lagged.study import TimeStudy
 from causalcli.stats.chi_square import chi_square_tail
 from causalcli.stats.elimination import sinks_last
 from causalcli.stats.series import Series, standardized
 
 _MOST_ROWS = 20_000
 _MOST_FOR_DIRECT_ORDER = 150
-_CLEAR_LEAD = 0.6
+_CLEAR_LEAD = 2
 """A log-likelihood ratio that needs no second opinion, over the square root of the rows."""
 
 
@@ -59,10 +61,10 @@ class SameStep:
 
 
 def same_step(
-    residuals: Floats, constraints: Constraints, alpha: float | None, rng: Generator, lags: Selection | None = None
+    residuals: Floats, study: TimeStudy, alpha: float | None, rng: Generator, lags: Selection | None = None
 ) -> SameStep:
     """LiNGAM on the residuals (n, p). Where they are Gaussian, only colliders orient, with the `lags` or without."""
-    sample = _sample(residuals, rng)
+    sample, constraints, required = _sample(residuals, rng), study.constraints, study.rules.required
     if sample.size <= _MOST_FOR_DIRECT_ORDER and non_gaussian(sample.standard, LEVEL).any():
         order = causal_order(sample.standard, precedence(constraints))
     else:
@@ -81,7 +83,8 @@ def same_step(
         misfits[pair] = ordered(*pair) in graph.conflicts
     if lags is not None:
         orient_by_lags(graph, lags, constraints)
-    return SameStep(graph, extension(graph) if (graph.arrows & ~guess).any() else guess, misfits)
+    Pdag(graph, constraints).orient(dict.fromkeys(pairs_in(graph.undirected & required & ~required.T), "knowledge"))
+    return SameStep(graph, extension(graph) if (graph.arrows & ~guess).any() else guess, misfits & graph.undirected)
 
 
 def _unsupported(terms: Terms, dag: Mask, rate: float) -> Mask:
@@ -116,11 +119,13 @@ def _sample(residuals: Floats, rng: Generator) -> Sample:
             f"--instantaneous needs at least {needed:,} steps with all their lags for {size} series, and there are "
             f"{len(residuals):,}. Choose fewer series with --columns, or leave it out."
         )
+    idle = ~(np.fmax.reduce(np.abs(residuals)) > 0)  # Time alone explains these, so they can have no link.
+    residuals[:, idle] = rng.normal(size=(len(residuals), idle.sum()))
     missing = np.isnan(residuals)
     if (complete := ~missing.any(axis=1)).sum() >= max(needed, 0.6 * len(residuals)):
         return Sample.of(residuals[complete])
     for column, lacking in zip(residuals.T, missing.T, strict=True):
-        column[lacking] = rng.choice(column[~lacking], lacking.sum()) if not lacking.all() else rng.random(len(column))
+        column[lacking] = rng.choice(column[~lacking], lacking.sum())
     return Sample.of(residuals)
 
 

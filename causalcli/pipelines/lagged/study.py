@@ -13,7 +13,6 @@ from causalcli.methods.temporal.links import Dynamics, Link, Rules
 from causalcli.settings import Knowledge, Settings
 from causalcli.stats.baseline import Baseline, baseline_of
 from causalcli.stats.series import Series
-from causalcli.stats.var import usual_lags
 
 if TYPE_CHECKING:
     from causalcli.pipelines.lagged.same_step import SameStep
@@ -53,11 +52,18 @@ class Found:
 
 
 def prepare(whole: Series, settings: Settings) -> TimeStudy:
-    reach = min(max(usual_lags(len(whole.values)), settings.lags or 0), _MOST_COPY_LAGS)
-    copies = lagged_copies(whole, reach)
+    reach = min(max(len(whole.values) // 8, settings.lags or 1), _MOST_COPY_LAGS)
+    rules = rules_of(settings.knowledge, whole)
+    copies = [link for link in lagged_copies(whole, reach) if _may_stand_alone(link, rules)]
     copied = {link.target for link in copies}
     series = whole.select([k for k in range(whole.size) if k not in copied]) if copies else whole
     return TimeStudy(whole, copies, series, settings.knowledge)
+
+
+def _may_stand_alone(copy: Link, rules: Rules) -> bool:
+    """Whether the knowledge lets a copy have this link and no other. If not, it is searched like any series."""
+    required = np.flatnonzero(rules.required[:, copy.target]).tolist()
+    return not (rules.forbidden[copy[:2]] or rules.required[copy.target].any() or set(required) - {copy.source})
 
 
 def rules_of(knowledge: Knowledge | None, series: Series) -> Rules:

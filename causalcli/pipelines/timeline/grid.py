@@ -27,7 +27,7 @@ def grid_of(times: Floats, units: Indices, tracks: Indices, dated: bool) -> Grid
         return Grid(working - working.min(), "1 business day")
     if dated and step > 0.9 * _MONTH and abs(step / _MONTH - round(step / _MONTH)) < 0.04:
         step = round(step / _MONTH) * _MONTH
-    ticks, step = _snapped(times, step) or (_counted(times, units, step), step)
+    ticks, step = _snapped(times, tracks, step) or (_counted(times, units, step), step)
     return Grid(ticks - ticks.min(), _in_words(step) if dated else f"{step:.6g}")
 
 
@@ -52,19 +52,35 @@ def _usual(waits: Floats) -> float:
     return float(near.mean() if near[len(near) // 4] != near[len(near) // 2] else near[len(near) // 2])
 
 
-def _snapped(times: Floats, step: float) -> tuple[Indices, float] | None:
-    """The nearest places on a fixed grid and its step, if the stamps keep to one with a round step near `step`."""
+def _snapped(times: Floats, tracks: Indices, step: float) -> tuple[Indices, float] | None:
+    """The nearest places on a fixed grid and its step, if the stamps keep to one with a round step near `step`.
+
+    Each track may be read at its own moment within the step, as a monitor spreads its load.
+    """
     rounded = (float(f"{step / unit:.{digits}g}") * unit for digits in (1, 2) for unit in (DAY, 3600, 60, 1))
     elapsed = times - times.min()
-    probes = np.sort(elapsed)[:: len(elapsed) // 5000 + 1]
-    for length in dict.fromkeys((*rounded, step)):
-        if abs(length / step - 1) > 0.15:
-            continue
-        turns = np.exp(2j * np.pi * probes / length)
-        phase = np.angle(turns.mean())
-        if np.mean(np.abs(np.angle(turns * np.exp(-1j * phase))) > 0.9 * np.pi) < 0.002 and abs(turns.mean()) > 0.15:
-            return np.round(elapsed / length - phase / (2 * np.pi)).astype(np.intp), length
-    return None
+    probes = np.lexsort((elapsed, tracks))[:: len(elapsed) // (5000 + 50 * tracks.max()) + 1]
+    closeness = {}
+    for length in (length for length in (*rounded, step) if abs(length / step - 1) <= 0.15):
+        turns = elapsed[probes] / length
+        errors = (turns - _phases(turns, tracks[probes])[tracks[probes]] + 0.5) % 1 - 0.5
+        if np.mean(np.abs(errors) > 0.45) < 0.002:
+            closeness[length] = float(np.cos(2 * np.pi * errors).mean())
+    if (best := max(closeness.values(), default=0)) < 0.15:
+        return None
+    length = next(length for length, close in closeness.items() if close > best - 0.005)
+    phases = _phases(elapsed / length, tracks)[tracks] % 1
+    # A step starts after the longest pause, so that all of its readings come before any of the next.
+    moments = np.unique(phases)
+    first = moments[np.diff(moments, prepend=moments[-1] - 1).argmax()]
+    return np.round(elapsed / length - first - (phases - first) % 1).astype(np.intp), length
+
+
+def _phases(turns: Floats, tracks: Indices) -> Floats:
+    """Each track's usual moment, as a share of the step."""
+    angles = 2 * np.pi * turns
+    phases: Floats = np.arctan2(np.bincount(tracks, np.sin(angles)), np.bincount(tracks, np.cos(angles))) / (2 * np.pi)
+    return phases
 
 
 def _counted(times: Floats, units: Indices, step: float) -> Indices:

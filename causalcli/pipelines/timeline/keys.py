@@ -65,7 +65,9 @@ def keys_of(table: Table, settings: Settings) -> tuple[Table, Keys]:
         raise InputError("The table has no series beside its time. Check --columns, and --separator for a text file.")
     others = Table.of(np.stack([key.cells for key in rest]).T, (key.column for key in rest))
     left_out = (*table.left_out, *settings.keys, *parts)
-    return replace(others, warnings=table.warnings, left_out=left_out), Keys(time, panel, context, reading)
+    return replace(others, warnings=table.warnings, left_out=left_out), Keys(
+        time and _unpacked(time), panel, context, reading
+    )
 
 
 def _with_times_marked(table: Table, settings: Settings) -> dict[str, Key]:
@@ -131,6 +133,20 @@ def _with_clock(date: Key, times: list[Key], counters: dict[str, Key]) -> tuple[
     (clock, unit), *_ = clocks
     names = [date.column.name, clock.column.name]
     return Key(Column(" + ".join(names), "time", problem=date.column.problem), date.cells + unit * clock.cells), names
+
+
+def _unpacked(time: Key) -> Key:
+    """Numbers such as 202401 or 20240131 are dates, whatever their column is called."""
+    digits = distinct(time.cells)
+    for names in (("month",), ("day", "month")):
+        scale = 100 ** len(names)
+        if not (len(digits) > 12 and 1800 * scale < digits[0] < digits[-1] < 2200 * scale and is_whole(digits)):
+            continue
+        fields = {name: Key(time.column, time.cells // 100**k % 100) for k, name in enumerate(names)}
+        if all(_fits(name, key) and np.nanmin(key.cells) > 0 for name, key in fields.items()):
+            dated, _ = _from_fields(Key(time.column, time.cells // scale), fields)
+            return Key(Column(time.column.name, "time"), dated.cells)
+    return time
 
 
 def _from_fields(year: Key, fields: dict[str, Key]) -> tuple[Key, list[str]]:
