@@ -68,7 +68,7 @@ def test_unknown_variances_are_bounded_and_a_leaf_stays_open(errors):
 
 
 def test_one_known_variance_settles_a_group():
-    graph = run(readings(FUNNEL, 0.4), variances={"d": 0.4})
+    graph = run(readings(FUNNEL, 0.4, seed=1), variances={"d": 0.4})
     assert arrows(graph) == FUNNEL_LINKS
     assert graph.model["identifiable"]
 

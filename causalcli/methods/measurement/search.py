@@ -20,7 +20,7 @@ from causalcli.search.order import order_search
 from causalcli.stats.corrected import Readings
 from causalcli.stats.corrected_fit import GraphFit, fit_graph
 
-STRICTNESS = (1, 8, 20, 3, 6)
+STRICTNESS = (4, 8, 20, 2, 6)
 """Multiples of the penalty at which graphs are first proposed. A corrected covariance is noisier than it looks."""
 HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""
@@ -45,11 +45,11 @@ def likeliest_dag(instruments: Instruments, constraints: Constraints, penalty: f
     starts = zip(cycle(guesses), STRICTNESS)
     best = search.cheapest([search.proposed(errors, times) for errors, times in starts])
     for _ in range(MOST_ROUNDS):
-        before = best.cost(penalty)
+        before = search.cost(best)
         best = search.rearranged(best)
         if len(guesses) > 1:
             best = search.cheapest([best, *(search.proposed(best.errors, times, best) for times in (2, 8))])
-        if best.cost(penalty) > before - 1:
+        if search.cost(best) > before - 1:
             break
     return Found(best, search.contested(best))
 
@@ -64,8 +64,15 @@ class _Search:
     """By equivalence class, since its members fit alike."""
     spent: float = 0
 
+    def cost(self, fit: GraphFit) -> float:
+        """A parent of known error fits as a leaf too, if it has no disturbance. That coincidence costs an edge."""
+        known = ~self.readings.doubt.any(axis=1)
+        fixed = 1 / fit.precision.diagonal() < min(6 * np.sqrt(2 / self.readings.rows), 0.1)
+        lone_leaves = (fit.arrows.sum(axis=0) == 1) & fit.arrows[~known].any(axis=0) & ~fit.arrows.any(axis=1)
+        return fit.cost(self.penalty) + self.penalty * int((known & fixed & lone_leaves).sum())
+
     def cheapest(self, fits: list[GraphFit]) -> GraphFit:
-        return min(fits, key=lambda fit: fit.cost(self.penalty))
+        return min(fits, key=self.cost)
 
     def proposed(self, errors: Floats, strictness: float, near: GraphFit | None = None) -> GraphFit:
         """What the order search finds if these are the errors, once the readings have judged each edge."""
@@ -81,7 +88,7 @@ class _Search:
         for done, (a, b) in enumerate(pairs):
             progress.report("Trying other graphs", done / len(pairs))
             for dag in filter(self._allows, _changes(fit.arrows, a, b) if self.spent < BUDGET else ()):
-                if (trial := self._settled(dag, fit)).cost(self.penalty) < fit.cost(self.penalty) - 0.05:
+                if self.cost(trial := self._settled(dag, fit)) < self.cost(fit) - 0.05:
                     fit = trial
                     break
         return fit
@@ -90,7 +97,7 @@ class _Search:
         arrows = cpdag(best.arrows).arrows
         found = np.zeros_like(arrows)
         for rival in self.seen.values():
-            if rival.cost(self.penalty) < best.cost(self.penalty) + CLOSE:
+            if self.cost(rival) < self.cost(best) + CLOSE:
                 graph = cpdag(rival.arrows)
                 found |= arrows & ~graph.arrows & (graph.links | (rival.edges < best.edges))
         return found
@@ -99,7 +106,7 @@ class _Search:
         if (key := cpdag(dag).marks.tobytes()) not in self.seen:
             self.spent += max(1, (len(dag) / 100) ** 3)
             fit = fit_graph(self.readings, dag)
-            hopeless = rival is not None and fit.cost(self.penalty) > rival.cost(self.penalty) + HOPE * self.penalty
+            hopeless = rival is not None and self.cost(fit) > self.cost(rival) + HOPE * self.penalty
             self.seen[key] = fit if hopeless else refined(fit, self._narrowed(fit), self.penalty)
         return self.seen[key]
 

@@ -88,8 +88,7 @@ class Way:
     @property
     def appeal(self) -> float:
         """For a guess, which also counts the simplicity of an account."""
-        shapes = (a.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
-        return 0.25 * self.best.merit + 0.75 * max(shapes)
+        return max(a.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
 
 
 def preference(forward: Way, backward: Way) -> float:
@@ -97,7 +96,7 @@ def preference(forward: Way, backward: Way) -> float:
     gap = forward.appeal - backward.appeal
     ahead, behind = (forward.best, backward.best) if gap > 0 else (backward.best, forward.best)
     simple = not behind.selects and behind.mechanism != "post-nonlinear"
-    return -float(np.sign(gap)) if ahead.selects and simple and behind.gain > ahead.gain - CLOSE else gap
+    return -float(np.sign(gap)) if ahead.selects and simple and behind.gain > ahead.gain else gap
 
 
 def fit_way(grid: Grid) -> Way:
