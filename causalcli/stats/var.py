@@ -157,6 +157,6 @@ def _inverse(products: Floats, names: list[str]) -> Floats:
         involved = sorted({names[term % len(names)] for term in repeated.tolist()})
         raise InputError(
             f"The lags of {listed(involved)} follow exactly from one another, so their effects cannot be told apart. "
-            "Leave one out with --exclude, or give fewer --lags."
+            "Leave one out with --exclude."
         )
     return precision

@@ -99,13 +99,13 @@ def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mas
         guess = constraints.bind(links) & (rank[:, None] < rank)
     weights = sample.regress(guess)
     judgements = judge_edges(guess, weights, sample.residuals(weights), sample.standard)
-    graph = _pattern(score, guess, score.shown(dag), judgements, constraints)
+    graph = decided_pattern(score, guess, score.shown(dag), judgements, constraints)
     return LinearModel(
         sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, judgements, sample.rows
     )
 
 
-def _pattern(
+def decided_pattern(
     score: LingamScore, guess: Mask, shown: Mask, judgements: Mapping[Pair, Judgement], constraints: Constraints
 ) -> MixedGraph:
     """Knowledge, the decided edges and the colliders, and what follows. An edge that fits neither way stays open."""

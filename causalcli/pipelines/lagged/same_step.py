@@ -15,7 +15,7 @@ from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.judgement import Judgement
-from causalcli.methods.functional.lingam_graph import _pattern, model_of_order, precedence
+from causalcli.methods.functional.lingam_graph import decided_pattern, model_of_order, precedence
 from causalcli.methods.functional.lingam_model import LEVEL
 from causalcli.methods.functional.lingam_order import causal_order
 from causalcli.methods.functional.lingam_sample import LEAST_ROWS, LEAST_ROWS_PER_COLUMN, Sample, non_gaussian
@@ -77,7 +77,7 @@ def same_step(
             break
         constraints = replace(constraints, forbidden=constraints.forbidden | weak | weak.T)
     judgements = {edge: _confirmed(judged, edge, guess, sample, rng) for edge, judged in model.judgements.items()}
-    graph = _pattern(score, guess, score.shown(guess), judgements, constraints)
+    graph = decided_pattern(score, guess, score.shown(guess), judgements, constraints)
     misfits = graph.undirected.copy()
     for pair in pairs_in(misfits):
         misfits[pair] = ordered(*pair) in graph.conflicts
