@@ -39,8 +39,11 @@ def confounded_var(table: Table, settings: Settings, rng: Generator) -> Graph:
     found = confounding(moments, recording.free, settings.hidden, plain_lags, rng)
     unused = (f"hidden{k}" for k in count(1) if f"hidden{k}" not in (*series.names, *series.unused))
     hidden = list(islice(unused, len(found.chosen.model.free) - series.size))
-    rivals = found.rival.solutions if found.rival and settings.hidden is None else ()
-    findings = Findings(recording, found.chosen, settings.level, rivals, hidden)
+    # Links within a row have other explanations, which need no hidden series.
+    rival = found.rival or (found.by_hidden[0] if hidden and plain_lags == 1 else None)
+    rivals = rival.solutions if rival and settings.hidden is None else ()
+    trusted = found.chosen.fits and not recording.dominated
+    findings = Findings(recording, found.chosen, settings.level, rivals, hidden, trusted)
     doubts = list(_doubts(findings, found, plain_lags))
     model = {
         "hidden": len(hidden),
@@ -73,11 +76,8 @@ def _verdicts(findings: Findings) -> dict[str, list[dict[str, str]]]:
     recording, d = findings.recording, findings.recording.series.size
     naive, drawn = recording.naive_links(findings.level), findings.drawn[:d, :d]
     weights, names, order = recording.standard(recording.naive.weights[0]), recording.series.as_filed, recording.order
-    gaps = [
-        np.abs(s.matrix[:d, :d] - weights) > 2 * recording.widening * s.errors[:d, :d]
-        for s in findings.answer.solutions
-    ]
-    refuted = np.all(gaps, axis=0)
+    gaps = [np.abs(s.matrix[:d, :d] - weights) > 2 * recording.widening * s.errors[:d, :d] for s in findings.solutions]
+    refuted = np.all(gaps, axis=0) & findings.trusted
 
     def named(links: Mask) -> list[dict[str, str]]:
         return [{"source": names[a], "target": names[b]} for a, b in pairs_in(links[np.ix_(order, order)].T)]
@@ -103,13 +103,13 @@ def _doubts(findings: Findings, found: Confounding, plain_lags: int) -> Iterator
     """Each is a reason why the answer is not identifiable."""
     yield from findings.doubts(
         "Its noises are not independent of one another or of the past: suspect curves, seasons, changing variance or "
-        "slow sampling (`causalcli subsample`)."
+        "slow sampling (`causalcli subsample`). `causalcli granger` assumes less."
     )
     if findings.hidden and plain_lags == 1:
         yield (
             "The hidden series show only as links within a row. Effects within a step, or sampling that is too slow, "
             "would look the same: try `causalcli subsample`."
-        )
+        ) + " No arrow is drawn from them." * bool(findings.rivals)
     if found.rival:
         yield (
             f"Hidden series cannot be told from a plain VAR of {_longer_lags(found)} lags here: both fit about as well."

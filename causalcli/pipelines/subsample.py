@@ -1,6 +1,7 @@
 """`subsample`: the dynamics behind series that were sampled too slowly, or averaged."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.errors import InputError
+from causalcli.methods.hidden_time.answer import Answer
 from causalcli.methods.hidden_time.likelihood import MOST_SHOCKS
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.polish import MOST_ROWS
-from causalcli.methods.hidden_time.subsampling import MOST_IN_TURN, Subsampling, subsampling
+from causalcli.methods.hidden_time.subsampling import MOST_IN_TURN, Subsampling, as_means, subsampling
 from causalcli.pictures.dynamics import Candidate, DynamicsPicture
 from causalcli.pipelines.dynamics.findings import Findings, fit_of
 from causalcli.pipelines.dynamics.recording import Recording
@@ -26,8 +28,15 @@ MOST_SERIES = 12
 MOST_STEPS = 60
 """Series times the factor."""
 _FAINT = 0.08
+_USUAL_MEAN = 3
+"""Steps. Means of two and of many look much like it."""
 _FORGETFUL = 0.4
 """Means that keep less than this of a disturbance from one to the next span most of the system's memory."""
+_MEANS = "Means of several steps (--aggregate) fit at least as well. Only the arrows that both models share are drawn."
+_CONTRIVED = (
+    "The rows are linked within, but say almost nothing of the next, so time sets no arrow. Try `causalcli orient`, or "
+    "give --factor if it is known."
+)
 
 
 def subsample(table: Table, settings: Settings, rng: Generator) -> Graph:
@@ -43,6 +52,11 @@ def _structure(table: Table, settings: Settings, rng: Generator) -> Graph:
 
 def _linear(table: Table, settings: Settings, rng: Generator) -> Graph:
     settings.allow_only("factor", "aggregate", "cross_validate", "alpha", "knowledge", "plot", *OPTIONS)
+    if settings.cross_validate and (settings.aggregate or settings.factor):
+        other = (
+            "--aggregate, which has no likelihood" if settings.aggregate else "--factor, since it chooses the factor"
+        )
+        raise InputError(f"--cross-validate cannot go with {other}. Leave one of them out.")
     rows_per_series = 25 if settings.aggregate else 15
     recording = Recording.of(table, settings, MOST_SERIES, rows_per_series)
     forgetful = settings.aggregate and recording.memory < _FORGETFUL
@@ -50,21 +64,19 @@ def _linear(table: Table, settings: Settings, rng: Generator) -> Graph:
         return _same_step(recording, settings, [], rng)
     kind = Aggregated if settings.aggregate else Subsampled
     models = [kind(recording.free, factor) for factor in _factors(recording.series.size, settings, forgetful)]
-    lags = 1 if not settings.aggregate else 4 if len(recording.naive.rows) < MOST_ROWS else 6
-    moments = recording.moments(lags, rows_per_series)
+    moments = _moments_of_means(recording) if settings.aggregate else recording.moments(1, rows_per_series)
     found = subsampling(models, moments, recording.steps(MOST_ROWS), settings.cross_validate, rng)
     if forgetful and _too_long(found, settings, moments):
         return _same_step(recording, settings, _fits(found), rng)
-    return replace(_graph(recording, found, settings, moments.gaussian_p_value), rows=moments.rows)
+    return replace(_graph(recording, found, settings, moments, rng), rows=moments.rows)
+
+
+def _moments_of_means(recording: Recording) -> Moments:
+    return recording.moments(4 if len(recording.naive.rows) < MOST_ROWS else 6, rows_per_series=15)
 
 
 def _factors(series: int, settings: Settings, forgetful: bool) -> list[int]:
     most = (MOST_SHOCKS if settings.cross_validate else MOST_STEPS) // series
-    if settings.cross_validate and (settings.aggregate or settings.factor):
-        other = (
-            "--aggregate, which has no likelihood" if settings.aggregate else "--factor, since it chooses the factor"
-        )
-        raise InputError(f"--cross-validate cannot go with {other}. Leave one of them out.")
     if settings.cross_validate and most < 2:
         raise InputError(
             f"--cross-validate can take {MOST_SHOCKS // 2} series at most, and there are {series}. Leave it out: the "
@@ -86,10 +98,14 @@ def _too_long(found: Subsampling, settings: Settings, moments: Moments) -> bool:
     longest = max((found.factor, *found.rivals))
     unbounded = settings.factor is None and longest >= min(max(found.tried), MOST_IN_TURN)
     vague = longest > 4 and (unbounded or not (found.answer.sharp and found.determined))
-    # Under a short factor, rows that are linked within but say nothing of the next would take exact cancellation.
+    return (found.factor > 1 and vague) or _contrived(found, settings, moments)
+
+
+def _contrived(found: Subsampling, settings: Settings, moments: Moments) -> bool:
+    """Under a short factor, rows that are linked within but say nothing of the next would take exact cancellation."""
     carried = moments.whitening @ moments.coefficients[:, : moments.series] @ np.linalg.inv(moments.whitening)
     faint = np.linalg.norm(carried, 2) < _FAINT + 2 * np.sqrt(moments.series / moments.rows)
-    return found.factor > 1 and bool(vague or (faint and settings.factor is None))
+    return found.factor > 1 and settings.factor is None and bool(faint)
 
 
 def _same_step(recording: Recording, settings: Settings, fits: list[dict[str, Any]], rng: Generator) -> Graph:
@@ -98,12 +114,29 @@ def _same_step(recording: Recording, settings: Settings, fits: list[dict[str, An
     return same_step(recording, settings, fits, rng)
 
 
-def _graph(recording: Recording, found: Subsampling, settings: Settings, gaussian_p_value: float) -> Graph:
+def _means(
+    recording: Recording, found: Subsampling, settings: Settings, refuted: bool, rng: Generator
+) -> Answer | None:
+    """What --aggregate would find, where it explains the rows as well. It is asked only if there is cause to."""
+    if not settings.aggregate and settings.factor != 1 and (refuted or (found.factor > 1 and not settings.factor)):
+        with suppress(InputError):  # Gaps can leave no stretch that is long enough.
+            return as_means(found.answer, settings.factor or _USUAL_MEAN, _moments_of_means(recording), rng)
+    return None
+
+
+def _graph(recording: Recording, found: Subsampling, settings: Settings, moments: Moments, rng: Generator) -> Graph:
+    lags = 1 if settings.aggregate else choose_lags(recording.series)
+    refuted = lags > 1 or not found.answer.fits
+    contrived = not settings.aggregate and _contrived(found, settings, moments)
+    trusted = found.determined and not contrived and not recording.dominated
+    means = _means(recording, found, settings, refuted, rng) if trusted else None
     # A factor of 1 needs nothing to have been lost, so it stands until the data speaks against it.
     rivals = found.rivals if found.factor > 1 else ()
     solutions = [solution for factor in rivals for solution in found.tried[factor].solutions]
-    findings = Findings(recording, found.answer, settings.level, solutions, trusted=found.determined)
-    doubts = list(_doubts(findings, found, rivals, settings))
+    solutions += means.solutions if means else ()
+    findings = Findings(recording, found.answer, settings.level, solutions, (), trusted and bool(means or not refuted))
+    doubts = list(_doubts(findings, found, rivals, lags, settings))
+    doubts += [_MEANS] * bool(means) + [_CONTRIVED] * contrived
     model = {
         "factor": found.factor,
         **findings.matrices(),
@@ -111,7 +144,7 @@ def _graph(recording: Recording, found: Subsampling, settings: Settings, gaussia
         "measured": recording.filed(recording.standard(recording.naive.weights[0])),
         "factors": _fits(found),
         "rival_factors": list(found.rivals),
-        "gaussian_p_value": gaussian_p_value,
+        "gaussian_p_value": moments.gaussian_p_value,
     }
     told = {
         "method": "likelihood" if found.answer.polished else "cumulants",
@@ -138,12 +171,15 @@ def _reason(found: Subsampling, settings: Settings) -> str:
     return f"Of the {len(found.tried)} factors tried, {found.factor} is the least that {judged} as well as any{lost}."
 
 
-def _doubts(findings: Findings, found: Subsampling, rivals: tuple[int, ...], settings: Settings) -> Iterator[str]:
+def _doubts(
+    findings: Findings, found: Subsampling, rivals: tuple[int, ...], lags: int, settings: Settings
+) -> Iterator[str]:
     """Each is a reason why the answer is not identifiable."""
     other = "Try without --aggregate" if settings.aggregate else "If the rows are means or sums, add --aggregate"
     suspects = f"{other}; if a driver may be unrecorded, try `causalcli confounded-var`."
-    if not settings.aggregate and (lags := choose_lags(findings.recording.series)) > 1:
-        yield f"The series remember {lags} rows back, and subsampling alone would leave them one. {suspects}"
+    suspects += " `causalcli granger` assumes less."
+    if lags > 1:
+        yield f"The series remember {lags} rows back, so subsampling, which leaves one, sets no arrow alone. {suspects}"
         suspects = "Suspect the same cause."
     yield from findings.doubts(suspects)
     if not found.determined:
@@ -151,7 +187,7 @@ def _doubts(findings: Findings, found: Subsampling, rivals: tuple[int, ...], set
             "The noise cannot be told from Gaussian, and then a continuum of matrices fits these series. The one "
             "given is only an example, and the data sets no arrow."
         )
-    if rivals:
+    if rivals and findings.trusted:
         others = " or ".join(", ".join(map(str, rivals)).rsplit(", ", 1))
         yield f"A factor of {others} fits about as well as {found.factor}. Only the arrows that they share are drawn."
 

@@ -67,13 +67,15 @@ def test_a_longer_plain_var_is_not_taken_for_hidden_series():
 
 
 def test_slow_sampling_is_not_passed_off_as_a_hidden_series():
-    graph = fitted(sampled(CHAIN, 2, 3000, "peaked"))
+    graph = fitted(sampled(CHAIN[:2, :2], 2, 3000, "peaked"))
+    assert not any(edge.source.startswith("hidden") for edge in graph.edges)
     assert not graph.model["identifiable"]
     assert any("causalcli subsample" in warning for warning in graph.warnings)
 
 
 def test_a_model_that_does_not_fit_says_so():
     graph = fitted(driven(3000), hidden=0)
+    assert (graph.edges, graph.model["spurious"]) == ((), [])
     assert not graph.model["identifiable"]
     assert any("does not fit" in warning for warning in graph.warnings)
 

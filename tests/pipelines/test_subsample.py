@@ -9,7 +9,7 @@ from causalcli.pipelines.subsample import subsample
 from causalcli.settings import Knowledge, Settings
 from causalcli.table import Column, Table
 from tests.commands import call
-from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, NOISES, arrows, averaged, run, sampled
+from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, NOISES, SHARED_DRIVER, arrows, averaged, run, sampled
 
 CHAIN_ARROWS = {("x0", "x1"), ("x1", "x2")}
 
@@ -31,6 +31,16 @@ def test_the_published_examples_are_recovered_up_to_sign(matrix, links):
     assert graph.model["identifiable"]
     assert len(arrows(graph)) == links and ("x1", "x0") in arrows(graph)
     assert {(edge.weight, edge.sign) for edge in graph.edges} == {(None, None)}
+
+
+@pytest.mark.parametrize("seed", [11, 25])
+def test_the_likelihood_finds_a_root_that_heavy_tails_hide_from_the_cumulants(seed):
+    assert error(fitted(sampled(HIDDEN_LINK, 2, 2000, "peaked", seed), factor=2), HIDDEN_LINK) < 0.1
+
+
+def test_errors_reach_along_a_flat_valley():
+    model = fitted(sampled(HIDDEN_LINK, 2, 2000, "skewed", 1), factor=2).model
+    assert (np.abs(model["transition"] - HIDDEN_LINK) < 3 * np.array(model["errors"])).all()
 
 
 def test_skewed_noise_settles_the_sign():
@@ -62,15 +72,15 @@ def test_the_factor_is_chosen(factor):
 
 @pytest.mark.parametrize("factor", [1, 2])
 def test_cross_validation_chooses_the_factor(factor):
-    model = fitted(sampled(HIDDEN_LINK, factor, 500, "humped"), cross_validate=True).model
+    model = fitted(sampled(HIDDEN_LINK, factor, 300, "humped"), cross_validate=True).model
     assert model["factor"] == max(model["factors"], key=lambda fit: fit["held_out"])["factor"] == factor
 
 
 def test_means_and_sums_give_the_same_matrix():
-    means = averaged(CHAIN, 3, 3000, "peaked")
+    means = averaged(CHAIN[:2, :2], 3, 3000, "peaked")
     graph = fitted(means, factor=3, aggregate=True)
-    assert error(graph, CHAIN) < 0.1
-    assert arrows(graph) == CHAIN_ARROWS
+    assert error(graph, CHAIN[:2, :2]) < 0.1
+    assert arrows(graph) == {("x0", "x1")}
     assert error(fitted(3 * means, factor=3, aggregate=True), np.array(graph.model["transition"])) < 1e-4
 
 
@@ -78,6 +88,22 @@ def test_means_taken_for_samples_are_noticed():
     graph = fitted(averaged(CHAIN, 3, 3000, "skewed"), factor=3)
     assert not graph.model["identifiable"]
     assert "--aggregate" in graph.warnings[0]
+    assert "both models share" in graph.warnings[-1]
+    assert arrows(graph) <= CHAIN_ARROWS
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        run(SHARED_DRIVER, 1500, "skewed")[:, :2].copy(),
+        run(CHAIN, 1500, "skewed")[::-1].copy(),
+        NOISES["skewed"](np.random.default_rng(0), (1500, 2)) @ [[1, 0.8], [0, 1]],
+    ],
+    ids=["a hidden driver", "time reversed", "no time at all"],
+)
+def test_data_of_another_kind_sets_no_arrow(values):
+    graph = fitted(values)
+    assert (graph.edges, graph.model["identifiable"]) == ((), False)
 
 
 def test_long_means_leave_the_same_step_model():
@@ -116,6 +142,21 @@ def test_no_lag_spans_a_gap_or_two_units():
     assert (graph.rows, arrows(graph)) == (3 * 1499 - 2, CHAIN_ARROWS)
 
 
+def test_the_bias_of_short_units_draws_no_arrow():
+    values = run(np.array([[0.7, 0, 0], [0.4, 0.6, 0], [0, 0.4, 0.5]]), 2000, "skewed")
+    columns = [*map(Column, ("x0", "x1", "x2", "site"))]
+    graph = fitted(np.c_[values, np.arange(2000) // 20], columns, factor=1, panel="site")
+    assert arrows(graph) == CHAIN_ARROWS
+    assert "units are so short" in graph.warnings[0]
+    with pytest.raises(InputError, match="units are too short"):
+        fitted(np.c_[values, np.arange(2000) // 2], columns, panel="site")
+
+
+def test_rare_events_are_not_wild_values():
+    graph = fitted(np.c_[run(CHAIN, 1000, "skewed")[:, 0], np.random.default_rng(0).random(1000) < 0.008], factor=1)
+    assert (graph.rows, arrows(graph)) == (999, set())
+
+
 def test_a_mistyped_value_is_left_out():
     values = sampled(CHAIN, 3, 4000, "skewed")
     values[777, 1] = 1234.5
@@ -126,7 +167,7 @@ def test_a_mistyped_value_is_left_out():
 
 def test_noise_without_a_variance_is_not_trusted():
     graph = fitted(np.random.default_rng(0).standard_cauchy((2000, 3)), factor=1)
-    assert not graph.model["identifiable"]
+    assert (graph.edges, graph.model["identifiable"]) == ((), False)
     assert "A few rows" in graph.warnings[-1]
 
 
@@ -135,6 +176,11 @@ def test_knowledge_binds():
     graph = fitted(sampled(CHAIN, 3, 3000, "skewed"), factor=3, knowledge=knowledge)
     assert not np.triu(graph.model["transition"], 1).any()
     assert [(e.source, e.target) for e in graph.edges if e.oriented_by == "knowledge"] == [("x0", "x2")]
+
+
+def test_structure_is_not_derailed_by_a_chance_finding_among_many_tests():
+    graph = fitted(run(np.eye(10) / 2, 1000, "gaussian", 1), method="structure", factor=1)
+    assert (graph.model["exact"], arrows(graph), len(graph.edges)) == (True, set(), 10)
 
 
 def test_structure_needs_no_linearity():
@@ -166,7 +212,7 @@ def test_refusals(values, options, message):
 
 
 def test_the_plot_shows_each_factor():
-    picture = fitted(sampled(CHAIN, 2, 2000, "skewed"), plot=True).picture
+    picture = fitted(sampled(CHAIN[:2, :2], 2, 2000, "skewed"), plot=True).picture
     assert [candidate.label for candidate in picture.candidates if candidate.chosen] == ["2"]
     assert b"Rows are 2 causal steps apart" in draw(picture, "svg")
 

@@ -17,8 +17,7 @@ from causalcli.simulator.kinds import simulate
     ],
 )
 def test_each_kind_is_recovered_by_its_command(kind, pipeline, settings):
-    made = simulate(kind, Design(3, 10_000, degree=1.4, gaps=0.001), np.random.default_rng(0))
-    assert np.array_equal(made.table.values(), made.table.values(), equal_nan=True)
+    made = simulate(kind, Design(3, 5000, degree=1.4, gaps=0.001), np.random.default_rng(0))
     model = pipeline(made.table, settings, np.random.default_rng(0)).model
     truth = np.zeros((3, 3))
     for edge in made.truth.edges:

@@ -12,6 +12,8 @@ MARGIN = 10.0
 MOST_LISTED = 8
 WIDEST_ERROR = 0.2
 """In standard units. Beyond it, a solution is a region and no longer a point."""
+_MISFIT_LEVEL = 1e-5
+"""It is low because, under noise with heavy tails, the test's own tail is heavier than nominal."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +21,8 @@ class Answer:
     model: Model
     solutions: tuple[Solution, ...]
     """The preferred one first."""
+    runners_up: tuple[Solution, ...] = ()
+    """Minima a little beyond the margin. Heavy tails can put the truth there, and the likelihood can tell."""
     polished: bool = False
     """Whether the likelihood refined them."""
 
@@ -29,6 +33,10 @@ class Answer:
     @property
     def cost(self) -> float:
         return min(solution.cost for solution in self.solutions)
+
+    @property
+    def fits(self) -> bool:
+        return self.best.p_value > _MISFIT_LEVEL
 
     @property
     def sharp(self) -> bool:
@@ -42,7 +50,9 @@ def answer_of(rough: Matching, points: Floats, costs: Floats) -> Answer:
     fine = replace(rough, fine=True)
     close = points[costs < 1.5 * costs[0] + 3 * MARGIN]
     points, costs = fine.descend(close[distinct(fine.parts(close)[0], MOST_LISTED + 2)])
-    return Answer(fine.model, unlike(fine.solution(point) for point in points[costs < costs[0] + MARGIN]))
+    minima = unlike(fine.solution(point) for point in points[costs < costs[0] + 2 * MARGIN])
+    listed = sum(minimum.cost < costs[0] + MARGIN for minimum in minima)
+    return Answer(fine.model, minima[:listed], minima[listed:])
 
 
 def unlike(solutions: Iterable[Solution]) -> tuple[Solution, ...]:

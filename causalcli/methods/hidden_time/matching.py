@@ -19,6 +19,7 @@ _RIDGE = 1e-4
 """On the cumulants: a noise must not vanish in scale while its kurtosis grows without end."""
 _DAMPINGS = np.array([0.03, 0.5, 10.0])
 _LONGEST_STEP = 0.6
+_PROBES = np.array([-0.6, -0.3, 0.3, 0.6])
 _HOPELESS = 1e12
 _BATCH_CELLS = 2**20
 _UNKNOWN = 10.0
@@ -140,6 +141,19 @@ class Matching:
         cumulants = mismatch.cumulants.reshape(2, -1).copy()
         cumulants[0, : len(scales)] *= np.sign(scales)
         return Solution(matrix, errors, np.abs(scales), cumulants, cost, freedom).widened()
+
+    def probed(self, solution: Solution) -> Solution:
+        """With errors that reach along the flattest valley, which can bend and run far beyond what its floor shows.
+
+        Were the cost a parabola, no point that is z² above the minimum would lie over z standard errors from it.
+        """
+        point = self.points(solution.matrix[None], solution.scales[None])
+        slopes = self._linearized(point)[1][0]
+        flattest = np.linalg.eigh(slopes.T @ slopes)[1][:, 0]
+        probes, costs = self.descend(point + _PROBES[:, None] * flattest, 1)
+        heights = np.sqrt(np.maximum(costs - solution.cost, 4))
+        reach = np.abs(self.parts(probes)[0] - solution.matrix) / heights[:, None, None]
+        return replace(solution, errors=np.maximum(solution.errors, reach.max(axis=0)))
 
     @property
     def _noises(self) -> int:

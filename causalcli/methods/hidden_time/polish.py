@@ -26,7 +26,7 @@ def polished(answer: Answer, likelihood: Likelihood, moments: Moments) -> Answer
         return answer
     likelihood, top = _thinned(likelihood), -np.inf
     ends: list[tuple[float, Floats, Solution]] = []
-    for solution in answer.solutions:
+    for solution in answer.solutions + answer.runners_up:
         if likelihood.model.sign_blind and any(earlier.resembles(-solution.matrix) for *_, earlier in ends):
             continue
         point, height = likelihood.climb(likelihood.start(solution), top - MARGIN / 2)

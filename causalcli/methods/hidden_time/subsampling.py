@@ -69,6 +69,9 @@ def subsampling(
     model, answer = next(model for model in models if model.factor == factor), tried[factor]
     if not isinstance(model, Aggregated):
         answer = polished(answer, Likelihood(model, steps[:, 1], steps[:, 0]), moments)
+    if factor > 1 and not answer.polished and moments.series < _MANY_SERIES:
+        fine = Matching(model, moments.second_order if moments.gaussian else moments, fine=True)
+        answer = replace(answer, solutions=tuple(map(fine.probed, answer.solutions)))
     if model.sign_blind and not moments.skewed:
         answer = _with_mirrors(answer)
     determined = factor == 1 or not moments.gaussian or (answer.sharp and _few_roots(model, moments, rng))
@@ -93,6 +96,19 @@ def at_factor(model: Subsampled, moments: Moments, rng: Generator) -> Answer:
                 break
             chances -= 1
     return answer_of(rough, points, costs)
+
+
+def as_means(answer: Answer, factor: int, moments: Moments, rng: Generator) -> Answer | None:
+    """The model of means, if it fits, and about as well as the subsampled `answer` does. `moments` has several lags."""
+    for matched in (moments.second_order, moments):  # The first is far cheaper, and usually settles it.
+        means, own = (
+            at_factor(Aggregated(answer.model.free, factor), matched, rng),
+            Matching(answer.model, matched, True),
+        )
+        _, costs = own.descend(own.points(answer.best.matrix[None], answer.best.scales[None]))
+        if not means.fits or means.cost > costs[0] + _RIVAL:
+            return None
+    return means
 
 
 def _settled(matching: Matching, matrices: Floats, kept: int, steps: int) -> tuple[Floats, Floats]:

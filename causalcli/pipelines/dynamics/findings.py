@@ -15,9 +15,6 @@ from causalcli.pipelines.dynamics.recording import Recording
 from causalcli.results import Edge
 from causalcli.stats.fisherz import two_sided_tail
 
-MISFIT_LEVEL = 1e-5
-"""It is low because, under noise with heavy tails, the test's own tail is heavier than nominal."""
-
 
 @dataclass(frozen=True, eq=False)
 class Findings:
@@ -30,12 +27,8 @@ class Findings:
     trusted: bool = True
     """If not, only the edges that the knowledge requires are drawn."""
 
-    @property
-    def fits(self) -> bool:
-        return self.answer.best.p_value > MISFIT_LEVEL
-
     @cached_property
-    def _solutions(self) -> list[Solution]:
+    def solutions(self) -> list[Solution]:
         """A rival of another kind has only the effects among the observed series, one step later, in common."""
         d = self.recording.series.size
         beyond = [(0, size - d) for size in self.answer.best.matrix.shape]
@@ -48,7 +41,7 @@ class Findings:
     @cached_property
     def p_values(self) -> Floats:
         """For each entry, the largest over the solutions."""
-        scores = np.min([np.abs(s.matrix) / np.maximum(s.errors, 1e-12) for s in self._solutions], axis=0)
+        scores = np.min([np.abs(s.matrix) / np.maximum(s.errors, 1e-12) for s in self.solutions], axis=0)
         return two_sided_tail(scores * self.trusted / self.recording.widening)
 
     @cached_property
@@ -61,7 +54,7 @@ class Findings:
         """An edge has a weight only if all solutions give it one sign."""
         best, names = self.answer.best, [*self.recording.series.names, *self.hidden]
         units, scales = (np.r_[x, np.ones(len(self.hidden))] for x in (self.recording.units, best.scales))
-        rising = np.array([solution.matrix > 0 for solution in self._solutions])
+        rising = np.array([solution.matrix > 0 for solution in self.solutions])
         agreed = (rising == rising[0]).all(axis=0) & self.trusted
         for effect, column in pairs_in(self.drawn):
             lag, cause = divmod(column, len(names))
@@ -86,11 +79,11 @@ class Findings:
 
     def doubts(self, suspects: str) -> Iterator[str]:
         """`suspects` says what to try if the model does not fit."""
-        if not self.fits:
+        if not self.answer.fits:
             knowledge = " The knowledge may be at fault." * (not self.recording.free.all())
-            yield f"The model does not fit the data, so its arrows are in doubt. {suspects}{knowledge}"
+            yield f"The model does not fit the data, so it sets no arrow by itself. {suspects}{knowledge}"
         if self.recording.dominated:
-            yield "A few rows hold most of the noise, so its moments mean little. Try logarithms of the series."
+            yield "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
         if not self.answer.sharp and self.trusted:
             yield "The data leaves some effects wide open, so a missing arrow need not be absent. More rows would help."
 

@@ -28,6 +28,9 @@ _SLOWEST = 0.98
 """A root above this, and as near to 1 as that of a typical random walk, is refused."""
 _WALK_WIDENING = 1.35
 """Dickey and Fuller's critical value over the Gaussian one, at the 1% level."""
+_FEWEST_IN_UNIT = 10
+_LEVEL_BIAS = 1.5
+"""Taking out a unit's level shifts the effects by up to about this over its number of steps (Nickell 1981)."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +73,8 @@ class Recording:
 
     @property
     def widening(self) -> float:
-        """Of standard errors, where a random walk cannot be ruled out."""
-        return _WALK_WIDENING if self.memory > max(1 - _WALK / len(self.naive.rows), 0.8) else 1.0
+        """Of standard errors: where a random walk cannot be ruled out, and for the bias of short units."""
+        return (_WALK_WIDENING if self._slow else 1.0) * float(np.hypot(1, self._level_bias))
 
     @property
     def dominated(self) -> bool:
@@ -136,7 +139,13 @@ class Recording:
     ) -> Graph:
         nodes = (*map(Node, self.series.as_filed), *(Node(name, "latent") for name in hidden))
         place = {node.id: k for k, node in enumerate(nodes)}
-        slow = "The series are so slow that a random walk cannot be ruled out, so the standard errors were widened."
+        causes = {
+            "The series are so slow that a random walk cannot be ruled out": self._slow,
+            "The units are so short that taking out their levels biases the effects": self._level_bias > 0.5,
+        }
+        widened = (
+            f"{why}, so the standard errors were widened." for why in causes if causes[why] and "errors" in model
+        )
         return Graph(
             command=command,
             kind="lagged",
@@ -145,8 +154,17 @@ class Recording:
             edges=tuple(sorted(edges, key=lambda edge: (place[edge.source], place[edge.target], edge.lag))),
             settings={**told, **self.series.notes},
             model=model,
-            warnings=(*self.series.warnings, *[slow] * (self.widening > 1 and "errors" in model), *warnings),
+            warnings=(*self.series.warnings, *widened, *warnings),
         )
+
+    @property
+    def _slow(self) -> bool:
+        return self.memory > max(1 - _WALK / len(self.naive.rows), 0.8)
+
+    @property
+    def _level_bias(self) -> float:
+        """In standard errors."""
+        return _LEVEL_BIAS * (self.series.unit_count - 1) / float(np.sqrt(len(self.naive.rows)))
 
     @property
     def _square(self) -> tuple[Indices, ...]:
@@ -181,13 +199,21 @@ def _refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
             f"Too few rows: {rows:,} have no gap in them or in the {lags} before, and {series.size} series need "
             f"{needed}. Add rows, or choose fewer series with --columns."
         )
+    if rows < _FEWEST_IN_UNIT * series.unit_count:
+        raise InputError(
+            f"The units are too short: on average, {rows / series.unit_count:.1f} of their steps have the {lags} "
+            f"before them, and {_FEWEST_IN_UNIT} are needed. Use `causalcli granger`."
+        )
 
 
 def _without_wild_cells(series: Series) -> Series:
     """A single mistyped value would outweigh all others in a fourth power."""
     var = fit_var(series, 1)
     sizes = np.abs(var.residuals)
-    rows, columns = np.nonzero(sizes > _WILD * np.quantile(sizes[:: len(sizes) // 20_000 + 1], 0.9, axis=0))
+    some = slice(None, None, len(sizes) // 20_000 + 1)
+    # In a series that mostly stands still, the rare moves are all that there is.
+    moving = (series.values[var.rows[some]] != series.values[var.rows[some] - 1]).mean(axis=0) > 0.1
+    rows, columns = np.nonzero((sizes > _WILD * np.quantile(sizes[some], 0.9, axis=0)) & moving)
     if not 0 < len(set(rows)) <= 2 + len(sizes) / 100:
         return series
     values = series.values.copy()

@@ -10,6 +10,7 @@ from causalcli.errors import InputError
 from causalcli.graph.mixed import entries, pairs_in
 from causalcli.methods.hidden_time.answer import MOST_LISTED
 from causalcli.methods.hidden_time.structure import Explanations, explanations
+from causalcli.methods.temporal.sparse import discovery_level
 from causalcli.pipelines.choice import suitable_test
 from causalcli.pipelines.dynamics.recording import Recording
 from causalcli.results import Edge, Graph
@@ -27,9 +28,13 @@ def by_structure(table: Table, settings: Settings, rng: Generator) -> Graph:
         raise InputError(f"--method structure takes a --factor of {MOST_FACTOR} at most, not {settings.factor}.")
     recording = Recording.of(table, settings, MOST_SERIES, rows_per_series=10)
     p_values, test = _tested(recording, rng)
-    measured, constraints = p_values < settings.level, recording.constraints
+    # One false finding among all the tests is enough to leave no exact match.
+    level, _ = discovery_level(
+        np.r_[p_values[0].ravel(), p_values[1][~np.tri(len(p_values[1]), dtype=bool)]], settings.level
+    )
+    measured, constraints = p_values <= level, recording.constraints
     # A walk that is there can be too weak to see, so a clear dependence outweighs any other finding.
-    weights = np.where(p_values < settings.level**2, 3.0, 1.0)
+    weights = np.where(p_values < min(level, settings.level**2), 3.0, 1.0)
     factors = USUAL_FACTORS if settings.factor is None else (settings.factor,)
     found = explanations(measured, weights, factors, constraints.required, ~constraints.forbidden)
     names, order = recording.series.names, recording.order

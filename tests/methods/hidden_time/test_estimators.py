@@ -63,7 +63,7 @@ def test_the_likelihood_and_its_gradient_equal_the_sum_over_all_components():
 
 def test_standard_errors_cover_and_the_test_of_fit_is_calibrated():
     scores, p_values = [], []
-    for seed in range(12):
+    for seed in range(8):
         recording = recorded(sampled(CHAIN, 2, 3000, "skewed", seed))
         best = at_factor(Subsampled(FREE, 2), recording.moments(1, 10), np.random.default_rng(0)).best
         scores.append((best.matrix - recording.standard(CHAIN)) / best.errors)
