@@ -5,7 +5,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from causalcli.api.inputs import clusters_from, graph_from, knowledge_from, names_from, variances_from
+from causalcli.api.inputs import clusters_from, graph_from, graphs_from, knowledge_from, names_from, variances_from
 from causalcli.api.options import DEFAULT_SEED, Data, checked_seed
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
@@ -24,6 +24,8 @@ CONVERTERS: dict[str, Callable[[Any], Any]] = {
 
 
 def run(pipeline: Pipeline[R], data: Data, by: str | None, options: Mapping[str, Any]) -> R | list[R]:
+    options = dict(options)
+    graphs = graphs_from(options.pop("graph")) if by is not None and "graph" in options else []
     # The data is read last: it is the slowest thing to find fault with.
     job = Job(pipeline, Settings(**_fields(Settings, options)), checked_seed(options.get("seed", DEFAULT_SEED)))
     keys = job.settings.keys + (() if by is None else (by,))
@@ -34,7 +36,7 @@ def run(pipeline: Pipeline[R], data: Data, by: str | None, options: Mapping[str,
     from causalcli.run.workers import Resources
 
     resources = Resources(options.get("jobs"), options.get("scheduler"))
-    return repeated(job, read, by, options.get("bootstrap"), resources)
+    return repeated(job, read, by, options.get("bootstrap"), resources, graphs)
 
 
 def _fields(record: type[Settings | ReadOptions], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class Resample:
     number: int
 
     def __call__(self, parts: Parts[Graph]) -> Links | InputError:
-        job, (split, second) = parts.job, divmod(self.number, 2)
+        job, (split, second) = parts.jobs[self.part], divmod(self.number, 2)
         try:
             half = self._halving(parts)(np.random.default_rng([job.seed, 0, split]), bool(second))
             graph = job.pipeline(half, self.reading.settings, np.random.default_rng([job.seed, 1, self.number]))

@@ -1,6 +1,6 @@
 """Repeats a job by group, on resamples, or both."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ from causalcli.errors import InputError
 from causalcli.pipelines import R
 from causalcli.results import Graph
 from causalcli.run import GROUPS_STAGE, RESAMPLES_STAGE, GroupError
-from causalcli.run.groups import Job, Parts, WholeRun
+from causalcli.run.groups import Job, Parts, WholeRun, jobs_by_group
 from causalcli.run.workers import Resources, Workers
 from causalcli.table import Table
 
@@ -17,21 +17,28 @@ MOST_RESAMPLES = 10_000
 
 
 def repeated(
-    job: Job[R], read: Callable[[], Table], by: str | None, resamples: int | None, resources: Resources
+    job: Job[R],
+    read: Callable[[], Table],
+    by: str | None,
+    resamples: int | None,
+    resources: Resources,
+    graphs: Sequence[Graph] = (),
 ) -> R | list[R]:
-    """With `by`, one result per value of that column. With `resamples`, each graph gets its stabilities."""
+    """With `by`, one result per value of that column, from any `graphs`. `resamples` adds stabilities."""
     if resamples is not None and not 2 <= resamples <= MOST_RESAMPLES:
         raise InputError(f"--bootstrap must lie between 2 and {MOST_RESAMPLES:,}, not {resamples}. 100 is usual.")
     if by is None and resamples is None and resources.scheduler is not None:
         raise InputError("--scheduler shares out the runs of --bootstrap or --by. Add one of them, or leave it out.")
     with resources.claimed() as workers_for:
         groups = {None: read()} if by is None else dict(read().groups(by))
-        workers: Workers[Parts[Any]] = workers_for(Parts(job, list(groups.values())))
+        jobs = {None: job} if by is None else jobs_by_group(job, by, groups, graphs)
+        workers: Workers[Parts[Any]] = workers_for(Parts(list(jobs.values()), [groups[value] for value in jobs]))
         outcomes = [WholeRun(0)(workers.shared)] if by is None else _by_group(workers)
         if resamples is not None:
             outcomes = _with_stability(workers, outcomes, resamples)
     if by is not None:
-        return _labelled(by, dict(zip(groups, outcomes, strict=True)))
+        lacking = InputError("--graph holds no graph for this group. Find the graphs on this data.")
+        return _labelled(by, dict.fromkeys(groups, lacking) | dict(zip(jobs, outcomes, strict=True)))
     if isinstance(outcome := outcomes[0], InputError):
         raise outcome
     result: R = outcome
@@ -53,8 +60,8 @@ def _with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resampl
     from causalcli.run.bootstrap import Count, Resample, hidden_effects
     from causalcli.run.halves import Reading
 
-    settings = workers.shared.job.settings
-    readings = {k: Reading.of(graph, settings) for k, graph in enumerate(outcomes) if isinstance(graph, Graph)}
+    jobs = workers.shared.jobs
+    readings = {k: Reading.of(each, jobs[k].settings) for k, each in enumerate(outcomes) if isinstance(each, Graph)}
     counts = [Count() for _ in readings]
     plans = [(part, reading, hidden_effects(outcomes[part])) for part, reading in readings.items()]
     tasks = (Resample(*plan, number) for plan in plans for number in range(resamples))
