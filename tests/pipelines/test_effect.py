@@ -161,7 +161,9 @@ def test_the_numbers_of_a_context_are_domains():
 def test_units_of_a_panel_widen_the_interval(data):
     copies = pl.concat([data.head(100).with_row_index("unit")] * 9)
     graph = graph_of("dag", *BACK_DOOR)
-    assert np.ptp(ask(copies, graph, panel="unit").interval) > 2.5 * np.ptp(ask(copies, graph).interval)
+    result = ask(copies, graph, panel="unit")
+    assert np.ptp(result.interval) == pytest.approx(np.ptp(ask(copies.unique(), graph).interval), rel=0.3)
+    assert (result.curve, result.settings.get("varies")) == (None, None)
 
 
 def test_says_which_rows_it_left_out(data):
@@ -265,3 +267,53 @@ def test_an_unknown_estimate_is_written_as_null(data, tmp_path):
     words = ("effect", "-", "--graph", tmp_path / "graph.csv", "--cause", "x", "--outcome", "y")
     written = call(*words, stdin=data.write_csv().encode()).json
     assert [written[key] for key in ("identifiable", "estimate", "interval", "adjustment")] == [False, None, None, None]
+
+
+CONFOUNDED = graph_of("dag", "z --> x", "z --> y", "x --> y")
+
+
+@pytest.mark.parametrize("size", [2, 4, 20])
+@pytest.mark.parametrize("spelt", [str, int])
+def test_every_level_of_a_confounder_is_adjusted_for(size, spelt):
+    level, *noise = np.random.default_rng(0).normal(size=(3, 600))
+    z = np.random.default_rng(1).permutation(600) // size
+    x = level[z] + noise[0]
+    table = pl.DataFrame(
+        {"x": x, "y": 2 * x + 2 * level[z] + noise[1], "z": [f"k{k}" for k in z] if spelt is str else z}
+    )
+    assert holds(ask(table, CONFOUNDED), 2)
+
+
+def test_the_effect_is_averaged_over_categories_too_small_for_one_each():
+    rng = np.random.default_rng(0)
+    z = np.arange(3000) % 150
+    x = rng.random(3000) < np.where(z < 75, 0.05, 0.5)
+    table = pl.DataFrame({"x": x, "y": np.where(z < 75, 1, 3) * x + rng.normal(size=3000), "z": [f"k{k}" for k in z]})
+    assert ask(table, CONFOUNDED).estimate == pytest.approx(2, abs=0.35)  # A plain regression gives 2.7.
+
+
+def test_a_cause_set_for_whole_clusters_gets_an_interval_over_them():
+    rng = np.random.default_rng(0)
+    z, x, shared = np.repeat(rng.normal(size=(3, 60)), 10, axis=1)
+    result = ask(pl.DataFrame({"x": x, "y": 2 * x + z + shared + 0.3 * rng.normal(size=600), "z": z}), CONFOUNDED)
+    assert holds(result, 2, width=1.5)
+    assert (result.settings["clustered_by"], result.curve) == ("z", None)
+
+
+def test_one_treated_row_gives_no_interval(data):
+    with pytest.raises(InputError, match="lacks the values to be compared"):
+        ask(data.with_columns(x=(pl.int_range(pl.len()) == 0).cast(float)), CONFOUNDED)
+
+
+def test_rounding_is_no_curve(data):
+    result = ask(data.with_columns(y=2 * pl.col("x") + pl.col("z")), CONFOUNDED)
+    assert (result.estimate, result.curve, result.warnings) == (pytest.approx(2), None, ())
+
+
+def test_a_response_to_words_says_which_is_the_higher():
+    rng = np.random.default_rng(0)
+    on = rng.random(500) < 0.3
+    table = pl.DataFrame({"x": np.where(on, "on", "off"), "y": 2 * np.roll(on, 1) + rng.normal(size=500)})
+    result = ask(table, graph_of("lagged", Edge("x", "y", "-->", 1)))
+    assert holds(result, 2, width=0.5)
+    assert "x (from 0 for off to 1 for on) is raised" in result.meaning

@@ -1,6 +1,6 @@
 """Least squares whose intervals trust neither even noise nor, where they come in clusters, independent rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -22,8 +22,10 @@ class Estimates:
         """Weighted sums of the values. `weights` has shape (k, m)."""
         return Estimates(self.values @ weights, self.influence @ weights, self.freedom)
 
-    def clustered(self, clusters: Indices) -> "Estimates":
+    def clustered(self, clusters: Indices | None) -> "Estimates":
         """With only the clusters, numbered from 0, taken to be independent. Shape: (n,)."""
+        if clusters is None:
+            return self
         sums = np.stack([np.bincount(clusters, column) for column in self.influence.T], axis=1)
         count = int(np.count_nonzero(np.bincount(clusters)))
         return Estimates(self.values, sums * np.sqrt(count / (count - 1)), min(self.freedom, count - 1))
@@ -40,7 +42,10 @@ class Estimates:
         from scipy.special import fdtrc
 
         inverse, rank = _inverse(self.influence.T @ self.influence)
-        return float(fdtrc(rank, self.freedom, self.values @ inverse @ self.values / rank)) if rank else 1.0
+        left = self.freedom - rank + 1  # Hotelling's correction, which matters where clusters are few.
+        if not rank or left < 1:
+            return 1.0
+        return float(fdtrc(rank, left, self.values @ inverse @ self.values * left / (rank * self.freedom)))
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,17 @@ class Regression:
         held_out = self.residuals / np.maximum(1 - self.leverage, 1e-6)
         influence = self.design @ self.inverse[:, terms] * held_out[:, None]
         return Estimates(self.coefficients[terms], influence, len(self.design) - self.rank)
+
+    def effects(self, terms: slice) -> Estimates:
+        """As `estimates`, with only as many degrees of freedom as there are rows that bear on the first term."""
+        shares = (self.design @ self.inverse[:, terms.start]) ** 2
+        found, bearing = self.estimates(terms), float(shares.sum() ** 2 / (shares @ shares))
+        return replace(found, freedom=min(found.freedom, bearing))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the residuals are only rounding, in which a test would find patterns."""
+        return bool(self.residuals.std() <= 1e-7 * (self.design @ self.coefficients).std())
 
 
 def stretches_in_time(times: Floats, estimates: Estimates) -> Indices | None:

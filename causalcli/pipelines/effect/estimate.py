@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, listed
-from causalcli.methods.effects.adjusted import Overlap, adjusted, controls_of, curve, overlap
+from causalcli.methods.effects.adjusted import Overlap, acts_as_code, adjusted, controls_of, curve, overlap
 from causalcli.methods.effects.sandwich import Estimates, stretches_in_time
 from causalcli.pipelines.effect.answer import points
 from causalcli.pipelines.effect.sample import Sample
 from causalcli.pipelines.screening.tallies import distinct
 from causalcli.reports.effect import Case, Point
+from causalcli.stats.features import FEWEST_ROWS_PER_LEVEL
 
 SPARE_ROWS = 5
 FEWEST_UNITS = 5
@@ -45,17 +47,24 @@ def estimate(sample: Sample, names: tuple[str, ...]) -> Fitted:
     _refuse_few(sample, names, x, len(names) + max(len(sample.levels) - 1, 1))
     cause, scale, discrete = _coded(x, sample.levels)
     controls = controls_of([sample.columns[name] for name in names], others)
-    _refuse_few(sample, names, x, controls.straight.shape[1] + cause.shape[1])
-    warnings, shared = list(_gaps(sample, names, complete)), overlap(cause, controls)
+    _refuse_few(sample, names, x, controls.essential + cause.shape[1])
+    warnings, shared = [*sample.warnings, *_gaps(sample, names, complete)], overlap(cause, controls)
     if shared.left < NO_OVERLAP:
         failure = f"The cause follows from {listed(names)}, so the data never shows it moving while they stay put."
         return Fitted(Case(adjustment=names), len(x), {}, tuple(warnings), failure=failure)
     warnings += _poor_overlap(sample, names, shared, discrete)
-    fit = adjusted((cause - cause.mean(axis=0)) / cause.std(axis=0), y - y.mean(), controls, discrete)
-    clusters, notes = _clusters(sample, used, fit.effects)
+    fitted = partial(adjusted, (cause - cause.mean(axis=0)) / cause.std(axis=0), y - y.mean(), controls, discrete)
+    fit = fitted()
+    numbers = [name for name in names if sample.columns[name].kind != "category" and not fit.regression.is_exact]
+    code = next((name for name in numbers if acts_as_code(sample.cells[name][used], fit.regression.residuals)), None)
+    # If the cause is the same for each value, the values cannot be adjusted for one by one. They are clusters.
+    if code and not (refitted := estimate(sample.with_category(code, names), names)).failure:
+        return refitted
+    clusters, notes = _clusters(sample, used, fit.effects, code)
+    fit = fit if clusters is None else fitted(clusters)
 
     def told(places: list[Any], estimates: Estimates) -> tuple[Point, ...]:
-        return points(places, estimates if clusters is None else estimates.clustered(clusters))
+        return points(places, estimates.clustered(clusters))
 
     effects = told(
         [sample.cause.levels[k] for k in sample.levels[1:]] or [1],
@@ -65,7 +74,7 @@ def estimate(sample: Sample, names: tuple[str, ...]) -> Fitted:
     case = Case(estimate=effects[0].estimate, interval=effects[0].interval, adjustment=names, levels=levels)
     if discrete:
         return Fitted(case, len(x), notes | _VARIES if fit.varies else notes, tuple(warnings))
-    shape = curve(fit, y - y.mean())
+    shape = curve(fit, y - y.mean(), clusters)
     line = told(x[shape.rows].tolist(), shape.heights)
     if shape.bends:
         warnings.append(
@@ -101,10 +110,12 @@ def _refuse_few(sample: Sample, names: tuple[str, ...], x: Floats, terms: int) -
         raise InputError(
             f"Too few rows: {len(x)} have a value in each of {columns}, and {needed} are needed. Add more."
         )
-    if len(distinct(x)) < max(len(sample.levels), 2):
+    counts = np.unique(x, return_counts=True)[1]
+    # The noise of a value that a row or two hold cannot be judged, and the interval would leave it out.
+    if (counts > 1).sum() < len(sample.levels) or len(x) - counts.max() < FEWEST_ROWS_PER_LEVEL:
         raise InputError(
-            f"In the rows that have a value in each of {columns}, the cause lacks the values to be compared. "
-            "Fill in the gaps, or add rows."
+            f"In the rows that have a value in each of {columns}, the cause lacks the values to be compared: "
+            f"each needs about {FEWEST_ROWS_PER_LEVEL} rows. Fill in any gaps, or add rows."
         )
 
 
@@ -119,8 +130,10 @@ def _gaps(sample: Sample, names: tuple[str, ...], complete: Mask) -> Iterator[st
         )
 
 
-def _clusters(sample: Sample, used: Mask, effects: Estimates) -> tuple[Indices | None, dict[str, Any]]:
-    """The units of a panel or, if errors persist, stretches of time."""
+def _clusters(
+    sample: Sample, used: Mask, effects: Estimates, code: str | None
+) -> tuple[Indices | None, dict[str, Any]]:
+    """The units of a panel, the values of a code or, if errors persist, stretches of time."""
     if sample.panel:
         units = np.unique(np.nan_to_num(sample.cells[sample.panel][used], nan=np.inf), return_inverse=True)[1]
         if units.max() + 1 < FEWEST_UNITS:
@@ -129,6 +142,8 @@ def _clusters(sample: Sample, used: Mask, effects: Estimates) -> tuple[Indices |
                 f"{units.max() + 1}. Leave --panel out, and draw that column in the graph as a cause."
             )
         return units, {"clustered_by": sample.panel}
+    if code:
+        return np.unique(sample.cells[code][used], return_inverse=True)[1], {"clustered_by": code}
     if sample.time and (stretches := stretches_in_time(sample.cells[sample.time][used], effects)) is not None:
         return stretches, {"clustered_by": sample.time}
     return None, {}

@@ -19,7 +19,7 @@ from causalcli.results import Edge, Graph
 from causalcli.settings import Settings
 from causalcli.stats.baseline import Baseline, baseline_of
 from causalcli.stats.series import Series
-from causalcli.table import Table
+from causalcli.table import Column, Table
 
 MOST_OPEN_EDGES = 6
 MOST_TERMS = 6000
@@ -61,8 +61,8 @@ def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
     steps = max((len(fit.steps.values) for fit in fits), default=0)
     what = "the change per step of " if series.notes.get("difference") else ""
     meaning = (
-        f"The change in {what}{settings.outcome}, summed over the steps that follow, "
-        f"when {what}{settings.cause} is raised by 1 at one step.{_step_length(series)}"
+        f"The change in {what}{_named(series.columns[y])}, summed over the steps that follow, "
+        f"when {what}{_named(series.columns[x])} is raised by 1 at one step.{_step_length(series)}"
     )
     result = answer(settings, cases, [spelt(edge) for edge in lines], unbounded, meaning)
     return replace(
@@ -187,6 +187,13 @@ def _drift(series: Series, baseline: Baseline, carriers: set[str]) -> Iterator[s
             f"{listed(drifting)} may drift (a unit root), so the later steps and their sum are less sure than their "
             "intervals say. A graph from `causalcli granger --difference` avoids that."
         )
+
+
+def _named(column: Column) -> str:
+    """Words are counted from 0, and the sign of the effect depends on their order."""
+    if not column.levels:
+        return column.name
+    return f"{column.name} (from 0 for {column.levels[0]} to {len(column.levels) - 1} for {column.levels[-1]})"
 
 
 def _step_length(series: Series) -> str:

@@ -14,7 +14,7 @@ from causalcli.pipelines.screening.roles import reasons_to_set_aside
 from causalcli.pipelines.screening.tallies import distinct
 from causalcli.results import Graph
 from causalcli.settings import Settings
-from causalcli.stats.features import FEWEST_ROWS_PER_LEVEL
+from causalcli.stats.features import FEWEST_ROWS_PER_LEVEL, MOST_LEVEL_FEATURES
 from causalcli.table import Column, Table
 
 MOST_CELLS = 6_000_000
@@ -73,7 +73,8 @@ class Sample:
     """For a cause with categories: the baseline, the level that the estimate is about, and the other usable ones."""
     time: str | None
     panel: str | None
-    warnings: tuple[str, ...]
+    table_rows: int
+    notes: tuple[str, ...]
 
     @classmethod
     def of(cls, table: Table, settings: Settings, sets: Sequence[Sequence[str]]) -> Self:
@@ -88,17 +89,29 @@ class Sample:
         for column in used.columns:
             if column.problem:
                 raise InputError(column.problem)
-        terms = max(
-            (sum(len(columns[name].levels) or _TERMS_PER_NUMBER for name in (cause.name, *names)) for names in sets),
-            default=1,
-        )
-        limit = max(min(MOST_ROWS, MOST_CELLS // terms) * 4 // max(len(sets), 4), FEWEST_SAMPLED)
+        most = min((_most_rows([cause, *(columns[name] for name in names)]) for names in sets), default=0)
+        limit = max(most * 4 // max(len(sets), 4), FEWEST_SAMPLED)
         cells = dict(zip(used.names, used.sample(limit).T, strict=True))
-        levels, warnings = _levels(cause, cells[cause.name])
-        if sets and limit < table.rows:
-            warnings.append(f"The estimate and its interval rest on a sample of {limit:,} of the {table.rows:,} rows.")
+        levels, notes = _levels(cause, cells[cause.name])
         panel = settings.panel if settings.panel in cells else None
-        return cls(cause, outcome, columns, cells, levels, time if time in cells else None, panel, tuple(warnings))
+        return cls(
+            cause, outcome, columns, cells, levels, time if time in cells else None, panel, table.rows, tuple(notes)
+        )
+
+    def with_category(self, code: str, adjusted: Sequence[str]) -> Self:
+        """With a level for each value of this number, and as many rows as the regression then has room for."""
+        gaps = np.isnan(self.cells[code])
+        values = np.unique(self.cells[code][~gaps])
+        columns = self.columns | {code: Column(code, "category", tuple(map(str, values.tolist())))}
+        cells = self.cells | {code: np.where(gaps, np.nan, np.searchsorted(values, self.cells[code]))}
+        rows = _most_rows([self.cause, *(columns[name] for name in adjusted)])
+        return replace(self, columns=columns, cells={name: column[:rows] for name, column in cells.items()})
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        rows = len(self.cells[self.cause.name])
+        sampled = f"The estimate and its interval rest on a sample of {rows:,} of the {self.table_rows:,} rows."
+        return (*self.notes, sampled) if rows < self.table_rows else self.notes
 
     @property
     def meaning(self) -> str:
@@ -113,6 +126,18 @@ class Sample:
             return f"The average change in {what} when {cause.name} is set to {level} instead of {baseline}."
         step = "one step of its scale" if cause.kind == "ordinal" else "1"
         return f"The average change in {what} when {cause.name} is raised by {step}."
+
+
+def _most_rows(columns: Sequence[Column]) -> int:
+    """For a regression on these columns."""
+    wide = {column.name: len(column.levels) for column in columns if column.kind == "category"}
+    if sum(wide.values()) > MOST_LEVEL_FEATURES:
+        raise InputError(
+            f"Adjusting takes a term for each of the {sum(wide.values()):,} categories of {listed(sorted(wide))}, "
+            f"and the limit is {MOST_LEVEL_FEATURES:,}. Merge some."
+        )
+    terms = sum(len(column.levels) or _TERMS_PER_NUMBER for column in columns)
+    return max(min(MOST_ROWS, MOST_CELLS // terms), FEWEST_SAMPLED)
 
 
 def _refuse_kinds(cause: Column, outcome: Column) -> None:

@@ -45,12 +45,7 @@ def static_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
     notes = {name: note for fit in fits.values() for name, note in fit.notes.items()}
     if outside := sorted(set(table.names).difference(plan.names, settings.keys)):
         notes["not_in_graph"] = outside
-    warnings = (
-        *usable.warnings,
-        *_absent(graph, hidden),
-        *sample.warnings,
-        *(w for f in fits.values() for w in f.warnings),
-    )
+    warnings = (*usable.warnings, *_absent(graph, hidden), *(w for fit in fits.values() for w in fit.warnings))
     return replace(
         result,
         rows=min((fit.rows for fit in fits.values()), default=usable.rows),
