@@ -44,6 +44,13 @@ def questionnaire():
     return pl.DataFrame(np.repeat(factors, 4, axis=1) + 0.7 * rng.normal(size=(ROWS, 8)), schema=list("abcdefgh"))
 
 
+def events():
+    """Each row recalls the last a little, and its columns are tied far more closely."""
+    rng = np.random.default_rng(0)
+    source = np.convolve(rng.normal(size=ROWS), 0.4 ** np.arange(8))[:ROWS]
+    return pl.DataFrame(source[:, None] + 0.2 * rng.normal(size=(ROWS, 4)).cumsum(axis=1), schema=list("abcd"))
+
+
 def coded():
     return plain().with_columns(a=pl.when(pl.int_range(ROWS) % 20 > 0).then("a").otherwise(-99))
 
@@ -57,6 +64,8 @@ def coded():
         (coded(), ["orient", "--missing=-99"], "missing-codes"),
         (series().sample(fraction=1, shuffle=True, seed=0), ["granger"], "time"),
         (series().drop("day"), ["granger"], "time"),
+        (events(), ["orient"], "time"),
+        (series().with_columns(b=pl.format("kind {}", pl.col("b").rank("ordinal") % 3)), ["orient"], "time"),
         (series().with_columns(pl.col("a").cum_sum()), ["granger"], "drift"),
         (panel(), ["granger", "--panel=-the 'shop'"], "time"),
         (series().unpivot(index="day"), ["granger", "--long", "variable,value"], "time"),

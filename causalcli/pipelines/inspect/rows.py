@@ -28,6 +28,8 @@ CONVINCING_STEPS = 200
 LAGS, BLOCK = 3, 30
 NOTABLE = 0.15
 """A lagged correlation below this is no reason for a method of its own, however sure."""
+MEMORY_SHARE = 2 / 3
+"""Without times, a column's memory must reach this share of what the closest column tells of it within a row."""
 
 _STAMPED = "The rows are steps in time, whose order tells cause from effect."
 _UNSTAMPED = "The rows follow one another as steps in time do. If they are only sorted, run `causalcli orient` instead."
@@ -42,6 +44,8 @@ def check_time(table: Table, screened: Table) -> Check:
         except InputError as refusal:
             refusals.append(str(refusal))
             continue
+        if settings.long and np.isfinite(series.values).sum(axis=1).max() < 2:
+            continue  # No time repeats, so the names are a variable.
         if "time" in series.notes or not settings.keys:
             return _judged(table, series, _options(settings))
     # The times are of no use. The order of the file may still be theirs.
@@ -104,7 +108,7 @@ def _judged(table: Table, series: Series, options: tuple[str, ...]) -> Check:
         findings = [finding("time", [time], f"{order}, no row clearly depends on those before.")] if time else []
     # Rows without stamps may have been sorted, or laid out by a design, so a few columns do not decide.
     needed = int(steps >= CONVINCING_STEPS) if time else max(series.size / 2, 2)
-    if len(following) < needed and "--long" not in options:
+    if (len(following) if time else _ruled_by_memory(series).sum()) < needed and "--long" not in options:
         if not time and len(following) > 1:
             hint = f"{findings[0].message} If the rows are steps in time, run `causalcli granger`."
             return Check((replace(findings[0], message=hint),))
@@ -134,6 +138,15 @@ def _carrying(series: Series) -> Mask:
     # The settings of an experiment stay put for many rows.
     moving = (np.abs(series.changes()) > 0).mean(axis=0) > 0.5
     found: Mask = moving & (carry_over(series.values.T) > NOTABLE)
+    return found
+
+
+def _ruled_by_memory(series: Series) -> Mask:
+    """Events in order have some memory too, but their causes act within a row, where lags would miss them."""
+    values = np.nan_to_num(standardized(series.values)[0])
+    ties = (values.T @ values / len(values)) ** 2
+    np.fill_diagonal(ties, 0)
+    found: Mask = _carrying(series) & (carry_over(series.values.T) > MEMORY_SHARE * ties.max(axis=0))
     return found
 
 
