@@ -172,11 +172,11 @@ def _beyond_walks(baseline: Baseline, series: Series, values: Floats, weights: F
     if not wanders.any():
         return plain, wanders
     norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
-    shared = (left[:, wanders] / norms).T @ left
+    shared = (left[:, wanders] / norms).T @ left * (root[wanders, None] > root)
     leader = np.abs(shared).argmax(axis=0)
     pull, swings = shared[leader, np.arange(len(leader))], (weights[:, wanders] / norms)[:, leader]
     beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
-    follows = ~wanders & (pull**2 > long_run * (6 + 2 * log(len(norms))))
+    follows = pull**2 > long_run * (6 + 2 * log(len(norms)))
     return np.where(follows, np.minimum(plain, beyond), plain), wanders
 
 
