@@ -78,7 +78,7 @@ def _sharpened(
         return system.rows.stretches, fits
     old = system.rows.stretches
     every = sorted({row for rows in jumps.values() for row in rows})
-    stretches, sharper = Stretches.in_time(system.cells, every), {}
+    stretches, sharper = Stretches.in_time(system.cells, every, old.cycles), {}
     for node, fit in fits.items():
         others = [k for k, row in enumerate(every) if row not in jumps[node]]
         own = replace(stretches, basis=np.delete(stretches.basis, others, axis=1))

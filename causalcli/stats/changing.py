@@ -19,6 +19,8 @@ LEVEL, NOISE = -1, -2
 MOST_UNKNOWNS = 600
 """For the slopes of one cause. Past it, a category's many levels may change only together, as the level."""
 LEAST_NOISE = 1e-3
+WIDEST_SPREAD = 5.0
+"""In mean residuals. Past it, a few wild rows that happen to lie together would pass for a change of noise."""
 SIZES_TRIED = 5
 """About how many independent tries it is to choose the size of a change in time."""
 
@@ -194,7 +196,8 @@ class _Model:
     def try_noise(self) -> _Trial:
         """Levene's test, beside the causes: it minds neither heavy tails nor noise that grows with a cause."""
         spread = np.abs(self.residuals[0])
-        columns = np.vstack([self.columns[:-1], spread / max(spread.mean(), 1e-12)])
+        spread = np.minimum(spread / max(spread.sum() / self.rows, 1e-12), WIDEST_SPREAD)
+        columns = np.vstack([self.columns[:-1], spread])
         design = VaryingDesign(columns, 1, {LEVEL: self.straight[LEVEL]}, self.stretches, self.used.astype(float))
         return self._best_size(design, {}, LEVEL, _long_run_factor(spread[self.used]))
 
@@ -210,8 +213,7 @@ class _Model:
                 (ways.T * counts) @ ways + 1e-6 * np.eye(noise.size + 1), counts * logs @ ways
             )
             smooth = smooth.clip(logs[counts > 0].min(), logs[counts > 0].max())
-            believed = 1 - noise.evidence.freedom / max(noise.evidence.statistic, noise.evidence.freedom)
-            self.log_noise = believed * (smooth - counts @ smooth / self.rows)
+            self.log_noise = _believed(noise.evidence) * (smooth - counts @ smooth / self.rows)
         self._weigh_rows()
 
     def finished(self, trials: Mapping[int, _Trial]) -> ChangingFit:
@@ -230,7 +232,7 @@ class _Model:
         slopes, changes = self._changes(trials, solution, whitening)
         causes = [part for part in self.straight if part != LEVEL]
         terms = sum(self.prices.of_term(design.width(cause) * own) for cause in causes) + sum(bends.values())
-        paid = sum(self._paid(trials[part], change.size) for part, change in changes.items())
+        paid = sum(self._paid(part, trials[part], change.size) for part, change in changes.items())
         # The logs of the weights add up to nothing.
         deviance = self.rows * float(np.linalg.slogdet(covariance)[1])
         return ChangingFit(
@@ -318,10 +320,13 @@ class _Model:
             changes[NOISE] = Change(self.log_noise[None, None], size, trials[NOISE].evidence)
         return [mean for part, mean in means.items() if part != LEVEL], changes
 
-    def _paid(self, trial: _Trial, size: float) -> float:
+    def _paid(self, part: int, trial: _Trial, size: float) -> float:
         """By the size of a change and not by its evidence, which a needless cause would lower."""
-        statistic, freedom = np.array(self.rows * size**2 / trial.inflation), np.array(float(trial.evidence.freedom))
-        return trial.inflation * float(self.prices.of_change(statistic, freedom, trial.evidence.tries))
+        # The curve of the noise was shrunk. It pays as if whole, or two of them would undercut one true slope.
+        kept = max(_believed(trial.evidence), 0.1) if part == NOISE else 1.0
+        whole, freedom = self.rows * (size / kept) ** 2, np.array(float(trial.evidence.freedom))
+        price = float(self.prices.of_change(np.array(whole / trial.inflation), freedom, trial.evidence.tries))
+        return trial.inflation * price - whole * (1 - kept) ** 2
 
     def _need(self, cause: int, bends: Mapping[int, float], inverse: Floats, whitened: Floats, spare: int) -> Evidence:
         """Wald's test of all the terms that hold a cause."""
@@ -331,6 +336,11 @@ class _Model:
         terms = np.r_[tuple(places)]
         lost = float(np.sum(whitened[terms] * np.linalg.solve(inverse[terms[:, None], terms], whitened[terms])))
         return Evidence(spare * log(1 + max(lost, 0) / self.rows), len(terms) * self.responses)
+
+
+def _believed(evidence: Evidence) -> float:
+    """The share of a fitted curve that is more than chance."""
+    return 1 - evidence.freedom / max(evidence.statistic, evidence.freedom)
 
 
 def _long_run_factor(series: Floats) -> float:

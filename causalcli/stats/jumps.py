@@ -19,15 +19,20 @@ def cosines(positions: Floats, count: int) -> Floats:
 
 
 class JumpFinder:
-    """For series whose points, in order, are means with these relative precisions (n,)."""
+    """For series whose points, in order, are means with these relative precisions (n,).
 
-    def __init__(self, precisions: Floats) -> None:
+    Beside its drift, a series may follow the `known` curves (k, n).
+    """
+
+    def __init__(self, precisions: Floats, known: Floats | None = None) -> None:
         self._roots = np.sqrt(precisions)
         self._before = np.cumsum(precisions)[:-1]
         points = len(precisions)
-        self._sizes = [size for size in SMOOTH_TERMS if size <= points / 3]
-        waves = cosines((np.arange(points) + 0.5) / points, max(self._sizes, default=1) - 1)
-        self._smooth = np.linalg.qr(np.column_stack([np.ones(points), waves]) * self._roots[:, None])[0].T
+        curves = np.empty((0, points)) if known is None else known[: points // 3]
+        sizes = [size for size in SMOOTH_TERMS if size <= points / 3]
+        self._sizes = [len(curves) + size for size in sizes]
+        waves = cosines((np.arange(points) + 0.5) / points, max(sizes, default=1) - 1)
+        self._smooth = np.linalg.qr(np.column_stack([*curves, np.ones(points), waves]) * self._roots[:, None])[0].T
         self._overlaps = np.cumsum(self._overlap(self._smooth) ** 2, axis=0)
         self._price = 14 + 2 * log(points)
 

@@ -1,5 +1,7 @@
 """Rows that repeat the ones before them: how to tell, and how to keep only what is new in each."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
@@ -26,11 +28,13 @@ def carry_over(series: Floats, stride: int = 1) -> Floats:
     return found
 
 
-def innovations(features: Floats, straight: int, blocks: Stretches, stride: int = 1) -> tuple[Floats, Mask]:
+def innovations(
+    features: Floats, straight: int, blocks: Stretches, stride: int = 1, curves: Sequence[Floats] = ()
+) -> tuple[Floats, Mask]:
     """What the rows before do not tell of each row of `features` (f, n), and which rows (n,) have such a past.
 
     The first `straight` features are the variables themselves. The filter does not take a clear shift between `blocks`
-    for memory, and leaves it in. Unless they are in order, no lag leaves a block.
+    or any of the `curves` (n,) for memory, and leaves them in. Unless they are in order, no lag leaves a block.
     """
     rows = features.shape[1]
     room = rows // ROWS_PER_REGRESSOR
@@ -41,7 +45,7 @@ def innovations(features: Floats, straight: int, blocks: Stretches, stride: int 
     widths = [len(z) if len(z) + lags * straight <= room else straight, *[straight] * (lags - 1)]
     past = np.vstack([np.roll(z[:width], lag * stride, axis=1) for lag, width in enumerate(widths, 1)])
     slow = _clear_shifts(z[:straight], past[np.r_[:straight, widths[0] : len(past)]], has_past, blocks)
-    weights = _regression(z, np.vstack([past, slow, np.ones(rows)]) * has_past)
+    weights = _regression(z, np.vstack([past, slow, *curves, np.ones(rows)]) * has_past)
     fresh = z - weights[:, : len(past)] @ past
     gaps = np.isnan(features)
     fresh[gaps | np.roll(gaps, stride, axis=1)] = np.nan

@@ -9,11 +9,13 @@ from typing import Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.stats.cycles import cycles_in, waves
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.jumps import MOST_JUMPS, JumpFinder, cosines
 
 MOST_STRETCHES = 240
 ROWS_PER_STRETCH = 8
+STRETCHES_PER_CYCLE, MOST_FOR_CYCLES = 8, 1500
 MOST_WAVES = 80
 MOST_MOMENTS = 4000
 """A jump is placed to within one of this many parts of the rows."""
@@ -28,6 +30,7 @@ class Stretches:
     """Shape (d, K): the ways in which a quantity may vary, the plainest first."""
     ordered: bool
     """In time, a change may use only the first few columns of the basis. Between domains it uses all."""
+    cycles: tuple[float, ...] = ()
 
     @classmethod
     def of_domains(cls, domains: Floats) -> Self:
@@ -36,19 +39,27 @@ class Stretches:
         return cls(counts, np.eye(len(counts))[:, 1:], ordered=False)
 
     @classmethod
-    def in_time(cls, times: Floats, jumps: Sequence[int] = ()) -> Self:
-        """From each row's time, sorted: (n,). The basis begins with a step at each of the rows `jumps`."""
+    def in_time(cls, times: Floats, jumps: Sequence[int] = (), cycles: tuple[float, ...] = ()) -> Self:
+        """From each row's time, sorted: (n,). The basis begins with steps at the rows `jumps`, then `cycles`."""
         rows = len(times)
-        even = run_starts(times, min(max(rows // ROWS_PER_STRETCH, 2), MOST_STRETCHES))
+        usual = min(max(rows // ROWS_PER_STRETCH, 2), MOST_STRETCHES)
+        even = run_starts(times, max(usual, min(int(STRETCHES_PER_CYCLE * max(cycles, default=0)), MOST_FOR_CYCLES)))
         clear = np.abs(even[:, None] - np.array(jumps)).min(axis=1, initial=rows) >= ROWS_PER_STRETCH / 2
         starts = np.union1d(even[clear], [0, *jumps] if clear[1:].any() or jumps else even)
         counts = np.diff(starts, append=rows)
         # Where every time has a stretch to itself, the waves go on until they can take any shape.
-        whole = len(starts) > np.count_nonzero(np.diff(times))
-        waves = len(starts) - 1 if whole or len(starts) < 4 else min(len(starts) // 2, MOST_WAVES)
+        whole = np.count_nonzero(np.diff(times)) < min(len(starts), usual + len(jumps))
+        slow = len(starts) - 1 if whole or len(starts) < 4 else min(len(starts) // 2, MOST_WAVES)
         middles = (np.arange(len(starts)) + 0.5) / len(starts) if whole else (starts + counts / 2) / rows
-        basis = np.column_stack([*(starts >= jump for jump in jumps), cosines(middles, waves)])
-        return cls(counts, basis, ordered=True)
+        quick = np.add.reduceat(waves(times, cycles), starts, axis=1) / counts
+        basis = np.column_stack([*(starts >= jump for jump in jumps), *quick, cosines(middles, slow)])
+        return cls(counts, basis, ordered=True, cycles=cycles)
+
+    @classmethod
+    def following(cls, times: Floats, series: Floats) -> Self:
+        """In time, with the jumps and cycles that the `series` (n, p) show. Their rows must not repeat each other."""
+        cycles = cycles_in(times, series)
+        return cls.in_time(times, jumping_rows(times, series, cycles), cycles)
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -89,7 +100,8 @@ class Stretches:
     def thinned(self, most: int) -> tuple[Self, Indices]:
         """The same stretches on about `most` evenly spaced rows, and those rows. Small stretches stay whole."""
         share = most / self.counts.sum()
-        counts = np.minimum(np.maximum(np.ceil(self.counts * share), 2 * ROWS_PER_STRETCH), self.counts).astype(np.intp)
+        fewest = min(2 * ROWS_PER_STRETCH, most // len(self)) if self.cycles else 2 * ROWS_PER_STRETCH
+        counts = np.minimum(np.maximum(np.ceil(self.counts * share), fewest), self.counts).astype(np.intp)
         parts = zip(self.starts, self.counts, counts, strict=True)
         rows = np.concatenate([start + np.arange(kept) * count // kept for start, count, kept in parts])
         return replace(self, counts=counts), rows
@@ -104,11 +116,11 @@ def run_starts(times: Floats, most: int) -> Indices:
     return starts if len(starts) > 1 else firsts[:2]
 
 
-def jumping_rows(times: Floats, series: Floats) -> list[int]:
+def jumping_rows(times: Floats, series: Floats, cycles: Sequence[float] = ()) -> list[int]:
     """The rows at which the level or the spread of the most series (n, p) jumps."""
     starts = run_starts(times, MOST_MOMENTS)
     counts = np.diff(starts, append=len(times))
-    finder = JumpFinder(counts.astype(float))
+    finder = JumpFinder(counts.astype(float), np.add.reduceat(waves(times, cycles), starts, axis=1) / counts)
     votes: Counter[int] = Counter()
     for values in standardized(series)[0].T:
         level = values.clip(*np.quantile(values, [0.002, 0.998]))

@@ -8,6 +8,8 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.stats.stretches import Stretches
 
+CELLS_PER_CALL = 1500
+"""So many products take as long as one call of a small matrix product."""
 RIDGE = 1e-7
 """Per unit of weight, so that a feature that is constant within a stretch breaks nothing."""
 
@@ -43,12 +45,12 @@ class VaryingDesign:
         places, basis, steady, own = self.places(plan), self.stretches.basis, self.regressors, self.responses
         total = steady + sum(size * self.width(part) for part, size in plan.items()) + own
         matrix = np.empty((total, total))
-        ends = np.r_[:steady, total - own : total]
+        ends = np.concatenate([np.arange(steady), np.arange(total - own, total)])
         matrix[ends[:, None], ends] = self._gram
         for part, here in places.items():
             sums, ways = self.sums(part), basis[:, : plan[part]]
-            matrix[here, ends] = (sums @ ways).transpose(2, 0, 1).reshape(-1, len(ends))
-            matrix[ends, here] = matrix[here, ends].T
+            side = (sums @ ways).transpose(2, 0, 1).reshape(-1, len(ends))
+            matrix[here, ends], matrix[ends, here] = side, side.T
             for other, there in places.items():
                 if there.start <= here.start:
                     block = (sums[:, self.parts[other], None] * ways.T) @ basis[:, : plan[other]]
@@ -64,8 +66,8 @@ class VaryingDesign:
     @cached_property
     def _sums(self) -> Floats:
         varying, ends = self.columns[: max(part.stop for part in self.parts.values())], self.stretches.counts.cumsum()
-        if len(varying) == 1:
-            return self.stretches.sums(self._weighted * varying)[None]
+        if len(varying) * self._weighted.size <= CELLS_PER_CALL * len(ends) or len(varying) == 1:
+            return self.stretches.sums(self._weighted * varying[:, None])
         spans = map(slice, self.stretches.starts.tolist(), ends.tolist())
         return np.stack([varying[:, span] @ self._weighted[:, span].T for span in spans], axis=-1)
 
@@ -93,5 +95,6 @@ def log_determinants(matrix: Floats, responses: int, counts: Sequence[int]) -> F
     first = min(counts)
     factor = np.linalg.cholesky(matrix)[-responses:, first:].T
     left = np.cumsum((factor[:, :, None] * factor[:, None, :])[::-1], axis=0)[::-1]
-    found: Floats = np.linalg.slogdet(left[np.subtract(counts, first)])[1]
+    left = left[np.subtract(counts, first)]
+    found: Floats = np.log(left[:, 0, 0]) if responses == 1 else np.linalg.slogdet(left)[1]
     return found

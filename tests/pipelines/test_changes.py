@@ -113,3 +113,29 @@ def test_simulated_changes_are_the_ones_found(tmp_path):
     truth = call("render", tmp_path / "truth.json").json
     found = call("changes", "-", "--context", "context", stdin=made.out).json
     assert set(found["forces"]) == {node["id"] for node in truth["nodes"] if node.get("changing")} != set()
+
+
+def test_a_daily_cycle_is_no_memory_and_no_link_and_hides_no_jump():
+    hours, (a, b, noise) = np.arange(1500), np.random.default_rng(1).normal(size=(3, 1500))
+    day = 1.5 * np.sin(2 * np.pi * hours / 24)
+    result = run(changes, pooled(hours, a=a + day, b=b + day, d=noise + 2 * (hours >= 1000)))
+    assert [account["causes"] for account in result.mechanisms.values()] == [[], [], []]
+    assert [driver["variables"] for driver in result.shared_drivers] == [["a", "b"]]
+    assert [jump["at"] for name in "abd" for jump in result.mechanisms[name]["jumps"]] == pytest.approx([1000], abs=5)
+    assert np.corrcoef(result.forces["a"], day[np.array(result.context, dtype=int)])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_steady_series_that_wander_after_wild_shocks_do_not_change(seed):
+    series = np.random.default_rng(seed).standard_t(4, size=(400, 2))
+    for t in range(1, 400):
+        series[t] += np.array([[0.9, 0.3], [0, 0.9]]) @ series[t - 1]
+    assert run(changes, pooled(np.arange(400), x=series[:, 0], y=series[:, 1]), lags=1).forces == {}
+
+
+def test_with_lags_an_open_link_at_a_change_is_told_unless_a_graph_settles_it():
+    x, noise = np.random.default_rng(0).normal(size=(2, 900))
+    x = x + 2 * (TIME >= 300)
+    table = pooled(TIME, x=x, y=x + noise + 2 * (TIME >= 600))
+    assert "'x' - 'y'" in run(changes, table, lags=1).warnings[-1]
+    assert run(changes, table, lags=1, graph=graph_of(Edge("x", "y"))).warnings == ()

@@ -179,3 +179,14 @@ def test_columns_that_are_never_seen_together_keep_their_own_links():
 def test_a_switch_that_is_thrown_once_is_what_changes():
     time, noise = np.arange(300), np.random.default_rng(10).normal(size=300)
     assert "switch" in changing(run(skeleton, pooled(time, switch=time > 100, y=noise)))
+
+
+@pytest.mark.parametrize("regular", [True, False])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_quick_change_of_slope_lands_on_the_effect(regular, seed):
+    rng, time = np.random.default_rng(seed), np.arange(1500)
+    halves = np.array([51.4]) if regular else np.arange(1, 45)
+    force = rng.normal(size=len(halves)) @ np.cos(np.pi * halves[:, None] * time / 1500)
+    x, noise = rng.normal(size=(2, 1500))
+    graph = run(orient, pooled(time, x=x, y=0.9 * x * (1 + 0.6 * force / force.std()) + noise))
+    assert (edges(graph), changing(graph)) == ({"x --> y"}, {"y"})

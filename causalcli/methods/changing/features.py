@@ -9,7 +9,7 @@ from causalcli.stats.dataset import BENDS_BY_WIDTH
 from causalcli.stats.diagnostics import skewness_and_kurtosis, standardized
 from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
 from causalcli.stats.serial import carry_over
-from causalcli.stats.stretches import Stretches
+from causalcli.stats.stretches import ROWS_PER_STRETCH, Stretches
 from causalcli.table import Column
 
 CLEAR_MEMORY = 0.08
@@ -59,6 +59,7 @@ def lopsided(values: Floats, blocks: Stretches) -> bool:
 
 def outlying(values: Floats, stretches: Stretches) -> Mask:
     """The cells (n, p) that lie far from the others of their stretch. A whole stretch that is far off is a change."""
+    stretches = stretches.coarse(len(values) // ROWS_PER_STRETCH) if stretches.cycles else stretches
     found = np.zeros(values.shape, dtype=bool)
     suspects = np.abs(standardized(stretches.centred(values.T).T)[0]).max(axis=0) > 6
     for k in np.flatnonzero(suspects):

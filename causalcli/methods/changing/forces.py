@@ -8,6 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.stats.changing import LEVEL, NOISE, ChangingFit
+from causalcli.stats.cycles import waves
 from causalcli.stats.features import normal_scores
 from causalcli.stats.jumps import JumpFinder
 from causalcli.stats.stretches import MOST_MOMENTS, ROWS_PER_STRETCH, Stretches, run_starts
@@ -35,7 +36,7 @@ def driving_forces(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretc
     variances = (fit.noise / _typical_noise(fit, stretches)) ** 2
     blur = 1 + WIDTH**2 * np.mean(means**2) * means.shape[-1] + variances + variances[:, None]
     inner = np.zeros(blur.shape)
-    for at_one_row in means:
+    for at_one_row in means if max(fit.changes) > LEVEL else means[:1]:
         inner += np.exp(-((at_one_row - at_one_row[:, None]) ** 2).sum(axis=-1) / (2 * blur)) / np.sqrt(blur)
     weights = stretches.counts / stretches.counts.sum()
     centring = np.sqrt(weights)[:, None] * (np.eye(len(weights)) - weights)
@@ -67,6 +68,7 @@ def jumps_of(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches, t
     starts = run_starts(times, MOST_MOMENTS)
     noise = stretches.per_row(fit.noise)
     residuals = fit.residuals[0].clip(-6, 6) * noise
+    cycles = np.add.reduceat(waves(times, stretches.cycles), starts, axis=1) / np.diff(starts, append=len(times))
     found: list[int] = []
     for part, change in sorted(fit.changes.items(), key=lambda item: -item[1].size):
         if part == NOISE:
@@ -78,7 +80,7 @@ def jumps_of(fit: ChangingFit, causes: Sequence[Floats], stretches: Stretches, t
             scores = precisions * stretches.per_row(change.curve[0, 0]) + feature * residuals / noise**2
         totals, sums = np.add.reduceat([precisions, scores], starts, axis=1)
         seen = totals > 0
-        rows = starts[seen][JumpFinder(totals[seen]).find(sums[seen] / totals[seen])].tolist()
+        rows = starts[seen][JumpFinder(totals[seen], cycles[:, seen]).find(sums[seen] / totals[seen])].tolist()
         # Two parts that jump at one moment are seldom placed in the very same row.
         near = max(ROWS_PER_STRETCH, len(times) / 100)
         found += [row for row in rows if all(abs(row - other) > near for other in found)]

@@ -7,10 +7,13 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.methods.changing.rows import Rows
+from causalcli.search.order import SPARE_WORK
 from causalcli.stats.changing import LEVEL, ChangingFit
 from causalcli.stats.interfaces import Family
 from causalcli.stats.shape_score import negentropy
 
+SPARE_FAMILIES = 3
+"""For each variable."""
 HOPEFUL = 0.7
 """A parent is proposed if a rough test grants it this share of its price."""
 CHANCE_CREDIT = 18.0
@@ -23,7 +26,8 @@ class ChangingScore:
         self.rows, self.size = rows, rows.size
         self.penalty = rows.prices.of_term(1)
         # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
-        self.effort = 600 + rows.count / 4
+        # Among few variables that budget is ample, and the spare restarts would fit every family that there is.
+        self.effort = max(600 + rows.count / 4, SPARE_WORK / (SPARE_FAMILIES * rows.size))
         self._features = np.nan_to_num(rows.features)
         layout = rows.layout
         self._prices = {

@@ -27,8 +27,8 @@ class Context:
     def name(self) -> str:
         return self.column.name
 
-    def stretches(self, cells: Floats, jumps: tuple[int, ...] = ()) -> Stretches:
-        return Stretches.of_domains(cells) if self.has_domains else Stretches.in_time(cells, jumps)
+    def stretches(self, cells: Floats, series: Floats) -> Stretches:
+        return Stretches.of_domains(cells) if self.has_domains else Stretches.following(cells, series)
 
     def values(self, cells: Floats) -> list[Value]:
         """As the user would write them."""

@@ -5,21 +5,24 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Mask
+from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import cpdag
+from causalcli.graph.meek import Pdag
+from causalcli.graph.mixed import pairs_in
 from causalcli.methods.changing.features import features_of, outlying
 from causalcli.methods.changing.rows import Rows
 from causalcli.methods.changing.search import Search
 from causalcli.pipelines.context.column import FEWEST_ROWS, context_of
-from causalcli.pipelines.context.pooled import MOST_CELLS
-from causalcli.pipelines.context.system import System, without_context
+from causalcli.pipelines.context.pooled import MOST_CELLS, SLOW_BLOCKS
+from causalcli.pipelines.context.system import System, doubts, without_context
 from causalcli.pipelines.timeline import OPTIONS, series_of
 from causalcli.results import Graph
 from causalcli.settings import Settings
-from causalcli.stats.diagnostics import lumpy
+from causalcli.stats.diagnostics import lumpy, standardized
 from causalcli.stats.series import Series
-from causalcli.stats.stretches import jumping_rows
+from causalcli.stats.stretches import Stretches
 from causalcli.table import Table
 
 MOST_PASTS = 600
@@ -43,14 +46,14 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
     steps = steps[np.lexsort((series.units[steps], series.context[steps]))]
     steps = steps[:: -(-len(steps) * series.size * (lags + 1) // MOST_CELLS)]
     values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
-    stretches = context.stretches(
-        cells, () if context.has_domains else tuple(jumping_rows(cells, values[:, : series.size]))
-    )
+    stretches = context.stretches(cells, _news(values, cells, series.size))
     continuous = np.array([not lumpy(column) for column in values.T])
     values[outlying(values, stretches) & continuous] = np.nan
     present = np.arange(values.shape[1]) < series.size
     rows = Rows(*features_of(values, series.columns * (lags + 1)), stretches, continuous, present, settings.alpha)
-    dag = Search.over(rows, rng).best_dag(_constraints(series, present, graph), rng)
+    constraints = _constraints(series, present, graph)
+    dag = Search.over(rows, rng).best_dag(constraints, rng)
+    unsure = doubts(_open_links(dag, constraints, series.size), np.flatnonzero(dag[-1]).tolist(), series.names)
     reason = f"Causes up to lag {lags}, with a level, slopes and noise that may change with {context.name!r}."
     return System(
         rows,
@@ -60,8 +63,28 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
         cells,
         series.as_filed,
         {"method": "order", "context": context.name, "lags": lags, "reason": reason, **series.notes},
-        series.warnings,
+        (*series.warnings, *unsure),
     )
+
+
+def _news(values: Floats, cells: Floats, size: int) -> Floats:
+    """The first `size` columns less what the others, their past, tell: a series that wanders only seems to jump."""
+    z = standardized(values)[0].T
+    # Within blocks, so that a true jump is not taken for memory.
+    within = Stretches.in_time(cells).coarse(min(SLOW_BLOCKS, len(cells) // (4 * len(z)))).centred(z)
+    past = within[size:]
+    weights = np.linalg.solve(past @ past.T + np.eye(len(past)), past @ within[:size].T)
+    news: Floats = z[:size].T - z[size:].T @ weights
+    return news
+
+
+def _open_links(dag: Mask, constraints: Constraints, size: int) -> Mask:
+    """The links within a step, (size, size), that could point the other way and fit as well."""
+    pdag, known = Pdag(cpdag(dag)), dag.copy()
+    known[:size, :size] = constraints.required[:size, :size]
+    pdag.orient(dict.fromkeys(pairs_in(known & pdag.graph.undirected), "knowledge"))
+    pdag.close()
+    return pdag.graph.undirected[:size, :size]
 
 
 def _once_each(table: Table, settings: Settings) -> bool:

@@ -16,10 +16,11 @@ from causalcli.pipelines.context.column import Context, context_of
 from causalcli.pipelines.screening import screen
 from causalcli.pipelines.study import Study, given_links, prepare
 from causalcli.settings import Settings
+from causalcli.stats.cycles import cycles_in, waves
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.serial import innovations
-from causalcli.stats.stretches import Stretches, jumping_rows
+from causalcli.stats.stretches import Stretches
 from causalcli.table import Table
 
 MOST_CELLS = 2_500_000
@@ -52,8 +53,7 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     study = _variables(screened, context)
     columns, names = study.data.table.columns, [*study.names, context.name]
     values, cells, stride = _in_order(screened, study, context)
-    jumps = () if context.has_domains else tuple(jumping_rows(cells, values))
-    stretches = context.stretches(cells, jumps)
+    stretches = context.stretches(cells, values)
     ranked = _better_as_ranks(study.data, values, stretches, rng)
     judged = study.data.continuous & ~np.isin(np.arange(len(columns)), ranked)
     outliers = np.zeros(values.shape, dtype=bool)
@@ -64,10 +64,10 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
         [k in study.data.numbers and k not in ranked for k in range(len(columns))], np.nanstd(values, 0), np.nan
     )
     if stride:
-        features, kept = innovations(features, sum(layout.widths[: layout.size]), stretches.coarse(SLOW_BLOCKS), stride)
+        features, kept = _fresh(features, sum(layout.widths[: layout.size]), stretches, cells, stride)
         features, values, cells = features[:, kept], values[kept], cells[kept]
         values[:, study.data.numbers] = features[layout.starts[study.data.numbers]].T
-        stretches = context.stretches(cells, () if context.has_domains else tuple(jumping_rows(cells, values)))
+        stretches = context.stretches(cells, values)
     unused = set(table.names).union(table.left_out).difference(names)
     constraints = _constraints(settings, names, unused)
     notes = {**study.notes, **dict(_notes(context, stretches, [names[k] for k in ranked], int(outliers.sum()), stride))}
@@ -136,6 +136,16 @@ def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, 
     if not stride:
         cells = shuffled[np.argsort(shuffled[:, -1], kind="stable")]
     return cells[:, :size], cells[:, -1], stride
+
+
+def _fresh(features: Floats, straight: int, stretches: Stretches, cells: Floats, stride: int) -> tuple[Floats, Mask]:
+    """What is new in each row. A cycle is no memory, but memory can swing too, so only one that outlasts it counts."""
+    blocks = stretches.coarse(SLOW_BLOCKS)
+    fresh, kept = innovations(features, straight, blocks, stride)
+    if stretches.cycles and (cycles := cycles_in(cells[kept], fresh[:straight, kept].T)):
+        span = np.ptp(cells) / np.ptp(cells[kept])
+        return innovations(features, straight, blocks, stride, list(waves(cells, [span * each for each in cycles])))
+    return fresh, kept
 
 
 def _better_as_ranks(data: Dataset, values: Floats, stretches: Stretches, rng: Generator) -> tuple[int, ...]:

@@ -1,13 +1,14 @@
 """The mechanisms that `changes` follows: each variable with its causes, at one moment or over lags."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats
+from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed
 from causalcli.methods.changing.rows import Rows
 from causalcli.pipelines.context.column import Context
@@ -50,14 +51,6 @@ def system_of(table: Table, settings: Settings, rng: Generator) -> System:
     finding, study = oriented(pooled, settings, rng), pooled.study
     parents = likeliest_parents(pooled, finding)
     changing = [node for node in range(pooled.size) if pooled.rows.fit(node, parents[node]).changes]
-    unsure = finding.graph.undirected[changing][:, :-1]
-    pairs = sorted(
-        {tuple(sorted((study.names[changing[a]], study.names[b]))) for a, b in zip(*unsure.nonzero(), strict=True)}
-    )
-    doubt = (
-        f"The data does not show which way these links point, so a change at one end may be the other's: "
-        f"{', '.join(f'{a!r} - {b!r}' for a, b in pairs[:8])}. If you know, say so with --graph."
-    )
     return System(
         pooled.rows,
         study.names[:-1],
@@ -66,8 +59,18 @@ def system_of(table: Table, settings: Settings, rng: Generator) -> System:
         pooled.cells,
         [name for name in study.as_filed if name != pooled.context.name],
         {**finding.settings, **study.notes},
-        (*study.warnings, *[doubt] * bool(pairs)),
+        (*study.warnings, *doubts(finding.graph.undirected[:-1, :-1], changing, study.names)),
     )
+
+
+def doubts(undirected: Mask, changing: Sequence[int], names: Sequence[str]) -> Iterator[str]:
+    """A warning, if a link at a changing variable could point either way."""
+    pairs = sorted({tuple(sorted((names[a], names[b]))) for a in changing for b in np.flatnonzero(undirected[a])})
+    if pairs:
+        yield (
+            f"The data does not show which way these links point, so a change at one end may be the other's: "
+            f"{', '.join(f'{a!r} - {b!r}' for a, b in pairs[:8])}. If you know, say so with --graph."
+        )
 
 
 def without_context(graph: Graph, context: str | None) -> Graph:
