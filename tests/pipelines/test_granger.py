@@ -224,6 +224,11 @@ def test_an_effect_beyond_the_search_is_pointed_to():
     assert (0, 2, 24) in between(run(values, lags=24))
 
 
+def test_differences_of_steady_series_draw_a_warning():
+    assert any("No drift shows in 'x0'" in warning for warning in run(VALUES, difference=True).warnings)
+    assert not run(np.cumsum(VALUES, axis=0), difference=True).warnings
+
+
 def test_one_wild_cell_leaves_a_weight_as_it_was():
     values = VALUES.copy()
     values[100, 0] = 1e6

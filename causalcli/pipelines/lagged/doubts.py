@@ -8,6 +8,7 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import listed
 from causalcli.pipelines.lagged.study import Found, TimeStudy
+from causalcli.stats.baseline import baseline_of
 from causalcli.stats.chi_square import critical_value
 from causalcli.stats.series import standardized
 
@@ -61,6 +62,13 @@ def doubts(study: TimeStudy, found: Found) -> Iterator[str]:
             "so it was given that link and no other."
         )
     yield from _nonstationary(study, found)
+    if study.series.notes.get("difference"):
+        levels = baseline_of(study.series.holding(np.nancumsum(study.series.values, axis=0)))
+        if steady := _names(study, ~levels.drifting):
+            yield (
+                f"No drift shows in {listed(steady)}. The changes of a steady series spread each effect over many "
+                "lags and can make false links. Without --difference, the default method allows for drift itself."
+            )
     if lacking := int(np.isnan(study.series.values[study.series.history > 0]).sum()):
         cost = "the rows whose lags reach them" if found.told["method"] == "var" else "only the fits that use them"
         yield f"{lacking:,} of {study.series.values.size:,} cells are missing. They cost {cost}."
