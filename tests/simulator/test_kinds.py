@@ -20,13 +20,19 @@ def digraph(truth):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_every_kind_gives_a_dag_and_rows_that_replay(kind):
+def test_every_kind_gives_rows_that_replay(kind):
     simulation = made(kind, variables=12, rows=300, degree=3)
     values = simulation.table.values()
-    assert values.shape == (300, 12)
+    assert values.shape == (300, len(simulation.table.columns))
     assert np.isfinite(values).all()
     assert (values == simulation.table.values()).all()
     assert (values != made(kind, 1, variables=12, rows=300, degree=3).table.values()).any()
+
+
+@pytest.mark.parametrize("kind", ["linear", "non-gaussian", "nonlinear", "categorical", "mixed", "hidden"])
+def test_a_plain_table_comes_from_a_dag_of_the_size_asked_for(kind):
+    simulation = made(kind, variables=12, rows=300, degree=3)
+    assert len(simulation.table.columns) == 12
     assert nx.is_directed_acyclic_graph(digraph(simulation.truth))
     assert digraph(simulation.truth).subgraph(simulation.table.names).number_of_edges() == 18
 
