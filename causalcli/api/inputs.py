@@ -8,7 +8,7 @@ from typing import Any
 
 from causalcli.api.options import File, Graphs
 from causalcli.errors import InputError
-from causalcli.io.formats import read_graph, read_graphs
+from causalcli.io.formats import read_graphs
 from causalcli.results import Graph
 from causalcli.settings import Knowledge
 
@@ -18,8 +18,11 @@ def names_from(names: Iterable[object]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
-def graph_from(source: Graph | File) -> Graph:
-    return source if isinstance(source, Graph) else read_graph(fspath(source))
+def graph_from(source: Graphs) -> Graph:
+    first, *others = graphs_from(source)
+    if others:
+        raise InputError(f"--graph holds {len(others) + 1} graphs. Give one, or add the --by that made them.")
+    return first
 
 
 def graphs_from(source: Graphs) -> list[Graph]:

@@ -75,7 +75,7 @@ class Searching(Conditioning, Resampling, total=False):
 
 
 class Orienting(Searching, total=False):
-    graph: Graph | File | None
+    graph: Graphs | None
     latent: bool
     best_guess: bool
     plot: bool
@@ -104,7 +104,7 @@ class Confounding(Fitting, Timing, Resampling, total=False):
 
 class Changing(Fitting, Timing, total=False):
     context: str | None
-    graph: Graph | File | None
+    graph: Graphs | None
     lags: int | None
     plot: bool
 
@@ -132,7 +132,7 @@ class Sampling(Asking, Conditioning, Resampling, total=False):
 
 
 class Acting(Asking, Timing, total=False):
-    graph: Graph | File | None
+    graph: Graphs | None
     latent: bool
 
 

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from causalcli.errors import InputError
-from causalcli.io.formats.reading import read_graph, read_graphs
+from causalcli.io.formats.reading import read_graphs
 from causalcli.results import Graph, Result
 
-__all__ = ["FORMATS", "Format", "View", "check_format", "encode", "format_of", "read_graph", "read_graphs"]
+__all__ = ["FORMATS", "Format", "View", "check_format", "encode", "format_of", "read_graphs"]
 
 
 @dataclass(frozen=True)

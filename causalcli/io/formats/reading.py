@@ -31,14 +31,3 @@ def read_graphs(source: str | Path) -> list[Graph]:
         if not documents:
             raise InputError("it holds no graph")
         return [graph_from(document) for document in documents]
-
-
-def read_graph(source: str | Path) -> Graph:
-    """The one graph in a file, or on stdin for "-"."""
-    first, *others = read_graphs(source)
-    if others:
-        raise InputError(
-            f"{str(source)!r} holds {len(others) + 1} graphs, and one is needed. "
-            "Split it with: causalcli render FILE -o 'graph-{group}.json'"
-        )
-    return first

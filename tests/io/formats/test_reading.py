@@ -5,9 +5,10 @@ from dataclasses import replace
 import networkx as nx
 import pytest
 
+from causalcli.api.inputs import graph_from
 from causalcli.errors import InputError
 from causalcli.graph.distance import compare, compare_all
-from causalcli.io.formats import encode, read_graph, read_graphs
+from causalcli.io.formats import encode, read_graphs
 from causalcli.results import Edge
 from tests.example_graphs import AWKWARD, HOSTILE, detailed, graph_of
 
@@ -25,7 +26,7 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("format", READABLE)
 def test_marks_and_unlinked_nodes_come_back(saved, format):
-    found = read_graph(saved(encode([detailed()], format)))
+    found = graph_from(saved(encode([detailed()], format)))
     assert not compare(detailed(), found).differs and found.kind == "pag"
     if format in ("json", "graphml"):
         assert found == detailed()
@@ -45,7 +46,7 @@ def test_a_name_survives_or_is_refused_by_name(saved, format):
                 assert repr(name) in str(error) and format != "json"
                 assert name not in AWKWARD or format in ("tetrad", "dagitty")
             else:
-                assert not compare(graph, read_graph(saved(written))).differs, name
+                assert not compare(graph, graph_from(saved(written))).differs, name
 
 
 @pytest.mark.parametrize("format", ["json", "graphml"])
@@ -64,7 +65,7 @@ def test_groups_come_back(saved, format):
     file = saved(encode(groups, format))
     assert [each.differs for each in compare_all(groups, read_graphs(file))] == [False] * 6
     with pytest.raises(InputError, match="holds 6 graphs"):
-        read_graph(file)
+        graph_from(file)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +92,7 @@ def test_groups_come_back(saved, format):
     ],
 )
 def test_graphs_as_people_save_them(saved, content):
-    found = read_graph(saved(content))
+    found = graph_from(saved(content))
     assert not compare(graph_of("âge --> b", "b --> c"), found).differs and found.kind == "dag"
 
 
@@ -99,7 +100,7 @@ def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
     graph = nx.path_graph(2)
     gephi = "Source,Target,Type\n0,1,Undirected"
     for content in (json.dumps(nx.node_link_data(graph)), "\n".join(nx.generate_graphml(graph)), gephi):
-        assert read_graph(saved(content)).edges == (Edge("0", "1", "---"),)
+        assert graph_from(saved(content)).edges == (Edge("0", "1", "---"),)
 
 
 @pytest.mark.parametrize(
@@ -111,11 +112,11 @@ def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
     ],
 )
 def test_edges_are_not_mistaken_for_headers_or_arrows(saved, content, edge):
-    assert read_graph(saved(content)).edges == graph_of(edge).edges
+    assert graph_from(saved(content)).edges == graph_of(edge).edges
 
 
 def test_figures_in_an_edge_list(saved):
-    found = read_graph(saved("source;target;Lag;weight;p-value\na;a;2,0;−1,5;NA"))
+    found = graph_from(saved("source;target;Lag;weight;p-value\na;a;2,0;−1,5;NA"))
     assert found.edges == (Edge("a", "a", lag=2, weight=-1.5),) and found.kind == "lagged"
 
 
@@ -124,7 +125,7 @@ def test_figures_in_an_edge_list(saved):
     [("a --- b", "skeleton"), ("a --- b\nb --> c", "mpdag"), ("a <-o b", "pag"), ("a --> b\nb --> a", "cyclic")],
 )
 def test_the_kind_follows_from_the_marks(saved, edges, kind):
-    assert read_graph(saved(edges)).kind == kind
+    assert graph_from(saved(edges)).kind == kind
 
 
 @pytest.mark.parametrize(
