@@ -13,7 +13,7 @@ from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, entries
-from causalcli.methods.latent.assignment import Assignment, assign
+from causalcli.methods.latent.assignment import FAINT, Assignment, assign
 from causalcli.methods.latent.factor_graph import factor_pag, strengths
 from causalcli.methods.latent.factor_model import FactorModel
 from causalcli.methods.structure.figures import Figures
@@ -274,6 +274,8 @@ def _cautions(measured: _Measured) -> Iterator[str]:
             f"{measured.items[a]!r} with {measured.items[b]!r}. Take the factors as approximate: a weak link between "
             "two of them may come from items that reflect both."
         )
+    if idle := [item for item, loading in zip(measured.items, model.loadings, strict=True) if abs(loading) < FAINT]:
+        yield f"These have next to nothing to do with the factor that they are under: {listed(idle)}."
     if poor := sorted(name for name, share in zip(names, model.reliability, strict=True) if share < POOR_RELIABILITY):
         yield f"The items measure {listed(poor)} poorly (reliability under {POOR_RELIABILITY}), so links may be missed."
     if len(names) == 1:

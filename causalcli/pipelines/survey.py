@@ -11,16 +11,17 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
 from causalcli.methods.latent.factor_model import Items
+from causalcli.pipelines.answers import seldom_answered, totals, without_straight_lines
 from causalcli.pipelines.screening import screen, variables
-from causalcli.pipelines.screening.roles import name_words
-from causalcli.pipelines.screening.tallies import few_values, is_whole
+from causalcli.pipelines.screening.roles import name_words, reasons_to_set_aside
+from causalcli.pipelines.screening.tallies import few_values
 from causalcli.pipelines.study import prepare
 from causalcli.settings import Settings
+from causalcli.stats.dependence import SPARE_ROWS
 from causalcli.stats.ratings import MOST_POINTS, scored, straightened
 from causalcli.table import Table
 
 MOST_ITEMS = 1000
-SPARE_ROWS = 10
 ELSEWHERE = "To find causes among the columns themselves, run `causalcli orient`."
 
 # This matches a name's words, in lower case and joined by blanks.
@@ -49,37 +50,42 @@ def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
     if wanted is not None:
         table = table.select([k for k, name in enumerate(table.names) if name in wanted])
         table = table.described(replace(column, requested=True) for column in table.columns)
-    filed = table.names
+    filed = table
     # Before the screening, which would refuse a code for "no answer" in a column that is never used.
     aside = {c.name: "background, not a question" for c in table.columns if _is_background(c.name) and not c.requested}
     table = variables(screen(_without(table, aside), codes_as_categories=False))
+    for unfit in (_no_items, seldom_answered, totals):
+        aside |= unfit(table)
+        table = _without(table, aside)
+        _refuse_size(table)
     ratings = rating_values(table)
-    aside |= _no_items(table, ratings)
-    ratings_by_name = {table.columns[k].name: values for k, values in ratings.items()}
-    table = _without(table, aside)
-    _refuse_size(table)
-    ratings = {k: ratings_by_name[name] for k, name in enumerate(table.names) if name in ratings_by_name}
     _refuse_codes_off_the_scale(table, ratings)
-    table, scales = scored(table.described(warnings=_told(aside)), ratings)
+    table = without_straight_lines(table, ratings)
+    table, scales = scored(table.described(warnings=_told(aside)), rating_values(table))
     study = prepare(table.described(replace(column, requested=True) for column in table.columns), Settings())
     gram = study.data.plain_gram if ratings else study.data.gram
-    rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean())
+    # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.
+    rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean(axis=0).min())
     _refuse_size(study.data.table, rows)
     correlation, _ = straightened(gram.correlation, [scales.get(name) for name in study.names])
-    aside |= {name: "follows exactly from other items" for name in table.names if name not in study.names}
-    aside = {name: aside.get(name, "no answers to compare") for name in filed if name not in study.names}
-    return Survey(Items(correlation, rows), study.names, study.as_filed, gram.rows, aside, study.warnings)
+    aside |= {name: "follows from other items" for name in table.names if name not in study.names}
+    rest = filed.select([k for k, name in enumerate(filed.names) if name not in aside and name not in study.names])
+    screened = reasons_to_set_aside(rest) if rest.columns else {}
+    aside |= {name: screened.get(k, "time") for k, name in enumerate(rest.names)}
+    items = Items(correlation, rows, rated=2 * len(ratings) > len(table.columns))
+    return Survey(items, study.names, study.as_filed, gram.rows, aside, study.warnings)
 
 
 def rating_values(table: Table) -> dict[int, Floats]:
-    """The sorted values of each column that has a few whole ones, or only two."""
+    """The sorted values of each column that has few, in whatever units."""
     ordered = (k for k, column in enumerate(table.columns) if column.kind != "category" or len(column.levels) == 2)
-    few = few_values(table, ordered, MOST_POINTS)
-    return {k: values for k, values in few.items() if len(values) == 2 or is_whole(values)}
+    return few_values(table, ordered, MOST_POINTS)
 
 
 def stem(name: str) -> str:
-    """A name without its item number and what marks it as reversed: E1, E_2 and E10r all give E."""
+    """A name without its item number and what marks it as reversed: E1, E_2, E10r and E[SQ001] all give E."""
+    if grid := re.fullmatch(r"(.*?\S)\s*\[.*\]", name):
+        return grid[1]
     return re.sub(r"[\W_]*\d+[\W_]*(?i:r|rev|reversed|[a-z])?[\W_]*$", "", name)
 
 
@@ -123,26 +129,31 @@ def _without(table: Table, names: Collection[str]) -> Table:
     return kept
 
 
-def _no_items(table: Table, ratings: dict[int, Floats]) -> dict[str, str]:
+def _no_items(table: Table) -> dict[str, str]:
     """Unordered answers; and where most columns are ratings, any other number that is not one of a set of its kind."""
+    ratings = rating_values(table)
     worded = [c for c in table.columns if c.kind == "category" and len(c.levels) > 2]
     _refuse_worded_items([c.name for c in worded if c.requested])
     answers = Counter(level for column in worded for level in column.levels)
     alike = [c.name for c in worded if not c.declared and sum(answers[level] > 2 for level in c.levels) > 2]
     _refuse_worded_items(alike if len(alike) > 2 else [])
     aside = {column.name: "categories without an order" for column in worded}
-    if len(ratings) >= 0.6 * (len(table.columns) - len(worded)):
-        others = [c for k, c in enumerate(table.columns) if k not in ratings and c.name not in aside]
+    others = [c for k, c in enumerate(table.columns) if k not in ratings and c.name not in aside]
+    # Such as the seconds spent on E1, in E1_time.
+    rated = {table.names[k] for k in ratings}
+    about = {c.name for c in others if re.sub(r"(?<=\d)\D+$", "", c.name) in rated}
+    if len(ratings) >= 0.6 * (len(ratings) + len(others) - len(about)):
         stems = Counter(stem(column.name) for column in others)
-        aside |= {c.name: "not on a rating scale" for c in others if stems[stem(c.name)] < 2 and not c.requested}
-    return aside
+        about |= {column.name for column in others if stems[stem(column.name)] < 2}
+    return aside | {c.name: "not on a rating scale" for c in others if c.name in about and not c.requested}
 
 
 def _refuse_worded_items(names: list[str]) -> None:
     if names:
         raise InputError(
             f"The answers in {listed(names, most=4)} are words whose order is not known. Give it with --levels, as in "
-            "--levels 'disagree<neutral<agree', or leave these columns out with --exclude."
+            "--levels 'disagree<neutral<agree'. Name words that are no answer with --missing, as in --missing Unsure, "
+            "or leave these columns out with --exclude."
         )
 
 
@@ -151,14 +162,12 @@ def _refuse_codes_off_the_scale(table: Table, ratings: dict[int, Floats]) -> Non
     numbers = {k: values for k, values in ratings.items() if not (table.columns[k].literal or table.columns[k].levels)}
     found: dict[float, list[str]] = {}
     for k, values in numbers.items():
-        gaps = np.flatnonzero(np.diff(values) > 1)
-        if len(gaps) == 1 and len(values) > 3:
-            parts = np.split(values, gaps + 1)
-            scale, strays = sorted(parts, key=len, reverse=True)
-            step = scale[-1] + 1 if strays[0] > scale[-1] else scale[0] - 1
-            if (strays[-1] in (8, 9) or strays[0] < 0 < scale[0]) and not any(step in v for v in numbers.values()):
-                for code in strays.tolist():
-                    found.setdefault(code, []).append(table.columns[k].name)
+        scale = max(np.split(values, np.flatnonzero(np.diff(values) != 1) + 1), key=len)
+        for code in values.tolist() if len(scale) > 2 else ():
+            step = scale[-1] + 1 if code > scale[-1] else scale[0] - 1
+            suspect = (code in (7, 8, 9) and code > scale[-1]) or code < 0 <= scale[0]
+            if suspect and not any(step in held for held in numbers.values()):
+                found.setdefault(code, []).append(table.columns[k].name)
     if found:
         codes = ",".join(f"{code:g}" for code in sorted(found))
         raise InputError(
@@ -182,7 +191,7 @@ def _refuse_size(table: Table, rows: float | None = None) -> None:
 
 def _told(aside: dict[str, str]) -> Iterator[str]:
     if aside:
-        yield f"Set aside as no items: {by_reason(aside)}. To use them, name the items with --columns."
+        yield f"Set aside as no items: {by_reason(aside)}. To choose the items, give --columns."
 
 
 def by_reason(reasons: dict[str, str], most: int = 8) -> str:

@@ -65,12 +65,70 @@ def test_an_export_with_words_gaps_and_other_columns(survey, tmp_path):
         causalcli.rank_factor(tmp_path / "export.csv")
 
 
+@pytest.fixture(scope="module")
+def answers(survey):
+    return pd.DataFrame(rated(survey.to_numpy()), columns=survey.columns)
+
+
+def extra_columns(answers):
+    rng = np.random.default_rng(4)
+    sums = {f"SC{k}": answers[items].sum(axis=1) for k, items in enumerate(SCALES.values())}
+    pace = rng.normal(size=1500)
+    return {
+        "follows from other items": sums | {"SC3": answers.Mood1 + answers.Mood2, "Work3r": 6 - answers.Work3},
+        "not on a rating scale": {f"{item}_E": np.exp(pace + rng.normal(size=1500)) for item in answers},
+        "too few answers": {"Mood4": rng.integers(1, 6, 1500) + np.where(np.arange(1500) < 30, 0, np.nan)},
+        "constant": {"agreed": 1},
+        "time": {"sent": pd.date_range("2020", periods=1500, freq="h")},
+    }
+
+
+def test_other_columns_are_set_aside_with_their_reason_and_change_nothing(answers):
+    plain = causalcli.rank_factor(answers)
+    for reason, columns in extra_columns(answers).items():
+        graph = causalcli.rank_factor(answers.assign(**columns))
+        assert graph.model["unassigned"] == dict.fromkeys(columns, reason)
+        assert (graph.nodes, edges(graph)) == (plain.nodes, COLLIDER)
+
+
+def test_factors_that_were_never_asked_together_are_not_called_independent(answers):
+    split = answers.copy()
+    split.iloc[:750, :3] = split.iloc[750:, 3:6] = np.nan
+    assert edges(causalcli.rank_factor(split)) == [("Sleep", "o-o", "Mood", 1)]
+
+
+def test_rows_ticked_straight_down_are_left_out_but_not_those_at_the_floor(answers):
+    ticked = answers.copy()
+    ticked.iloc[:90] = np.resize([0, 1, 5], 90)[:, None]
+    graph = causalcli.rank_factor(ticked)
+    assert (graph.rows, edges(graph)) == (1410, COLLIDER)
+    rng = np.random.default_rng(5)
+    symptoms = rated(2 * rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 9)), -1.5)
+    assert (symptoms == 1).all(axis=1).mean() > 0.2
+    assert causalcli.rank_factor(symptoms).rows == 1500
+
+
+def test_ratings_are_ratings_in_any_units(answers):
+    assert causalcli.rank_factor(answers / 4).nodes == causalcli.rank_factor(answers).nodes
+
+
+def test_a_given_item_that_measures_nothing_is_named(survey):
+    noisy = survey.assign(z=np.random.default_rng(6).normal(size=1500))
+    assert "'z'" in causalcli.rank_factor(noisy, clusters=SCALES | {"Work": [*SCALES["Work"], "z"]}).warnings[0]
+
+
+def test_nonlinear_links_are_no_factors():
+    with pytest.raises(InputError, match="no factor structure"):
+        causalcli.rank_factor(causalcli.simulate("nonlinear", variables=10, rows=2000, seed=0)[0])
+
+
 def test_a_code_near_the_scale_is_refused_until_declared(survey):
     coded = pd.DataFrame(rated(survey.to_numpy()), columns=survey.columns)
     coded.iloc[::30, :4] = 9
-    with pytest.raises(InputError, match="--missing=9"):
+    coded.iloc[1::30, :4] = 7
+    with pytest.raises(InputError, match="--missing=7,9"):
         causalcli.rank_factor(coded)
-    assert edges(causalcli.rank_factor(coded, missing=["9"])) == COLLIDER
+    assert edges(causalcli.rank_factor(coded, missing=["7", "9"])) == COLLIDER
 
 
 def test_an_item_under_two_factors_is_left_out_and_wrong_clusters_misfit(survey):
@@ -116,6 +174,7 @@ def test_one_factor_is_a_graph_of_one_node(survey):
 def test_factor_names():
     clusters = [["E1", "E2r", "N7"], ["job_pay", "job_boss"], ["q10", "q11"], ["q2", "q3"], ["age1", "age2"]]
     assert factor_names(clusters, taken=["age"]) == ["E", "job", "F5", "F4", "age*"]
+    assert factor_names([["A[SQ001]", "A[SQ002]"], ["Why? [pay]", "Why? [boss]"]], taken=[]) == ["A", "Why?"]
 
 
 def test_the_table_and_the_drawing_show_the_items(survey):

@@ -13,7 +13,7 @@ from causalcli.arrays import Indices
 from causalcli.graph.constraints import Constraints
 from causalcli.methods.latent.clustering import as_z, exact_clusters
 from causalcli.methods.latent.factor_model import Clusters, FactorModel, Fit, Items, fit_factors
-from causalcli.methods.latent.rotation import rotated_loadings
+from causalcli.methods.latent.rotation import factor_count, rotated_loadings
 from causalcli.search.order import order_search
 from causalcli.stats.corrected import Readings
 
@@ -22,6 +22,8 @@ MOST_LONE = 0.2
 CAPPED_ROWS = 1500
 """Very many rows reject even a close model. Where they do, items are sorted as if there were only these."""
 MISFIT_RATIO = 8
+FINER_MISFIT, MOST_REFITTED = 0.7, 200
+"""The share of the misfit that further rotated factors may leave, and the most items for which they are tried."""
 POOR_FIT = 0.11
 """An RMSEA past which direct links need less of a lead over factors."""
 FAINT, SALIENT = 0.12, 0.3
@@ -56,7 +58,8 @@ def assign(items: Items, rng: Generator) -> Assignment | None:
     shown = items.select(related)
     if (found := _better_sorting(shown)) is None:
         return None
-    if (found.route == "rotation" or found.strays) and _links_explain_better(shown, found, rng):
+    doubtful = found.route == "rotation" or found.strays or found.fitted(shown).fit.dispersion > 3
+    if doubtful and _links_explain_better(shown, found, rng):
         return None
     strays = dict.fromkeys(set(range(items.size)).difference(related.tolist()), ())
     return Assignment(
@@ -114,8 +117,26 @@ def _sources(model: FactorModel, factors: list[int], item: int) -> tuple[int, ..
 
 
 def _by_rotation(items: Items) -> Assignment:
+    """Factors that are closely related have small eigenvalues, so more are taken wherever they remove much misfit."""
+    count = chosen = factor_count(items)
+    best = _rotated(items, count)
+    if len(best.kept) < 3 or items.size > MOST_REFITTED:
+        return best
+    fit = best.fitted(items).fit
+    while fit.p_value < 1e-3 and (count := count + 1) <= min(chosen + 3, items.size / 3):
+        finer = _rotated(items, count)
+        if len(finer.kept) < 0.95 * len(best.kept) or len(finer.clusters) <= len(best.clusters):
+            continue
+        closer = finer.fitted(items).fit
+        # Two items that are worded alike are no factor.
+        if min(map(len, finer.clusters)) > 2 and closer.dispersion - 1 < FINER_MISFIT * (fit.dispersion - 1):
+            best, fit, chosen = finer, closer, count
+    return best
+
+
+def _rotated(items: Items, count: int) -> Assignment:
     """An item is set aside only if its loadings are beyond doubt too small or too divided."""
-    loadings = np.pad(np.abs(rotated_loadings(items)), ((0, 0), (0, 2)))
+    loadings = np.pad(np.abs(rotated_loadings(items, count)), ((0, 0), (0, 2)))
     ranked = np.argsort(-loadings, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(loadings, ranked, axis=1).T
     margin = 2 / sqrt(items.rows)
@@ -141,6 +162,10 @@ def _links_explain_better(items: Items, found: Assignment, rng: Generator) -> bo
     rows = items.rows - 1 - (2 * size + 5) / 6
     direct = Fit(rows * (left - items.log_determinant), size * (size - 1) // 2 - int(dag.sum()), rows)
     parameters = size + len(found.clusters) * (len(found.clusters) - 1) // 2 + len(found.strays)
+    # On many rows a DAG fits a real questionnaire too, but only by linking most items of each scale.
+    sparse = dag.sum() < min(2.25 * parameters, 3 * direct.freedom)
+    if sparse and not items.rated and 10 * direct.dispersion < factors.dispersion:
+        return True
     if factors.rmsea > POOR_FIT and factors.p_value < 1e-3:
         return bool(dag.sum() < 1.5 * parameters and 2 * direct.dispersion < factors.dispersion)
     return bool(dag.sum() < parameters and (direct.p_value > 0.01 or 3 * direct.dispersion < factors.dispersion))

@@ -27,6 +27,8 @@ class Items:
 
     correlation: Floats
     rows: float
+    rated: bool = False
+    """Whether most are ratings, which speaks for a questionnaire."""
 
     @property
     def size(self) -> int:
@@ -41,7 +43,7 @@ class Items:
         return float(np.linalg.slogdet(self.correlation)[1])
 
     def select(self, kept: Indices) -> "Items":
-        return Items(self.correlation[np.ix_(kept, kept)], self.rows)
+        return Items(self.correlation[np.ix_(kept, kept)], self.rows, self.rated)
 
 
 class Fit(NamedTuple):

@@ -14,9 +14,8 @@ PROMAX_POWER = 3
 MOST_STEPS = 100
 
 
-def rotated_loadings(items: Items) -> Floats:
-    """Shape (p, k): the weight of each factor in each item, where factors may correlate. k is 0 if none stands out."""
-    count = factor_count(items)
+def rotated_loadings(items: Items, count: int) -> Floats:
+    """Shape (p, count): the weight of each factor in each item, where factors may correlate."""
     if not count:
         return np.zeros((items.size, 0))
     return _promax(_varimax(_principal_axes(items, count)))

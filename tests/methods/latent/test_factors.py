@@ -63,6 +63,15 @@ def test_items_of_two_factors_or_none_are_strays(misfit, route):
     assert found.strays[16] == ()
 
 
+def test_closely_related_scales_that_misfit_stay_apart():
+    rng = np.random.default_rng(4)
+    factors = rng.normal(size=(3000, 4))
+    factors[:, 3] += factors[:, 2]
+    values = measured(rng, factors, each=4) + 0.06 * factors @ rng.normal(size=(4, 16))
+    found = assign(items_of(values), rng)
+    assert (found.route, sorted(found.clusters)) == ("rotation", list(blocks(4, 4)))
+
+
 @pytest.mark.parametrize("degree", [0, 2])
 def test_noise_and_direct_links_are_no_factors(degree):
     rng = np.random.default_rng(3)
