@@ -118,7 +118,10 @@ def _means(
     recording: Recording, found: Subsampling, settings: Settings, refuted: bool, rng: Generator
 ) -> Answer | None:
     """What --aggregate would find, where it explains the rows as well. It is asked only if there is cause to."""
-    if not settings.aggregate and settings.factor != 1 and (refuted or (found.factor > 1 and not settings.factor)):
+    size = recording.series.size
+    # With many series the search is dear, and with many rows too, means would have shown as a second lag.
+    plausible = found.factor > 1 and not settings.factor and (size < 6 or len(recording.naive.rows) < 300 * size)
+    if not settings.aggregate and settings.factor != 1 and (refuted or plausible):
         with suppress(InputError):  # Gaps can leave no stretch that is long enough.
             return as_means(found.answer, settings.factor or _USUAL_MEAN, _moments_of_means(recording), rng)
     return None

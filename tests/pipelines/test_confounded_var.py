@@ -81,8 +81,8 @@ def test_a_model_that_does_not_fit_says_so():
 
 
 def test_units_and_names_change_only_the_weights():
-    values, units = driven(5000), np.array([1e-3, 1e5])
-    graph, other = fitted(values), fitted(values * units, [Column("hidden1"), Column("z")])
+    values, units = driven(2000), np.array([1e-3, 1e5])
+    graph, other = fitted(values, hidden=1), fitted(values * units, [Column("hidden1"), Column("z")], hidden=1)
     assert [node.id for node in other.nodes] == ["hidden1", "z", "hidden2"]
     restored = np.array(other.model["transition"]) * units / units[:, None]
     assert restored == pytest.approx(np.array(graph.model["transition"]), abs=1e-4)

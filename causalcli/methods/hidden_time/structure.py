@@ -33,7 +33,7 @@ class Explanations:
     conflict: int
     """What the statements that each contradicts weigh. It is 0 if they give the measured graph exactly."""
     shared: Mask
-    """The arrows that all of them have, listed or not. Under a conflict, slightly worse graphs must have them too."""
+    """The arrows that all of them have, listed or not. Under a conflict, so has each next nearest one found."""
     unsettled: tuple[int, ...]
     """The factors at which the work ran out before any graph was found or all were ruled out."""
 
@@ -61,7 +61,7 @@ def explanations(
     cut_short = [search for search, some in found.items() if some and (search.spent or len(some) > MOST_LISTED)]
     # Where the tests must have erred, they may have erred a little more.
     for search in [search for search in searches if found[search]] if budget else cut_short:
-        shared = search.proven(shared, required, allowed, budget + _SLACK * bool(budget))
+        shared = search.upheld(shared, required, allowed, budget + _SLACK * bool(budget), search in cut_short)
     complete = 0 < len(graphs) <= MOST_LISTED and not cut_short
     return Explanations(tuple(graphs[:MOST_LISTED]), complete, budget, shared, unsettled)
 
@@ -103,13 +103,13 @@ class _Search:
                 arrow = int(open_[_most_telling(fewest, most, wanted, unwanted)])
                 stack += [(low, _with(high, arrow, False)), (_with(low, arrow, True), high)]
 
-    def proven(self, candidates: Mask, required: Mask, allowed: Mask, budget: int) -> Mask:
-        """The candidates for which a search for a graph without them comes back empty."""
+    def upheld(self, candidates: Mask, required: Mask, allowed: Mask, budget: int, to_the_end: bool) -> Mask:
+        """The candidates for which a search for a graph without them comes back empty; `to_the_end`, or in its time."""
         shared, doubted = candidates.copy(), np.flatnonzero(candidates & ~required).tolist()
         for arrow in doubted:
             self.work = _MOST_WORK // len(doubted)
             without = next(self.boxes(required, _with(allowed, arrow, False), budget), None)
-            shared.flat[arrow] = without is None and not self.spent
+            shared.flat[arrow] = without is None and not (to_the_end and self.spent)
         return shared
 
     def _counts(self, graphs: Mask, budget: int) -> Floats:

@@ -78,6 +78,15 @@ def test_a_list_that_is_cut_short_shares_only_what_is_proven(monkeypatch):
     assert (found.shared == expected.all(axis=0)).all()
 
 
+def test_the_nearest_graph_keeps_its_arrows_when_the_work_finds_no_other(monkeypatch):
+    monkeypatch.setattr(structure, "_MOST_WORK", 100_000)
+    arrows = np.eye(6, k=1, dtype=bool) | np.eye(6, dtype=bool)
+    measured = unrolled(arrows, 2)
+    measured[0, 0, 2] = False
+    found = explained(measured, [2])
+    assert (found.conflict, found.shared.tolist()) == (1, arrows.tolist())
+
+
 def test_work_that_runs_out_is_owned_up_to(monkeypatch):
     monkeypatch.setattr(structure, "_MOST_WORK", 10)
     found = explained(unrolled(np.roll(np.eye(6, dtype=bool), 1, axis=1), 2), [2])

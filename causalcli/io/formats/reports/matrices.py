@@ -49,7 +49,7 @@ def alternatives(graph: Graph, view: View) -> Iterator[str]:
     mirror = [[-value for value in row] for row in transition]
     if mirror in others:
         yield ""
-        yield from paragraph("Its negative fits as well, so the data gives the arrows but not their signs.", view)
+        yield from paragraph("Its negative fits as well, so the data can give effects but not their signs.", view)
     unseen: list[Matrix] = []
     for other in others:
         if other != mirror and [[-value for value in row] for row in other] not in unseen:
