@@ -37,7 +37,7 @@ EXAMPLES = ("causalcli simulate changing --variables 5 | causalcli changes - --c
     writing=(*REPORTING, PLOT),
 )
 def changes(writer: Writer, data: Data, **options: Any) -> None:
-    """Show how each changing mechanism moves over time or between sites.
+    """Show which mechanisms change, and when or where.
 
     It tells what broke, and when, from what merely moved downstream.
     """

@@ -17,7 +17,7 @@ EXAMPLES = ("causalcli inspect sample_data/mixed.csv",)
 
 @command(reading=SELECTING + READING, repeating=REPEATING, writing=REPORTING)
 def inspect(writer: Writer, data: Data, **options: Any) -> None:
-    """Check what the methods assume, and suggest the command to run.
+    """Check a file, and suggest the command to run.
 
     Start here with a file that is new to you.
     """

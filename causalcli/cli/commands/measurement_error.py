@@ -32,7 +32,7 @@ EXAMPLES = ("causalcli simulate measurement-error --variables 5 | causalcli meas
     writing=WRITING,
 )
 def measurement_error(writer: Writer, data: Data, **options: Any) -> None:
-    """Find the graph among variables that were measured with noise.
+    """Find the graph behind noisy measurements.
 
     It also gives each column's error variance, or bounds on it.
     """

@@ -27,7 +27,7 @@ EXAMPLES = ("causalcli simulate selection --variables 2 | causalcli selection -"
     pairing=PAIRING, searching=SEARCHING, reading=SELECTING + READING, repeating=RESAMPLING, writing=(*WRITING, PLOT)
 )
 def selection(writer: Writer, data: Data, **options: Any) -> None:
-    """Find cause and effect in a sample that was kept according to its outcome.
+    """Find cause and effect in a selected sample.
 
     For a pair it corrects the mechanism; for more columns it marks what drove the selection.
     """

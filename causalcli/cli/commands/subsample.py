@@ -38,7 +38,7 @@ EXAMPLES = ("causalcli simulate subsampled --variables 2 | causalcli subsample -
     writing=(*WRITING, PLOT),
 )
 def subsample(writer: Writer, data: Data, **options: Any) -> None:
-    """Find the dynamics behind a series that was sampled too slowly.
+    """Find the dynamics of a series sampled too slowly.
 
     It works best on noise that is not Gaussian, and draws only what every model that fits agrees on.
     """
