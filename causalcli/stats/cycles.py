@@ -32,13 +32,13 @@ def cycles_in(times: Floats, series: Floats) -> tuple[float, ...]:
 
     A peak must tower over the frequencies around it, so neither memory nor a jump makes one.
     """
-    points = min(np.count_nonzero(np.diff(times)) + 1, GRID)
+    points = min(int(np.count_nonzero(np.diff(times))) + 1, GRID)
     quickest = min(points // MOMENTS_PER_CYCLE, QUICKEST)
     if quickest < NEAR:
         return ()
     places = np.rint(_positions(times) * (points - 1)).astype(np.intp)
     counts = np.bincount(places).astype(float)
-    sums = np.array([np.bincount(places, figure - figure.mean()) for figure in _figures(series)])
+    sums = np.array([np.bincount(places, figure - figure.mean()) for figure in _figures(series)], dtype=float)
     power = _power(sums, 1)[:, 1 : quickest + FAR]
     usual = np.maximum(_running_medians(power, NEAR), _running_medians(power, FAR)) + 1e-6 * len(times)
     halves, found = np.arange(2 * SLOWEST, 2 * quickest), list[float]()

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
+from causalcli.io.formats.reports.changes import _sparkline
 from causalcli.io.plots import draw
 from causalcli.pipelines.changes import changes
 from causalcli.results import Edge, Graph, Node
@@ -34,6 +35,21 @@ def test_what_broke_and_when_is_told_from_what_moved_downstream(part):
     assert [jump["at"] for jump in account["jumps"]] == pytest.approx([600], abs=8)
     assert account["jumps"][0]["by"] > 1
     assert np.corrcoef(result.forces["delay"], np.array(result.context) >= 600)[0, 1] > 0.97
+
+
+@pytest.mark.parametrize("lags", [None, 1])
+def test_a_sensor_that_sticks_is_blamed_and_not_what_reads_it(lags):
+    load, noise, last = np.random.default_rng(0).normal(size=(3, 900))
+    delay = np.where(TIME >= 600, 0, load + noise)
+    result = run(changes, pooled(TIME, load=load, delay=delay, errors=delay + last), lags=lags)
+    assert (list(result.forces), result.mechanisms["delay"]["causes"]) == (["delay"], ["load"])
+    assert [jump["at"] for jump in result.mechanisms["delay"]["jumps"]] == pytest.approx([600], abs=8)
+
+
+def test_the_sparkline_of_a_quick_cycle_swings():
+    bars = _sparkline(np.sin(np.arange(672) * np.pi / 4.01).tolist(), 28)
+    assert set(bars[::2]) <= set("▇█")
+    assert set(bars[1::2]) <= set("▁▂")
 
 
 def test_a_smooth_force_is_followed_and_has_no_jumps():

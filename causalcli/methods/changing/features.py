@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 
 import numpy as np
+from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
 from causalcli.stats.dataset import BENDS_BY_WIDTH
-from causalcli.stats.diagnostics import skewness_and_kurtosis, standardized
+from causalcli.stats.diagnostics import lumpy, skewness_and_kurtosis, standardized
 from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
 from causalcli.stats.serial import carry_over
 from causalcli.stats.stretches import ROWS_PER_STRETCH, Stretches
@@ -17,6 +18,7 @@ FEWEST_TIMES = 30
 FAR = 12.0
 """In median deviations, of which a Gaussian has eight standard ones."""
 LOPSIDED = 2.5
+STUCK_SHARE, SLIGHT_NOISE = 0.02, 0.05
 
 
 def features_of(values: Floats, columns: Sequence[Column], ranked: Collection[int] = ()) -> tuple[Floats, Layout]:
@@ -48,6 +50,23 @@ def memory_stride(values: Floats, contexts: Floats, in_time: bool) -> int:
         memories[units] = carry_over(each_time.centred(values.T), units).max(initial=0)
     stride = max(memories, key=memories.__getitem__)
     return stride if memories[stride] > CLEAR_MEMORY else 0
+
+
+def loosened(values: Floats, rng: Generator) -> tuple[Floats, Mask]:
+    """The cells (n, p) with a slight noise wherever a lively column is stuck, and the columns (p,) that are.
+
+    Rows without any noise have no likelihood, and would favour whichever causes suit the other rows.
+    """
+    values, found = values.copy(), np.zeros(values.shape[1], dtype=bool)
+    for k, column in enumerate(values.T):
+        starts = np.flatnonzero(np.diff(column, prepend=np.nan) != 0)
+        lengths = np.diff(starts, append=len(column))
+        stuck = np.repeat(lengths >= max(FEWEST_TIMES, len(column) * STUCK_SHARE), lengths)
+        rest = column[~stuck]
+        if stuck.any() and len(np.unique(rest)) >= FEWEST_TIMES and np.median(lengths) == 1 and not lumpy(rest):
+            column[stuck] += SLIGHT_NOISE * np.nanstd(rest) * rng.standard_normal(stuck.sum())
+            found[k] = True
+    return values, found
 
 
 def lopsided(values: Floats, blocks: Stretches) -> bool:

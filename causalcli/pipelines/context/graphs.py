@@ -64,6 +64,19 @@ def checked(settings: Settings, *usable: str) -> Settings:
 
 
 def oriented(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    """If an edge that is judged against the search explains a change away, it is run again without that change."""
+    finding, rows = _oriented_once(pooled, settings, rng), pooled.rows
+    if finding.favoured is None:
+        return finding
+    arrows, may_change = finding.graph.arrows, rows.may_change.copy()
+    for node in np.flatnonzero((finding.favoured[-1] > 0) & ~finding.graph.undirected.any(axis=0)).tolist():
+        may_change[node] = bool(rows.fit(node, np.flatnonzero(arrows[:-1, node]).tolist()).changes)
+    if (may_change == rows.may_change).all():
+        return finding
+    return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), settings, rng)
+
+
+def _oriented_once(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
     finding = METHODS[settings.method][0](pooled, settings, rng)
     return mechanisms.with_verdicts(pooled.study, judged(pooled, finding, rng, forms=settings.method == "auto"))
 

@@ -11,7 +11,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import pairs_in
-from causalcli.methods.changing.features import features_of, outlying
+from causalcli.methods.changing.features import features_of, loosened, outlying
 from causalcli.methods.changing.rows import Rows
 from causalcli.methods.changing.search import Search
 from causalcli.pipelines.context.column import FEWEST_ROWS, context_of
@@ -46,6 +46,8 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
     steps = steps[np.lexsort((series.units[steps], series.context[steps]))]
     steps = steps[:: -(-len(steps) * series.size * (lags + 1) // MOST_CELLS)]
     values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
+    numbers = [column.kind != "category" for column in series.columns * (lags + 1)]
+    values[:, numbers] = loosened(values[:, numbers], rng)[0]
     stretches = context.stretches(cells, _news(values, cells, series.size))
     continuous = np.array([not lumpy(column) for column in values.T])
     values[outlying(values, stretches) & continuous] = np.nan

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.changing.features import features_of, lopsided, memory_stride, outlying
+from causalcli.methods.changing.features import features_of, loosened, lopsided, memory_stride, outlying
 from causalcli.methods.changing.rows import Rows
 from causalcli.pipelines.context.column import Context, context_of
 from causalcli.pipelines.screening import screen
@@ -53,6 +53,9 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     study = _variables(screened, context)
     columns, names = study.data.table.columns, [*study.names, context.name]
     values, cells, stride = _in_order(screened, study, context)
+    continuous, numbers = study.data.continuous.copy(), study.data.numbers
+    values[:, numbers], stuck = loosened(values[:, numbers], rng)
+    continuous[numbers] |= stuck
     stretches = context.stretches(cells, values)
     ranked = _better_as_ranks(study.data, values, stretches, rng)
     judged = study.data.continuous & ~np.isin(np.arange(len(columns)), ranked)
@@ -74,7 +77,7 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
     links = None if settings.graph is None else given_links(settings.graph, names, unused)
     as_filed = tuple(name for name in table.names if name not in unused)
-    rows = Rows(features, layout, stretches, study.data.continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
+    rows = Rows(features, layout, stretches, continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
     return Pooled(Study(data, as_filed, constraints, links, notes, study.warnings), context, cells, rows, units)
 
 

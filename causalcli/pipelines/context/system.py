@@ -65,7 +65,8 @@ def system_of(table: Table, settings: Settings, rng: Generator) -> System:
 
 def doubts(undirected: Mask, changing: Sequence[int], names: Sequence[str]) -> Iterator[str]:
     """A warning, if a link at a changing variable could point either way."""
-    pairs = sorted({tuple(sorted((names[a], names[b]))) for a in changing for b in np.flatnonzero(undirected[a])})
+    ends = [(names[a], names[b]) for a in changing for b in np.flatnonzero(undirected[a]).tolist()]
+    pairs = sorted({tuple(sorted(pair)) for pair in ends})
     if pairs:
         yield (
             f"The data does not show which way these links point, so a change at one end may be the other's: "

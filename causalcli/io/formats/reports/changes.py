@@ -86,9 +86,16 @@ def _force_columns(result: Changes, view: View) -> list[Column]:
 
 
 def _sparkline(values: Sequence[float], width: int) -> str:
-    """Each character shows the furthest of its values, so that a brief change is not averaged away."""
+    """Each character shows the furthest of its values, so that a brief change is not averaged away.
+
+    Where the force swings widely within one character, they take the top and the bottom in turn.
+    """
+    wide = max(map(abs, values)) / 3
     parts = (values[k * len(values) // width : (k + 1) * len(values) // width] for k in range(width))
-    heights = [max(part, key=abs) for part in parts]
+    heights = [
+        (min if k % 2 else max)(part) if min(part) < -wide < wide < max(part) else max(part, key=abs)
+        for k, part in enumerate(parts)
+    ]
     low, span = min(heights), max(heights) - min(heights) or 1
     return "".join(BARS[round((height - low) / span * (len(BARS) - 1))] for height in heights)
 
