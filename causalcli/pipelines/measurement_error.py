@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Mask
+from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.equivalence import extension
 from causalcli.graph.mixed import MixedGraph, pairs_in
@@ -20,7 +20,7 @@ from causalcli.methods.measurement.groups import leave_open, ordered_groups, twi
 from causalcli.methods.measurement.search import likeliest_dag
 from causalcli.pipelines import mechanisms, structure
 from causalcli.pipelines.finding import Finding, described
-from causalcli.pipelines.study import Study, prepare
+from causalcli.pipelines.study import Study, named_pairs, prepare
 from causalcli.results import Edge, Graph, Kind, Node
 from causalcli.search.colliders import orient_dag
 from causalcli.settings import Settings
@@ -31,6 +31,7 @@ from causalcli.table import Table
 
 MOST_VARIABLES = 200
 ROWS_PER_VARIABLE = 5
+FEWEST_SHARED_ROWS = 10
 
 
 def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph:
@@ -52,12 +53,13 @@ def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph
     known = study.constraints.required | study.constraints.forbidden.T
     leave_open(graph, alike | contested & ~known)
     errors = error_bounds(fit, instruments, (alike | alike.T).sum(axis=0) > 0)
+    spreads = _spreads(study)
     result = described("measurement-error", study, replace(finding, warnings=tuple(_doubts(study, instruments))))
     return replace(
         result,
         kind="mpdag" if (alike | contested).any() else result.kind,
-        nodes=tuple(_node(study, node.id, errors) for node in result.nodes),
-        edges=tuple(_edge(study, edge, fit, errors) for edge in result.edges),
+        nodes=tuple(_node(study, node.id, errors, spreads) for node in result.nodes),
+        edges=tuple(_edge(study, edge, fit, errors, spreads) for edge in result.edges),
         model=_groups(study, graph, fit, alike, errors) | _against_plain(study, graph, settings, rng),
     )
 
@@ -74,7 +76,7 @@ def _instruments(study: Study, settings: Settings) -> Instruments:
     """A column of two categories is taken as free of error, since an additive one would leave it neither."""
     table = study.data.table
     _refuse_unfit(table)
-    own, given = table.summary.sd**2, settings.variances or {}
+    own, given = _spreads(study) ** 2, settings.variances or {}
     exact = [0.0 if column.kind == "category" else np.nan for column in table.columns]
     stated = np.array([given.get(name, default) for name, default in zip(study.names, exact, strict=True)]) / own
     for k in np.flatnonzero(stated >= 1):
@@ -84,10 +86,28 @@ def _instruments(study: Study, settings: Settings) -> Instruments:
         )
     if settings.equal and not np.isnan(stated).any():
         raise InputError("--equal is for the columns that --variances leaves out, and there is none. Leave one out.")
-    gram = study.data.plain_gram
-    rows = gram.rows if gram.pair_rows is None else np.median(gram.pair_rows[np.triu_indices(len(own), 1)])
     equal = own[np.isnan(stated)].min() / own if settings.equal else None
-    return Instruments(gram.correlation, max(float(rows), 5), stated, equal)
+    return Instruments(study.data.gram.correlation, _rows_of_every_pair(study), stated, equal)
+
+
+def _spreads(study: Study) -> Floats:
+    """The standard deviations that go with the correlations: without outliers, and with gaps filled in."""
+    data = study.data
+    return data.gram.sd / np.abs(np.array([data.coding.per_unit(k) for k in range(data.size)], dtype=float))
+
+
+def _rows_of_every_pair(study: Study) -> float:
+    """One fit weighs all correlations alike, so to count more rows than the weakest has would draw its noise."""
+    gram = study.data.gram
+    if gram.pair_rows is None:
+        return gram.rows
+    apart = gram.pair_rows + np.diag(np.full(study.data.size, np.inf))
+    if (rows := float(apart.min())) < FEWEST_SHARED_ROWS:
+        raise InputError(
+            f"Every two columns must share {FEWEST_SHARED_ROWS} independent rows, and these do not: "
+            f"{named_pairs(np.triu(apart < FEWEST_SHARED_ROWS), study.names)}. Leave some out with --exclude."
+        )
+    return rows
 
 
 def _refuse_unfit(table: Table) -> None:
@@ -116,7 +136,7 @@ def _told(study: Study, settings: Settings, instruments: Instruments, penalty: f
 
 
 def _judgements(study: Study, graph: MixedGraph, fit: GraphFit) -> dict[tuple[int, int], Judgement]:
-    readings = mechanisms.independent_rows(study.data) / study.data.table.summary.sd
+    readings = study.data.straight.standardized()[: study.data.independent_table().rows]
     test, found = CumulantTest(readings, fit.errors, error_covariance(fit)), {}
     for a, b in pairs_in(np.triu(graph.undirected)):
         forward, backward = test.allows(graph, a, b), test.allows(graph, b, a)
@@ -131,6 +151,10 @@ def _member(fit: GraphFit, graph: MixedGraph) -> GraphFit:
 
 
 def _doubts(study: Study, instruments: Instruments) -> Iterator[str]:
+    if outliers := study.data.outliers():
+        yield f"Cells that lie far outside their columns were taken as missing: {outliers:,}."
+    if instruments.rows < study.data.table.rows / 2:
+        yield f"Some columns share only {instruments.rows:,.0f} independent rows, and every link is judged on so few."
     room = instruments.ceilings * (1 + 4 * sqrt(2 / instruments.rows))
     if excessive := [study.names[k] for k in np.flatnonzero(instruments.stated > room)]:
         yield (
@@ -139,9 +163,9 @@ def _doubts(study: Study, instruments: Instruments) -> Iterator[str]:
         )
 
 
-def _node(study: Study, name: str, errors: Errors) -> Node:
+def _node(study: Study, name: str, errors: Errors, spreads: Floats) -> Node:
     k = study.names.index(name)
-    estimate, low, high = (float(shares[k] * study.data.table.summary.sd[k] ** 2) for shares in errors)
+    estimate, low, high = (float(shares[k] * spreads[k] ** 2) for shares in errors)
     known = not np.isnan(estimate)
     extra = {
         "error_variance": estimate if known else None,
@@ -151,17 +175,16 @@ def _node(study: Study, name: str, errors: Errors) -> Node:
     return Node(name, extra=extra)
 
 
-def _edge(study: Study, edge: Edge, fit: GraphFit, errors: Errors) -> Edge:
+def _edge(study: Study, edge: Edge, fit: GraphFit, errors: Errors, spreads: Floats) -> Edge:
     """With the figures of the error-free variables. An error that is not identified stays in, and weakens the link."""
     a, b = study.names.index(edge.source), study.names.index(edge.target)
     parent, child = (a, b) if fit.arrows[a, b] else (b, a)
     family = [child, parent, *(k for k in np.flatnonzero(fit.arrows[:, child]).tolist() if k != parent)]
     lost = np.isnan(errors.estimates)
-    inverse = np.linalg.inv((fit.covariance + np.diag(fit.errors.clip(0) * lost))[np.ix_(family, family)])
+    inverse = np.linalg.pinv((fit.covariance + np.diag(fit.errors.clip(0) * lost))[np.ix_(family, family)])
     strength = float(-inverse[0, 1] / sqrt(inverse[0, 0] * inverse[1, 1]))
-    sd = study.data.table.summary.sd
     weighed = edge.type == "-->" and parent == a and not lost[a]
-    weight = float(fit.weights[a, b] * sd[b] / sd[a]) if weighed else None
+    weight = float(fit.weights[a, b] * spreads[b] / spreads[a]) if weighed else None
     return replace(edge, weight=weight, strength=strength, sign=1 if strength > 0 else -1)
 
 

@@ -130,6 +130,8 @@ def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -
     outcomes, weights = curves.selection_function(way.best_selecting.model)
     bins = best.model.splines.grid.cause.bins
     naive = np.bincount(bins, Smoother(causes[bins, None]).fit(rows[:, 1]).values) / np.bincount(bins)
+    causes, corrected, naive = np.array([causes, corrected, naive])[:, causes.argsort()]
+    outcomes, weights = np.array([outcomes, weights])[:, outcomes.argsort()]
     return {
         "cause": names[0],
         "outcome": names[1],

@@ -6,6 +6,7 @@ from numpy.random import Generator
 
 from causalcli.errors import InputError, listed
 from causalcli.pipelines.finding import described
+from causalcli.pipelines.screening.roles import mark_times
 from causalcli.pipelines.study import Study, prepare
 from causalcli.results import Graph, Node
 from causalcli.settings import Settings
@@ -50,9 +51,11 @@ def _asked_pair(table: Table, settings: Settings) -> Table:
         return table
     if len(set(named)) < 2:
         raise InputError("--cause and --outcome go together, and name two different columns.")
-    pair = table.select([k for k, name in enumerate(table.names) if name in named])
-    others = tuple(name for name in table.names if name not in named)
-    columns = tuple(replace(column, requested=True) for column in pair.columns)
+    # Times stay, since they tell how far the rows repeat one another.
+    kept = {*named, *(column.name for column in mark_times(table).columns if column.kind == "time")}
+    pair = table.select([k for k, name in enumerate(table.names) if name in kept])
+    others = tuple(name for name in table.names if name not in pair.names)
+    columns = tuple(replace(column, requested=column.name in named) for column in pair.columns)
     return replace(pair, columns=columns, left_out=(*table.left_out, *others))
 
 

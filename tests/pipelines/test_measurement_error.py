@@ -108,6 +108,40 @@ def test_order_units_and_gaps_leave_the_graph():
     assert (links(graph), arrows(graph)) == (FUNNEL_LINKS, FUNNEL_LINKS - {"de"})
 
 
+@pytest.mark.parametrize("options", [{}, {"equal": True}, {"variances": dict.fromkeys(NAMES, 0.4)}])
+def test_one_wild_cell_changes_nothing(options):
+    values = readings(FUNNEL, 0.4, rows=4000)
+    values[5, 2] = 431.7
+    graph = run(values, **options)
+    assert links(graph) == FUNNEL_LINKS
+    assert extras(graph, "error_variance")["c"] == pytest.approx(0.4, abs=0.1)
+    assert "taken as missing: 1." in graph.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mostly_empty_column_gets_no_false_links(seed):
+    values = readings(FUNNEL, 0.2, rows=4000, seed=seed)
+    values[200:, 3] = np.nan
+    graph = run(values, variances=dict.fromkeys(NAMES, 0.2))
+    assert {"cd", "de"} <= links(graph) <= FUNNEL_LINKS
+    assert "share only 200" in graph.warnings[-1]
+
+
+def test_columns_that_are_never_seen_together_are_refused():
+    values = readings(FUNNEL, 0.4, rows=400)
+    values[:200, 0] = values[200:, 2] = np.nan
+    with pytest.raises(InputError, match="these do not: 'a' - 'c'"):
+        run(values)
+
+
+@pytest.mark.parametrize("column", range(3))
+def test_a_variance_just_under_the_columns_own_is_doubted(column):
+    values = readings(FUNNEL, 0.4, rows=4000)
+    graph = run(values, variances={NAMES[column]: 0.9999 * values[:, column].var()})
+    assert "are more than" in graph.warnings[0]
+    assert all(abs(edge.strength) <= 1 + 1e-9 for edge in graph.edges)
+
+
 @pytest.mark.parametrize("options", [{}, {"equal": True}])
 def test_unrelated_columns_say_nothing_of_their_errors(options):
     graph = run(readings(dag_of(3), 0.4, rows=500), **options)

@@ -11,6 +11,7 @@ from causalcli.pipelines.selection import selection
 from causalcli.settings import Knowledge, Settings
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
+from causalcli.table import Column, Table
 from tests.distorted import band, curve, pair, readings, table
 from tests.oracles import dag_of
 
@@ -53,6 +54,20 @@ def test_order_and_units_change_only_the_units():
     graph = run(values[:, ::-1], "yx")
     assert [(edge.source, edge.type) for edge in graph.edges] == [("x", "-->")]
     assert np.array(graph.model["curve"]["y"]) * 1e3 == pytest.approx(banded().model["curve"]["y"], abs=0.01)
+
+
+def test_signs_and_units_leave_the_fit_as_it_is():
+    model = run(pair(band, rows=6000) * [-2.54, -1e-3]).model
+    assert model["selection"]["weight"][::-1] == pytest.approx(banded().model["selection"]["weight"], rel=1e-9)
+    assert np.array(model["curve"]["y"][::-1]) * -1e3 == pytest.approx(banded().model["curve"]["y"], abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", ["time", "number"])
+def test_a_named_pair_still_discounts_rows_that_repeat_in_time(kind):
+    walks = np.random.default_rng(0).normal(size=(2000, 3)).cumsum(axis=0)
+    timed = Table.of(np.column_stack([np.arange(2000), walks]), [Column("time", kind), *map(Column, "xyz")])
+    with pytest.raises(InputError, match="independent rows"):
+        selection(timed, Settings(cause="x", outcome="y"), np.random.default_rng(0))
 
 
 def test_a_hard_cut_is_selection():

@@ -10,6 +10,8 @@ from causalcli.stats.smoother import spread_evenly
 
 BINS = 64
 BLUR = 0.3
+DECIMALS = 7
+"""Of standardized values. The last bits move with the units, and can send a fit to another of its local maxima."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,14 +30,17 @@ class Axis:
     """The bin of each row."""
     mean: float
     sd: float
+    """Negative if the column was turned over, so that its longer tail is the upper one whatever its sign."""
 
     @classmethod
     def of(cls, column: Floats, kept: Mask) -> Self:
         """Of the rows that are `kept`, which must vary. Shapes: (n,)."""
         values = column[kept]
+        mean = float(values.mean())
+        sd = float(np.copysign(values.std(), np.mean((values - mean) ** 3)))
+        column = ((column - mean) / sd).round(DECIMALS)
+        values = column[kept]
         cut = np.array([column.min() < values.min(), column.max() > values.max()])
-        mean, sd = float(values.mean()), float(values.std())
-        values = (values - mean) / sd
         levels, first, level = np.unique(values, return_index=True, return_inverse=True)
         spread = spread_evenly(values)
         slots = np.clip(np.floor(spread[first] * BINS + 1e-9), 0, BINS - 1)
@@ -44,7 +49,7 @@ class Axis:
         edges = ((padded[:-1] + padded[1:]) / 2)[np.append(starts, len(levels))]
         bins = slot[level]
         sizes = np.bincount(bins)
-        centres = np.bincount(bins, values) / sizes
+        centres = np.bincount(slot, levels * np.bincount(level)) / sizes
         positions = _smoothly_spread(centres, sizes)
         return cls(edges, centres, positions, cut, bins, mean, sd)
 
