@@ -61,6 +61,8 @@ def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
     ratings = rating_values(table)
     _refuse_codes_off_the_scale(table, ratings)
     table = without_straight_lines(table, ratings)
+    aside |= {table.names[k]: reason for k, reason in reasons_to_set_aside(table).items()}
+    table = _without(table, aside)
     table, scales = scored(table.described(warnings=_told(aside)), rating_values(table))
     study = prepare(table.described(replace(column, requested=True) for column in table.columns), Settings())
     gram = study.data.plain_gram if ratings else study.data.gram

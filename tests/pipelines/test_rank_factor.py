@@ -98,10 +98,11 @@ def test_factors_that_were_never_asked_together_are_not_called_independent(answe
 
 
 def test_rows_ticked_straight_down_are_left_out_but_not_those_at_the_floor(answers):
-    ticked = answers.copy()
-    ticked.iloc[:90] = np.resize([0, 1, 5], 90)[:, None]
+    ticked = answers.assign(attention=4.0)
+    ticked.iloc[:90] = np.resize([0, 1, 5], 90)[:, None] * np.ones(10)
     graph = causalcli.rank_factor(ticked)
     assert (graph.rows, edges(graph)) == (1410, COLLIDER)
+    assert graph.model["unassigned"] == {"attention": "constant"}
     rng = np.random.default_rng(5)
     symptoms = rated(2 * rng.normal(size=(1500, 1)) + rng.normal(size=(1500, 9)), -1.5)
     assert (symptoms == 1).all(axis=1).mean() > 0.2

@@ -21,6 +21,7 @@ from causalcli.graph.mixed import HEAD, MixedGraph, entries, successors
 from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.search.latent import DEPTH, REMOVAL_LEVEL, without_mimics
 from causalcli.search.noisy import best_dag, refined
+from causalcli.search.order import order_search
 from causalcli.search.separators import Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.subsets import Pools, deepest, p_values_given, padded
 from causalcli.settings import DEFAULT_ALPHA
@@ -35,8 +36,9 @@ of the undirected model, beyond the two of one collider, and for each edge which
 COLLIDER_LEVEL, COLLIDER_POWER = 1e-4, 0.1
 """Given a collider, its ends need a p-value below this level; without it, one above this power of that p-value.
 Otherwise a weak link between the ends could have been missed."""
-DENSEST_DAG = 3
-"""No DAG is searched for where the undirected model links 30% of all pairs and has this many edges a factor."""
+DENSEST_DAG, ROUGH_LEAD = 3, 1.5
+"""Where the undirected model links 30% of all pairs and has this many edges a factor, DAGs are slow to search and can
+gain by chance. The search then goes on only if its first DAG leads by this much deviance a factor."""
 
 
 def factor_pag(
@@ -109,10 +111,12 @@ def _best_model(
     progress.report("Linking factors", 0.5)
     arrows, links = _peeled(flat.links, constraints)
     mixed = refined(fit_graph(readings, arrows, links), constraints, prices.edge(flat), np.any(links, axis=0))
-    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prices.pairs):
-        return mixed, "selection"
     progress.report("Linking factors", 0.7)
     strict = log(readings.rows)
+    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prices.pairs):
+        rough = order_search(readings.score(2 * prices.edge(flat, strict)), constraints, rng, effort="quick")
+        if prices.cost(fit_graph(readings, rough)) > prices.cost(mixed) - ROUGH_LEAD * readings.size:
+            return mixed, "selection"
     dag = best_dag(readings, constraints, prices.edge(flat, strict), rng, (2, 6))
     dag = refined(dag, constraints, prices.edge(dag, strict))
     in_cliques, unseen = (dag.arrows & flat.links & (flat.links @ flat.links)).sum(), (dag.arrows & ~flat.links).sum()

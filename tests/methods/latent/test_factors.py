@@ -84,6 +84,18 @@ def pag_of(rng, factors, dispersion=1):
     return factor_pag(readings, Constraints.none(size), None, None, dispersion, rng)[0]
 
 
+def test_a_dense_dag_is_not_taken_for_selection():
+    rng = np.random.default_rng(9)
+    factors = rng.normal(size=(5000, 15))
+    for child in range(15):
+        for parent in np.flatnonzero(rng.random(child) < 0.35):
+            factors[:, child] += rng.choice([-1, 1]) * rng.uniform(0.3, 0.9) * factors[:, parent]
+        factors[:, child] /= factors[:, child].std()
+    graph = pag_of(rng, factors)
+    assert not graph.undirected.any()
+    assert graph.links.sum() / 2 < 42
+
+
 @pytest.mark.parametrize(
     ("arrows", "size"),
     [
