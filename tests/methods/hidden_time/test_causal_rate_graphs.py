@@ -43,7 +43,7 @@ def listed(found):
 @pytest.mark.parametrize("factor", [1, 2, 3, 4])
 def test_measured_graphs_of_three_series_are_explained_as_by_brute_force(factor):
     assert (np.array([seen(graph, factor) for graph in ALL]) == all_seen(factor)).all()
-    for measured in np.unique(all_seen(factor), axis=0)[::3]:
+    for measured in np.unique(all_seen(factor), axis=0):
         expected, found = ALL[(all_seen(factor) == measured).all(axis=(1, 2, 3))], explained(measured, [factor])
         assert found.complete and not found.conflict
         assert listed(found) == sorted((factor, graph.tobytes()) for graph in expected)
