@@ -93,7 +93,8 @@ def _instruments(study: Study, settings: Settings) -> Instruments:
 def _spreads(study: Study) -> Floats:
     """The standard deviations that go with the correlations: without outliers, and with gaps filled in."""
     data = study.data
-    return data.gram.sd / np.abs(np.array([data.coding.per_unit(k) for k in range(data.size)], dtype=float))
+    spreads: Floats = data.gram.sd / np.abs(np.array([data.coding.per_unit(k) for k in range(data.size)], dtype=float))
+    return spreads
 
 
 def _rows_of_every_pair(study: Study) -> float:

@@ -34,6 +34,8 @@ MOST_WORTH = 6000
 """Rows count for no more than this in all, or the small errors of any spline would pass for evidence."""
 MARGIN = 15
 """The lead in deviance that decides a direction. Where the two are alike in truth, chance seldom gives as much."""
+FITTING_LUCK = 10
+"""How far the lead can move between two fits of the same data. One so narrow must survive a second fit."""
 MISFIT = 3.0
 """The normal score past which a model's noise still depends on its cause."""
 DECIDED_ODDS = 3.0
@@ -109,9 +111,10 @@ def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement
     if misfit.score > MISFIT:
         return Judgement("neither", leaning, best.mechanism)
     # A column of few values loses as the effect whatever the truth.
-    decided = lead > MARGIN + best.slack * (best.mechanism != "additive-noise") and not any(
-        lumpy(column) for column in rows.T
-    )
+    needed = MARGIN + best.slack * (best.mechanism != "additive-noise")
+    decided = lead > needed and not any(lumpy(column) for column in rows.T)
+    if decided and lead < needed + FITTING_LUCK:
+        decided = ways[cause].refitted().lead(ways[1 - cause].refitted()) > needed
     if decided:
         leaning = float(np.copysign(max(abs(leaning), DECIDED_ODDS), appeal))
     return Judgement(arrow(appeal) if decided else "both", leaning, best.mechanism)

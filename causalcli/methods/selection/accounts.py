@@ -85,6 +85,10 @@ class Way:
         ours, theirs = (np.max([(a.gain, a.association) for a in way.accounts], axis=0) for way in (self, other))
         return float((ours - theirs).min())
 
+    def refitted(self) -> "Way":
+        """With a second try at every account, since a fit may stop at a local maximum."""
+        return replace(self, accounts=self.accounts + fit_way(self.best.model.splines.grid.mirrored()).accounts)
+
     @property
     def appeal(self) -> float:
         """For a guess, which also counts the simplicity of an account."""

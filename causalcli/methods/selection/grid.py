@@ -53,6 +53,10 @@ class Axis:
         positions = _smoothly_spread(centres, sizes)
         return cls(edges, centres, positions, cut, bins, mean, sd)
 
+    def mirrored(self) -> "Axis":
+        edges, centres, positions = -self.edges[::-1], -self.centres[::-1], 1 - self.positions[::-1]
+        return Axis(edges, centres, positions, self.cut[::-1], self.size - 1 - self.bins, self.mean, -self.sd)
+
     def in_units(self, standardized: Floats) -> Floats:
         return self.mean + self.sd * standardized
 
@@ -88,6 +92,10 @@ class Grid:
         x, y = (Axis.of(column, kept) for column in rows.T)
         counts = np.bincount(x.bins * y.size + y.bins, minlength=x.size * y.size).reshape(x.size, y.size)
         return cls(x, y, counts.astype(float) * (worth / len(x.bins)))
+
+    def mirrored(self) -> "Grid":
+        """With both columns turned over. The models are the same, but a fit takes another path."""
+        return Grid(self.cause.mirrored(), self.effect.mirrored(), self.counts[::-1, ::-1])
 
     def reversed(self) -> "Grid":
         return Grid(self.effect, self.cause, self.counts.T)
