@@ -84,7 +84,8 @@ class Dataset:
         odd = self.non_gaussian
         if odd.any() and (self.table.summary.present < self.table.rows).any() and self.fences is None:
             # Gaps that follow another column skew what is left.
-            odd = odd & diagnostics.non_gaussian(*diagnostics.skewness_and_kurtosis(self.filled), len(self.filled))
+            skewness, kurtosis = diagnostics.skewness_and_kurtosis(self.filled)
+            odd = odd & diagnostics.non_gaussian(skewness, kurtosis, len(self.filled))
         return not (odd.any() or self.curved(self.filled, ~np.eye(self.size, dtype=bool)))
 
     @cached_property

@@ -79,7 +79,7 @@ def completed(rows: Floats, gram: Gram, rng: Generator) -> Floats:
     for part in _expectations(rows, gram.mean, _precision(gram.correlation * np.outer(gram.sd, gram.sd), gram.rows)):
         filled[part.rows] = part.values
         cells = part.lacking[part.pattern]
-        roots = np.linalg.cholesky(part.spread)
+        roots = np.asarray(np.linalg.cholesky(part.spread), float)
         filled[part.rows[:, None], cells] += _per_pattern(roots, part.pattern, rng.normal(size=cells.shape))
     return filled
 

@@ -30,7 +30,7 @@ def unexplained_fences(columns: Sequence[Column], sample: Floats, suspects: Sequ
         return bounds
     coding = Coding.fit(columns, sample, bounds)
     owners = np.repeat(np.arange(len(columns)), coding.layout.widths)
-    bulk = standardized(coding.encode(sample))[0].astype(np.float32)
+    bulk = standardized(coding.encode(sample))[0]
     far = (beyond[1].astype(np.int8) - beyond[0])[:, owners]
     for side, rows in enumerate(beyond):
         for k in np.flatnonzero(rows.any(axis=0)).tolist():

@@ -26,7 +26,7 @@ def test_every_kind_gives_rows_that_replay(kind):
     assert values.shape == (300, len(simulation.table.columns))
     assert np.isfinite(values).all()
     assert (values == simulation.table.values()).all()
-    assert (values != made(kind, 1, variables=12, rows=300, degree=3).table.values()).any()
+    assert not np.array_equal(values, made(kind, 1, variables=12, rows=300, degree=3).table.values())
 
 
 @pytest.mark.parametrize("kind", ["linear", "non-gaussian", "nonlinear", "categorical", "mixed", "hidden"])

@@ -28,7 +28,8 @@ def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pai
     judgements = {}
     for done, (a, b) in enumerate(edges):
         progress.report("Judging directions", done / len(edges))
-        judgements[a, b] = judge(a, b, np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist())
+        parents = np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist()
+        judgements[a, b] = judge(a, b, [parent for parent in parents if parent not in (a, b)])
     return judgements
 
 
