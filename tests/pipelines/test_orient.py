@@ -300,6 +300,10 @@ def test_a_column_that_splits_the_file_is_no_effect():
     assert "--context s" in found.warnings[0]
 
 
+def test_with_hidden_causes_alpha_leaves_the_score_alone():
+    assert not causalcli.orient(noises(40, 500).T, latent=True, alpha=0.05).edges
+
+
 def test_a_mechanism_may_object_to_knowledge():
     found = causalcli.orient(chain("uniform").drop("c"), knowledge=Knowledge(tiers=(("b",), ("a",))))
     assert marks(found) == {"b-->a"}
