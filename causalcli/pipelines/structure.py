@@ -27,6 +27,7 @@ _REASONS = {
     "additive": "Order search with an additive score, since some links bend",
     "multinomial": "Order search with a multinomial score, since every column is a category",
 }
+NARROW = 100
 PAIR_LEVEL = 1e-4
 
 
@@ -52,7 +53,8 @@ def by_order_with_hidden_causes(study: Study, settings: Settings, rng: Generator
     from causalcli.search.latent import pag_from_dag
 
     # Here --alpha is the level of the tests. A score that let in 1% of all pairs would drown them in false links.
-    free = best_dag(study.data, None, rng)
+    # Hidden causes leave triangles that no order removes, so a wide table does not pay for every restart.
+    free = best_dag(study.data, None, rng, "full" if study.data.size <= NARROW else "quick")
     test = _test_beside(free, study, rng) if settings.test == "auto" else build_test(settings.test, study.data, rng)
     dag = _bound(free, study, study.constraints.with_hidden_causes(), rng).dag
     pag = pag_from_dag(dag, test, study.constraints, settings.level, settings.depth, study.links)

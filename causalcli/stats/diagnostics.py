@@ -28,9 +28,13 @@ def standardized(values: Floats) -> tuple[Floats, Floats]:
 
 def skewness_and_kurtosis(values: Floats) -> Floats:
     """Of each column. Shapes: (n, p) -> (2, p)."""
-    z, counts = standardized(values)
-    squares = z * z
-    moments: Floats = np.array([np.einsum("ij,ij->j", squares, power) for power in (z, squares)]) / counts
+    moments = np.empty((2, values.shape[1]))
+    # A few columns at a time stay in the processor's cache.
+    step = max(2**18 // max(len(values), 1), 16)
+    for start in range(0, values.shape[1], step):
+        z, counts = standardized(values[:, start : start + step])
+        squares = z * z
+        moments[:, start : start + step] = [np.einsum("ij,ij->j", squares, power) / counts for power in (z, squares)]
     return moments
 
 

@@ -1,7 +1,7 @@
 """The penalized Gaussian likelihood of a family: linear, with categories, and bent where a bend pays."""
 
 from collections.abc import Sequence
-from math import log
+from math import log, log1p
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +25,16 @@ class Regression(NamedTuple):
     coefficients: Floats
     """Shape (features, the node's own features)."""
     deviance: float
-    gains: Floats
-    """From adding each term of the layout. Exact for a term of one feature."""
+    rows: int
+    explained: Floats
+    """The share of the residual that each term of the layout would explain. Exact for a term of one feature."""
     losses: list[float]
     """From dropping each of `terms`. Exact likewise."""
+
+    @property
+    def gains(self) -> Floats:
+        """From adding each term."""
+        return -self.rows * np.log1p(-np.minimum(self.explained, 1 - FLOOR))
 
 
 class GaussianScore:
@@ -48,6 +54,7 @@ class GaussianScore:
         self._owners = np.array(self.layout.owners[self.size :], dtype=np.intp)
         self._blocks = len(gram.correlation) > len(widths)
         self._prices = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
+        self._least_shares = -np.expm1(-self._prices / rows)
         # Each regressor uses up a row, which matters when rows are few.
         spare = rows - 2.0 - np.arange(1, min(len(gram.correlation), max(rows - 3, 1)) + 1)
         self._crowding = np.cumsum([0, *(self.penalty * (rows / np.maximum(spare, 1) - 1))]).tolist()
@@ -75,8 +82,10 @@ class GaussianScore:
         prices = self._prices[node]
         paid = prices.take(fit.terms).tolist()
         worth = [loss - price for loss, price in zip(fit.losses, paid, strict=True)]
-        promise = fit.gains - prices
-        if len(self._owners):
+        if not len(self._owners):
+            promise = fit.explained - self._least_shares[node]
+        else:
+            promise = fit.gains - prices
             promise = promise[: self.size] + np.bincount(self._owners, np.maximum(promise[self.size :], 0), self.size)
             for term, value in zip(fit.terms[len(parents) :], worth[len(parents) :], strict=True):
                 worth[parents.index(self.layout.owners[term])] += value
@@ -114,9 +123,10 @@ class GaussianScore:
         coefficients = inverse @ known
         weights = coefficients[:, own].copy()
         shared = correlation[own] - weights.T @ known
-        unexplained = np.maximum(1 - np.einsum("ij,ij->j", coefficients, known), FLOOR)
+        coefficients *= known
+        unexplained = np.maximum(1 - np.add.reduce(coefficients), FLOOR)
         if len(shared) == 1:
-            left = max(shared[0, first], FLOOR)
+            left = max(shared.item(first), FLOOR)
             log_left, explained, relied = log(left), shared[0] ** 2 / left, weights[:, 0] ** 2 / left
         else:
             sizes, axes = np.linalg.eigh(shared[:, own])
@@ -129,9 +139,8 @@ class GaussianScore:
             explained = np.add.reduceat(explained, layout.starts)
             if terms:
                 relied = np.add.reduceat(relied, np.cumsum([0] + [layout.widths[term] for term in terms[:-1]]))
-        gains = np.log1p(-np.minimum(explained, 1 - FLOOR))
-        gains *= -rows
-        return Regression(terms, features, weights, rows * log_left, gains, (rows * np.log1p(relied)).tolist())
+        losses = [rows * log1p(max(share, 0)) for share in relied.tolist()]
+        return Regression(terms, features, weights, rows * log_left, rows, explained, losses)
 
 
 def _critical_deviance(alpha: float, freedom: float) -> float:

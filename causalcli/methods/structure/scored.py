@@ -56,12 +56,13 @@ class Scored:
         return replace(self, search=search.run("quick" if self.approximate else "full"))
 
 
-def best_dag(data: Dataset, alpha: float | None, rng: Generator) -> Scored:
+def best_dag(data: Dataset, alpha: float | None, rng: Generator, effort: Effort = "full") -> Scored:
+    """`effort` is that of the search on linear Gaussian data, where nothing else takes time."""
     if not data.numbers:
         return _by_counts(data, alpha, rng)
     stages = _Stages(data, alpha, rng)
     if data.linear_gaussian:
-        return Scored(stages.search(GaussianScore(data.gram, alpha), "full"), "linear", data.gram)
+        return Scored(stages.search(GaussianScore(data.gram, alpha), effort), "linear", data.gram)
     sketch = stages.sketch()
     return stages.curved(sketch) if misfits(data, data.straight, sketch.dag) else stages.straight(sketch)
 
