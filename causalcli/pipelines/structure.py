@@ -36,14 +36,12 @@ def by_order(study: Study, settings: Settings, rng: Generator) -> Finding:
     test = _test_beside(free, study, rng)
     bound = _bound(free, study, study.constraints, rng)
     dag = bound.dag
-    links = dag | dag.T if study.links is None else study.links
-    if study.links is None:
-        links = links | _unscored(free, study, settings, rng)
+    links = bound.links | _linked_pair(free, study, settings, rng) if study.links is None else study.links
     graph = orient_dag(dag, links, test, study.constraints, bound.rivalled())
     if not study.constraints.empty:
         unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.rivalled())
         graph.overruled |= _disagreements(unbound, study.constraints)
-    warnings = tuple(_unsupported(study, dag | dag.T if free.unscored is None else dag | dag.T | free.unscored))
+    warnings = tuple(_unsupported(study, bound.links))
     return Finding(
         graph, _class_kind(study), test, dict(_told(free, study, settings)), warnings, favoured=1.0 * dag - dag.T
     )
@@ -108,17 +106,17 @@ def _bound(free: Scored, study: Study, constraints: Constraints, rng: Generator)
     The free search comes first, so that the links which it finds, when given back, lead to the same graph.
     """
     found = free if constraints.empty else free.under(constraints, rng)
-    if study.links is not None and ((found.dag | found.dag.T) != (links := constraints.bind(study.links))).any():
+    if study.links is not None and (constraints.bind(found.links) != (links := constraints.bind(study.links))).any():
         found = found.under(replace(constraints, forbidden=constraints.forbidden | ~links), rng)
     return found
 
 
-def _unscored(free: Scored, study: Study, settings: Settings, rng: Generator) -> Mask:
-    """Links that move no mean. Two columns can afford a test of any dependence at all."""
-    if study.data.size == len(study.data.numbers) == 2 and not free.dag.any():
+def _linked_pair(free: Scored, study: Study, settings: Settings, rng: Generator) -> Mask:
+    """Two columns can afford a test of any dependence at all."""
+    if study.data.size == len(study.data.numbers) == 2 and not free.links.any():
         outcome = build_test("kernel", study.data, rng).run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp))
         return ~np.eye(2, dtype=bool) & bool(outcome.p_values[0] < min(settings.level, PAIR_LEVEL))
-    return np.zeros_like(free.dag) if free.unscored is None else free.unscored
+    return np.zeros_like(free.dag)
 
 
 def _disagreements(unbound: MixedGraph, constraints: Constraints) -> set[tuple[int, int]]:

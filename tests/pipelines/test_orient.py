@@ -262,7 +262,10 @@ def test_gaps_that_cut_off_half_of_a_column_do_not_pass_for_a_curve(method):
 
 def test_a_product_is_linked_to_its_factors():
     a, b, c, d = noises(4)
-    assert links(causalcli.skeleton(frame(a=a, b=b, c=a * b + 0.3 * c, d=d))) == {"ac", "bc"}
+    table = frame(a=a, b=b, c=a * b + 0.3 * c, d=d)
+    skeleton = causalcli.skeleton(table)
+    assert links(skeleton) == {"ac", "bc"}
+    assert causalcli.orient(table, graph=skeleton) == causalcli.orient(table)
 
 
 def test_a_close_follower_of_a_slow_series_keeps_its_link():

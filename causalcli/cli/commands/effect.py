@@ -25,7 +25,7 @@ ASKING = (
     Option("graph", "FILE", "The causal graph. By default it is found first.", Source),
     Option("latent", None, "Allow for hidden common causes when finding the graph."),
 )
-EXAMPLES = ("causalcli effect sample_data/linear.csv --cause x0 --outcome x1",)
+EXAMPLES = ("causalcli effect sample_data/linear.csv --cause x4 --outcome x1",)
 
 
 @command(

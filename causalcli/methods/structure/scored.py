@@ -47,6 +47,11 @@ class Scored:
         """Indexed [parent, child]."""
         return self.search.dag
 
+    @property
+    def links(self) -> Mask:
+        dag = self.dag
+        return dag | dag.T if self.unscored is None else dag | dag.T | self.unscored
+
     def rivalled(self) -> Mask:
         return self.search.rivalled(by_sparsity=self.approximate)
 
