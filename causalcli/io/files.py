@@ -20,12 +20,6 @@ LONGEST_GROUP_BYTES = 120
 _DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+")
 
 
-def write_atomically(path: str | Path, data: bytes) -> None:
-    """Replace the file with `data`, or leave it as it was."""
-    with replacing(path) as file:
-        file.write(data)
-
-
 @contextmanager
 def replacing(path: str | Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, and its permissions, if the block ends without an exception."""

@@ -5,7 +5,12 @@ import sys
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.files import check_output, group_paths, write_atomically
+from causalcli.io.files import check_output, group_paths, replacing
+
+
+def write_atomically(path, data):
+    with replacing(path) as file:
+        file.write(data)
 
 
 def test_permissions_and_links_are_kept(tmp_path):
@@ -46,7 +51,7 @@ def test_a_fifo_is_written_and_not_replaced(tmp_path):
 
 def test_dev_stdout_appends_to_a_log(tmp_path):
     (log := tmp_path / "log").write_text("old ")
-    code = "from causalcli.io.files import *; write_atomically('/dev/stdout', b'new')"
+    code = "from causalcli.io.files import replacing\nwith replacing('/dev/stdout') as file: file.write(b'new')"
     with log.open("ab") as stdout:
         subprocess.run([sys.executable, "-c", code], stdout=stdout, check=True)
     assert log.read_text() == "old new"

@@ -7,14 +7,10 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError
-from causalcli.methods.temporal.auto import Search
 from causalcli.methods.temporal.links import Dynamics
-from causalcli.pipelines.lagged.study import TimeStudy, prepare
-from causalcli.pipelines.timeline import series_of
-from causalcli.settings import Settings
+from causalcli.pipelines.lagged.study import TimeStudy
 from causalcli.stats.chi_square import critical_value
 from causalcli.stats.series import Series, standardized
-from causalcli.table import Table
 
 _BLOCKS = 8
 _FEWEST_PER_BLOCK = 20
@@ -36,13 +32,6 @@ class LaggedParents:
         """Shape ((lags + 1) * p, rows), standardized, with NaN for a missing cell. Row k is cause k."""
         scaled = self.series.holding(standardized(self.series.values)[0])
         return np.ascontiguousarray(scaled.lagged(self.lags, self.rows).reshape(len(self.rows), -1).T)
-
-
-def lagged_parents(table: Table, settings: Settings) -> LaggedParents:
-    """By the default search. It honours the settings of time, and `context`, `lags`, `alpha` and `knowledge`."""
-    study = prepare(series_of(table, settings), settings)
-    search = Search(study.series, study.baseline, study.rules, settings.alpha)
-    return parents_in(study, search.model(settings.lags or search.order()).dynamics())
 
 
 def parents_in(study: TimeStudy, dynamics: Dynamics) -> LaggedParents:
