@@ -64,14 +64,13 @@ class _ByRegression:
     def __init__(self, data: Dataset, test: IndependenceTest, parents: list[list[int]]) -> None:
         self.data = data
         self.whole = test if isinstance(test, BlockTest) else None
-        self.straight = BlockTest(data.gram)
+        self.straight = BlockTest(data.gram if self.whole is None else self.whole.gram.without_bends())
         self.slopes = {(a, b): slope for b, own in enumerate(parents) for a, slope in self._slopes(b, own).items()}
 
     def __call__(self, pairs: Indices, given: Indices) -> list[Description]:
         straight = whole = self.straight.explained(pairs, given)
         if self.whole is not None:
             whole = np.maximum(self.whole.explained(pairs, given), self.whole.explained(pairs[:, ::-1], given))
-            straight = BlockTest(self.whole.gram.without_bends()).explained(pairs, given)
         found: list[Description] = []
         for (a, b), line, both in zip(pairs.tolist(), straight.tolist(), whole.tolist(), strict=True):
             slope = self.slopes.get((a, b))
