@@ -28,6 +28,14 @@ def descendants(arrows: Mask, nodes: Iterable[int]) -> set[int]:
     return reach(nodes, lambda node: np.flatnonzero(arrows[node]).tolist())
 
 
+def reachable(arrows: Mask) -> Mask:
+    """Whether b is a or one of its descendants, indexed [a, b]. The arrows may form cycles."""
+    children, found = successors(arrows), np.zeros_like(arrows)
+    for node, row in enumerate(found):
+        row[list(reach([node], children.__getitem__))] = True
+    return found
+
+
 def ancestors(arrows: Mask, nodes: Iterable[int]) -> set[int]:
     """The nodes themselves and all that lead to them."""
     return descendants(arrows.T, nodes)

@@ -8,8 +8,9 @@ from causalcli.graph.equivalence import cpdag, extension_order
 from causalcli.graph.mixed import MixedGraph, pairs_in, successors
 from causalcli.graph.triples import Triples, orient_triples, unshielded_triples
 from causalcli.search.separators import weigh_together
-from causalcli.search.subsets import PAD, Pools, deepest, p_values_given, padded
+from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.stats.interfaces import IndependenceTest
+from causalcli.stats.padding import PAD, padded
 
 SCORED_ODDS = 3.0
 """How many times larger the p-value must be on the side of a triple that a score chose than on the other."""

@@ -12,8 +12,9 @@ from causalcli.graph.mixed import MixedGraph, pairs_in, successors
 from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.search.colliders import scored_triples
 from causalcli.search.separators import Weights, one_at_a_time, weigh_by_neighbours
-from causalcli.search.subsets import Pools, deepest, p_values_given, padded
+from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.stats.interfaces import IndependenceTest
+from causalcli.stats.padding import padded
 
 DEPTH = 4
 """The largest sets on which triples are weighed, unless the user says otherwise."""

@@ -1,6 +1,6 @@
 """Batches of conditioning sets: every subset of a pool of candidates, the most promising first."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import comb
@@ -11,11 +11,10 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.mixed import entries
 from causalcli.graph.triples import ranks_within
 from causalcli.stats.interfaces import IndependenceTest
+from causalcli.stats.padding import PAD
 
 BATCH = 1 << 16
 """The most queries that are put to a test at once."""
-PAD = -1
-"""Fills the rows of an array that holds sets of different sizes."""
 COUNTLESS = 1 << 50
 
 
@@ -135,14 +134,6 @@ def _combinations(size: int, start: int, stop: int) -> Indices:
         found[:, column] = np.searchsorted(binomials, ranks, side="right") - 1
         ranks -= binomials[found[:, column]]
     return found
-
-
-def padded(sets: Sequence[Collection[int]]) -> Indices:
-    """Sets of any sizes as the rows of one array."""
-    sizes = np.array([len(members) for members in sets], dtype=np.intp)
-    table = np.full((len(sets), sizes.max(initial=0)), PAD)
-    table[np.arange(table.shape[1]) < sizes[:, None]] = [member for members in sets for member in members]
-    return table
 
 
 def p_values_given(test: IndependenceTest, pairs: Indices, sets: Indices) -> Floats:

@@ -1,13 +1,12 @@
 """A test on blocks of features, for tables that mix numbers, categories and curves."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.spool import BATCH_CELLS
 from causalcli.stats.gram import Gram
 from causalcli.stats.interfaces import Outcome
+from causalcli.stats.padding import PAD, padded
 
 RIDGE = 1e-8
 
@@ -21,7 +20,7 @@ class BlockTest:
 
     def __init__(self, gram: Gram) -> None:
         self.gram, self.size = gram, gram.layout.size
-        self._own, self._whole = _padded(gram.layout.features[: self.size]), _padded(gram.layout.blocks)
+        self._own, self._whole = padded(gram.layout.features[: self.size]), padded(gram.layout.blocks)
         self._bent = len(gram.layout.widths) > self.size
         self.most_given = max(int(gram.rows * self.size / len(gram.correlation)) - 4, 0)
 
@@ -52,7 +51,7 @@ class BlockTest:
         """Also the number of features in the set, the first variable and the second, shape (3, m)."""
         held = self._whole[given].reshape(len(pairs), given.shape[1] * self._whole.shape[1])
         parts = (held, self._whole[pairs[:, 0]], self._own[pairs[:, 1]])
-        widths = np.array([(part >= 0).sum(axis=1) for part in parts])
+        widths = np.array([(part != PAD).sum(axis=1) for part in parts])
         shapes = np.ravel_multi_index(tuple(widths), widths.max(axis=1, initial=0) + 1)
         log_lambda = np.empty(len(pairs))
         for shape in np.unique(shapes).tolist():
@@ -60,17 +59,10 @@ class BlockTest:
             _, cause, effect = sizes = widths[:, alike[0]]
             step = max(BATCH_CELLS // sizes.sum() ** 2, 1)
             for queries in np.split(alike, range(step, len(alike), step)):
-                padded = np.hstack([part[queries] for part in parts])
-                features = padded[padded >= 0].reshape(len(queries), -1)
+                wide = np.hstack([part[queries] for part in parts])
+                features = wide[wide != PAD].reshape(len(queries), -1)
                 block = self.gram.correlation[features[:, :, None], features[:, None, :]]
                 factor = np.linalg.cholesky(block + RIDGE * np.eye(sizes.sum()))[:, -effect:, -effect - cause :]
                 without = np.linalg.slogdet(factor @ factor.mT)[1]
                 log_lambda[queries] = 2 * np.log(factor.diagonal(cause, 1, 2)).sum(axis=1) - without
         return np.minimum(log_lambda, 0), widths
-
-
-def _padded(blocks: Sequence[Sequence[int]]) -> Indices:
-    table = np.full((len(blocks), max(map(len, blocks))), -1)
-    for row, block in zip(table, blocks, strict=True):
-        row[: len(block)] = block
-    return table

@@ -9,7 +9,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.graph.walks import descendants
+from causalcli.graph.walks import reachable
 from causalcli.methods.functional.cyclic_equations import sparse_equations
 from causalcli.methods.functional.cyclic_equivalents import gain, loops, readings, solved
 from causalcli.methods.functional.ica_lingam import RESTARTS, order_of_equations
@@ -63,7 +63,7 @@ def cyclic(
         return acyclic
     equations = sparse_equations(components, gaussian, constraints, score.penalty)
     weights = solved(equations, np.arange(sample.size))
-    reach = _reach(weights != 0)
+    reach = reachable(weights != 0)
     if not loops(reach) or (reach & constraints.not_ancestor).any():
         return acyclic
     if _cost(score, acyclic.weights * sample.sd[:, None] / sample.sd) <= _cost(score, weights):
@@ -73,13 +73,6 @@ def cyclic(
     if links is None:
         return model
     return replace(model, undirected=constraints.bind(links) & ~(model.arrows | model.arrows.T))
-
-
-def _reach(arrows: Mask) -> Mask:
-    reach = np.zeros_like(arrows)
-    for node, row in enumerate(reach):
-        row[list(descendants(arrows, [node]))] = True
-    return reach
 
 
 def _cost(score: LingamScore, weights: Floats) -> float:

@@ -23,10 +23,11 @@ from causalcli.search.latent import DEPTH, REMOVAL_LEVEL, without_mimics
 from causalcli.search.noisy import best_dag, refined
 from causalcli.search.order import order_search
 from causalcli.search.separators import Weights, one_at_a_time, weigh_by_neighbours
-from causalcli.search.subsets import Pools, deepest, p_values_given, padded
+from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.settings import DEFAULT_ALPHA
 from causalcli.stats.corrected import CorrectedTest, Readings
 from causalcli.stats.corrected_fit import GraphFit, fit_graph
+from causalcli.stats.padding import padded
 
 EDGE_PRICE, LEAST_PRICE = 6.0, 4.0
 """In deviance. The prior over graphs adds to it where edges are few, and takes from it where they are many."""

@@ -7,12 +7,13 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.mixed import entries, pairs_in, successors
-from causalcli.graph.walks import reach, topological_order
-from causalcli.search.subsets import p_values_given, padded
+from causalcli.graph.walks import reach, reachable, topological_order
+from causalcli.search.subsets import p_values_given
 from causalcli.stats.block_test import BlockTest
 from causalcli.stats.dataset import Dataset, View
 from causalcli.stats.gaussian_score import GaussianScore, Regression
 from causalcli.stats.gram import Gram
+from causalcli.stats.padding import padded
 
 MEDIAN_CHI_SQUARED = 0.455
 MOST_INFLATION = 4.0
@@ -24,7 +25,7 @@ def misfits(data: Dataset, view: View, dag: Mask) -> bool:
 
     Its size is looked at too: a U fitted the wrong way round leaves noise that is level but fans out.
     """
-    residuals, elsewhere = _residuals(data, view, dag), ~_reachable(dag)
+    residuals, elsewhere = _residuals(data, view, dag), ~reachable(dag)
     return data.curved(residuals, elsewhere) or data.curved(
         np.sqrt(np.abs(residuals)), elsewhere & data.continuous[:, None], or_sloped=True
     )
@@ -71,7 +72,7 @@ def background(gram: Gram, dag: Mask) -> float:
     """
     size = gram.layout.size
     single = np.array(gram.layout.widths[:size]) == 1
-    separated = ~(_reachable(dag) | dag.T) & single & single[:, None]
+    separated = ~(reachable(dag) | dag.T) & single & single[:, None]
     gains = np.array([fit.gains[:size] for fit in _fits(GaussianScore(gram), dag)])
     statistics = (gains if gram.pair_rows is None else gains * gram.pair_rows / gram.rows)[separated]
     if len(statistics) < 20:
@@ -90,11 +91,3 @@ def dependent_pairs(gram: Gram, dag: Mask, suspects: Mask, penalty: float) -> in
 
 def _fits(score: GaussianScore, dag: Mask) -> Iterator[Regression]:
     return (score.fit(node, sorted(parents)) for node, parents in enumerate(successors(dag.T)))
-
-
-def _reachable(dag: Mask) -> Mask:
-    """Whether b is a or one of its descendants, indexed [a, b]."""
-    below = np.eye(len(dag), dtype=bool)
-    for node in reversed(topological_order(dag)):
-        below[node] |= below[dag[node]].any(axis=0)
-    return below
