@@ -68,14 +68,14 @@ def _recorded(system: System, design: Design, rng: Generator, recorder: Recorder
     """The system's series beyond the design's number of variables are hidden."""
     names = [f"x{k}" for k in range(design.variables)]
     hidden = [f"h{k}" for k in range(len(system.units) - design.variables)]
-    table = drawn_table([*map(Column, names)], partial(_draw, system, design, recorder, factor), design, rng)
+    table = drawn_table([*map(Column, names)], partial(_draw_hidden, system, design, recorder, factor), design, rng)
     nodes = (*map(Node, names), *(Node(name, "latent") for name in hidden))
     model: dict[str, Any] = {"hidden": len(hidden)} if hidden else {"factor": factor}
     edges = edges_of(system, names + hidden)
     return Simulation(table, Graph(command="simulate", kind="lagged", nodes=nodes, edges=edges, model=model))
 
 
-def _draw(system: System, design: Design, recorder: Recorder, factor: int, rng: Generator) -> Iterator[Floats]:
+def _draw_hidden(system: System, design: Design, recorder: Recorder, factor: int, rng: Generator) -> Iterator[Floats]:
     size = len(system.units)
     noises = [NON_GAUSSIAN_NOISES[k] for k in rng.integers(len(NON_GAUSSIAN_NOISES), size=size)]
 

@@ -23,7 +23,7 @@ def newton_step(score: Floats, information: Floats) -> tuple[Floats, float]:
     return move, float(move @ score)
 
 
-def descend(
+def fisher_scoring(
     start: Floats, cost: Callable[[Floats], float], step: Callable[[Floats], tuple[Floats, float]], tolerance: float
 ) -> tuple[Floats, float]:
     """The parameters with the least cost, and that cost. `step` gives a full move and the fall that it promises."""

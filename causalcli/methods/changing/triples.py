@@ -14,7 +14,7 @@ from causalcli.methods.changing.rows import Rows
 from causalcli.search.colliders import scored_triples
 from causalcli.stats.interfaces import Outcome
 
-CLEAR_EDGES = 2.0
+CLEAR_TRIPLE = 2.0
 """A dependence that is worth so many edges needs no closer look."""
 
 
@@ -47,7 +47,7 @@ class _ClearDependence:
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         queries = zip(pairs.tolist(), given.tolist(), strict=True)
         worths: Floats = np.array([self._worth(pair, held) for pair, held in queries])
-        return Outcome(worths, (worths < CLEAR_EDGES).astype(float))
+        return Outcome(worths, (worths < CLEAR_TRIPLE).astype(float))
 
     def _worth(self, pair: list[int], given: list[int]) -> float:
         rows, (earlier, later) = self._rows, sorted(pair, key=self._rank.__getitem__)

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats, Mask
 from causalcli.methods.hidden_time.answer import MARGIN, Answer, Solution
-from causalcli.methods.hidden_time.descent import descend, distinct
+from causalcli.methods.hidden_time.descent import levenberg_marquardt, distinct
 from causalcli.methods.hidden_time.matching import Matching
 from causalcli.methods.hidden_time.models import Confounded, Plain
 from causalcli.methods.hidden_time.moments import Moments
@@ -69,13 +69,13 @@ def _priced(answer: Answer, rows: int) -> float:
 
 def _explains(answer: Answer, moments: Moments) -> bool:
     second = Matching(answer.model, moments.second_order, fine=True)
-    solution = solution_at(second, descend(second, second.point_of(answer.best)).points[0])
+    solution = solution_at(second, levenberg_marquardt(second, second.point_of(answer.best)).points[0])
     return solution.p_value > _ENOUGH and answer.best.p_value > _ENOUGH / 100
 
 
 def _plain(moments: Moments, free: Mask, lags: int) -> Answer:
     rough = Matching(Plain(np.tile(free, lags)), moments)
-    return answer_of(descend(rough, rough.points(moments.coefficients[None, :, : lags * len(free)]), 2))
+    return answer_of(levenberg_marquardt(rough, rough.points(moments.coefficients[None, :, : lags * len(free)]), 2))
 
 
 def _with_hidden(moments: Moments, observed: Mask, hidden: int, rng: Generator) -> Answer:
@@ -108,8 +108,8 @@ def _starts(moments: Moments, hidden: int, rng: Generator) -> Floats:
 def _searched(model: Confounded, moments: Moments, starts: Floats, rng: Generator) -> Answer:
     """Second moments first, which are cheap. They leave the hidden series free to rotate; cumulants fix them."""
     second, rough = Matching(model, moments.second_order), Matching(model, moments)
-    begun = descend(second, second.points(starts), 8)
-    _, points, costs = descend(second, begun.points[: 2 * _KEPT], 25, 0.1)
+    begun = levenberg_marquardt(second, second.points(starts), 8)
+    _, points, costs = levenberg_marquardt(second, begun.points[: 2 * _KEPT], 25, 0.1)
     d, (matrices, scales) = moments.series, second.parts(points[costs < 1.5 * costs[0] + 5 * MARGIN])
     kept = distinct(matrices[:, :d, :d], _KEPT)
     matrices, scales, hidden = matrices[kept], scales[kept], len(model.free) - d
@@ -117,8 +117,8 @@ def _searched(model: Confounded, moments: Moments, starts: Floats, rng: Generato
         turns = np.tile(np.eye(d + hidden), (_ROTATIONS, 1, 1, 1))
         turns[1:, 0, d:, d:] = np.linalg.qr(rng.standard_normal((_ROTATIONS - 1, hidden, hidden)))[0]
         matrices, scales = np.concatenate(turns @ matrices @ turns.mT), np.tile(scales, (_ROTATIONS, 1))
-    begun = descend(rough, rough.points(matrices, scales), 3)
-    return answer_of(descend(rough, begun.points[:_KEPT], 20, 0.1))
+    begun = levenberg_marquardt(rough, rough.points(matrices, scales), 3)
+    return answer_of(levenberg_marquardt(rough, begun.points[:_KEPT], 20, 0.1))
 
 
 def _tidied(answer: Answer) -> Answer:

@@ -43,7 +43,7 @@ class Minima(NamedTuple):
         return self.matching.parts(self.points)[0]
 
 
-def descend(matching: Matching, points: Floats, steps: int = 40, settled: float = 0.02) -> Minima:
+def levenberg_marquardt(matching: Matching, points: Floats, steps: int = 40, settled: float = 0.02) -> Minima:
     """Each point moves for so many `steps`, or until one of them gains no more than `settled`."""
     points, costs, damping = points.copy(), matching.costs(points), np.full(len(points), 0.01)
     moving = np.flatnonzero(costs < _HOPELESS)

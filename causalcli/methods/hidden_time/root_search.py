@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
-from causalcli.methods.hidden_time.descent import Minima, descend, distinct
+from causalcli.methods.hidden_time.descent import Minima, levenberg_marquardt, distinct
 from causalcli.methods.hidden_time.matching import Matching
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments
@@ -26,7 +26,7 @@ def started(model: Subsampled, moments: Moments, rng: Generator) -> Minima:
     """The minima nearest to the roots of the VAR's matrix, and to some guesses."""
     rough, d = Matching(model, moments.informative), moments.series
     if model.factor == 1:
-        return descend(rough, rough.points(moments.coefficients[None, :, :d]))
+        return levenberg_marquardt(rough, rough.points(moments.coefficients[None, :, :d]))
     return _settled(rough, np.concatenate([_best_roots(model, moments, rng), _guesses(d, rng)]), _KEPT, 6)
 
 
@@ -69,10 +69,10 @@ def _settled(matching: Matching, matrices: Floats, kept: int, steps: int) -> Min
     """A few steps from every start, and then all the way from the best."""
     points = matching.points(_held_to(1.0, matrices * matching.model.free))
     if matching.moments.series >= MANY_SERIES:
-        begun = descend(replace(matching, moments=matching.moments.second_order), points, 3 * steps, 0.5)
+        begun = levenberg_marquardt(replace(matching, moments=matching.moments.second_order), points, 3 * steps, 0.5)
     else:
-        begun = descend(matching, points, steps)
-    return descend(matching, begun.points[distinct(begun.matrices, kept)])
+        begun = levenberg_marquardt(matching, points, steps)
+    return levenberg_marquardt(matching, begun.points[distinct(begun.matrices, kept)])
 
 
 def _best_roots(model: Subsampled, moments: Moments, rng: Generator) -> Floats:

@@ -9,7 +9,7 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats
 from causalcli.methods.hidden_time.answer import Answer, unlike
-from causalcli.methods.hidden_time.descent import Minima, descend
+from causalcli.methods.hidden_time.descent import Minima, levenberg_marquardt
 from causalcli.methods.hidden_time.likelihood import Likelihood
 from causalcli.methods.hidden_time.matching import Matching
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
@@ -73,7 +73,7 @@ def as_means(answer: Answer, factor: int, moments: Moments, rng: Generator) -> A
         if moments.series >= MANY_SERIES and first.cost > _FAR_OFF * first.matching.freedom:
             return None
         means, own = answer_of(hopped(first, factor, rng)), Matching(answer.model, matched, fine=True)
-        if not means.fits or means.cost > descend(own, own.point_of(answer.best)).cost + _RIVAL:
+        if not means.fits or means.cost > levenberg_marquardt(own, own.point_of(answer.best)).cost + _RIVAL:
             return None
     return means
 

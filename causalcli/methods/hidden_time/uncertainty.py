@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.methods.hidden_time.answer import MARGIN, MOST_LISTED, Answer, Solution, unlike
-from causalcli.methods.hidden_time.descent import Minima, descend, distinct
+from causalcli.methods.hidden_time.descent import Minima, levenberg_marquardt, distinct
 from causalcli.methods.hidden_time.matching import Matching
 
 _UNKNOWN = 10.0
@@ -17,7 +17,7 @@ _PROBES = np.array([-0.6, -0.3, 0.3, 0.6])
 def answer_of(rough: Minima, most: int = MOST_LISTED + 2) -> Answer:
     """Finish the best of a rough search's minima under the fine weights."""
     close = distinct(rough.matrices[rough.costs < rough.reach], most)
-    fine, points, costs = descend(replace(rough.matching, fine=True), rough.points[close])
+    fine, points, costs = levenberg_marquardt(replace(rough.matching, fine=True), rough.points[close])
     minima = unlike(solution_at(fine, point) for point in points[costs < costs[0] + 2 * MARGIN])
     listed = sum(minimum.cost < costs[0] + MARGIN for minimum in minima)
     return Answer(fine.model, minima[:listed], minima[listed:])
@@ -47,7 +47,7 @@ def probed(matching: Matching, solution: Solution) -> Solution:
     point = matching.point_of(solution)
     _, (slopes,) = matching.linearized(point)
     flattest = np.linalg.eigh(slopes.T @ slopes)[1][:, 0]
-    probes = descend(matching, point + _PROBES[:, None] * flattest, 1)
+    probes = levenberg_marquardt(matching, point + _PROBES[:, None] * flattest, 1)
     heights = np.sqrt(np.maximum(probes.costs - solution.cost, 4))
     reach = np.abs(probes.matrices - solution.matrix) / heights[:, None, None]
     return replace(solution, errors=np.maximum(solution.errors, reach.max(axis=0)))

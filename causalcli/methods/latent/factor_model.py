@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.stats.fisher_scoring import descend, newton_step, ridged
+from causalcli.stats.fisher_scoring import fisher_scoring, newton_step, ridged
 from causalcli.stats.readings.covariance import Readings
 
 Clusters: TypeAlias = tuple[tuple[int, ...], ...]
@@ -189,4 +189,4 @@ def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = Non
         move, promise = newton_step(*model(values).quadratic())
         return move / max(1, np.abs(move).max() / 2), promise
 
-    return model(descend(np.concatenate([slopes, np.log(noise)]), cost, step, TOLERANCE)[0])
+    return model(fisher_scoring(np.concatenate([slopes, np.log(noise)]), cost, step, TOLERANCE)[0])

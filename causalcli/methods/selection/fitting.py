@@ -9,7 +9,7 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.methods.selection.model import Model
 from causalcli.methods.selection.splines import SPLINES, Part, Splines
-from causalcli.stats.fisher_scoring import descend, newton_step
+from causalcli.stats.fisher_scoring import fisher_scoring, newton_step
 
 ROUGH, FINE = 1.0, 0.25
 """Falls in deviance too small to be worth another step, before a fit is tuned and after."""
@@ -42,7 +42,7 @@ class Fit:
             score, information = at(point).score_and_information
             return newton_step(score - self._penalty @ point, self._curvature(information))
 
-        return replace(self, model=at(descend(self.model.point, lambda p: self._cost(at(p)), step, tolerance)[0]))
+        return replace(self, model=at(fisher_scoring(self.model.point, lambda p: self._cost(at(p)), step, tolerance)[0]))
 
     def tuned(self) -> "Fit":
         """Climbed again, under the penalties that suit what it has found."""

@@ -11,7 +11,7 @@ from causalcli.pipelines.steps.screening.roles import name_words
 from causalcli.settings import Settings
 from causalcli.table import Table
 
-MOST_COLUMNS, MOST_ROWS, MOST_TRIED = 30, 4000, 3
+GROUPED_COLUMNS, GROUPED_ROWS, MOST_TRIED = 30, 4000, 3
 
 # This matches a name's words, in lower case and joined by blanks.
 _GROUPING = re.compile(
@@ -25,8 +25,8 @@ def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
     named = [name for name in table.names if _GROUPING.fullmatch(name_words(name))]
     times = [column.name for column in screened.columns if column.kind == "time" and not column.problem]
     for context in list(dict.fromkeys([*sorted(block_columns(screened)), *sorted(named), *sorted(times)]))[:MOST_TRIED]:
-        others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:MOST_COLUMNS]
-        if not (differing := _differing(glimpse(table, [*others, context], MOST_ROWS), context, context in times, rng)):
+        others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:GROUPED_COLUMNS]
+        if not (differing := _differing(glimpse(table, [*others, context], GROUPED_ROWS), context, context in times, rng)):
             continue
         kind, verb = ("drift", "drift with") if context in times else ("groups", "differ between the groups of")
         message = f"The level or spread of {some(differing)} seems to {verb} {context!r}."

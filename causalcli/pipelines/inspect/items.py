@@ -14,7 +14,7 @@ from causalcli.pipelines.steps.survey import Survey, rating_values, stem, survey
 from causalcli.table import Table
 
 FEWEST_ITEMS, MOST_ITEMS = 6, 200
-MOST_ROWS = 5000
+ITEM_ROWS = 5000
 SORTED_SHARE = 0.7
 """Of the items, that must measure one factor each before the factors are the better subject."""
 SEARCH_SURCHARGE = 2
@@ -24,7 +24,7 @@ SEARCH_SURCHARGE = 2
 def check_items(table: Table, screened: Table, rng: Generator) -> Check:
     if not FEWEST_ITEMS <= len(screened.columns) <= MOST_ITEMS:
         return Check()
-    table = glimpse(table, sorted(screened.names), MOST_ROWS)
+    table = glimpse(table, sorted(screened.names), ITEM_ROWS)
     try:
         survey = survey_of(table)
     except InputError as refusal:

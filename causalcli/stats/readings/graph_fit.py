@@ -12,7 +12,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.algebra import parent_weights, whitener
-from causalcli.stats.fisher_scoring import descend, newton_step, ridged
+from causalcli.stats.fisher_scoring import fisher_scoring, newton_step, ridged
 from causalcli.stats.readings.covariance import Readings
 
 TOLERANCE = 0.1
@@ -150,7 +150,7 @@ class GraphFit:
             return move * (fit.deviance - OPTIMISM * promise < bar), promise
 
         start = self._values(self.arrows, self.links)
-        return model(descend(start, lambda values: model(values.tobytes()).deviance, step, TOLERANCE)[0].tobytes())
+        return model(fisher_scoring(start, lambda values: model(values.tobytes()).deviance, step, TOLERANCE)[0].tobytes())
 
 
 def _score_and_information(residuals: Floats, basis: Floats, u: Indices, v: Indices) -> tuple[Floats, Floats]:

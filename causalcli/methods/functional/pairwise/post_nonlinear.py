@@ -9,7 +9,7 @@ from causalcli.stats.mixture import Mixture
 
 _GAUSSIAN_ROUNDS = 2
 _MIXTURE_ROUNDS = 8
-_SETTLED = 0.002
+_PNL_SETTLED = 0.002
 """A round that moves the cost by fewer nats per row than this is the last."""
 _HORIZON = 3
 """Gains shrink from round to round, so all that are to come make up about this many of the last."""
@@ -37,7 +37,7 @@ def fit_post_nonlinear(inputs: Floats, effect: Floats, to_beat: float = np.inf) 
         noise, before = rises @ columns[:-1] - centre, cost
         cost = float(spacing_entropy(noise) - shares @ np.log(rises / widths[:, 0]) + (freedom + len(rises)) / rows)
         pace = abs(before - cost)
-        if not left or pace < _SETTLED or cost - _HORIZON * pace > to_beat:
+        if not left or pace < _PNL_SETTLED or cost - _HORIZON * pace > to_beat:
             break
         mixture = Mixture.fit(noise, steps=10) if mixture is None else mixture.refined(noise, 3)
         weights, columns[-1] = mixture.as_least_squares(noise)

@@ -41,7 +41,7 @@ class Search:
     def rescaled(self) -> Self:
         """With the bursty series read by their ranks, if the past then tells more."""
         which = [k for k in bursts.bursty(self.series) if not self.baseline.drifting[k]]
-        if not which or len(self.series.rows(2)) < bends.FEWEST_ROWS:
+        if not which or len(self.series.rows(2)) < bends._FEWEST_FOR_CURVES:
             return self
         ranked = tuple(self.series.names[k] for k in which)
         other = replace(self, series=bursts.by_ranks(self.series, which), ranked=ranked)

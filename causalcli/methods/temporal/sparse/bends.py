@@ -11,16 +11,16 @@ from causalcli.stats.time.series import Series, thinned
 
 WIDTHS = (3, 5)
 """How many curves make a bend, and how many more a fine one."""
-FEWEST_ROWS, _MOST_ROWS = 100, 20_000
+_FEWEST_FOR_CURVES, _MOST_FOR_CURVES = 100, 20_000
 _WORK = 3e8
 
 
 def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
     """Shape (p,): the series with some lag of which the residuals (rows, p) of straight equations still bend."""
     rows, size = series.rows(lags), series.size
-    if len(rows) < FEWEST_ROWS:
+    if len(rows) < _FEWEST_FOR_CURVES:
         return np.zeros(size, dtype=bool)
-    kept = thinned(len(rows), int(np.clip(_WORK / (size**2 * lags), 1000, _MOST_ROWS)))
+    kept = thinned(len(rows), int(np.clip(_WORK / (size**2 * lags), 1000, _MOST_FOR_CURVES)))
     scaled = series.holding(standardized(series.values).values)
     past = scaled.lagged(lags, rows[kept])[:, 1:].reshape(len(kept), -1)
     found: Mask = bending(residuals[kept], past).reshape(-1, size).max(axis=0) > 1
