@@ -19,32 +19,32 @@ class Entry(NamedTuple):
 
 
 INDEPENDENCE_TESTS = {
-    "fisherz": Entry("pipelines.steps.choice:fisherz"),
-    "rank": Entry("pipelines.steps.choice:rank"),
-    "chisq": Entry("pipelines.steps.choice:chisq"),
-    "gsq": Entry("pipelines.steps.choice:gsq"),
-    "mixed": Entry("pipelines.steps.choice:mixed"),
-    "kernel": Entry("pipelines.steps.choice:kernel"),
+    "fisherz": Entry("commands.shared.structure:fisherz"),
+    "rank": Entry("commands.shared.structure:rank"),
+    "chisq": Entry("commands.shared.structure:chisq"),
+    "gsq": Entry("commands.shared.structure:gsq"),
+    "mixed": Entry("commands.shared.structure:mixed"),
+    "kernel": Entry("commands.shared.structure:kernel"),
 }
 """Each is a function (Dataset, Generator) -> IndependenceTest."""
 
 SKELETON_METHODS = {
-    "auto": Entry("pipelines.steps.structure:by_order"),
-    "order": Entry("pipelines.steps.structure:by_order"),
-    "pc": Entry("pipelines.steps.structure:by_pc", ("test", "depth")),
+    "auto": Entry("commands.shared.structure:by_order"),
+    "order": Entry("commands.shared.structure:by_order"),
+    "pc": Entry("commands.shared.structure:by_pc", ("test", "depth")),
 }
 """Each is a function (Study, Settings, Generator) -> Finding."""
 
 ORIENT_METHODS = {
-    "auto": Entry("pipelines.orient:class_and_mechanisms", ("latent", "best_guess")),
-    "order": Entry("pipelines.orient:class_by_order", ("latent", "best_guess")),
-    "pc": Entry("pipelines.orient:class_by_pc", ("test", "depth", "best_guess")),
-    "fci": Entry("pipelines.orient:class_by_fci", ("test", "depth", "latent")),
-    "lingam": Entry("pipelines.steps.linear_non_gaussian:linear_non_gaussian", ("best_guess",)),
-    "ica-lingam": Entry("pipelines.steps.linear_non_gaussian:linear_non_gaussian", ("best_guess",)),
-    "cyclic": Entry("pipelines.steps.linear_non_gaussian:linear_non_gaussian", ("best_guess",)),
-    "anm": Entry("pipelines.orient:class_and_mechanisms", ("best_guess",)),
-    "pnl": Entry("pipelines.orient:class_and_mechanisms", ("best_guess",)),
-    "igci": Entry("pipelines.orient:class_and_mechanisms", ("best_guess",)),
+    "auto": Entry("commands.orient.pipeline:class_and_mechanisms", ("latent", "best_guess")),
+    "order": Entry("commands.orient.pipeline:class_by_order", ("latent", "best_guess")),
+    "pc": Entry("commands.orient.pipeline:class_by_pc", ("test", "depth", "best_guess")),
+    "fci": Entry("commands.orient.pipeline:class_by_fci", ("test", "depth", "latent")),
+    "lingam": Entry("commands.shared.lingam:linear_non_gaussian", ("best_guess",)),
+    "ica-lingam": Entry("commands.shared.lingam:linear_non_gaussian", ("best_guess",)),
+    "cyclic": Entry("commands.shared.lingam:linear_non_gaussian", ("best_guess",)),
+    "anm": Entry("commands.orient.pipeline:class_and_mechanisms", ("best_guess",)),
+    "pnl": Entry("commands.orient.pipeline:class_and_mechanisms", ("best_guess",)),
+    "igci": Entry("commands.orient.pipeline:class_and_mechanisms", ("best_guess",)),
 }
 """Each is a function (Study, Settings, Generator) -> Graph."""

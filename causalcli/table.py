@@ -10,7 +10,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, refuse_unknown
-from causalcli.spool import MEMORY_CELLS, Block, Source, Spool, keep, slices
+from causalcli.spill import MEMORY_CELLS, Block, Source, Spool, keep, slices
 
 ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
 Value: TypeAlias = int | float | str | None

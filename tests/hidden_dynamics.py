@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.pipelines.steps.dynamics.recording import Recording
+from causalcli.commands.shared.hidden_time import Recording
 from causalcli.settings import Settings
 from causalcli.table import Table
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.pipelines.granger import granger
+from causalcli.commands.granger.pipeline import granger
 from causalcli.settings import Settings
 from causalcli.table import Table
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli import spool
+from causalcli import spill
 from causalcli import table as table_module
 from causalcli.errors import InputError
 from causalcli.table import Column, Table
@@ -9,9 +9,9 @@ from causalcli.table import Column, Table
 
 @pytest.fixture(params=["in memory", "spooled"])
 def values(request, monkeypatch):
-    monkeypatch.setattr(spool, "BATCH_CELLS", 90)
+    monkeypatch.setattr(spill, "BATCH_CELLS", 90)
     if request.param == "spooled":
-        monkeypatch.setattr(spool, "MEMORY_CELLS", 100)
+        monkeypatch.setattr(spill, "MEMORY_CELLS", 100)
         monkeypatch.setattr(table_module, "MEMORY_CELLS", 100)
     rng = np.random.default_rng(0)
     values = np.column_stack([rng.integers(0, 4, 200), rng.normal(size=200) + 1e9, rng.normal(size=200)])
@@ -20,7 +20,7 @@ def values(request, monkeypatch):
 
 
 def test_kept_batches_replay_even_when_passes_interleave(values):
-    source, rows = spool.keep(np.array_split(values, 7))
+    source, rows = spill.keep(np.array_split(values, 7))
     first, second = zip(*zip(source(), source(), strict=True), strict=True)
     assert rows == len(values)
     np.testing.assert_array_equal(np.concatenate(first), values)

@@ -51,7 +51,7 @@ def skeleton(data: Data, *, by: None = None, **options: Unpack[Searching]) -> Gr
 def skeleton(data: Data, *, by: str, **options: Unpack[Searching]) -> list[Graph]: ...
 def skeleton(data: Data, *, by: str | None = None, **options: Unpack[Searching]) -> Graph | list[Graph]:
     """Find which variables are directly linked."""
-    return _run("pipelines.skeleton:skeleton", data, by, given_options(options, Searching))
+    return _run("commands.orient.pipeline:skeleton", data, by, given_options(options, Searching))
 
 
 @overload
@@ -60,7 +60,7 @@ def orient(data: Data, *, by: None = None, **options: Unpack[Orienting]) -> Grap
 def orient(data: Data, *, by: str, **options: Unpack[Orienting]) -> list[Graph]: ...
 def orient(data: Data, *, by: str | None = None, **options: Unpack[Orienting]) -> Graph | list[Graph]:
     """Find the links, and which way each one points."""
-    return _run("pipelines.orient:orient", data, by, given_options(options, Orienting))
+    return _run("commands.orient.pipeline:orient", data, by, given_options(options, Orienting))
 
 
 @overload
@@ -69,7 +69,7 @@ def granger(data: Data, *, by: None = None, **options: Unpack[Lagging]) -> Graph
 def granger(data: Data, *, by: str, **options: Unpack[Lagging]) -> list[Graph]: ...
 def granger(data: Data, *, by: str | None = None, **options: Unpack[Lagging]) -> Graph | list[Graph]:
     """Find what drives what in a time series."""
-    return _run("pipelines.granger:granger", data, by, given_options(options, Lagging))
+    return _run("commands.granger.pipeline:granger", data, by, given_options(options, Lagging))
 
 
 @overload
@@ -78,7 +78,7 @@ def subsample(data: Data, *, by: None = None, **options: Unpack[Subsampling]) ->
 def subsample(data: Data, *, by: str, **options: Unpack[Subsampling]) -> list[Graph]: ...
 def subsample(data: Data, *, by: str | None = None, **options: Unpack[Subsampling]) -> Graph | list[Graph]:
     """Find the dynamics behind a series that was sampled too slowly."""
-    return _run("pipelines.subsample:subsample", data, by, given_options(options, Subsampling))
+    return _run("commands.subsample.pipeline:subsample", data, by, given_options(options, Subsampling))
 
 
 @overload
@@ -87,7 +87,7 @@ def confounded_var(data: Data, *, by: None = None, **options: Unpack[Confounding
 def confounded_var(data: Data, *, by: str, **options: Unpack[Confounding]) -> list[Graph]: ...
 def confounded_var(data: Data, *, by: str | None = None, **options: Unpack[Confounding]) -> Graph | list[Graph]:
     """Find the dynamics of series that hidden ones drive."""
-    return _run("pipelines.confounded_var:confounded_var", data, by, given_options(options, Confounding))
+    return _run("commands.confounded_var.pipeline:confounded_var", data, by, given_options(options, Confounding))
 
 
 @overload
@@ -96,7 +96,7 @@ def changes(data: Data, *, by: None = None, **options: Unpack[Changing]) -> "Cha
 def changes(data: Data, *, by: str, **options: Unpack[Changing]) -> list["Changes"]: ...
 def changes(data: Data, *, by: str | None = None, **options: Unpack[Changing]) -> "Changes | list[Changes]":
     """Follow each changing mechanism along the context."""
-    return _run("pipelines.changes:changes", data, by, given_options(options, Changing))
+    return _run("commands.changes.pipeline:changes", data, by, given_options(options, Changing))
 
 
 @overload
@@ -105,7 +105,7 @@ def rank_factor(data: Data, *, by: None = None, **options: Unpack[Factoring]) ->
 def rank_factor(data: Data, *, by: str, **options: Unpack[Factoring]) -> list[Graph]: ...
 def rank_factor(data: Data, *, by: str | None = None, **options: Unpack[Factoring]) -> Graph | list[Graph]:
     """Find causes among the factors behind a questionnaire."""
-    return _run("pipelines.rank_factor:rank_factor", data, by, given_options(options, Factoring))
+    return _run("commands.rank_factor.pipeline:rank_factor", data, by, given_options(options, Factoring))
 
 
 @overload
@@ -114,7 +114,7 @@ def measurement_error(data: Data, *, by: None = None, **options: Unpack[Measurin
 def measurement_error(data: Data, *, by: str, **options: Unpack[Measuring]) -> list[Graph]: ...
 def measurement_error(data: Data, *, by: str | None = None, **options: Unpack[Measuring]) -> Graph | list[Graph]:
     """Find the graph among variables that were measured with noise."""
-    return _run("pipelines.measurement_error:measurement_error", data, by, given_options(options, Measuring))
+    return _run("commands.measurement_error.pipeline:measurement_error", data, by, given_options(options, Measuring))
 
 
 @overload
@@ -123,7 +123,7 @@ def selection(data: Data, *, by: None = None, **options: Unpack[Sampling]) -> Gr
 def selection(data: Data, *, by: str, **options: Unpack[Sampling]) -> list[Graph]: ...
 def selection(data: Data, *, by: str | None = None, **options: Unpack[Sampling]) -> Graph | list[Graph]:
     """Find cause and effect in a sample that was kept according to its outcome."""
-    return _run("pipelines.selection:selection", data, by, given_options(options, Sampling))
+    return _run("commands.selection.pipeline:selection", data, by, given_options(options, Sampling))
 
 
 @overload
@@ -132,7 +132,7 @@ def effect(data: Data, *, by: None = None, **options: Unpack[Acting]) -> "Effect
 def effect(data: Data, *, by: str, **options: Unpack[Acting]) -> list["Effect"]: ...
 def effect(data: Data, *, by: str | None = None, **options: Unpack[Acting]) -> "Effect | list[Effect]":
     """Estimate what setting `cause` does to `outcome`."""
-    return _run("pipelines.effect:effect", data, by, given_options(options, Acting))
+    return _run("commands.effect.pipeline:effect", data, by, given_options(options, Acting))
 
 
 @overload
@@ -142,7 +142,7 @@ def inspect(data: Data, *, by: str, **options: Unpack[Selecting]) -> list["Inspe
 def inspect(data: Data, *, by: str | None = None, **options: Unpack[Selecting]) -> "Inspection | list[Inspection]":
     """Check what the methods assume, and suggest the command to run."""
     from causalcli.api.running import run
-    from causalcli.pipelines.inspect import inspect
+    from causalcli.commands.inspect.pipeline import inspect
 
     return run(partial(inspect, invocation=invocation(data, by, options)), data, by, given_options(options, Selecting))
 
@@ -164,12 +164,12 @@ def test(
     first, second, given = names_from(x), names_from(y), names_from(given)
     asked = given_options(options, Testing) | {"columns": tuple(dict.fromkeys((*first, *second, *given)))}
     if "rank" in asked:
-        from causalcli.pipelines.test.rank import rank_test
+        from causalcli.commands.test.pipeline import rank_test
 
         return run(partial(rank_test, x=first, y=second, given=given), data, by, asked)
     if len(first) != 1 or len(second) != 1:
         raise InputError("A test of independence takes one column on each side. For two lists, give --rank.")
-    from causalcli.pipelines.test.independence import independence
+    from causalcli.commands.test.pipeline import independence
 
     return run(partial(independence, x=first[0], y=second[0], given=given), data, by, asked)
 

@@ -53,7 +53,7 @@ def variances_from(source: Mapping[str, float] | File) -> Mapping[str, float]:
 
 def invocation(data: object, by: str | None, options: Mapping[str, Any]) -> tuple[str, ...]:
     """The words that make a command line read the data in the same way. Data in memory stands as stdin."""
-    from causalcli.pipelines.inspect.advice import list_option
+    from causalcli.commands.inspect.checks import list_option
 
     words = [fspath(data) if isinstance(data, str | PathLike) else "-"]
     for name, value in options.items():

@@ -7,9 +7,9 @@ from typing import Any
 
 from causalcli.api.inputs import clusters_from, graph_from, graphs_from, knowledge_from, names_from, variances_from
 from causalcli.api.options import DEFAULT_SEED, Data, checked_seed
+from causalcli.commands import Pipeline, R
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
-from causalcli.pipelines import Pipeline, R
 from causalcli.run.groups import Job
 from causalcli.settings import Settings
 

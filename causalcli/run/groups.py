@@ -6,8 +6,8 @@ from typing import Any, Generic
 
 import numpy as np
 
+from causalcli.commands import Pipeline, R
 from causalcli.errors import InputError
-from causalcli.pipelines import Pipeline, R
 from causalcli.results import Graph
 from causalcli.settings import Settings
 from causalcli.table import Table

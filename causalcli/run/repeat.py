@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from causalcli import progress
+from causalcli.commands import R
 from causalcli.errors import InputError
-from causalcli.pipelines import R
 from causalcli.results import Graph
 from causalcli.run import GROUPS_STAGE, GroupError
 from causalcli.run.groups import Job, Parts, jobs_by_group, whole_run
@@ -36,7 +36,7 @@ def repeated(
         workers: Workers[Parts[Any]] = workers_for(Parts(list(jobs.values()), [groups[value] for value in jobs]))
         outcomes = [whole_run(0, workers.shared)] if by is None else _by_group(workers)
         if resamples is not None:
-            from causalcli.run.bootstrap import with_stability
+            from causalcli.run.half_sampling import with_stability
 
             outcomes = with_stability(workers, outcomes, resamples)
     if by is not None:

@@ -8,10 +8,10 @@ from math import comb
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.graph.equivalence import ranks_within
 from causalcli.graph.mixed import entries
-from causalcli.graph.triples import ranks_within
+from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
-from causalcli.stats.padding import PAD
 
 BATCH = 1 << 16
 """The most queries that are put to a test at once."""

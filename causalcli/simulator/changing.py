@@ -9,9 +9,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices
 from causalcli.results import Edge, Graph, Node
-from causalcli.simulator.dags import random_dag
-from causalcli.simulator.design import Design, Simulation
-from causalcli.simulator.rows import PILOT_ROWS, drawn_table, spans
+from causalcli.simulator.design import PILOT_ROWS, Design, Simulation, drawn_table, random_dag, spans
 from causalcli.table import Column
 
 CONTEXT = "context"

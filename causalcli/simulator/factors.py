@@ -9,18 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.commands.shared.estimate import EDGE_TYPES
 from causalcli.errors import InputError
-from causalcli.graph.ancestral import orient_pag
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import HEAD, entries
+from causalcli.graph.pag import orient_pag
 from causalcli.graph.treks import selected_graph
-from causalcli.graph.triples import Triples, unshielded_triples
 from causalcli.graph.walks import ancestors
-from causalcli.pipelines.steps.finding import EDGE_TYPES
 from causalcli.results import Edge, Graph, Node
-from causalcli.simulator.dags import random_dag
-from causalcli.simulator.design import Design, Simulation
-from causalcli.simulator.rows import drawn_table, spans
+from causalcli.simulator.design import Design, Simulation, drawn_table, random_dag, spans
 from causalcli.table import Column
 
 MOST_FACTORS = 100

@@ -21,11 +21,11 @@ KINDS = {
     "hidden": "structural:hidden",
     "changing": "changing:changing",
     "var": "var:var",
-    "subsampled": "hidden_time:subsampled",
-    "aggregated": "hidden_time:aggregated",
-    "confounded-var": "hidden_time:confounded_var",
+    "subsampled": "var:subsampled",
+    "aggregated": "var:aggregated",
+    "confounded-var": "var:confounded_var",
     "factors": "factors:factors",
-    "measurement-error": "measurement_error:measurement_error",
+    "measurement-error": "structural:measurement_error",
     "selection": "selection:selection",
 }
 

@@ -14,10 +14,9 @@ from causalcli.errors import InputError
 from causalcli.graph.walks import reach
 from causalcli.results import Edge, Graph, Node
 from causalcli.simulator import mechanisms
-from causalcli.simulator.design import Design, Simulation
-from causalcli.simulator.rows import PILOT_ROWS, drawn_table
+from causalcli.simulator.design import PILOT_ROWS, Design, Simulation, drawn_table
 from causalcli.simulator.structural import linear
-from causalcli.spool import Source
+from causalcli.spill import Source
 from causalcli.table import Column
 
 ENDLESS = 2**62

@@ -1,6 +1,7 @@
 """Independent rows from a random DAG of mechanisms."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from string import ascii_lowercase
@@ -11,11 +12,22 @@ from numpy.random import Generator
 from causalcli.arrays import Floats, Indices
 from causalcli.results import Edge, Graph, Node
 from causalcli.simulator import mechanisms
-from causalcli.simulator.dags import random_dag, with_common_causes
-from causalcli.simulator.design import Design, Simulation
+from causalcli.simulator.design import (
+    DECIMALS,
+    PILOT_ROWS,
+    Design,
+    Simulation,
+    drawn_table,
+    random_dag,
+    spans,
+    with_common_causes,
+)
 from causalcli.simulator.mechanisms import Maker, Mechanism
-from causalcli.simulator.rows import PILOT_ROWS, drawn_table, spans
+from causalcli.spill import Source
 from causalcli.table import Column
+
+ERROR_SHARES = 0.15, 0.4
+"""The range of the share of a column's variance that is error."""
 
 
 @dataclass(frozen=True)
@@ -89,3 +101,21 @@ def _edges(variables: list[Variable], nodes: Sequence[Node]) -> tuple[Edge, ...]
             edges.append(Edge(cause.name, effect.name, weight=weight))
     place = {node.id: k for k, node in enumerate(nodes)}
     return tuple(sorted(edges, key=lambda edge: (place[edge.source], place[edge.target])))
+
+
+def measurement_error(design: Design, rng: Generator) -> Simulation:
+    """Disturbances are not Gaussian, and errors are. The truth has each node's `error_variance`."""
+    pilot = non_gaussian(replace(design, rows=PILOT_ROWS, gaps=0), deepcopy(rng)).table
+    exact = non_gaussian(design, rng)
+    shares = rng.uniform(*ERROR_SHARES, design.variables)
+    variances = pilot.summary.sd**2 * shares / (1 - shares)
+    batches = partial(_readings, exact.table.batches, np.sqrt(variances), int(rng.integers(2**63)))
+    nodes = tuple(
+        Node(name, extra={"error_variance": v}) for name, v in zip(pilot.names, variances.tolist(), strict=True)
+    )
+    return Simulation(replace(exact.table, batches=batches), replace(exact.truth, nodes=nodes))
+
+
+def _readings(exact: Source, spreads: Floats, seed: int) -> Iterator[Floats]:
+    rng = np.random.default_rng(seed)
+    return ((batch + spreads * rng.standard_normal(batch.shape)).round(DECIMALS) for batch in exact())

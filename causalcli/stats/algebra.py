@@ -1,8 +1,13 @@
-"""The linear algebra that several methods share."""
+"""The linear algebra and the padded index arrays that several methods share."""
+
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
+
+PAD = -1
+"""Fills the rows of an array that holds sets of different sizes."""
 
 
 def whitener(covariance: Floats) -> Floats:
@@ -29,3 +34,11 @@ def parent_weights(covariance: Floats, arrows: Mask) -> Floats:
         parents = np.flatnonzero(arrows[:, child])
         weights[parents, child] = np.linalg.solve(covariance[np.ix_(parents, parents)], covariance[parents, child])
     return weights
+
+
+def padded(sets: Sequence[Collection[int]]) -> Indices:
+    """Sets of any sizes as the rows of one array."""
+    sizes = np.array([len(members) for members in sets], dtype=np.intp)
+    table = np.full((len(sets), sizes.max(initial=0)), PAD)
+    table[np.arange(table.shape[1]) < sizes[:, None]] = [member for members in sets for member in members]
+    return table

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.spool import BATCH_CELLS, MEMORY_CELLS, Source
+from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
-from causalcli.stats.counts import Counts
-from causalcli.stats.features import Coding, Layout, normal_scores, with_bends
+from causalcli.stats.basis import Coding, Layout, normal_scores, with_bends
+from causalcli.stats.counts.tables import Counts
 from causalcli.stats.gram import Gram, completed, gram_of
-from causalcli.stats.outliers import unexplained_fences
+from causalcli.stats.robust import unexplained_fences
 from causalcli.table import Table
 
 MOST_SAMPLED = 20_000

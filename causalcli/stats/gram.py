@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices
-from causalcli.spool import BATCH_CELLS, Source
-from causalcli.stats.features import Layout
+from causalcli.spill import BATCH_CELLS, Source
+from causalcli.stats.basis import Layout
 
 RIDGE = 1e-10
 """On the diagonal, so that every block has an inverse."""

@@ -64,7 +64,7 @@ def test_a_full_disk_leaves_every_old_file(folder):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
 def test_no_room_for_a_large_table_names_the_fix(monkeypatch):
-    monkeypatch.setattr("causalcli.spool.MEMORY_CELLS", 100)
+    monkeypatch.setattr("causalcli.spill.MEMORY_CELLS", 100)
     monkeypatch.setattr("tempfile.TemporaryFile", partial(Path("/dev/full").open, "wb"))
     done = call("orient", SAMPLES / "linear.csv")
     assert (done.status, done.out, done.err.count("\n")) == (3, b"", 1)

@@ -5,10 +5,9 @@ from itertools import combinations, islice, product
 import numpy as np
 import pytest
 
-from causalcli.graph.adjustment import Query
+from causalcli.graph.adjustment import Query, branches, with_doubts
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
-from causalcli.graph.ida import branches, with_doubts
 from causalcli.graph.meek import add_arrow
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, pairs_in
 from causalcli.graph.walks import descendants

@@ -6,8 +6,8 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io import plots
-from causalcli.methods.functional.judgement import Judgement
-from causalcli.methods.functional.pairwise.picture import pair_picture
+from causalcli.methods.functional.direction import Judgement
+from causalcli.methods.functional.direction_tests import pair_picture
 
 RNG = np.random.default_rng(0)
 DOSE = RNG.uniform(0, 40, 400)

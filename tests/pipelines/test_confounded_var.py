@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.confounded_var.pipeline import confounded_var
 from causalcli.errors import InputError
 from causalcli.io.plots import draw
-from causalcli.pipelines.confounded_var import confounded_var
 from causalcli.settings import Knowledge, Settings
 from causalcli.table import Column, Table
 from tests.commands import call

@@ -3,11 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from causalcli.commands.orient.pipeline import orient, skeleton
 from causalcli.errors import InputError
 from causalcli.io.formats import encode
-from causalcli.pipelines.orient import orient
-from causalcli.pipelines.skeleton import skeleton
-from causalcli.pipelines.steps.context.blocks import block_columns
+from causalcli.prepare.prepared import block_columns
 from causalcli.results import Edge, Graph, Node
 from causalcli.settings import Knowledge
 from tests.commands import call
@@ -174,7 +173,7 @@ def test_a_stray_word_among_times_is_named(first, stray):
 
 
 def test_too_many_columns_are_refused(monkeypatch):
-    monkeypatch.setattr("causalcli.pipelines.steps.context.pooled.MOST_VARIABLES", 3)
+    monkeypatch.setattr("causalcli.prepare.context.MOST_VARIABLES", 3)
     with pytest.raises(InputError, match="up to 3 columns"):
         run(skeleton, pooled(**chain()))
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.test.pipeline import independence
 from causalcli.errors import InputError
-from causalcli.pipelines.test.independence import independence
 from causalcli.settings import TESTS, Settings
-from causalcli.stats.kernels import independence as kernel_test
+from causalcli.stats import kci as kernel_test
 from causalcli.table import Column, Table
 from tests.categories import noisy_copy
 

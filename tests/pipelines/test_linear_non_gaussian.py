@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.shared.lingam import linear_non_gaussian
 from causalcli.errors import InputError
-from causalcli.pipelines.steps.linear_non_gaussian import linear_non_gaussian
-from causalcli.pipelines.steps.study import prepare
+from causalcli.prepare.prepared import prepare
 from causalcli.settings import Knowledge, Settings
 from causalcli.table import Column, Table
 from tests.linear_models import equilibrium, noises, weights_of

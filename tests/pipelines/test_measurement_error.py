@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from causalcli.commands.measurement_error.pipeline import measurement_error
 from causalcli.errors import InputError
 from causalcli.io.formats import View
 from causalcli.io.formats.reports.measurement_error import lines
-from causalcli.pipelines.measurement_error import measurement_error
 from causalcli.settings import Knowledge, Settings
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate

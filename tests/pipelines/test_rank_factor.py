@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import causalcli
+from causalcli.commands.rank_factor.pipeline import factor_names
 from causalcli.errors import InputError
-from causalcli.pipelines.rank_factor.names import factor_names
 from causalcli.settings import Knowledge
 from tests.commands import call
 from tests.questionnaires import measured, rated

@@ -4,7 +4,7 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io.tables import ReadOptions, read_table
-from causalcli.pipelines.steps.screening import screen, variables
+from causalcli.prepare.screening import screen, variables
 from causalcli.table import MOST_COLUMNS, Table
 
 ROWS = 400

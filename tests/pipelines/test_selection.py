@@ -3,12 +3,12 @@ from functools import cache
 import numpy as np
 import pytest
 
+from causalcli.commands.selection.pipeline import selection
 from causalcli.errors import InputError
 from causalcli.io.formats import View
 from causalcli.io.formats.reports.selection import lines
 from causalcli.io.plots import draw
 from causalcli.methods.selection.grid import Grid
-from causalcli.pipelines.selection import selection
 from causalcli.settings import Knowledge, Settings
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate

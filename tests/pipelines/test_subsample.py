@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from causalcli.commands.subsample.pipeline import subsample
 from causalcli.errors import InputError
 from causalcli.io.plots import draw
-from causalcli.pipelines.subsample import subsample
 from causalcli.settings import Knowledge, Settings
 from causalcli.table import Column, Table
 from tests.commands import call

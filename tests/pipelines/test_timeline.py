@@ -8,7 +8,7 @@ import pytest
 from causalcli.errors import InputError
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
-from causalcli.pipelines.steps.timeline import series_of
+from causalcli.prepare.series import series_of
 from causalcli.settings import Settings
 
 STEPS = 120

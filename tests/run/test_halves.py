@@ -5,10 +5,10 @@ import pytest
 import causalcli
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
-from causalcli.pipelines.steps.context.column import context_of
-from causalcli.pipelines.steps.study import prepare
-from causalcli.pipelines.steps.timeline import series_of
-from causalcli.run.halves import Reading, halving
+from causalcli.prepare.context import context_of
+from causalcli.prepare.prepared import prepare
+from causalcli.prepare.series import series_of
+from causalcli.run.half_sampling import Reading, halving
 from causalcli.settings import Settings
 
 

@@ -14,14 +14,13 @@ import polars as pl
 import pytest
 
 import causalcli
-from causalcli import spool
+from causalcli import spill
 from causalcli import table as table_module
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
-from causalcli.run import workers
-from causalcli.run.workers import Workers, cluster, local
-from causalcli.run.workers.cores import usable_cores
-from causalcli.run.workers.local import LocalExecutor
+from causalcli.run import cluster, local, workers
+from causalcli.run.local import LocalExecutor, usable_cores
+from causalcli.run.workers import Workers
 from tests import tasks
 from tests.commands import SAMPLES, call, spawn
 
@@ -47,7 +46,7 @@ def test_a_lost_worker_loses_no_result_and_is_replaced():
 
 
 def test_a_table_on_disk_reaches_a_worker_and_another_machine(monkeypatch):
-    for module in (spool, table_module):
+    for module in (spill, table_module):
         monkeypatch.setattr(module, "MEMORY_CELLS", 100)
     table = read_table(pl.read_csv(SAMPLES / "mixed.csv"), ReadOptions())
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(table)).values(), table.values())

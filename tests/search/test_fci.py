@@ -3,12 +3,12 @@ import pytest
 
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
-from causalcli.graph.zhang import Pag
-from causalcli.search import separators
+from causalcli.graph.pag import Pag
+from causalcli.search import colliders
 from causalcli.search.fci import fci
 from causalcli.search.pc import pc_skeleton
 from causalcli.settings import Knowledge
-from causalcli.stats.fisherz import FisherZ
+from causalcli.stats.independence import FisherZ
 from tests.oracles import Oracle, dag_of, is_acyclic, linear_rows, random_dag, true_mag, true_pag, with_hidden
 
 # 0 <-> 1 and 3 <-> 4 share hidden causes (5 and 6). Only {1, 2, 3} separates 0 from 4, and 2 is next to neither.
@@ -75,7 +75,7 @@ def test_possible_d_sep_removes_a_link_that_neighbours_cannot():
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(separators, "MOST_SETS", 2)
+    monkeypatch.setattr(colliders, "MOST_SETS", 2)
     dag = np.pad(BEYOND_NEIGHBOURS, (1, 0))
     dag[0, [2, 4]] = True
     found = run(dag, 6)

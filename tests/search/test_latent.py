@@ -3,8 +3,7 @@ import numpy as np
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL
 from causalcli.graph.walks import topological_order
-from causalcli.search.fci import fci
-from causalcli.search.latent import pag_from_dag
+from causalcli.search.fci import fci, pag_from_dag
 from causalcli.settings import Knowledge
 from tests.oracles import Oracle, dag_of, random_dag, true_mag, with_hidden
 

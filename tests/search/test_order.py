@@ -4,12 +4,12 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.walks import descendants
-from causalcli.search.order import fits, moves, order_search
+from causalcli.search import ordering
+from causalcli.search.order import order_search, sinks_last
 from causalcli.settings import Knowledge
-from causalcli.stats.elimination import sinks_last
-from causalcli.stats.features import Layout
-from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.stats.basis import Layout
 from causalcli.stats.gram import Gram
+from causalcli.stats.scores import GaussianScore
 from tests.oracles import all_dags, is_acyclic, linear_rows, random_dag
 
 
@@ -63,8 +63,8 @@ def test_knowledge_binds_however_wrong_it_is(seed):
 
 
 def test_a_full_memo_and_crowded_positions_lose_nothing(monkeypatch):
-    monkeypatch.setattr(fits, "MOST_REMEMBERED", 3000)
-    monkeypatch.setattr(moves, "NARROWEST_GAP", 0.5)
+    monkeypatch.setattr(ordering, "MOST_REMEMBERED", 3000)
+    monkeypatch.setattr(ordering, "NARROWEST_GAP", 0.5)
     rng = np.random.default_rng(0)
     dag = random_dag(rng, 10, 3)
     found = order_search(score_of(exact_correlation(rng, dag), 10**6), Constraints.none(10), rng)

@@ -12,7 +12,7 @@ from causalcli.search import subsets
 from causalcli.search.colliders import orient_dag, orient_links
 from causalcli.search.pc import pc_skeleton
 from causalcli.settings import Knowledge
-from causalcli.stats.fisherz import FisherZ
+from causalcli.stats.independence import FisherZ
 from tests.oracles import Oracle, all_dags, dag_of, is_acyclic, linear_rows, random_dag, true_cpdag
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.pipelines.confounded_var import confounded_var
-from causalcli.pipelines.subsample import subsample
+from causalcli.commands.confounded_var.pipeline import confounded_var
+from causalcli.commands.subsample.pipeline import subsample
 from causalcli.settings import Settings
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate

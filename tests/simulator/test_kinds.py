@@ -4,8 +4,7 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.simulator import mechanisms
-from causalcli.simulator.dags import random_dag
-from causalcli.simulator.design import Design
+from causalcli.simulator.design import Design, random_dag
 from causalcli.simulator.kinds import KINDS, simulate
 
 

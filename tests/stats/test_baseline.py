@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.stats.time.baseline import baseline_of
+from causalcli.stats.time.deterministic import baseline_of
 from causalcli.stats.time.series import Series
 from tests.lagged_worlds import simulated
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from causalcli.stats.fisherz import FisherZ
-from causalcli.stats.tails import normal_quantiles, two_sided_tail
+from causalcli.stats.distributions import normal_quantiles, two_sided_tail
+from causalcli.stats.independence import FisherZ
 
 
 def queries(rng, size, count, given):

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from causalcli.stats.block_test import BlockTest
+from causalcli.stats.basis import Layout
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.entropy import binned_negentropy
-from causalcli.stats.features import Layout
-from causalcli.stats.gaussian_score import GaussianScore
 from causalcli.stats.gram import gram_of
+from causalcli.stats.independence import BlockTest
+from causalcli.stats.scores import GaussianScore
 from causalcli.table import Column, Table
 
 NOTHING = np.empty((1, 0), dtype=int)

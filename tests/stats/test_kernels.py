@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from causalcli.stats import kci as kernel_test
+from causalcli.stats.kci import KernelTest
 from causalcli.stats.kernels import hsic, kernel_features, power_traces, weighted_chi_square_tail
-from causalcli.stats.kernels import independence as kernel_test
-from causalcli.stats.kernels.independence import KernelTest
 from causalcli.table import Column, Table
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.stats.mixture import Mixture
+from causalcli.stats.distributions import Mixture
 
 
 def test_two_components_are_recovered():

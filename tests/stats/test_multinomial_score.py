@@ -9,7 +9,7 @@ from causalcli.search.order import order_search
 from causalcli.stats.counts import score as multinomial_score
 from causalcli.stats.counts.score import MultinomialScore
 from causalcli.stats.dataset import Dataset
-from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.stats.scores import GaussianScore
 from causalcli.table import Column, Table
 from tests.categories import counts_of, noisy_copy
 

@@ -2,11 +2,9 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.latent.link_models import best_dag
-from causalcli.search.stepwise import refined
-from causalcli.stats.readings.corrected_test import CorrectedTest
-from causalcli.stats.readings.covariance import Readings
-from causalcli.stats.readings.graph_fit import fit_graph
+from causalcli.methods.latent.factor_graph import best_dag
+from causalcli.search.sweep import refined
+from causalcli.stats.noisy_covariance import CorrectedTest, Readings, fit_graph
 
 WEIGHTS = np.zeros((5, 5))
 WEIGHTS[[0, 1, 2, 3], [2, 2, 3, 4]] = 0.8, -0.7, 0.6, 0.9

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import chi2
 
 from causalcli.errors import InputError
-from causalcli.stats.tails import as_z, chi_square_tail, critical_value
+from causalcli.stats.distributions import as_z, chi_square_tail, critical_value
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import choose_lags, fit_var, lag_products
 from tests.lagged_worlds import CHAIN, simulated

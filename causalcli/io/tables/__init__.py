@@ -1,4 +1,4 @@
-"""Tables in: decides what each cell is. What a column means is left to `pipelines.screening`."""
+"""Tables in: decides what each cell is. What a column means is left to `prepare`."""
 
 from __future__ import annotations
 

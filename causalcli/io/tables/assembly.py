@@ -13,7 +13,7 @@ from causalcli.io.tables.options import ReadOptions
 from causalcli.io.tables.scales import apply_scales, parse_scales
 from causalcli.io.tables.sheet import Sheet
 from causalcli.io.tables.spellings import tidied
-from causalcli.spool import keep
+from causalcli.spill import keep
 from causalcli.table import Table, refuse_too_wide
 
 

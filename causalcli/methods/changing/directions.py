@@ -1,16 +1,22 @@
-"""Which way an edge points when both of its ends change, and which changes share a driver."""
+"""What the changes say of directions: of edges whose ends both change, of unshielded triples, and of shared drivers."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from itertools import combinations, product
 from math import log
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from causalcli.arrays import Floats
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.graph.equivalence import Triples, unshielded_triples
+from causalcli.graph.walks import topological_order
 from causalcli.methods.changing.regression import Change, ChangingFit
-from causalcli.methods.changing.score import ChangingScore
-from causalcli.methods.changing.stretches import Stretches
+from causalcli.methods.changing.rows import ChangeTest, Rows
+from causalcli.methods.changing.search import ChangingScore, Proposals
+from causalcli.methods.changing.segments import Stretches
+from causalcli.search.colliders import scored_triples
+from causalcli.stats.interfaces import Outcome
 
 DEPENDENT = 0.01
 CLEAR_ODDS = 50
@@ -18,6 +24,9 @@ CLEAR_ODDS = 50
 CLEAR_EDGES = 2.0
 """How many edges' worth cheaper the plainer of two accounts must be."""
 IN_STEP = 0.9
+
+CLEAR_TRIPLE = 2.0
+"""A dependence that is worth so many edges needs no closer look."""
 
 
 class Together(NamedTuple):
@@ -117,3 +126,40 @@ def _independent_values(x: Floats, y: Floats) -> float:
         blurred = np.convolve(np.pad(power, 2, mode="symmetric"), [1, 4, 6, 4, 1], mode="valid")
         spectra.append(blurred / blurred.sum())
     return min(1 / max(float(spectra[0] @ spectra[1]), 1e-9), len(x) - 1)
+
+
+def triples_of(dag: Mask, rows: Rows) -> Triples:
+    """The DAG is over the variables and, last, the context, which is no triple's middle.
+
+    Around a hub, triples are too many for a fit each. So only those that a rough test leaves in doubt get one.
+    """
+    nodes = unshielded_triples(dag | dag.T)
+    nodes = nodes[nodes[:, 1] != rows.size]
+    order = [node for node in topological_order(dag) if node != rows.size]
+    among = (nodes != rows.size).all(axis=1)
+    collider, non_collider = np.zeros((2, len(nodes)), dtype=bool)
+    clear = scored_triples(dag, nodes[among], _ClearDependence(rows, order))
+    collider[among], non_collider[among] = clear.collider, clear.non_collider
+    doubtful = ~(collider | non_collider)
+    fitted = scored_triples(dag, nodes[doubtful], ChangeTest(rows, order))
+    collider[doubtful], non_collider[doubtful] = fitted.collider, fitted.non_collider
+    return Triples(nodes, collider, non_collider)
+
+
+class _ClearDependence:
+    """A test whose p-value is 0 or 1. One fit of a variable on the given ones serves every pair that it ends."""
+
+    def __init__(self, rows: Rows, order: Sequence[int]) -> None:
+        self.size, self.most_given = rows.size + 1, rows.size
+        self._rows, self._rank = rows, np.argsort(order).tolist()
+        self._statistics = cache(Proposals(rows).statistics)
+
+    def run(self, pairs: Indices, given: Indices) -> Outcome:
+        queries = zip(pairs.tolist(), given.tolist(), strict=True)
+        worths: Floats = np.array([self._worth(pair, held) for pair, held in queries])
+        return Outcome(worths, (worths < CLEAR_TRIPLE).astype(float))
+
+    def _worth(self, pair: list[int], given: list[int]) -> float:
+        rows, (earlier, later) = self._rows, sorted(pair, key=self._rank.__getitem__)
+        statistic = self._statistics(later, tuple(sorted({*given} - {rows.size})))[earlier]
+        return float(statistic / rows.prices.of_term(rows.layout.widths[earlier] * rows.layout.widths[later]))

@@ -8,11 +8,9 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
-from causalcli.methods.changing.stretches import ROWS_PER_STRETCH, Stretches
-from causalcli.methods.changing.stretches.cycles import waves
-from causalcli.methods.changing.stretches.jumps import MOST_MOMENTS, JumpFinder
-from causalcli.stats.features import normal_scores
-from causalcli.stats.time.runs import even_runs
+from causalcli.methods.changing.segments import MOST_MOMENTS, ROWS_PER_STRETCH, JumpFinder, Stretches, waves
+from causalcli.stats.basis import normal_scores
+from causalcli.stats.groups import even_runs
 
 REFERENCE_ROWS = 48
 WIDTH = 3.0

@@ -1,21 +1,25 @@
 """The rows in the order of their context, as features on which any family can be fitted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, ChangingFit, Prices, changing_regression
-from causalcli.methods.changing.stretches import Stretches
-from causalcli.spool import slices
+from causalcli.methods.changing.segments import ROWS_PER_STRETCH, Stretches
+from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
-from causalcli.stats.features import Layout
+from causalcli.stats.basis import Coding, Layout, normal_scores, with_bends
+from causalcli.stats.dataset import BENDS_BY_WIDTH
+from causalcli.stats.diagnostics import lumpy, skewness_and_kurtosis, standardized
 from causalcli.stats.gram import gram_of
-from causalcli.stats.time.runs import FEWEST_KEPT
+from causalcli.stats.groups import FEWEST_KEPT, Runs, runs_of
+from causalcli.stats.interfaces import Outcome
+from causalcli.table import Column
 
 MOST_PRODUCTS = 28
 ROWS_PER_BEND = 6
@@ -24,6 +28,13 @@ REACH = 4.0
 SWEEPS = 12
 LOCAL_ROWS = 25
 REMEMBERED_CELLS = 2**24
+
+FAR = 12.0
+"""In median deviations, of which a Gaussian has eight standard ones."""
+LOPSIDED = 2.5
+STUCK_ROWS, STUCK_SHARE = 30, 0.02
+LIVELY_VALUES = 30
+SLIGHT_NOISE = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,3 +138,89 @@ class Rows:
         sums = ridge_weights(np.nan_to_num(self.term(node)[:3]), known) @ known
         sums = np.tanh(sums / (2 * sums.std(axis=1, keepdims=True) + 1e-12))
         return [*products[:MOST_PRODUCTS], Bend(np.vstack([sums * sums, sums * sums * sums]), ())]
+
+
+def features_of(values: Floats, columns: Sequence[Column], ranked: Collection[int] = ()) -> tuple[Floats, Layout]:
+    """Shapes: (n, p) -> (features, n). The `ranked` numbers are read as normal scores."""
+    coding = Coding.fit(columns, values)
+    straight = coding.encode(values)
+    for k in ranked:
+        straight[:, coding.layout.starts[k]] = normal_scores(values[:, k])
+    numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
+    widths = next((widths for most, widths in BENDS_BY_WIDTH if len(numbers) <= most), ())
+    features, layout = with_bends(straight, coding.layout, numbers, widths)
+    return np.ascontiguousarray(features.T), layout
+
+
+def loosened(values: Floats, rng: Generator) -> tuple[Floats, Mask]:
+    """The cells (n, p) with a slight noise wherever a lively column is stuck, and the columns (p,) that are.
+
+    Rows without any noise have no likelihood, and would favour whichever causes suit the other rows.
+    """
+    values, found = values.copy(), np.zeros(values.shape[1], dtype=bool)
+    for k, column in enumerate(values.T):
+        lengths = runs_of(column).counts
+        stuck = np.repeat(lengths >= max(STUCK_ROWS, len(column) * STUCK_SHARE), lengths)
+        rest = column[~stuck]
+        if stuck.any() and len(np.unique(rest)) >= LIVELY_VALUES and np.median(lengths) == 1 and not lumpy(rest):
+            column[stuck] += SLIGHT_NOISE * np.nanstd(rest) * rng.standard_normal(stuck.sum())
+            found[k] = True
+    return values, found
+
+
+def lopsided(values: Floats, blocks: Runs) -> bool:
+    """Whether some column (n, p) has a long tail on one side, even within its blocks."""
+    centred = blocks.centred(values.T)
+    scaled = centred / blocks.per_row(np.sqrt(blocks.means(centred**2)) + 1e-300)
+    return bool(np.any(np.abs(skewness_and_kurtosis(scaled.T)[0]) > LOPSIDED))
+
+
+def outlying(values: Floats, stretches: Stretches) -> Mask:
+    """The cells (n, p) that lie far from the others of their stretch. A whole stretch that is far off is a change."""
+    runs = stretches.coarse(len(values) // ROWS_PER_STRETCH) if stretches.cycles else stretches
+    found = np.zeros(values.shape, dtype=bool)
+    suspects = np.abs(standardized(runs.centred(values.T).T)[0]).max(axis=0) > 6
+    for k in np.flatnonzero(suspects):
+        away = np.abs(values[:, k] - runs.per_row(runs.medians(values[:, k])))
+        usual = np.fmax(runs.medians(away), np.nanmedian(away))
+        found[:, k] = away > runs.per_row(np.where(usual > 0, FAR * usual, np.inf))
+    return found
+
+
+class ChangeTest:
+    """The context is always held fixed: nothing causes it, so to hold it opens no path.
+
+    Of two variables the second is regressed on the first or, given an `order`, the later on the earlier.
+    """
+
+    def __init__(self, rows: Rows, order: Sequence[int] | None = None) -> None:
+        self.rows, self.size, self.most_given = rows, rows.size + 1, rows.size
+        self._rank = None if order is None else np.argsort(order)
+
+    def run(self, pairs: Indices, given: Indices) -> Outcome:
+        results = [self._test(a, b, held) for (a, b), held in zip(pairs.tolist(), given.tolist(), strict=True)]
+        figures: Floats = np.reshape(results, (-1, 2)).T
+        return Outcome(*figures)
+
+    def strength(self, a: int, b: int, given: list[int]) -> tuple[float, Literal[-1, 1] | None]:
+        """A partial correlation, signed if the link is straight and keeps its sign in every stretch."""
+        fit, cause = self._fit(a, b, given)
+        if cause is None:
+            return fit.size / float(np.hypot(1, fit.size)), None
+        strength = float(np.sqrt(-np.expm1(-fit.needs[cause].statistic / max(fit.used.sum(), 1))))
+        slopes = fit.slopes[cause][..., None] + (fit.changes[cause].curve if cause in fit.changes else 0)
+        if fit.slopes[cause].size > 1 or cause in fit.bent or slopes.min() * slopes.max() <= 0:
+            return strength, None
+        return (strength, 1) if slopes.max() > 0 else (-strength, -1)
+
+    def _test(self, a: int, b: int, given: list[int]) -> tuple[float, float]:
+        fit, cause = self._fit(a, b, given)
+        return (fit.size, fit.p_value) if cause is None else (fit.needs[cause].statistic, fit.needs[cause].p_value)
+
+    def _fit(self, a: int, b: int, given: list[int]) -> tuple[ChangingFit, int | None]:
+        """The regression that answers, and the place among its causes of the one in question, unless the context is."""
+        context = self.rows.size
+        if b == context or (a != context and self._rank is not None and self._rank[a] > self._rank[b]):
+            a, b = b, a
+        parents = sorted({a, *given} - {context})
+        return self.rows.fit(b, parents), None if a == context else parents.index(a)

@@ -1,28 +1,185 @@
 """The best DAG when mechanisms may change, with the context as one more parent of those that do."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli import progress
-from causalcli.arrays import Mask
+from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
 from causalcli.methods.changing.rows import Rows
-from causalcli.methods.changing.score import ChangingScore
-from causalcli.search.order import order_search
-from causalcli.spool import slices
-from causalcli.stats.background import inflation_of
-from causalcli.stats.elimination import sinks_last
-from causalcli.stats.features import Layout
-from causalcli.stats.gaussian_score import GaussianScore
+from causalcli.methods.changing.segments import Stretches
+from causalcli.search.order import SPARE_WORK, order_search, sinks_last
+from causalcli.spill import slices
+from causalcli.stats.algebra import ridge_weights
+from causalcli.stats.basis import Layout
+from causalcli.stats.diagnostics import skewness_and_kurtosis
+from causalcli.stats.entropy import binned_negentropy
 from causalcli.stats.gram import gram_of
+from causalcli.stats.interfaces import Family
+from causalcli.stats.scores import GaussianScore, coincidence_prices, inflation_of
+
+HOPEFUL = 0.7
+"""A parent is proposed if a rough test grants it this share of its price."""
+
+SPARE_FAMILIES = 3
+"""For each variable."""
+CHANCE_CREDIT = 18.0
+FEWEST_VALUES = 30
+"""With fewer different values in a column, the shape of its noise is that of its rounding."""
 
 SEARCH_ROWS = 4000
 FEWEST_PER_DOMAIN = 40
 ROWS_PER_PARENT = 3
+
+
+class Proposals:
+    def __init__(self, rows: Rows) -> None:
+        self._rows, widths = rows, rows.layout.widths
+        self._prices = {own: np.array([rows.prices.of_term(own * width) for width in widths]) for own in {*widths}}
+        self._plain = _Candidates(rows.features, rows.stretches)
+        self._firsts = self._plain.features[rows.layout.starts[: rows.size]]
+
+    def statistics(self, node: int, parents: Sequence[int]) -> Floats:
+        """For adding each term to a family. By chance, each is about chi-squared."""
+        fit, layout = self._rows.fit(node, parents), self._rows.layout
+        candidates = self._within if LEVEL in fit.changes else self._plain
+        gains = candidates.gains(fit, [k for parent in parents for k in layout.features[parent]])
+        return np.add.reduceat(gains, layout.starts)
+
+    def hopefuls(self, node: int, parents: Sequence[int]) -> list[int]:
+        """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""
+        rows, layout = self._rows, self._rows.layout
+        fit = rows.fit(node, parents)
+        promise = self.statistics(node, parents) - HOPEFUL * self._prices[len(fit.residuals)]
+        best = np.full(rows.size, -np.inf)
+        np.maximum.at(best, np.array(layout.owners), promise)
+        if rows.may_change[node]:
+            best = np.maximum(best, self._promise_of_change(fit))
+        best[[node, *parents]] = 0
+        return [k for k in np.argsort(-best).tolist() if best[k] > 0]
+
+    def _promise_of_change(self, fit: ChangingFit) -> Floats:
+        """A slope that changes sign may average out to nothing."""
+        rows, stretches = self._rows, self._rows.stretches
+        lengths = np.sqrt(self._plain.squares[rows.layout.starts[: rows.size]]) + 1e-9
+        z = stretches.sums(self._firsts * fit.residuals[0].astype(np.float32)) / lengths
+        if stretches.ordered:
+            statistics, freedom = np.cumsum((z @ self._axes) ** 2, axis=1), stretches.sizes.astype(float)
+        else:
+            statistics, freedom = (z**2).sum(axis=1, keepdims=True), np.array([float(len(stretches))])
+        found: Floats = (statistics - rows.prices.of_change(statistics, freedom)).max(axis=1) - rows.prices.of_term(1)
+        return found
+
+    @cached_property
+    def _within(self) -> "_Candidates":
+        return _Candidates(self._rows.features, self._rows.stretches, self._rows.about_local_mean)
+
+    @cached_property
+    def _axes(self) -> Floats:
+        basis = self._rows.stretches.basis
+        axes: Floats = np.linalg.qr(np.vstack([basis, 1e-6 * np.eye(basis.shape[1])]))[0][: len(basis)]
+        return axes
+
+
+class _Candidates:
+    """Features (f, n) with gaps at 0. Every family reads them all, so they are held in single precision."""
+
+    def __init__(self, features: Floats, stretches: Stretches, shown: Callable[[Floats], Floats] = np.asarray) -> None:
+        self._stretches = stretches
+        self._products: dict[int, Floats] = {}
+        self.features, self.squares = np.empty(features.shape, np.float32), np.empty((len(features), len(stretches)))
+        for k, values in enumerate(map(shown, features)):
+            self.features[k] = np.where(np.isnan(values), 0, values)
+            self.squares[k] = stretches.sums(self.features[k] ** 2)
+
+    def gains(self, fit: ChangingFit, known: list[int]) -> Floats:
+        """The score statistic of each feature, beside the `known` ones."""
+        weights = self._stretches.per_row(1 / fit.noise)
+        scores = (fit.residuals * weights).astype(np.float32) @ self.features.T
+        if NOISE in fit.changes:
+            shared = ((self.features[known] * weights**2).astype(np.float32) @ self.features.T).astype(float)
+        else:
+            shared = self._unweighted(known) / fit.noise[0] ** 2
+        total = self.squares @ fit.noise**-2
+        among_known = shared[:, known] + np.diag(1e-5 * total[known] + 1e-6)
+        room = total - (shared * np.linalg.solve(among_known, shared)).sum(axis=0)
+        found: Floats = (scores**2).sum(axis=0) / (np.maximum(room, 1e-4 * total) + 1e-9)
+        return found
+
+    def _unweighted(self, known: list[int]) -> Floats:
+        """The products of some features with all, which every family with steady noise shares."""
+        for k in set(known) - self._products.keys():
+            self._products[k] = (self.features @ self.features[k]).astype(float)
+        return np.reshape([self._products[k] for k in known], (-1, len(self.features)))
+
+
+class ChangingScore:
+    def __init__(self, rows: Rows) -> None:
+        self.rows, self.size = rows, rows.size
+        self.penalty = rows.prices.of_term(1)
+        # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
+        # Among few variables that budget is ample, and the spare restarts would fit every family that there is.
+        self.effort = max(600 + rows.count / 4, SPARE_WORK / (SPARE_FAMILIES * rows.size))
+
+    @cached_property
+    def proposals(self) -> Proposals:
+        return Proposals(self.rows)
+
+    def family(self, node: int, parents: Sequence[int]) -> Family:
+        fit = self.rows.fit(node, parents)
+        worth = self.worth(node, parents)
+        removals = [parents[k] for k in np.argsort(worth) if worth[k] < self.penalty]
+        return Family(fit.cost, self.proposals.hopefuls(node, parents), removals, self.credit(node, parents))
+
+    def worth(self, node: int, parents: Sequence[int]) -> list[float]:
+        """What each parent explains, less its price. One whose slope changes has shown its worth by that."""
+        fit, prices, extra = self.rows.fit(node, parents), self.rows.prices, self._coincidences[node, list(parents)]
+        return [
+            np.inf if cause in fit.changes else need.statistic - prices.of_term(need.freedom) - extra[cause]
+            for cause, need in enumerate(fit.needs)
+        ]
+
+    def credit(self, node: int, parents: Sequence[int]) -> float:
+        """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent: what exceeds chance."""
+        return max(self._shape(node, parents) - CHANCE_CREDIT, 0.0) if self._by_shape else 0.0
+
+    def _shape(self, node: int, parents: Sequence[int]) -> float:
+        fit, layout = self.rows.fit(node, parents), self.rows.layout
+        residuals = fit.residuals[0, fit.used]
+        plain = 2 * len(residuals) * binned_negentropy(residuals)
+        if not parents or len(residuals) < FEWEST_VALUES:
+            return plain
+        terms = [term for parent in parents for term in (parent, *layout.bends[parent][:1])]
+        known = self.rows.features[[k for term in terms for k in layout.features[term]]].compress(fit.used, axis=1)
+        known -= known.mean(axis=1, keepdims=True)
+        slopes = ridge_weights(np.log(np.abs(residuals) + 0.3), known)
+        # The offset in the logarithm damps the slopes by about a third.
+        evened = residuals * np.exp(-1.5 * slopes @ known)
+        spread = len(evened) * (
+            2 * binned_negentropy(evened) - float(np.log(evened.var() / (residuals.var() + 1e-12) + 1e-12))
+        )
+        return max(plain, spread - self.rows.prices.of_term(len(known)))
+
+    @cached_property
+    def _coincidences(self) -> Floats:
+        """What an edge between two categories or flags pays for their rare levels: (p, p)."""
+        rows, skewness = self.rows, np.zeros(self.size)
+        for node in np.flatnonzero(~rows.continuous).tolist():
+            skewness[node] = np.abs(skewness_and_kurtosis(rows.term(node).T)[0]).max()
+        return coincidence_prices(skewness, self.penalty, rows.count)
+
+    @cached_property
+    def _by_shape(self) -> bool:
+        firsts = (self.rows.term(node)[0, :2000] for node in range(self.size))
+        rounded = (len(np.unique(values.round(9))) < FEWEST_VALUES for values in firsts)
+        return bool(self.rows.continuous.all()) and not any(rounded)
 
 
 @dataclass(frozen=True)

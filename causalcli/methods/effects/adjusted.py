@@ -7,8 +7,8 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.methods.effects.controls import MOST_TERMS, ROWS_PER_TERM, Controls, expected
-from causalcli.methods.effects.sandwich import Estimates, Regression
-from causalcli.stats.features import Layout, with_bends
+from causalcli.stats.basis import Layout, with_bends
+from causalcli.stats.regression import Estimates, Regression
 
 VARYING_LEVEL, BENDING_LEVEL = 0.01, 0.001
 """Of the tests of whether the effect varies with the adjusted variables, and of whether it bends."""

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.effects.sandwich import pseudo_inverse
-from causalcli.stats.features import Coding, with_bends
+from causalcli.stats.basis import Coding, with_bends
+from causalcli.stats.regression import pseudo_inverse
 from causalcli.table import Column
 
 ROWS_PER_TERM = 10

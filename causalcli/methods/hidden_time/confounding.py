@@ -7,13 +7,11 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.hidden_time.answer import MARGIN, Answer, Solution
-from causalcli.methods.hidden_time.descent import levenberg_marquardt, distinct
-from causalcli.methods.hidden_time.matching import Matching
+from causalcli.methods.hidden_time.gmm import Matching, answer_of, distinct, levenberg_marquardt, solution_at
 from causalcli.methods.hidden_time.models import Confounded, Plain
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.uncertainty import answer_of, solution_at
-from causalcli.stats.tails import chi_square_p
+from causalcli.methods.hidden_time.solutions import MARGIN, Answer, Solution
+from causalcli.stats.distributions import chi_square_p
 
 MOST_HIDDEN = 4
 _STARTS = 16

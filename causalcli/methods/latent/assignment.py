@@ -10,11 +10,15 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Indices
-from causalcli.methods.latent.clustering import exact_clusters
-from causalcli.methods.latent.direct_links import links_explain_better
-from causalcli.methods.latent.factor_model import Clusters, FactorModel, Items, fit_factors
-from causalcli.methods.latent.rotation import factor_count, rotated_loadings
-from causalcli.stats.tails import as_z
+from causalcli.graph.constraints import Constraints
+from causalcli.methods.latent.clustering import exact_clusters, factor_count, rotated_loadings
+from causalcli.methods.latent.factor_model import Clusters, FactorModel, Fit, Items, fit_factors
+from causalcli.search.order import order_search
+from causalcli.stats.distributions import as_z
+from causalcli.stats.noisy_covariance import Readings
+
+POOR_FIT = 0.11
+"""An RMSEA past which direct links need less of a lead over factors."""
 
 MOST_LONE = 0.2
 """The share of items that may fit no factor before the exact model is given up."""
@@ -25,6 +29,29 @@ FINER_MISFIT, MOST_REFITTED = 0.7, 200
 """The share of the misfit that further rotated factors may leave, and the most items for which they are tried."""
 FAINT, SALIENT = 0.12, 0.3
 """Loadings: the least that counts where the model is exact, and the customary one where it is not."""
+
+
+def fit_links(items: Items, rng: Generator) -> tuple[Fit, int]:
+    """The fit of the DAG that is best at 2 ln(rows) an edge, and its number of edges."""
+    size, correlation = items.size, items.correlation
+    score = Readings.known(correlation, np.zeros(size), items.rows).score(2 * log(items.rows))
+    dag = order_search(score, Constraints.none(size), rng, effort="quick")
+    families = (np.append(np.flatnonzero(dag[:, child]), child) for child in range(size))
+    left = sum(2 * log(np.linalg.cholesky(correlation[np.ix_(family, family)])[-1, -1]) for family in families)
+    rows, edges = items.rows - 1 - (2 * size + 5) / 6, int(dag.sum())
+    return Fit(rows * (left - items.log_determinant), size * (size - 1) // 2 - edges, rows), edges
+
+
+def links_explain_better(items: Items, factors: Fit, parameters: int, rng: Generator) -> bool:
+    """Whether a DAG with about as few edges as the factors have `parameters` fits where they do not."""
+    direct, edges = fit_links(items, rng)
+    # On many rows a DAG fits a real questionnaire too, but only by linking most items of each scale.
+    sparse = edges < min(2.25 * parameters, 3 * direct.freedom)
+    if sparse and not items.rated and 10 * direct.dispersion < factors.dispersion:
+        return True
+    if factors.rmsea > POOR_FIT and factors.p_value < 1e-3:
+        return edges < 1.5 * parameters and 2 * direct.dispersion < factors.dispersion
+    return edges < parameters and (direct.p_value > 0.01 or 3 * direct.dispersion < factors.dispersion)
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.stats.fisher_scoring import fisher_scoring, newton_step, ridged
-from causalcli.stats.readings.covariance import Readings
+from causalcli.stats.noisy_covariance import Readings
+from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
 
 Clusters: TypeAlias = tuple[tuple[int, ...], ...]
 """Disjoint sets of items. One item alone is a factor measured without error."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.stats.algebra import whitener
-from causalcli.stats.fisherz import BLOCK_CELLS
+from causalcli.stats.independence import BLOCK_CELLS
 from causalcli.stats.interfaces import Outcome
 
 MOST_COMPARED = 1000

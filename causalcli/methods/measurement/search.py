@@ -16,9 +16,8 @@ from causalcli.graph.mixed import pairs_in
 from causalcli.graph.walks import topological_order
 from causalcli.methods.measurement.errors import Instruments
 from causalcli.search.order import order_search
-from causalcli.search.stepwise import refined
-from causalcli.stats.readings.covariance import Readings
-from causalcli.stats.readings.graph_fit import GraphFit, fit_graph
+from causalcli.search.sweep import refined
+from causalcli.stats.noisy_covariance import GraphFit, Readings, fit_graph
 
 HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""

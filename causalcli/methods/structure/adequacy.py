@@ -9,12 +9,11 @@ from causalcli.arrays import Floats, Mask
 from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.graph.walks import reach, reachable, topological_order
 from causalcli.search.subsets import p_values_given
-from causalcli.stats.background import inflation_of
-from causalcli.stats.block_test import BlockTest
+from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset, View
-from causalcli.stats.gaussian_score import GaussianScore, Regression
 from causalcli.stats.gram import Gram
-from causalcli.stats.padding import padded
+from causalcli.stats.independence import BlockTest
+from causalcli.stats.scores import GaussianScore, Regression, inflation_of
 
 SPREAD_CLARITY = 1.5
 

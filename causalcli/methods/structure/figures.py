@@ -8,8 +8,8 @@ import numpy as np
 
 from causalcli.arrays import Indices, Mask
 from causalcli.graph.mixed import Pair, successors
-from causalcli.stats.block_test import BlockTest
 from causalcli.stats.dataset import Dataset
+from causalcli.stats.independence import BlockTest
 from causalcli.stats.interfaces import IndependenceTest
 
 MOSTLY_STRAIGHT = 0.5

@@ -10,8 +10,8 @@ import numpy as np
 from causalcli.arrays import Floats, Indices
 from causalcli.methods.temporal.terms import Terms
 from causalcli.stats.diagnostics import non_gaussian, skewness_and_kurtosis
-from causalcli.stats.mixture import Mixture
-from causalcli.stats.time.runs import Runs, runs_of
+from causalcli.stats.distributions import Mixture
+from causalcli.stats.groups import Runs, runs_of
 from causalcli.stats.time.series import thinned
 
 RIDGE = 1e-12

@@ -14,8 +14,8 @@ from causalcli.methods.temporal.equation import Equation
 from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
 from causalcli.methods.temporal.terms import Terms
 from causalcli.search.subsets import BATCH, deepest
+from causalcli.stats.algebra import PAD, padded
 from causalcli.stats.interfaces import IndependenceTest, Outcome
-from causalcli.stats.padding import PAD, padded
 from causalcli.stats.time.series import Series
 
 

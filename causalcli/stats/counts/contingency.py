@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.stats.counts import Counts, renumbered
+from causalcli.stats.counts.tables import Counts, renumbered
 from causalcli.stats.interfaces import Outcome
 
 NEGLIGIBLE = 1e-9

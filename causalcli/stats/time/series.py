@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.stats.time.runs import runs_of
+from causalcli.stats.groups import runs_of
 from causalcli.table import Column
 
 

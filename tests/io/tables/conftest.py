@@ -24,5 +24,5 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("causalcli.io.tables.sources.delimited._BLOCK_CHARACTERS", 300)
     monkeypatch.setattr("causalcli.io.tables.sources.parquet._CHUNK_CELLS", 1)
     monkeypatch.setattr("causalcli.io.tables.sources.parquet._FEWEST_ROWS", 64)
-    monkeypatch.setattr("causalcli.spool.MEMORY_CELLS", 100)
+    monkeypatch.setattr("causalcli.spill.MEMORY_CELLS", 100)
     monkeypatch.setattr("causalcli.table.MEMORY_CELLS", 100)

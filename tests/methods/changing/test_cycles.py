@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.changing.stretches.cycles import cycles_in
+from causalcli.methods.changing.segments import cycles_in
 from tests.drifting import lingering
 
 ROWS = 1200

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from causalcli.graph.triples import unshielded_triples
-from causalcli.methods.changing.features import features_of
-from causalcli.methods.changing.proposals import Proposals
-from causalcli.methods.changing.rows import Rows
-from causalcli.methods.changing.stretches import Stretches
-from causalcli.methods.changing.triples import triples_of
+from causalcli.graph.equivalence import unshielded_triples
+from causalcli.methods.changing.directions import triples_of
+from causalcli.methods.changing.rows import Rows, features_of
+from causalcli.methods.changing.search import Proposals
+from causalcli.methods.changing.segments import Stretches
 from causalcli.table import Column
 
 SITES = np.repeat(np.arange(4.0), 200)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, Prices, changing_regression
-from causalcli.methods.changing.stretches import Stretches
+from causalcli.methods.changing.segments import Stretches
 from tests.drifting import lingering
 
 ROWS = 800

@@ -1,9 +1,8 @@
 import numpy as np
 
-from causalcli.methods.changing.memory import innovations, memory_stride
-from causalcli.methods.changing.stretches import Stretches
-from causalcli.methods.changing.stretches.jumps import JumpFinder, jumping_rows
-from causalcli.stats.time.serial import carry_over
+from causalcli.methods.changing.prewhitening import innovations, memory_stride
+from causalcli.methods.changing.segments import JumpFinder, Stretches, jumping_rows
+from causalcli.stats.time.autocorrelation import carry_over
 from tests.drifting import lingering
 
 ROWS = 800

@@ -5,8 +5,8 @@ import pytest
 
 from causalcli.methods.effects.adjusted import adjusted, curve
 from causalcli.methods.effects.controls import controls_of, with_jumps
-from causalcli.methods.effects.response import response
-from causalcli.methods.effects.sandwich import Regression, stretches_in_time
+from causalcli.methods.effects.impulse_response import response
+from causalcli.stats.regression import Regression, stretches_in_time
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import fit_var
 from causalcli.table import Column

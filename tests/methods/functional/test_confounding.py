@@ -5,7 +5,7 @@ import pytest
 
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
-from causalcli.methods.functional.confounding.circles import refine_pag
+from causalcli.methods.functional.confounding import refine_pag
 from causalcli.settings import Knowledge
 from tests.linear_models import equilibrium, noises, random_weights, weights_of
 
@@ -59,7 +59,7 @@ def test_knowledge_binds(knowledge):
 
 
 def test_gaussian_data_is_left_alone_without_a_look_at_any_edge(monkeypatch):
-    monkeypatch.delattr("causalcli.methods.functional.confounding.circles._claims")
+    monkeypatch.delattr("causalcli.methods.functional.confounding._claims")
     pag = circles(np.eye(100, k=1, dtype=bool))
     assert refined(pag, np.random.default_rng(0).normal(size=(2000, 100)).cumsum(axis=1)) is pag
 

@@ -5,9 +5,8 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.functional.cyclic import equivalents
-from causalcli.methods.functional.cyclic.equivalents import MOST_MODELS, gain, readings
-from causalcli.methods.functional.cyclic.model import cyclic
+from causalcli.methods.functional import cyclic as equivalents
+from causalcli.methods.functional.cyclic import MOST_MODELS, cyclic, gain, readings
 from causalcli.settings import Knowledge
 from tests.linear_models import equilibrium, noises, weights_of
 

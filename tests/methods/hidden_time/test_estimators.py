@@ -4,14 +4,11 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from causalcli.methods.hidden_time.likelihood import Likelihood, _two_gaussians
-from causalcli.methods.hidden_time.matching import Matching
+from causalcli.methods.hidden_time.gmm import Matching, answer_of
+from causalcli.methods.hidden_time.likelihood import Likelihood, _two_gaussians, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
-from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.polish import polished
-from causalcli.methods.hidden_time.products import products_of
-from causalcli.methods.hidden_time.root_search import hopped, started
-from causalcli.methods.hidden_time.uncertainty import answer_of
+from causalcli.methods.hidden_time.moments import Moments, products_of
+from causalcli.methods.hidden_time.subsampling import hopped, started
 from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, averaged, recorded, sampled
 
 FREE = np.ones((3, 3), dtype=bool)

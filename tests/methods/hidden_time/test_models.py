@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.hidden_time.models import Aggregated, Confounded, Subsampled
-from causalcli.methods.hidden_time.roots import hops, real_roots
+from causalcli.methods.hidden_time.subsampling import hops, real_roots
 from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, SHARED_DRIVER
 
 LAGS = 30

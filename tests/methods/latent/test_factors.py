@@ -10,7 +10,7 @@ from causalcli.methods.latent.factor_graph import factor_pag
 from causalcli.methods.latent.factor_model import Items, fit_factors
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
-from causalcli.stats.readings.covariance import Readings
+from causalcli.stats.noisy_covariance import Readings
 from tests.oracles import dag_of, linear_rows, random_dag, true_pag
 from tests.questionnaires import blocks, correlated, items_of, measured
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
+from causalcli.methods.latent.polychoric import scored, straightened
 from causalcli.methods.latent.ranks import FactorRankTest, rank_outcome
-from causalcli.methods.latent.ratings import scored, straightened
 from causalcli.search.fci import fci
 from causalcli.table import Table
 from tests.oracles import Oracle, random_dag, with_hidden

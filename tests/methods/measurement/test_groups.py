@@ -3,9 +3,8 @@ import pytest
 
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, pairs_in
-from causalcli.methods.measurement.groups import twins
-from causalcli.stats.readings.covariance import Readings
-from causalcli.stats.readings.graph_fit import fit_graph
+from causalcli.methods.measurement.errors import twins
+from causalcli.stats.noisy_covariance import Readings, fit_graph
 from tests.distorted import mixing
 from tests.oracles import dag_of
 

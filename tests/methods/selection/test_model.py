@@ -3,11 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from causalcli.methods.selection.curves import mechanism
-from causalcli.methods.selection.fitting import steepened
-from causalcli.methods.selection.grid import Grid
-from causalcli.methods.selection.model import Model
-from causalcli.methods.selection.splines import Splines
+from causalcli.methods.selection.candidates import mechanism
+from causalcli.methods.selection.grid import Grid, Splines
+from causalcli.methods.selection.model import Model, steepened
 from tests.distorted import band, curve, pair
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.temporal.pcmci import likely_parents, momentary_tests
-from causalcli.stats.fisherz import FisherZ
+from causalcli.stats.independence import FisherZ
 
 
 def exact_test(weights, reach):

@@ -9,7 +9,7 @@ import numpy as np
 from causalcli.errors import InputError
 from causalcli.io.tables.cells import ArrayCells, Cells, TextCells
 from causalcli.io.tables.sheet import Chunk, Sheet, numbered
-from causalcli.spool import slices
+from causalcli.spill import slices
 
 
 def frame_sheet(source: Any) -> Sheet:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.lingam.ica import ica, leakage, negentropy
+from causalcli.methods.functional.ica import ica, leakage, negentropy
 from tests.linear_models import noises
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.lingam.residuals import features, residual_score
+from causalcli.methods.functional.linear_model import features, residual_score
 from tests.linear_models import NOISES, noises
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.pairwise.categories import judge_categories
+from causalcli.methods.functional.discrete_anm import judge_categories
 
 COUNTS = (True, True)
 

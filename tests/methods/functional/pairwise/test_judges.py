@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.pairwise.judges import JUDGES
+from causalcli.methods.functional.direction_tests import JUDGES
 
 
 def judged(a, b, method="auto", parents=None):

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.pairwise.copula import latent_scores
-from causalcli.methods.functional.pairwise.dependence import dependence
-from causalcli.methods.functional.pairwise.mechanism import fit_linear, fit_location_scale
-from causalcli.methods.functional.pairwise.post_nonlinear import fit_post_nonlinear
+from causalcli.methods.functional.mechanism import fit_linear, fit_location_scale, fit_post_nonlinear
+from causalcli.methods.functional.pair import dependence, latent_scores
 from causalcli.stats.entropy import GAUSSIAN_ENTROPY
 
 

@@ -1,0 +1,296 @@
+"""`rank-factor`: items into factors, and the graph among the factors."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, takewhile
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.commands.shared.estimate import doubts, in_order, marked_edges
+from causalcli.errors import InputError, listed, suggestion
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import MixedGraph, Pair, entries
+from causalcli.methods.latent.assignment import FAINT, Assignment, assign
+from causalcli.methods.latent.factor_graph import factor_pag, strengths
+from causalcli.methods.latent.factor_model import FactorModel
+from causalcli.methods.latent.ranks import FactorRankTest
+from causalcli.methods.structure.figures import Figures
+from causalcli.prepare.questionnaire import ELSEWHERE, Survey, stem, survey_of
+from causalcli.prepare.roles import naturally
+from causalcli.prepare.screening import by_reason
+from causalcli.results import Edge, Graph, Node
+from causalcli.search.fci import fci
+from causalcli.search.subsets import p_values_given
+from causalcli.settings import Settings
+from causalcli.stats.distributions import two_sided_tail
+from causalcli.stats.interfaces import IndependenceTest
+from causalcli.stats.noisy_covariance import CorrectedTest
+from causalcli.table import Table
+
+MOST_FACTORS = 60
+
+POOR_RELIABILITY = 0.5
+
+METHODS = {
+    "auto": ("likelihood", "Graphs with and without selection were fitted to the factors' scores and compared."),
+    "fci": ("fci", None),
+}
+ROUTES = {
+    "ranks": "Items were sorted by the ranks of their covariances.",
+    "rotation": "No exact one-factor model fits, so items were sorted by their largest rotated loading.",
+    "given": "The clusters were given.",
+}
+
+
+def factor_names(clusters: Sequence[Sequence[str]], taken: Collection[str]) -> list[str]:
+    """The stem that most of a factor's items share, or else the words that they start with, or else F1, F2, ...."""
+    wishes = [_shared_name(items) for items in clusters]
+    firsts = [min(map(naturally, items)) for items in clusters]
+    names: list[str] = []
+    for wish, first in zip(wishes, firsts, strict=True):
+        name = wish if wish and wishes.count(wish) == 1 else f"F{sorted(firsts).index(first) + 1}"
+        while name in taken or name in names:
+            name += "*"
+        names.append(name)
+    return names
+
+
+def _shared_name(items: Sequence[str]) -> str:
+    [(common, count)] = Counter(map(stem, sorted(items))).most_common(1)
+    if count > len(items) / 2 and common:
+        return common
+    words = zip(*(re.split(r"(?<=[\W_])", name) for name in items), strict=False)
+    return re.sub(r"[\W_]+$", "", "".join(word[0] for word in takewhile(lambda word: len(set(word)) == 1, words)))
+
+
+@dataclass(frozen=True)
+class Measured:
+    """The factors by name, and the model of the items that `items` names in its order."""
+
+    survey: Survey
+    names: list[str]
+    items: list[str]
+    model: FactorModel
+    route: str
+    strays: dict[str, str]
+    """The items that are in no factor, with the reason."""
+
+
+def measure(table: Table, settings: Settings, rng: Generator) -> Measured:
+    if settings.clusters is None:
+        return _found(survey_of(table), table.names, rng)
+    clusters, shared = _checked(settings.clusters, table, settings.items)
+    return _given(survey_of(table, set(chain(*clusters.values()))), clusters, shared)
+
+
+def _found(survey: Survey, columns: list[str], rng: Generator) -> Measured:
+    if (assignment := assign(survey.items, rng)) is None:
+        raise InputError(
+            "The columns show no factor structure: they do not fall into groups of two or more that each measure one "
+            f"hidden trait. {ELSEWHERE} If you know the groups, give them with --clusters."
+        )
+    names = factor_names([[survey.names[item] for item in cluster] for cluster in assignment.clusters], columns)
+    strays = {survey.names[item]: _why([names[k] for k in factors]) for item, factors in assignment.strays.items()}
+    return _measured(survey, assignment, names, strays)
+
+
+def _why(factors: list[str]) -> str:
+    if len(factors) == 1:
+        return f"goes with {factors[0]}, but does not measure it alone"
+    return f"loads on both {' and '.join(sorted(factors))}" if factors else "loads on no factor"
+
+
+def _checked(
+    clusters: Mapping[str, tuple[str, ...]], table: Table, drawn: bool
+) -> tuple[dict[str, list[str]], dict[str, str]]:
+    """The clusters in the order of their names, and apart from them the items that they put under several factors."""
+    homes: dict[str, list[str]] = {}
+    for factor in sorted(clusters):
+        for item in dict.fromkeys(clusters[factor]):
+            homes.setdefault(item, []).append(factor)
+    if unknown := [item for item in homes if item not in table.names and item not in table.left_out]:
+        fix = suggestion(unknown[0], table.names)
+        if unknown[0] in clusters:
+            fix = "A factor of other factors is not supported: remove its line."
+        raise InputError(f"--clusters names {listed(unknown)}, but the data has no such column. {fix}")
+    if drawn and (both := [factor for factor in clusters if factor in homes]):
+        raise InputError(
+            f"{listed(both)} names both a factor and an item, so --items cannot draw it. Rename the factor."
+        )
+    own = {f: [item for item in table.names if homes.get(item) == [f]] for f in sorted(clusters)}
+    _refuse_small(own)
+    return own, {item: _why(factors) for item, factors in homes.items() if len(factors) > 1}
+
+
+def _refuse_small(clusters: Mapping[str, list[str]]) -> None:
+    if not clusters:
+        raise InputError("--clusters names no factor. Give each with its items, or leave the option out.")
+    if small := [factor for factor, items in clusters.items() if len(items) < 2]:
+        raise InputError(
+            f"Each factor needs at least two usable items of its own, and {listed(small)} has fewer. Add items or "
+            f"leave the factor out. {ELSEWHERE}"
+        )
+
+
+def _given(survey: Survey, clusters: dict[str, list[str]], shared: dict[str, str]) -> Measured:
+    usable = {factor: [item for item in survey.names if item in items] for factor, items in clusters.items()}
+    _refuse_small(usable)
+    assignment = Assignment(tuple(tuple(map(survey.names.index, items)) for items in usable.values()), "given")
+    measured = _measured(survey, assignment, list(usable), shared)
+    if hollow := [name for name, share in zip(usable, measured.model.reliability, strict=True) if share < 0.1]:
+        raise InputError(
+            f"The items of {listed(hollow)} have next to nothing in common, so they measure no factor. "
+            f"Check --clusters, or leave it out to have the items sorted. {ELSEWHERE}"
+        )
+    return measured
+
+
+def _measured(survey: Survey, assignment: Assignment, names: list[str], strays: dict[str, str]) -> Measured:
+    """Each factor points the way that most of its items do or, at a tie, the way of the first by name."""
+    model = assignment.fitted(survey.items)
+    signs = np.sign(model.slopes) * (1 + np.diff(model.owner, prepend=-1) / 2)
+    model = replace(model, slopes=model.slopes * np.copysign(1, np.bincount(model.owner, signs))[model.owner])
+    items = [survey.names[item] for item in assignment.kept]
+    return Measured(survey, names, items, model, assignment.route, strays)
+
+
+def link(measured: Measured, settings: Settings, rng: Generator) -> tuple[MixedGraph, dict[Pair, Figures]]:
+    """A factor has no units, so an edge has no weight."""
+    model, size = measured.model, len(measured.names)
+    constraints, readings = _constraints(settings, measured.names), model.readings()
+    if size == 1:
+        return MixedGraph.from_links(np.zeros((1, 1), dtype=bool)), {}
+    test: IndependenceTest
+    if settings.method == "fci":
+        clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
+        test = FactorRankTest(model.items.correlation, model.items.rows, clusters)
+        graph, fit = fci(test, constraints, settings.level, settings.depth), None
+    elif size <= MOST_FACTORS:
+        test = CorrectedTest(readings)
+        graph, fit = factor_pag(readings, constraints, settings.alpha, settings.depth, model.fit.dispersion, rng)
+    else:
+        raise InputError(
+            f"There are {size} factors, and the default method takes up to {MOST_FACTORS}. "
+            "Choose fewer items with --columns, or use --method fci."
+        )
+    pairs = entries(np.triu(graph.links))
+    partial, sets = strengths(readings.corrected if fit is None else fit.covariance, graph, pairs)
+    p_values = np.nan_to_num(p_values_given(test, pairs, sets), nan=1)
+    if fit is not None and fit.links.any():
+        # Given a whole clique, a test has far less power than the sparse model that found the link.
+        p_values = np.where(fit.links[*pairs.T], two_sided_tail(fit.z_scores()[*pairs.T]), p_values)
+    return graph, {
+        (a, b): Figures(weight=None, strength=strength, sign=-1 if strength < 0 else 1, p_value=p_value)
+        for (a, b), strength, p_value in zip(pairs.tolist(), partial.tolist(), p_values.tolist(), strict=True)
+    }
+
+
+def _constraints(settings: Settings, names: list[str]) -> Constraints:
+    if knowledge := settings.knowledge:
+        mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required))
+        if unknown := sorted(mentioned.difference(names)):
+            raise InputError(
+                f"The knowledge names {listed(unknown)}, but here it is about the factors, which are "
+                f"{listed(sorted(names), most=20)}. To name them yourself, give --clusters."
+            )
+    return Constraints.of(knowledge, names)
+
+
+def fit_indices(model: FactorModel) -> dict[str, Any]:
+    fit, size = model.fit, model.items.size
+    unrelated = -fit.rows * model.items.log_determinant - size * (size - 1) / 2
+    excess = max(fit.chi_square - fit.freedom, 0)
+    return {
+        "chi_square": fit.chi_square,
+        "degrees_of_freedom": max(fit.freedom, 0),
+        "p_value": fit.p_value,
+        "rmsea": fit.rmsea,
+        "cfi": 1 - excess / max(unrelated, excess, 1e-9),
+        "srmr": float(np.sqrt((model.residuals[np.triu_indices(size)] ** 2).mean())),
+        "misfits": _misfits(model),
+    }
+
+
+def _misfits(model: FactorModel) -> bool:
+    """Beyond chance, and by enough to matter."""
+    return model.fit.p_value < 1e-3 and model.fit.rmsea > 0.015
+
+
+def cautions(measured: Measured) -> Iterator[str]:
+    model, names = measured.model, measured.names
+    if measured.strays:
+        yield f"Left out of the factors: {by_reason(measured.strays)}."
+    if _misfits(model):
+        a, b = sorted(divmod(int(np.abs(model.residuals).argmax()), model.items.size))
+        yield (
+            f"The model of one factor for each item does not fit (RMSEA {model.fit.rmsea:.3f}), least of all for "
+            f"{measured.items[a]!r} with {measured.items[b]!r}. Take the factors as approximate: a weak link between "
+            "two of them may come from items that reflect both."
+        )
+    if idle := [item for item, loading in zip(measured.items, model.loadings, strict=True) if abs(loading) < FAINT]:
+        yield f"These have next to nothing to do with the factor that they are under: {listed(idle)}."
+    if poor := sorted(name for name, share in zip(names, model.reliability, strict=True) if share < POOR_RELIABILITY):
+        yield f"The items measure {listed(poor)} poorly (reliability under {POOR_RELIABILITY}), so links may be missed."
+    if len(names) == 1:
+        yield f"All items measure one factor, so there is no graph among factors. {ELSEWHERE}"
+
+
+def rank_factor(table: Table, settings: Settings, rng: Generator) -> Graph:
+    method, reason = settings.method_among(METHODS)
+    settings.allow_only("alpha", "depth", "knowledge", "clusters", "items")
+    measured = measure(table, settings, rng)
+    graph, figures = link(measured, settings, rng)
+    survey, nodes = measured.survey, _factor_nodes(measured, graph)
+    place = {node.id: k for k, node in enumerate(nodes)}
+    edges = in_order(marked_edges(graph, measured.names, place, figures).values(), place)
+    if settings.items:
+        edges += tuple(_item_edges(nodes))
+        nodes += [Node(name) for name in survey.as_filed if name in measured.items]
+    unassigned = survey.aside | measured.strays
+    chosen = {"method": method, "alpha": settings.level if method == "fci" else settings.alpha, "depth": settings.depth}
+    chosen |= {"clusters": measured.route, "reason": reason and f"{ROUTES[measured.route]} {reason}"}
+    return Graph(
+        command="rank-factor",
+        kind="pag",
+        rows=survey.rows,
+        nodes=tuple(nodes),
+        edges=edges,
+        settings={key: value for key, value in chosen.items() if value is not None},
+        warnings=(*survey.warnings, *cautions(measured), *doubts(measured.names, graph)),
+        model={
+            "fit": fit_indices(measured.model),
+            "unassigned": {name: unassigned[name] for name in table.names if name in unassigned},
+        },
+    )
+
+
+def _factor_nodes(measured: Measured, graph: MixedGraph) -> list[Node]:
+    """In the order in which the file first has an item of each. Only an edge with two tails shows selection."""
+    model, position = measured.model, {name: k for k, name in enumerate(measured.items)}
+    loadings: dict[int, dict[str, float]] = {}
+    for name in filter(position.__contains__, measured.survey.as_filed):
+        loadings.setdefault(int(model.owner[position[name]]), {})[name] = float(model.loadings[position[name]])
+    return [
+        Node(
+            measured.names[factor],
+            "latent",
+            {
+                "indicators": list(own),
+                "loadings": own,
+                "reliability": float(model.reliability[factor]),
+                "selected": bool(graph.undirected[factor].any()) or None,
+            },
+        )
+        for factor, own in loadings.items()
+    ]
+
+
+def _item_edges(factors: list[Node]) -> Iterator[Edge]:
+    for factor in factors:
+        for item, loading in factor.extra["loadings"].items():
+            size = min(max(loading, -1), 1)
+            yield Edge(factor.id, item, oriented_by="measurement", strength=size, sign=-1 if loading < 0 else 1)

@@ -1,0 +1,226 @@
+"""`selection`: cause and effect in a sample that was kept according to its values."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Mask
+from causalcli.commands.shared import mechanisms
+from causalcli.commands.shared.estimate import Finding, described
+from causalcli.commands.shared.structure import build_test
+from causalcli.errors import InputError, refuse_unknown
+from causalcli.graph.mixed import MixedGraph
+from causalcli.methods.functional.direction import Judgement, arrow
+from causalcli.methods.functional.pair import dependence, piled
+from causalcli.methods.functional.pair_rule import log_odds
+from causalcli.methods.selection import candidates
+from causalcli.methods.selection.candidates import CLOSE, Way, fit_way, preference
+from causalcli.methods.selection.grid import Grid
+from causalcli.pictures.selection import SelectionPicture
+from causalcli.prepare.prepared import Study, prepare
+from causalcli.prepare.roles import mark_times
+from causalcli.results import Graph, Node
+from causalcli.search.colliders import orient_links
+from causalcli.settings import Settings
+from causalcli.stats.diagnostics import fences, lumpy
+from causalcli.stats.smoother import Smoother
+from causalcli.table import Table, without_gaps
+
+PAIR_OPTIONS = {"best_guess": "--best-guess", "plot": "--plot"}
+GRAPH_OPTIONS = {"depth": "--depth", "test": "--test"}
+SHOWN = (
+    "Each variable marked as selected affects which rows are in the sample, directly or through its effects. Links "
+    "among them may come from the selection alone. Of the unmarked variables, the data does not say."
+)
+NOT_SHOWN = (
+    "No variable is shown to affect which rows are in the sample. That does not rule selection out: it shows only "
+    "where it closes a ring of four or more links, and otherwise looks like any other link."
+)
+
+FEWEST_ROWS, FEWEST_VALUES = 50, 8
+MOST_WORTH = 6000
+"""Rows count for no more than this in all, or the small errors of any spline would pass for evidence."""
+MARGIN = 15
+"""The lead in deviance that decides a direction. Where the two are alike in truth, chance seldom gives as much."""
+FITTING_LUCK = 10
+"""How far the lead can move between two fits of the same data. One so narrow must survive a second fit."""
+MISFIT = 3.0
+"""The normal score past which a model's noise still depends on its cause."""
+DECIDED_ODDS = 3.0
+MOST_POINTS = 3000
+KNOWN_UP_TO = {
+    "additive-noise": "a factor exp(c·y)",
+    "post-nonlinear": "a factor exp(c·h(y)), where h undoes the distortion of the outcome",
+}
+
+
+def selection(table: Table, settings: Settings, rng: Generator) -> Graph:
+    settings.allow_only("alpha", "knowledge", "cause", "outcome", *PAIR_OPTIONS, *GRAPH_OPTIONS)
+    study = prepare(_asked_pair(table, settings), settings)
+    if study.data.size > 2:
+        _refuse(settings, PAIR_OPTIONS, "is for a pair. Choose one with --cause and --outcome, or leave it out")
+        return _among_many(study, settings, rng)
+
+    _refuse(settings, GRAPH_OPTIONS, "is for three columns or more. Leave it out")
+    return selected_pair(study, settings, rng)
+
+
+def _refuse(settings: Settings, options: dict[str, str], why: str) -> None:
+    for option, flag in options.items():
+        if getattr(settings, option) != getattr(Settings(), option):
+            raise InputError(f"{flag} {why}.")
+
+
+def _asked_pair(table: Table, settings: Settings) -> Table:
+    """The two columns that were named, if any were. Of two columns, one name is enough."""
+    named = [name for name in (settings.cause, settings.outcome) if name is not None]
+    refuse_unknown(named, table.names)
+    if not named or (len(named) == 1 and len(table.columns) == 2):
+        return table
+    if len(set(named)) < 2:
+        raise InputError("--cause and --outcome go together, and name two different columns.")
+    # Times stay, since they tell how far the rows repeat one another.
+    pair = table.only({*named, *mark_times(table).names_of("time")})
+    others = tuple(name for name in table.names if name not in pair.names)
+    columns = tuple(replace(column, requested=column.name in named) for column in pair.columns)
+    return replace(pair, columns=columns, left_out=(*table.left_out, *others))
+
+
+def _among_many(study: Study, settings: Settings, rng: Generator) -> Graph:
+    """In a PAG, only an ancestor of selection has an edge with two tails."""
+    from causalcli.commands.shared.structure import by_fci
+
+    finding = by_fci(study, replace(settings, method="fci"), rng)
+    shown = {name: bool(edges.any()) for name, edges in zip(study.names, finding.graph.undirected, strict=True)}
+    graph = described("selection", study, finding)
+    nodes = tuple(Node(node.id, extra={"selected": shown[node.id]}) for node in graph.nodes)
+    meaning = SHOWN if any(shown.values()) else NOT_SHOWN
+    return replace(graph, nodes=nodes, model={"selected": any(shown.values()), "meaning": meaning})
+
+
+def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
+    complete, kept = _usable_rows(study)
+    rows = complete[kept]
+    worth = min(len(rows), MOST_WORTH)
+    test = build_test("kernel", Table.of(rows[:MOST_WORTH], study.data.table.columns), rng)
+    linked = bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level)
+    graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
+    grid = Grid.of(complete, kept, worth)
+    ways = replace(fit_way(grid), linked=linked), replace(fit_way(grid.reversed()), linked=linked)
+    judgement = _judgement(ways, rows, rng)
+    told: dict[str, Any] = {"method": "likelihood", "alpha": settings.level}
+    if aside := len(complete) - len(rows):
+        told["reason"] = f"{aside:,} rows that are stray, or piled at a floor or a ceiling, were set aside."
+    finding = Finding(graph, study.class_kind, test, told)
+    if graph.links.any():
+        finding = mechanisms.with_verdicts(study, replace(finding, judgements={(0, 1): judgement}))
+    cause = _cause(study, settings, graph, judgement)
+    if settings.best_guess:
+        finding = mechanisms.with_guesses(study, finding)
+    way, names = ways[cause], (study.names[cause], study.names[1 - cause])
+    judgement = judgement.mirrored() if cause else judgement
+    rows = rows[:, [cause, 1 - cause]]
+    model = _model(way, names, rows, judgement.verdict == "forward" and linked)
+    doubts = _doubts(way, ways[1 - cause], names, judgement)
+    result = described("selection", study, replace(finding, warnings=(*finding.warnings, *doubts)))
+    # A regression weight would be the very slope that selection bends.
+    edges = tuple(replace(edge, weight=None) for edge in result.edges)
+    picture = _picture(model, rows, judgement) if settings.plot else None
+    return replace(result, edges=edges, rows=len(rows), model=model, picture=picture)
+
+
+def _usable_rows(study: Study) -> tuple[Floats, Mask]:
+    """The complete rows, and those of them that are neither stray nor piled at a floor or a ceiling."""
+    rows = without_gaps(mechanisms.independent_rows(study.data))
+    kept = ~piled(rows)
+    if kept.sum() >= FEWEST_ROWS:
+        low, high = np.transpose([fences(column) for column in rows[kept].T])
+        kept &= ((low <= rows) & (rows <= high)).all(axis=1)
+    if kept.sum() < FEWEST_ROWS:
+        raise InputError(
+            f"A selected pair needs {FEWEST_ROWS} complete, independent rows, and there are {kept.sum()}. "
+            "Add more, or run `causalcli orient`."
+        )
+    for column, values in zip(study.data.table.columns, rows[kept].T, strict=True):
+        if column.kind == "category" or len(np.unique(values)) < FEWEST_VALUES:
+            raise InputError(
+                f"A selected pair needs numbers that take {FEWEST_VALUES} values or more, and {column.name!r} does "
+                "not. Choose other columns, or run `causalcli orient`."
+            )
+    return rows, kept
+
+
+def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement:
+    """An arrow needs a model that fits, and a clear lead over every account of the other direction."""
+    worth = min(len(rows), MOST_WORTH)
+    appeal = preference(*ways)
+    cause = int(appeal < 0)
+    best, lead = ways[cause].best, ways[cause].lead(ways[1 - cause])
+    misfit = dependence(rows[:worth, cause], candidates.places(best.model, rng)[:worth])
+    leaning = float(np.copysign(log_odds(abs(appeal) / worth, worth, misfit.excess), appeal))
+    if misfit.score > MISFIT:
+        return Judgement("neither", leaning, best.mechanism)
+    # A column of few values loses as the effect whatever the truth.
+    needed = MARGIN + best.slack * (best.mechanism != "additive-noise")
+    decided = lead > needed and not any(lumpy(column) for column in rows.T)
+    if decided and lead < needed + FITTING_LUCK:
+        decided = ways[cause].refitted().lead(ways[1 - cause].refitted()) > needed
+    if decided:
+        leaning = float(np.copysign(max(abs(leaning), DECIDED_ODDS), appeal))
+    return Judgement(arrow(appeal) if decided else "both", leaning, best.mechanism)
+
+
+def _cause(study: Study, settings: Settings, graph: MixedGraph, judgement: Judgement) -> int:
+    """The side that the mechanism is reported from: as the user says, or else as the data leans."""
+    if settings.cause in study.names or settings.outcome in study.names:
+        return int(settings.cause == study.names[1] or settings.outcome == study.names[0])
+    return int(graph.arrows[1, 0]) if graph.arrows.any() else int(judgement.leaning < 0)
+
+
+def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -> dict[str, Any]:
+    best = way.best
+    causes, corrected = candidates.mechanism(best.model)
+    outcomes, weights = candidates.selection_function(way.best_selecting.model)
+    bins = best.model.splines.grid.cause.bins
+    naive = np.bincount(bins, Smoother(causes[bins, None]).fit(rows[:, 1]).values) / np.bincount(bins)
+    causes, corrected, naive = np.array([causes, corrected, naive])[:, causes.argsort()]
+    outcomes, weights = np.array([outcomes, weights])[:, outcomes.argsort()]
+    return {
+        "cause": names[0],
+        "outcome": names[1],
+        "identifiable": identifiable,
+        "selected": best.selects,
+        "mechanism": best.mechanism,
+        "curve": {"x": causes.tolist(), "y": corrected.tolist()},
+        "naive": {"x": causes.tolist(), "y": naive.tolist()},
+        "selection": {
+            "y": outcomes.tolist(),
+            "weight": weights.tolist(),
+            "known_up_to": KNOWN_UP_TO[way.best_selecting.mechanism],
+        },
+    }
+
+
+def _doubts(way: Way, other: Way, names: tuple[str, str], judgement: Judgement) -> Iterator[str]:
+    cause, outcome = names
+    if judgement.verdict == "backward":
+        yield f"The data says that {outcome!r} causes {cause!r}. The curves are for the other way, as was asked."
+    if judgement.verdict == "neither":
+        yield "No model fits in either direction, so the curves, and what is said of selection, are doubtful."
+    elif way.best.selects and way.evidence(way.best) < CLOSE:
+        yield f"The evidence of selection is weak: a distorted {outcome!r} or uneven noise fits nearly as well."
+    elif way.best.selects and other.evidence(way.best) < 0:
+        yield f"Selection is needed only if {cause!r} causes {outcome!r}. The other way fits as well without it."
+
+
+def _picture(model: dict[str, Any], rows: Floats, judgement: Judgement) -> SelectionPicture:
+    curve, naive, selection = model["curve"], model["naive"], model["selection"]
+    lines = curve["x"], naive["y"], curve["y"], selection["y"], selection["weight"]
+    causes, before, after, outcomes, weights = map(np.array, lines)
+    names, points = (model["cause"], model["outcome"]), rows[:MOST_POINTS]
+    return SelectionPicture(
+        *names, points, causes, before, after, outcomes, weights, model["selected"], judgement.verdict, len(rows)
+    )

@@ -1,0 +1,297 @@
+"""Graphs over the variables and their context: the search, the arrows that the changes add, and what changes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Mask
+from causalcli.commands.shared import mechanisms, structure
+from causalcli.commands.shared.estimate import Finding, described
+from causalcli.errors import InputError
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import extension, orient_triples
+from causalcli.graph.mixed import MixedGraph, pairs_in
+from causalcli.graph.walks import descendants
+from causalcli.methods.changing.directions import direction, shared_drivers, triples_of
+from causalcli.methods.changing.forces import shifted_domains
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
+from causalcli.methods.changing.rows import ChangeTest, Rows
+from causalcli.methods.changing.search import ChangingScore, Search, sample_of
+from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.functional.direction import NO_EVIDENCE, Judgement, judge_open_edges
+from causalcli.prepare.context import Pooled, pool
+from causalcli.prepare.prepared import named_pairs
+from causalcli.results import Edge, Graph, Node
+from causalcli.settings import Settings
+from causalcli.stats.dataset import Dataset
+from causalcli.table import Table, Value
+
+KERNEL_CELLS, KERNEL_ROWS = 20_000, (1000, 3000)
+"""More variables need many more tests, so each gets fewer rows, within these bounds."""
+TESTED_STRETCHES = 12
+
+JUDGED_ROWS = 20_000
+
+_PARTS = {LEVEL: "level", NOISE: "noise"}
+
+
+def by_order(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    study, context = pooled.study, pooled.size
+    dag, links, searched = _best_dag(pooled, settings, rng)
+    loose = np.triu(links & ~(dag | dag.T))
+    graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), study.constraints, set(pairs_in(loose)))
+    unshown = (
+        f"The data does not show these links, and says nothing of their direction: {named_pairs(loose, study.names)}."
+    )
+    told: dict[str, Any] = {"method": "order", "score": "changing", "penalty": round(searched.prices.of_term(1), 2)}
+    if searched.inflation > 1:
+        told["inflation"] = searched.inflation
+    method = "Order search in which the level, slopes and noise of each mechanism may change"
+    told["reason"] = _reason(method, pooled, searched.inflation)
+    finding = Finding(
+        graph, "mpdag", ChangeTest(pooled.rows), told, (unshown,) * bool(loose.any()), favoured=1.0 * dag - dag.T
+    )
+    return _credited(finding, context)
+
+
+def by_pc(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    """CD-NOD as published: PC with the context as one more variable, which nothing causes."""
+    test = "kernel" if settings.test == "auto" else settings.test
+    study = replace(pooled.study, data=Dataset(_tested_table(pooled, test)), links=None)
+    if pooled.study.links is not None:
+        free = None if _fixes_changes(pooled, settings) else structure.by_pc(study, replace(settings, test=test), rng)
+        study = replace(
+            study, links=_given_links(pooled, settings, pooled.study.links if free is None else free.graph.links)
+        )
+    finding = structure.by_pc(study, replace(settings, test=test), rng)
+    told: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
+    if study.data.table.rows < pooled.rows.count:
+        told["rows_searched"] = study.data.table.rows
+    return _credited(replace(finding, kind="mpdag", settings=told, test=ChangeTest(pooled.rows)), pooled.size)
+
+
+METHODS: dict[str, tuple[Callable[[Pooled, Settings, Generator], Finding], tuple[str, ...]]] = {
+    "auto": (by_order, ()),
+    "order": (by_order, ()),
+    "pc": (by_pc, ("test", "depth")),
+}
+"""Each with the options that it can use beyond those that all can."""
+
+
+def checked(settings: Settings, *usable: str) -> Settings:
+    """The settings with their method resolved, unless they hold what a context cannot go with."""
+    if settings.latent:
+        raise InputError("--context stands in for the hidden causes, and allows no others. Leave it or --latent out.")
+    settings = settings.resolved()
+    if settings.method not in METHODS:
+        raise InputError(f"--method {settings.method} cannot use --context. Choose from {', '.join(METHODS)}.")
+    settings.allow_only("context", "alpha", "knowledge", *METHODS[settings.method][1], *usable)
+    return settings
+
+
+def _best_dag(pooled: Pooled, settings: Settings, rng: Generator) -> tuple[Mask, Mask, Rows]:
+    """The DAG, the links to draw (which --graph may make more), and the rows with the prices that found it."""
+    search, known = Search.over(pooled.rows, rng), _among_variables(pooled.study.constraints)
+    dag = search.best_dag(known, rng)
+    if settings.alpha is None and (inflation := search.background(dag)) > 1:
+        search = Search.over(replace(pooled.rows, inflation=inflation), rng)
+        dag = search.best_dag(known, rng, dag)
+    links = _given_links(pooled, settings, dag)
+    if (links != (dag | dag.T)).any():
+        # The free search came first, so that the links which it finds, when given back, lead to the same graph.
+        dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng, dag)
+        links = _given_links(pooled, settings, dag)
+    return dag & links, links, search.rows
+
+
+def _among_variables(constraints: Constraints) -> Constraints:
+    return Constraints(
+        *(mask[:-1, :-1] for mask in (constraints.forbidden, constraints.required, constraints.not_ancestor))
+    )
+
+
+def _fixes_changes(pooled: Pooled, settings: Settings) -> bool:
+    return settings.graph is not None and any(node.id == pooled.context.name for node in settings.graph.nodes)
+
+
+def _given_links(pooled: Pooled, settings: Settings, found: Mask) -> Mask:
+    """Those of --graph, or else those found. A graph that lacks the context leaves it to the data what changes."""
+    links = found | found.T
+    if (given := pooled.study.links) is not None:
+        fixed = slice(None if _fixes_changes(pooled, settings) else -1)
+        links[fixed, fixed] = given[fixed, fixed]
+    return pooled.study.constraints.bind(links)
+
+
+def _tested_table(pooled: Pooled, test: str) -> Table:
+    """A test that can take the context as a category gets it as one, since a change need not be a gentle curve."""
+    table, stretches = pooled.study.data.table, pooled.rows.stretches.coarse(TESTED_STRETCHES)
+    values, column = table.values(), replace(pooled.context.column, kind="number", levels=())
+    if test not in ("fisherz", "rank") or pooled.context.column.kind == "category":
+        values[:, -1] = stretches.per_row(np.arange(len(stretches), dtype=float))
+        column = replace(column, kind="category", levels=tuple(map(str, range(len(stretches)))))
+    if test == "kernel":
+        values = values[stretches.thinned(int(np.clip(KERNEL_CELLS // pooled.size, *KERNEL_ROWS)))[1]]
+    return Table.of(values, (*table.columns[:-1], column))
+
+
+def _credited(finding: Finding, context: int) -> Finding:
+    """Names the context, not the user's knowledge, as the evidence for its own arrows and those that it decides."""
+    graph, changing = finding.graph, finding.graph.links[context]
+    for (tail, head), evidence in graph.evidence.items():
+        steady = head if changing[tail] else tail
+        decided = changing[tail] != changing[head] and not graph.doubts(context, tail + head - steady, steady)
+        if tail == context or (decided and evidence in ("collider", "meek-1")):
+            graph.evidence[tail, head] = "context" if tail == context else "invariance"
+    graph.overruled = {pair for pair in graph.overruled if context not in pair or not graph.links[pair]}
+    return finding
+
+
+def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
+    notes, name = pooled.study.notes, pooled.context.name
+    reason = f"{method}, " + (
+        f"among the {notes['domains']} values of {name!r}" if "domains" in notes else f"along {name!r}"
+    )
+    if "prewhitened" in notes:
+        reason += "; rows repeat those before them, so only what is new in each was used"
+    if "ranked" in notes:
+        reason += f"; {len(notes['ranked'])} of the columns fit better as ranks"
+    if inflation > 1:
+        reason += f"; weak dependence everywhere raised the bar for an edge {inflation:g} times"
+    return reason + "."
+
+
+def oriented(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    """If an edge that is judged against the search explains a change away, it is run again without that change."""
+    finding, rows = _oriented_once(pooled, settings, rng), pooled.rows
+    if finding.favoured is None:
+        return finding
+    arrows, may_change = finding.graph.arrows, rows.may_change.copy()
+    for node in np.flatnonzero((finding.favoured[-1] > 0) & ~finding.graph.undirected.any(axis=0)).tolist():
+        may_change[node] = bool(rows.fit(node, np.flatnonzero(arrows[:-1, node]).tolist()).changes)
+    if (may_change == rows.may_change).all():
+        return finding
+    return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), settings, rng)
+
+
+def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
+    """Of each variable, in the DAG of the class that the evidence favours."""
+    if finding.judgements or finding.favoured is None:
+        dag = mechanisms.with_guesses(pooled.study, replace(finding, graph=deepcopy(finding.graph))).graph.arrows
+    else:
+        dag = finding.favoured > 0
+    return [np.flatnonzero(parents).tolist() for parents in dag[:-1, :-1].T]
+
+
+def _oriented_once(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+    finding = METHODS[settings.method][0](pooled, settings, rng)
+    return mechanisms.with_verdicts(pooled.study, _judged(pooled, finding, rng, forms=settings.method == "auto"))
+
+
+def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Finding:
+    """Judges each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
+    graph, context = finding.graph, pooled.size
+    changing = graph.links[context]
+    score = ChangingScore(pooled.rows.thinned(JUDGED_ROWS))
+
+    def judge(a: int, b: int, parents: list[int]) -> Judgement:
+        if not (changing[a] or changing[b]):
+            return NO_EVIDENCE
+        return Judgement(*direction(score, a, b, [parent for parent in parents if parent != context]))
+
+    dag = extension(graph) if finding.favoured is None else finding.favoured > 0
+    judgements = judge_open_edges(graph, dag, judge)
+    if forms:
+        steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
+        variables = replace(pooled.study, data=Dataset(pooled.study.data.table.select(range(context))))
+        among = replace(finding, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
+        judgements |= mechanisms.judged(variables, among, "auto", rng).judgements
+    return replace(finding, judgements=judgements)
+
+
+def account_of(
+    fit: ChangingFit,
+    causes: Sequence[str],
+    features: Sequence[Floats],
+    stretches: Stretches,
+    domains: Sequence[Value] | None,
+) -> dict[str, Any]:
+    """The size of a mechanism's change, its parts and any domains that shift it, each list the largest first."""
+    parts = [
+        {"part": _PARTS.get(part, "slope")}
+        | ({} if part in _PARTS else {"cause": causes[part]})
+        | {"size": change.size, "p_value": change.evidence.p_value}
+        for part, change in sorted(fit.changes.items(), key=lambda item: -item[1].size)
+    ]
+    account: dict[str, Any] = {"size": fit.size, "parts": parts}
+    if domains is not None:
+        shifted = shifted_domains(fit, features, stretches)
+        account["shifted_in"] = [{"domain": domains[k], "size": size} for k, size in shifted.items()]
+    return account
+
+
+def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], stretches: Stretches) -> list[dict[str, Any]]:
+    """The groups of mechanisms that change together, each with the weakest agreement that joins it."""
+    pairs = shared_drivers(fits, stretches)
+    joined = np.zeros((len(names), len(names)), dtype=bool)
+    for a, b in pairs:
+        joined[a, b] = joined[b, a] = True
+    groups = sorted({tuple(sorted(descendants(joined, [a]))) for a, _ in pairs})
+    return [
+        {
+            "variables": [names[k] for k in group],
+            "correlation": min(found.correlation for (a, _), found in pairs.items() if a in group),
+        }
+        for group in groups
+    ]
+
+
+def graph_with_context(command: str, table: Table, settings: Settings, rng: Generator) -> Graph:
+    settings = checked(settings, *(("graph", "best_guess") if command == "orient" else ()))
+    pooled = pool(table, settings, rng)
+    if command == "orient":
+        finding = oriented(pooled, settings, rng)
+    else:
+        finding = replace(METHODS[settings.method][0](pooled, settings, rng), kind="skeleton")
+    parents = likeliest_parents(pooled, finding)
+    if command == "skeleton":
+        finding.graph.conflicts.clear()
+    elif settings.best_guess:
+        finding = mechanisms.with_guesses(pooled.study, finding)
+    graph = described(command, pooled.study, finding)
+    changing = np.flatnonzero(finding.graph.links[pooled.size]).tolist()
+    for node in changing:
+        if finding.favoured is not None and not pooled.rows.fit(node, parents[node]).changes:
+            # A guess at an open edge has explained the change away, so the search's own parents describe it.
+            parents[node] = np.flatnonzero(finding.favoured[:-1, node] > 0).tolist()
+    fits = {node: pooled.rows.fit(node, parents[node]) for node in changing}
+    return replace(
+        graph,
+        nodes=tuple(_node(pooled, node.id, fits, parents) for node in graph.nodes),
+        edges=tuple(_weighed(pooled, edge, parents) for edge in graph.edges),
+        model={"shared_drivers": drivers_of(fits, pooled.study.names, pooled.rows.stretches)},
+    )
+
+
+def _node(pooled: Pooled, name: str, fits: dict[int, ChangingFit], parents: list[list[int]]) -> Node:
+    names = pooled.study.names
+    if (node := names.index(name)) not in fits:
+        return Node(name, "context" if node == pooled.size else "observed")
+    causes, stretches = [names[k] for k in parents[node]], pooled.rows.stretches
+    domains = pooled.context.domains(pooled.cells, stretches)
+    features = [pooled.rows.term(k) for k in parents[node]]
+    return Node(name, extra={"changing": True, **account_of(fits[node], causes, features, stretches, domains)})
+
+
+def _weighed(pooled: Pooled, edge: Edge, parents: list[list[int]]) -> Edge:
+    """With the slope of an arrow, averaged over the rows, where it has one."""
+    source, target = map(pooled.study.names.index, (edge.source, edge.target))
+    if edge.type != "-->" or edge.sign is None or source not in parents[target]:
+        return edge
+    slope = pooled.rows.fit(target, parents[target]).slopes[parents[target].index(source)]
+    weight = float(slope[0, 0] * pooled.units[target] / pooled.units[source])
+    return edge if np.isnan(weight) else replace(edge, weight=weight)

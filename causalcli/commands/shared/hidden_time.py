@@ -1,0 +1,330 @@
+"""What `subsample` and `confounded-var` share: series in standard units, and fitted solutions back in the user's."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.commands.shared.estimate import in_order
+from causalcli.errors import InputError, counted, listed
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import pairs_in
+from causalcli.methods.hidden_time.moments import Moments
+from causalcli.methods.hidden_time.solutions import MOST_LISTED, Answer, Solution
+from causalcli.pictures.dynamics import Effects
+from causalcli.prepare.series import series_of
+from causalcli.results import Edge, Graph, Node
+from causalcli.settings import Settings
+from causalcli.stats.distributions import two_sided_tail
+from causalcli.stats.time.series import Series
+from causalcli.stats.time.var import Var, fit_var
+from causalcli.table import Table
+
+_WILD = 15
+"""A residual so many times the 90th percentile of its series is no draw of the noise."""
+_TYPICAL_WALK = 5
+_SLOWEST = 0.98
+"""A root above this, and as near to 1 as that of a typical random walk, is refused."""
+_FEWEST_IN_UNIT = 10
+
+_WALK = 20
+"""A random walk's largest root rarely falls further below 1 than this over the number of rows."""
+_WALK_WIDENING = 1.35
+"""Dickey and Fuller's critical value over the Gaussian one, at the 1% level."""
+_LEVEL_BIAS = 1.5
+"""Taking out a unit's level shifts the effects by up to about this over its number of steps (Nickell 1981)."""
+
+_PRECISE = 0.1
+"""A standard error, in standard units. Beyond it, an entry can well be off by the size of a clear effect."""
+
+
+def screened(series: Series, most_series: int, rows_per_series: int) -> tuple[Series, Var]:
+    """The series without wild values, and their plain VAR(1)."""
+    if series.size > most_series:
+        raise InputError(
+            f"There are {series.size} series and the limit here is {most_series}. Choose some with --columns, or "
+            "use `causalcli granger`."
+        )
+    refuse_few_rows(series, 1, rows_per_series)
+    naive = fit_var(series, 1)
+    if len(naive.rows) < (steps := len(series.rows(1))):
+        usable = f"Only {len(naive.rows):,} of the {steps:,} steps have no gap in them or in the one before."
+        series = series.holding(series.values, f"{usable} The others were left out.")
+    if tamed := _without_wild_cells(series, naive):
+        series, naive = tamed, fit_var(tamed, 1)
+    _refuse_noiseless(series, naive.covariance)
+    _refuse_unstable(series, naive)
+    return series, naive
+
+
+def refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
+    rows, needed = len(series.complete_rows(lags)), 20 + rows_per_series * series.size
+    if rows < needed:
+        raise InputError(
+            f"Too few rows: {rows:,} have no gap in them or in the {lags} before, and {series.size} series need "
+            f"{needed}. Add rows, or choose fewer series with --columns."
+        )
+    if rows < _FEWEST_IN_UNIT * series.unit_count:
+        raise InputError(
+            f"The units are too short: on average, {rows / series.unit_count:.1f} of their steps have the {lags} "
+            f"before them, and {_FEWEST_IN_UNIT} are needed. Use `causalcli granger`."
+        )
+
+
+def _without_wild_cells(series: Series, var: Var) -> Series | None:
+    """A single mistyped value would outweigh all others in a fourth power. None if there is no such value."""
+    sizes = np.abs(var.residuals)
+    some = slice(None, None, len(sizes) // 20_000 + 1)
+    # In a series that mostly stands still, the rare moves are all that there is.
+    moving = (series.values[var.rows[some]] != series.values[var.rows[some] - 1]).mean(axis=0) > 0.1
+    rows, columns = np.nonzero((sizes > _WILD * np.quantile(sizes[some], 0.9, axis=0)) & moving)
+    if not 0 < len(set(rows)) <= 2 + len(sizes) / 100:
+        return None
+    values = series.values.copy()
+    values[var.rows[rows], columns] = np.nan
+    names = listed(series.names[k] for k in np.unique(columns))
+    wild = counted(len(rows), "wild value")
+    return series.holding(values, f"Left out {wild} in {names}, far beyond the noise of the others.")
+
+
+def _refuse_noiseless(series: Series, noise: Floats) -> None:
+    spread = np.nanstd(series.values, axis=0)
+    values, vectors = np.linalg.eigh(noise / spread / spread[:, None])
+    if values[0] < 1e-9 * values[-1]:
+        names = np.array(series.names)[np.abs(vectors[:, 0]) > 0.01].tolist()
+        raise InputError(
+            f"{listed(names)} follows exactly from the other series and the row before, so it has no noise of its "
+            "own. Leave it out with --exclude."
+        )
+
+
+def _refuse_unstable(series: Series, naive: Var) -> None:
+    units = np.sqrt(naive.covariance.diagonal())
+    values, vectors = np.linalg.eig(naive.weights[0] * units / units[:, None])
+    root, direction = np.abs(values).max(), np.abs(vectors[:, np.abs(values).argmax()])
+    if root >= min(max(_SLOWEST, 1 - _TYPICAL_WALK / len(naive.rows)), 0.9999):
+        names = np.array(series.names)[direction > direction.max() / 2].tolist()
+        raise InputError(
+            f"The system is not stable: there is drift or growth in {listed(names)} (the largest root is "
+            f"{root:.3f}). Take out the trend, give changes or growth rates in place of levels, or use "
+            "`causalcli granger`."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Series are numbered in the order of their names. In standard units, each has a VAR(1) residual of variance 1."""
+
+    series: Series
+    constraints: Constraints
+    naive: Var
+    """The plain VAR(1)."""
+
+    @classmethod
+    def of(cls, table: Table, settings: Settings, most_series: int, rows_per_series: int) -> Self:
+        series, naive = screened(series_of(table, settings), most_series, rows_per_series)
+        return cls(series, Constraints.of(settings.knowledge, series.names, series.unused), naive)
+
+    @cached_property
+    def units(self) -> Floats:
+        return np.sqrt(self.naive.covariance.diagonal())
+
+    @property
+    def measured(self) -> Floats:
+        """The plain VAR's matrix, in standard units."""
+        return self.standard(self.naive.weights[0])
+
+    @property
+    def free(self) -> Mask:
+        """The effects that the knowledge allows, indexed [effect, cause]."""
+        return ~self.constraints.forbidden.T
+
+    @property
+    def memory(self) -> float:
+        """The share of a disturbance that is left after a recorded step, in the slowest direction."""
+        return float(np.abs(np.linalg.eigvals(self.measured)).max())
+
+    @property
+    def widening(self) -> float:
+        """Of standard errors: where a random walk cannot be ruled out, and for the bias of short units."""
+        return (_WALK_WIDENING if self._slow else 1.0) * float(np.hypot(1, self._level_bias))
+
+    @property
+    def dominated(self) -> bool:
+        """Whether the tails are so heavy that one row holds much of some noise's variance."""
+        squares = self.naive.residuals**2
+        return bool((squares.max(axis=0) > (0.2 + 20 / len(squares)) * squares.sum(axis=0)).any())
+
+    @property
+    def order(self) -> Indices:
+        """The series in the order of the file."""
+        return np.array([self.series.names.index(name) for name in self.series.as_filed])
+
+    def standard(self, weights: Floats) -> Floats:
+        return weights * self.units / self.units[:, None]
+
+    def moments(self, lags: int, rows_per_series: int) -> Moments:
+        """Of a VAR of `lags` lags, or of as few as three if the rows ask for it."""
+        series, d = self.series, self.series.size
+        while lags > 3 and len(series.complete_rows(lags)) < max(8 * d * lags, len(self.naive.rows) / 2):
+            lags -= 1
+        refuse_few_rows(series, lags, rows_per_series)
+        var = fit_var(series, lags) if lags > 1 else self.naive
+        scales = np.tile(self.units, lags)
+        covariance = np.linalg.inv(var.precision * scales * scales[:, None]) / len(var.rows)
+        residuals = var.residuals / self.units
+        following = 1 + np.flatnonzero(np.diff(var.rows) == 1) if lags > 1 else None
+        if following is not None and len(following) < len(var.rows) / 4:
+            raise InputError(
+                f"Few stretches without a gap are over {lags + 1} steps long. This model needs longer ones."
+            )
+        return Moments.of(np.hstack(list(self.standard(var.weights))), covariance, residuals, following)
+
+    def steps(self, most: int) -> Floats:
+        """(rows, 2, d): rows spread over the series, each with the one before it, centred and in standard units."""
+        rows = self.naive.rows
+        steps = self.series.lagged(1, rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(np.intp)])
+        centred: Floats = (steps - steps.mean(axis=0)) / self.units
+        return centred
+
+    def filed(self, standard: Floats) -> list[list[float]]:
+        """The effects among the observed series, in the data's units and the order of the file."""
+        d = self.series.size
+        matrix: list[list[float]] = (standard[:d, :d] * self.units[:, None] / self.units)[self._square].tolist()
+        return matrix
+
+    def named(self, links: Mask) -> list[list[str]]:
+        """The true entries of a (d, d) mask, by name and in the order of the file."""
+        return [[self.series.as_filed[a], self.series.as_filed[b]] for a, b in pairs_in(links[self._square])]
+
+    def naive_links(self, level: float) -> Mask:
+        """The effects that a plain VAR(1) finds, indexed [effect, cause]."""
+        errors = np.sqrt(self.naive.precision.diagonal()) * self.units * self.widening
+        return two_sided_tail(self.measured / errors) < level
+
+    def effects(self, title: str, standard: Floats, drawn: Mask) -> Effects:
+        return Effects(title, np.array(self.filed(standard)), standard[self._square], drawn[self._square])
+
+    def naive_effects(self, title: str, level: float) -> Effects:
+        return self.effects(title, self.measured, self.naive_links(level))
+
+    def graph(
+        self,
+        command: str,
+        edges: Iterable[Edge],
+        told: Mapping[str, Any],
+        model: Mapping[str, Any],
+        warnings: Iterable[str],
+        hidden: Iterable[str] = (),
+    ) -> Graph:
+        nodes = (*map(Node, self.series.as_filed), *(Node(name, "latent") for name in hidden))
+        causes = {
+            "The series are so slow that a random walk cannot be ruled out": self._slow,
+            "The units are so short that taking out their levels biases the effects": self._level_bias > 0.5,
+        }
+        widened = (
+            f"{why}, so the standard errors were widened." for why in causes if causes[why] and "errors" in model
+        )
+        return Graph(
+            command=command,
+            kind="lagged",
+            rows=len(self.naive.rows),
+            nodes=nodes,
+            edges=in_order(edges, (node.id for node in nodes)),
+            settings={**told, **self.series.notes},
+            model=model,
+            warnings=(*self.series.warnings, *widened, *warnings),
+        )
+
+    @property
+    def _slow(self) -> bool:
+        return self.memory > max(1 - _WALK / len(self.naive.rows), 0.8)
+
+    @property
+    def _level_bias(self) -> float:
+        """In standard errors."""
+        return _LEVEL_BIAS * (self.series.unit_count - 1) / float(np.sqrt(len(self.naive.rows)))
+
+    @property
+    def _square(self) -> tuple[Indices, ...]:
+        return np.ix_(self.order, self.order)
+
+
+@dataclass(frozen=True, eq=False)
+class Findings:
+    recording: Recording
+    answer: Answer
+    level: float
+    rivals: Sequence[Solution] = ()
+    """Solutions of other models, which must agree too."""
+    hidden: Sequence[str] = ()
+    trusted: bool = True
+    """If not, only the edges that the knowledge requires are drawn."""
+
+    @cached_property
+    def solutions(self) -> list[Solution]:
+        """A rival of another kind has only the effects among the observed series, one step later, in common."""
+        d = self.recording.series.size
+        beyond = [(0, size - d) for size in self.answer.best.matrix.shape]
+        rivals = [
+            replace(rival, matrix=np.pad(rival.matrix[:d, :d], beyond), errors=np.pad(rival.errors[:d, :d], beyond))
+            for rival in self.rivals
+        ]
+        return [*self.answer.solutions, *rivals]
+
+    @cached_property
+    def p_values(self) -> Floats:
+        """For each entry, the largest over the solutions."""
+        scores = np.min([np.abs(s.matrix) / np.maximum(s.errors, 1e-12) for s in self.solutions], axis=0)
+        return two_sided_tail(scores * self.trusted / self.recording.widening)
+
+    @cached_property
+    def drawn(self) -> Mask:
+        drawn, d = self.p_values < self.level, self.recording.series.size
+        drawn[:d, :d] |= self.recording.constraints.required.T
+        return drawn
+
+    def edges(self) -> Iterator[Edge]:
+        """An edge has a weight only if all solutions give it one sign."""
+        best, names = self.answer.best, [*self.recording.series.names, *self.hidden]
+        units, scales = (np.r_[x, np.ones(len(self.hidden))] for x in (self.recording.units, best.scales))
+        rising = np.array([solution.matrix > 0 for solution in self.solutions])
+        agreed = (rising == rising[0]).all(axis=0) & self.trusted
+        for effect, column in pairs_in(self.drawn):
+            lag, cause = divmod(column, len(names))
+            entry, p_value = best.matrix[effect, column], float(self.p_values[effect, column])
+            unit = float(units[effect] / units[cause])
+            strength = float(np.sin(np.arctan2(entry * scales[cause], scales[effect])))
+            evidence = "time" if p_value < self.level else "knowledge"
+            edge = Edge(names[cause], names[effect], "-->", lag + 1, evidence, strength=abs(strength), p_value=p_value)
+            if agreed[effect, column]:
+                error = {"standard_error": float(best.errors[effect, column]) * unit * self.recording.widening}
+                weight = float(entry) * unit
+                edge = replace(edge, weight=weight, strength=strength, sign=1 if weight > 0 else -1, extra=error)
+            yield edge
+
+    def matrices(self) -> dict[str, Any]:
+        filed, (best, *others) = self.recording.filed, self.answer.solutions[:MOST_LISTED]
+        return {
+            "transition": filed(best.matrix),
+            "errors": filed(best.errors * self.recording.widening),
+            "alternatives": [filed(other.matrix) for other in others],
+        }
+
+    def doubts(self, suspects: str) -> Iterator[str]:
+        """`suspects` says what to try if the model does not fit."""
+        if not self.answer.fits:
+            knowledge = " The knowledge may be at fault." * (not self.recording.free.all())
+            yield f"The model does not fit the data, so it sets no arrow by itself. {suspects}{knowledge}"
+        if self.recording.dominated:
+            yield "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
+        if self.trusted and not (self.answer.sharp and self.answer.widest_error < _PRECISE):
+            yield "The data leaves some effects wide open, so a missing arrow need not be absent. More rows would help."
+
+
+def fit_of(answer: Answer) -> dict[str, Any]:
+    best = min(answer.solutions, key=lambda solution: solution.cost)
+    return {"misfit": best.cost, "freedom": max(best.freedom, 0), "p_value": best.p_value}

@@ -1,0 +1,240 @@
+"""`test`: whether two columns are independent given others or, with `--rank`, the rank between two lists."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats
+from causalcli.commands.shared.structure import build_test
+from causalcli.errors import InputError, listed, refuse_unknown
+from causalcli.methods.latent.polychoric import scored, straightened
+from causalcli.methods.latent.ranks import RankOutcome, rank_outcome
+from causalcli.prepare.questionnaire import rating_values
+from causalcli.prepare.roles import reasons_to_set_aside
+from causalcli.prepare.screening import refuse_categories, screen, variables, without_unused_levels
+from causalcli.results import Independence
+from causalcli.settings import Settings
+from causalcli.stats.basis import normal_scores
+from causalcli.stats.dataset import Dataset, sample_size
+from causalcli.stats.redundancy import redundant
+from causalcli.stats.time.autocorrelation import independent_share, share_as_filed
+from causalcli.table import Table, without_gaps
+
+FEWEST_ROWS = 8
+"""A test needs this many rows, and one more for each given column."""
+REPETITIVE = 0.7
+"""Rows that are worth less than this share of independent ones are pointed out."""
+
+REASONS = {
+    "fisherz": "Canonical correlations, with a null distribution that allows for skewed and heavy-tailed columns.",
+    "rank": "Canonical correlations of the normal scores of each column's ranks.",
+    "ratings": "Some columns are ratings, so the rank is rejected only if it fails both for the numbers as they are "
+    "and for normal variables that were cut into these steps.",
+}
+
+
+@runtime_checkable
+class _ChoosesRows(Protocol):
+    def rows_used(self, first: int, second: int, given: Sequence[int]) -> int: ...
+
+
+def independence(
+    table: Table, settings: Settings, rng: Generator, *, x: str, y: str, given: tuple[str, ...] = ()
+) -> Independence:
+    refuse_search_options(replace(settings, time=None, panel=None))
+    names, whole = (x, y, *given), table
+    table = tested_columns(whole, names, codes_as_categories=settings.test in ("auto", "chisq", "gsq"))
+    share = _share_in_time(whole, names, settings)
+    name, reason = _automatic(table) if settings.test == "auto" else (settings.test, None)
+    others = list(range(2, len(table.columns)))
+    complete = sum(len(without_gaps(batch)) for batch in table.batches())
+    refuse_few_rows(table, complete)
+    test = build_test(name, Dataset(table, share), rng)
+    rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
+    statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
+    notes = [*_row_notes(table, complete, rows), *_time_notes(table, share, settings)]
+    if given and p_values[0] == 1 and (statistics[0] == 0 or isinstance(test, _ChoosesRows)):
+        notes.append(
+            f"Given {listed(given)}, too little variation may be left in {x!r} or {y!r} to show a link. "
+            "Do not read the p-value of 1 as independence; give fewer columns, or more rows."
+        )
+    chosen = {"test": name, "reason": reason, "time": settings.time, "panel": settings.panel}
+    return Independence(
+        command="test",
+        rows=rows,
+        settings={key: value for key, value in chosen.items() if value is not None},
+        warnings=(*table.warnings, *notes),
+        x=x,
+        y=y,
+        given=given,
+        statistic=float(statistics[0]),
+        p_value=float(p_values[0]),
+    )
+
+
+def refuse_search_options(settings: Settings) -> None:
+    if flag := settings.other_than("test"):
+        raise InputError(f"A single test cannot use {flag}. Leave it out.")
+
+
+def _named(table: Table, names: tuple[str, ...]) -> Table:
+    refuse_unknown(names, table.names)
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(f"{listed(repeated)} is named twice. X, Y and the columns of the options must all differ.")
+    return table.named(names)
+
+
+def tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
+    """These columns in this order, screened. One that a search would set aside is refused."""
+    table = without_unused_levels(_named(table, names).requesting(names))
+    refuse_few_rows(table, table.rows)
+    if reasons := reasons_to_set_aside(table):
+        told = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
+        fix = "Leave it out of --given" if reasons.keys().isdisjoint(names[:2]) else "Choose other columns"
+        raise InputError(f"A test cannot use {told}. {fix}.")
+    return variables(screen(table, codes_as_categories))
+
+
+def _share_in_time(table: Table, names: tuple[str, ...], settings: Settings) -> Floats | None:
+    """What a row is worth for each pair of the tested columns, if --time says how the rows follow one another."""
+    if settings.time is None:
+        if settings.panel is not None:
+            raise InputError("--panel names the units of a series in time. Give --time too.")
+        return None
+    keys = (settings.time,) if settings.panel is None else (settings.panel, settings.time)
+    timed = _named(table, (*names, *keys))
+    if (time := timed.columns[-1]).problem or time.kind in ("category", "text"):
+        raise InputError(time.problem or f"--time needs dates or numbers, and {time.name!r} holds text. Change it.")
+    return independent_share(timed, len(keys), sample_size(len(names)))
+
+
+def _time_notes(table: Table, share: Floats | None, settings: Settings) -> Iterator[str]:
+    if share is not None:
+        yield (
+            f"Rows close in {settings.time!r} are strongly correlated, so the {table.rows:,} rows count as "
+            f"{max(round(table.rows * share[0, 1]), 1):,} independent ones."
+        )
+    elif settings.time is None:
+        # The file may as well be sorted by a common cause, so its order alone must not change the p-value.
+        as_filed = share_as_filed(next(table.batches())[: sample_size(2), :2])
+        if as_filed is not None and as_filed[0, 1] < REPETITIVE:
+            yield (
+                f"Neighbouring rows of {listed(table.names[:2])} are much alike. If they follow one another in time, "
+                "this p-value is too small: give --time COL, or run `causalcli granger`."
+            )
+
+
+def _automatic(table: Table) -> tuple[str, str]:
+    if all(column.kind == "category" for column in table.columns):
+        return "chisq", "Every column is a category, so the test compares counts."
+    return "kernel", "Numbers may be linked by curves or through their spread, which the kernel test allows for."
+
+
+def refuse_few_rows(table: Table, rows: int) -> None:
+    if rows < (needed := FEWEST_ROWS + len(table.columns) - 2):
+        raise InputError(
+            f"Too few rows: {rows} have a value in each of {listed(table.names)}, and this test needs {needed}. "
+            "Add rows, or give fewer columns."
+        )
+
+
+def _row_notes(table: Table, complete: int, used: int) -> list[str]:
+    notes = []
+    if complete < table.rows:
+        done = "left those rows out" if used < table.rows else "estimated the covariances from the cells present"
+        notes.append(
+            f"{table.rows - complete:,} of {table.rows:,} rows have a gap in {listed(table.gappy)}; the test {done}."
+        )
+    if used < complete:
+        notes.append(f"The test used a sample of {used:,} of the {complete:,} complete rows.")
+    return notes
+
+
+def rank_test(
+    table: Table, settings: Settings, rng: Generator, *, x: tuple[str, ...], y: tuple[str, ...], given: tuple[str, ...]
+) -> Independence:
+    refuse_search_options(replace(settings, rank=None))
+    if settings.test not in ("auto", "fisherz", "rank"):
+        raise InputError(f"--rank is about covariances, so it cannot use --test {settings.test}. Leave that out.")
+    # A column on both sides adds one to the rank, and is otherwise as good as given.
+    shared = tuple(name for name in x if name in y)
+    sides = [tuple(name for name in side if name not in shared) for side in (x, y)]
+    rank = _checked_rank(settings.rank or 0, min(len(x), len(y)), shared)
+    table = _numbers(tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False))
+    sizes = len(sides[0]), len(sides[1])
+    # Cutting into steps bends a correlation, but leaves zero where it is.
+    ratings = rating_values(table) if settings.test == "auto" and (rank or shared or given) else {}
+    data = Dataset(_ranked(table) if settings.test == "rank" else table)
+    outcomes = [_outcome(data, sizes, rank)]
+    if ratings:
+        scores, scales = scored(table, ratings)
+        data = Dataset(scores)
+        correlation, growth = straightened(data.plain_gram.correlation, [scales.get(name) for name in table.names])
+        inflation = max(float((growth[: sizes[0], sizes[0] : sum(sizes)] ** 2).mean()), 1)
+        outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
+    outcome = max(outcomes, key=lambda outcome: outcome.p_value)
+    test = "ratings" if ratings else settings.test.replace("auto", "fisherz")
+    notes = [f"There are gaps in {listed(table.gappy)}; the test estimated the covariances from the cells present."]
+    return Independence(
+        command="test",
+        rows=table.rows,
+        settings={
+            "test": test,
+            "rank": rank + len(shared),
+            "reason": REASONS[test],
+            "degrees_of_freedom": outcome.freedom,
+            "canonical_correlations": [1.0] * len(shared) + outcome.correlations.tolist(),
+        },
+        warnings=(*table.warnings, *notes * bool(table.gappy)),
+        x=",".join(x),
+        y=",".join(y),
+        given=given,
+        statistic=outcome.statistic,
+        p_value=outcome.p_value,
+    )
+
+
+def _checked_rank(rank: int, shorter: int, shared: tuple[str, ...]) -> int:
+    if not shorter:
+        raise InputError("A rank test needs columns on both sides, as in: test DATA A,B C,D --rank 1.")
+    if rank >= shorter:
+        raise InputError(
+            f"The rank cannot exceed {shorter}, the length of the shorter list, so --rank {rank} always holds. "
+            "Give a lower rank, or longer lists."
+        )
+    if rank < len(shared):
+        raise InputError(
+            f"Both lists have {listed(shared)}, so the rank is at least {len(shared)}. Raise --rank, or use --given."
+        )
+    return rank - len(shared)
+
+
+def _numbers(table: Table) -> Table:
+    refuse_categories(table, "A rank test", "Choose other columns")
+    return table.described(replace(column, kind="number", levels=()) for column in table.columns)
+
+
+def _ranked(table: Table) -> Table:
+    return Table.of(np.apply_along_axis(normal_scores, 0, table.values()), table.columns)
+
+
+def _outcome(
+    data: Dataset, sizes: tuple[int, int], rank: int, correlation: Floats | None = None, inflation: float = 1
+) -> RankOutcome:
+    """The covariance as it is, with outliers in: the null distribution allows for them."""
+    table, gram = data.table, data.plain_gram
+    sample = (data.sample - table.summary.mean) / table.summary.sd
+    complete = without_gaps(sample)
+    refuse_few_rows(table, len(complete))
+    for column, sources in redundant(sample, gram).items():
+        raise InputError(
+            f"{table.names[column]!r} follows exactly from {listed(table.names[k] for k in sources)}. Leave it out."
+        )
+    rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows[: sizes[0], sizes[0] : sum(sizes)].mean())
+    return rank_outcome(
+        gram.correlation if correlation is None else correlation, rows / inflation, complete, sizes, rank
+    )

@@ -1,1 +1,0 @@
-"""Hidden common causes, as non-Gaussian noise shows them."""

@@ -1,0 +1,115 @@
+"""What the mechanisms say of one edge's direction, and how that orients what an equivalence class leaves open."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from causalcli import progress
+from causalcli.arrays import Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import extension
+from causalcli.graph.meek import add_arrow
+from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+
+Verdict: TypeAlias = Literal["forward", "backward", "both", "neither"]
+
+_OPPOSITE: dict[Verdict, Verdict] = {"forward": "backward", "backward": "forward"}
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """Which way the edge between a and b points. "forward" is a -> b."""
+
+    verdict: Verdict
+    leaning: float
+    """The log-odds for a -> b against b -> a, roughly calibrated, whatever the verdict."""
+    model: str
+    """A short name for the evidence."""
+
+    @property
+    def confidence(self) -> float:
+        """The chance that the leaning is right, if one of the two directions is."""
+        return 1 / (1 + math.exp(-abs(self.leaning)))
+
+    def mirrored(self) -> "Judgement":
+        """The same judgement with a and b exchanged."""
+        return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), leaning=-self.leaning)
+
+
+NO_EVIDENCE = Judgement("both", 0.0, "none")
+UNFITTED = Judgement("both", 0.0, "unfitted")
+"""For an edge that no model covers, such as one between a number and a category. It shows no verdict."""
+
+
+def arrow(leaning: float) -> Verdict:
+    """The verdict that follows a leaning."""
+    return "forward" if leaning > 0 else "backward"
+
+
+def tested(leaning: float, forward_p: float, backward_p: float) -> Verdict:
+    """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.1%."""
+    favoured, other = (forward_p, backward_p) if leaning > 0 else (backward_p, forward_p)
+    if max(favoured, other) < 0.01:
+        return "neither"
+    return arrow(leaning) if favoured >= 0.01 and other < 0.001 else "both"
+
+
+EdgeJudge = Callable[[int, int, list[int]], Judgement]
+"""Judges the edge between two variables, given their other parents."""
+
+
+def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pair, Judgement]:
+    """Judge each edge (a < b) that is undirected, or that only the knowledge keeps from being reversed.
+
+    Its other parents are those that the class gives either end, and those that the likeliest DAG gives both.
+    """
+    known = graph.arrows
+    told = [ordered(*arrow) for arrow, evidence in graph.evidence.items() if evidence == "knowledge"]
+    reversible = [(a, b) for a, b in told if np.count_nonzero(dag[:, a] != dag[:, b]) == 1]
+    edges = sorted({*pairs_in(np.triu(graph.undirected)), *reversible})
+    judgements = {}
+    for done, (a, b) in enumerate(edges):
+        progress.report("Judging directions", done / len(edges))
+        parents = np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist()
+        judgements[a, b] = judge(a, b, [parent for parent in parents if parent not in (a, b)])
+    return judgements
+
+
+def follow_verdicts(graph: MixedGraph, judgements: Mapping[Pair, Judgement], constraints: Constraints) -> None:
+    """Draw the decided arrows, the surest first, with all that follows. One that cannot be drawn is a conflict."""
+    decided = {edge: found.leaning for edge, found in judgements.items() if found.verdict in ("forward", "backward")}
+    against = []
+    for a, b in _surest_first(decided):
+        found = judgements[a, b]
+        tail, head = (a, b) if found.verdict == "forward" else (b, a)
+        if "knowledge" in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
+            graph.overruled.update([] if graph.marks[tail, head] == HEAD else [(a, b)])
+        elif graph.marks[tail, head] == HEAD:
+            graph.evidence[tail, head] = found.model
+        elif not add_arrow(graph, tail, head, found.model, constraints):
+            against.append((a, b))
+    for a, b in against:
+        graph.marks[a, b] = graph.marks[b, a] = TAIL
+        graph.evidence.pop((a, b), None)
+        graph.evidence.pop((b, a), None)
+        graph.conflicts.add((a, b))
+
+
+def guess_the_rest(graph: MixedGraph, leanings: Mapping[Pair, float], constraints: Constraints) -> None:
+    """Orient every undirected edge the way it leans, as far as a DAG allows. All such arrows are guesses."""
+    undecided = graph.undirected
+    graph.conflicts.clear()
+    for a, b in _surest_first(leanings):
+        tail, head = (a, b) if leanings[a, b] >= 0 else (b, a)
+        if not add_arrow(graph, tail, head, "guess", constraints):
+            add_arrow(graph, head, tail, "guess", constraints)
+    for tail, head in pairs_in(extension(graph) & undecided):
+        graph.orient(tail, head, "guess")
+    graph.conflicts.clear()
+
+
+def _surest_first(leanings: Mapping[Pair, float]) -> list[Pair]:
+    return sorted(leanings, key=lambda edge: (-round(abs(leanings[edge]), 6), edge))

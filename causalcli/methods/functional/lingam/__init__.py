@@ -1,1 +1,0 @@
-"""Linear non-Gaussian models of a whole table."""

@@ -1,0 +1,280 @@
+"""Finds out what the sparse search needs: how many lags, whether links bend, and whether factors move all series."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError
+from causalcli.methods.temporal.factors import Factors, common_factors
+from causalcli.methods.temporal.links import Dynamics, Link, Rules
+from causalcli.methods.temporal.sparse import USUAL_RATE, Selection, Sparse
+from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, LEVEL, Block, Terms
+from causalcli.stats.algebra import ridge_weights
+from causalcli.stats.basis import Layout, normal_scores, with_bends
+from causalcli.stats.diagnostics import bending, lumpy, skewness_and_kurtosis, standardized
+from causalcli.stats.entropy import spacing_entropy
+from causalcli.stats.redundancy import TOLERANCE
+from causalcli.stats.time.deterministic import Baseline
+from causalcli.stats.time.series import Series, thinned
+from causalcli.stats.time.var import usual_lags
+
+WIDTHS = (3, 5)
+"""How many curves make a bend, and how many more a fine one."""
+_FEWEST_FOR_CURVES, _MOST_FOR_CURVES = 100, 20_000
+_WORK = 3e8
+
+CLEARLY_MORE = 0.03
+"""The information that the ranks of each series must gain. Heavy noise in a linear system gains none."""
+_HEAVY_TAILS = 6
+_SWAMPED = 0.1
+_FEWEST_ROWS, _MOST_ROWS = 12, 20_000
+
+FEWEST_ROWS = 12
+"""With all their lags, beyond one for each unit."""
+USUAL_FEATURES, MOST_FEATURES = 4000, 12_000
+"""Series times lags: how many a search for the order looks at, and how many can be asked for."""
+_FACTOR_ROUNDS = 2
+
+_PROBED_ROWS = 400
+_FEWEST_CHANGES = 10
+
+
+def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
+    """Shape (p,): the series with some lag of which the residuals (rows, p) of straight equations still bend."""
+    rows, size = series.rows(lags), series.size
+    if len(rows) < _FEWEST_FOR_CURVES:
+        return np.zeros(size, dtype=bool)
+    kept = thinned(len(rows), int(np.clip(_WORK / (size**2 * lags), 1000, _MOST_FOR_CURVES)))
+    scaled = series.holding(standardized(series.values).values)
+    past = scaled.lagged(lags, rows[kept])[:, 1:].reshape(len(kept), -1)
+    found: Mask = bending(residuals[kept], past).reshape(-1, size).max(axis=0) > 1
+    return found
+
+
+def curves_of(source: int, values: Floats, baseline: Baseline) -> list[Block]:
+    """From the series' values, shape (steps, 1)."""
+    line = np.where(np.isnan(values), np.nan, standardized(values).values)
+    features, layout = with_bends(line, Layout.straight([1]), [0], WIDTHS)
+    features = baseline.removed(features)
+    kinds = zip((BEND, FINE_BEND), layout.features[1:], strict=False)
+    return [Block(kind, source, features[:, columns]) for kind, columns in kinds]
+
+
+def bursty(series: Series) -> list[int]:
+    values = series.values[thinned(len(series.values), _MOST_ROWS)]
+    heavy = np.flatnonzero(skewness_and_kurtosis(values)[1] > _HEAVY_TAILS).tolist()
+    return [k for k in heavy if not lumpy(values[:, k]) or _is_swamped(values[:, k])]
+
+
+def by_ranks(series: Series, which: list[int]) -> Series:
+    values = series.values.copy()
+    for k in which:
+        values[:, k] = _stretched_scores(values[:, k])
+    return series.holding(values)
+
+
+def information(series: Series, sparse: Sparse) -> float:
+    """What the past tells of the present, in nats a step. Unlike a likelihood, it can be compared across scales."""
+    terms, total = sparse.selection.terms, 0.0
+    residuals = sparse.residuals * standardized(terms.series.values).sd
+    for values, left in zip(series.values[terms.rows].T, residuals.T, strict=True):
+        if (seen := ~np.isnan(left)).sum() <= _FEWEST_ROWS or not left[seen].any():
+            continue
+        scale = standardized(values[seen, None]).sd
+        before, after = values[seen] / scale, left[seen] / scale
+        # Ties have no entropy, so a coarse series is judged as if it were Gaussian.
+        total += -np.log(after.std()) if lumpy(values) else float(spacing_entropy(before) - spacing_entropy(after))
+    return total
+
+
+def _bulk(values: Floats) -> Floats:
+    return values.clip(*np.nanquantile(values, (0.02, 0.98)))
+
+
+def _is_swamped(values: Floats) -> bool:
+    """Whether a few spikes hide how the rest varies. Short of that, ranks that are mostly ties gain nothing."""
+    bulk = _bulk(values)
+    return bool(np.nanmin(bulk) < np.nanmax(bulk) and np.nanvar(bulk) < _SWAMPED * np.nanvar(values))
+
+
+def _stretched_scores(values: Floats) -> Floats:
+    """Normal scores, stretched to the bulk of the series so that weights stay in the data's units."""
+    scores, bulk = normal_scores(values), _bulk(values)
+    stretched: Floats = scores * np.nansum(scores * (bulk - np.nanmean(bulk))) / np.nansum(scores**2)
+    return stretched
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    series: Series
+    baseline: Baseline
+    rules: Rules
+    rate: float | None = None
+    """The expected share of false links, if the user chose one."""
+    within_steps: bool = False
+    """Whether same-step links will be sought, which a factor would explain too."""
+    ranked: tuple[str, ...] = ()
+    """The series that were replaced by the normal scores of their ranks."""
+
+    def rescaled(self) -> Self:
+        """With the bursty series read by their ranks, if the past then tells more."""
+        which = [k for k in bursty(self.series) if not self.baseline.drifting[k]]
+        if not which or len(self.series.rows(2)) < _FEWEST_FOR_CURVES:
+            return self
+        ranked = tuple(self.series.names[k] for k in which)
+        other = replace(self, series=by_ranks(self.series, which), ranked=ranked)
+        level = USUAL_RATE / self.series.size
+        before, after = (information(each.series, each.fitted(2, [], level)) for each in (self, other))
+        return other if after > before + CLEARLY_MORE * len(which) else self
+
+    def order(self) -> int:
+        """The longest lag that shows beyond doubt, among as many as the rows can carry."""
+        series = self.series
+        limit = max(min(usual_lags(len(series.values)), USUAL_FEATURES // series.size - 1), 1)
+        limit = min(limit, max(len(series.values) // series.unit_count // 4, 1))
+        while limit > 1 and len(series.rows(limit)) < 0.6 * len(series.rows(1)):
+            limit -= 1
+        if limit == 1:
+            return 1
+        level = USUAL_RATE / (series.size**2 * limit)
+        links = self.model(limit, level).sparse.links
+        return max([1, *(link.lag for link in links if link.p_value <= level)])
+
+    def model(self, lags: int, level: float | None = None) -> "Model":
+        """Without a `level` for each term, the rate of false links sets one."""
+        refuse_lags(self.series, lags)
+        model = Model(self, lags, level, self.fitted(lags, [], level))
+        return model.with_factors().with_bends()
+
+    def fitted(self, lags: int, extras: list[Block], level: float | None) -> Sparse:
+        series, baseline = self._detrended, self.baseline
+        drifting = np.flatnonzero(baseline.drifting).tolist()
+        changes = series.select(drifting).changes()
+        blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(drifting)]
+        terms = Terms(series, lags, [*blocks, *extras], baseline.fitted)
+        selection = Selection(terms, baseline.drifting, self.rules, level or USUAL_RATE / (series.size * lags))
+        return Sparse.at_level(selection) if level else Sparse.at_rate(selection, self.rate)
+
+    @cached_property
+    def _detrended(self) -> Series:
+        return self.series.holding(self.baseline.removed(self.series.values))
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    search: Search
+    lags: int
+    level: float | None
+    sparse: Sparse
+    factors: Factors | None = None
+
+    def with_factors(self) -> Self:
+        """Factors are believed if they do away with many links, unless a series for each is the source of those."""
+        factors = common_factors(self.sparse.residuals)
+        if factors is None:
+            return self
+        means, predicted = factors.blocks(self.sparse.selection.terms)
+        other = replace(self._with([means, predicted]), factors=factors)
+        # The prediction is only a start: where links are few, it can stand in for one of them.
+        for _ in range(_FACTOR_ROUNDS):
+            other = other._with([means, factors.carried(other.sparse.equations)])
+        before, after = ({link[:3] for link in it.sparse.links if link.source != link.target} for it in (self, other))
+        lost, size = Counter(source for source, *_ in before - after), self.search.series.size
+        if lost.total() > 2 and sum(count for _, count in lost.most_common(factors.count)) > 0.6 * lost.total():
+            return self
+        is_simpler = len(before) - len(after) >= max(size / 3, 0.2 * len(before))
+        return other if is_simpler or size >= (6 if self.search.within_steps else 10) else self
+
+    def with_bends(self) -> Self:
+        baseline = self.search.baseline
+        series = self.search.series.differenced(baseline.drifting)
+        suspects = bending_series(series, self.lags, self.sparse.residuals)
+        if not suspects.any():
+            return self
+        room = max(USUAL_FEATURES // (self.lags + 1) // 2 // sum(WIDTHS), 20)
+        sources = range(series.size) if series.size <= room else np.flatnonzero(suspects)[: 2 * room].tolist()
+        curves = [block for k in sources for block in curves_of(k, series.values[:, [k]], baseline)]
+        other = self._with([*(block for block in self.sparse.selection.terms.extras if block.kind != CHANGE), *curves])
+        return other if other.sparse.bends else self
+
+    def innovations(self, rng: np.random.Generator) -> Floats:
+        """What the lags leave, shape (rows, p). Effects within a step spread each lag thinly over many equations, so
+        all lags are taken out where the rows allow it."""
+        terms, residuals = self.sparse.selection.terms, self.sparse.residuals
+        if self.factors:
+            return self.factors.restored(residuals, rng)
+        if terms.series.size * self.lags >= min(len(terms.rows) / 4, USUAL_FEATURES / 4):
+            return residuals
+        levels = np.flatnonzero(terms.lagged & (terms.kind == LEVEL)).tolist()
+        past = np.nan_to_num(terms.gather(terms.features(levels)))
+        past -= past.mean(axis=1, keepdims=True)
+        return residuals - past.T @ ridge_weights(np.nan_to_num(residuals).T, past, 1e-9 * len(terms.rows)).T
+
+    def dynamics(self, same_step: Mask | None = None) -> Dynamics:
+        """With `same_step`, the lags that are left once those effects within a step are allowed for."""
+        search, sparse = self.search, self.sparse
+        if same_step is not None:
+            sparse = Sparse.at_rate(replace(sparse.selection, same_step=same_step), search.rate)
+        count = self.factors.count if self.factors else 0
+        return sparse.dynamics(common_factor=bool(count), factors=count or False, ranked=list(search.ranked) or False)
+
+    def _with(self, extras: list[Block]) -> Self:
+        return replace(self, sparse=self.search.fitted(self.lags, extras, self.level))
+
+
+def refuse_lags(series: Series, lags: int, reach: int = 1) -> None:
+    """For methods that fit few terms at once, and look `reach` times the lags back."""
+    needed = FEWEST_ROWS + series.unit_count
+    most = int(np.sort(series.history)[-needed]) // reach if len(series.history) >= needed else 0
+    most = min(most, len(series.values) // 4)
+    if lags > most:
+        fix = f"Give --lags {most} or less" if most else "Add rows" + " to each unit" * (series.unit_count > 1)
+        raise InputError(f"Too few rows for --lags {lags}: {len(series.rows(lags)):,} have all their lags. {fix}.")
+    if series.size * (reach * lags + 1) > MOST_FEATURES:
+        most = (MOST_FEATURES // series.size - 1) // reach
+        raise InputError(
+            f"{series.size:,} series with --lags {lags} make more than {MOST_FEATURES:,} terms, which is the limit. "
+            f"Choose fewer series with --columns{f', or give --lags {most} or less' if most > 0 else ''}."
+        )
+
+
+def lagged_copies(series: Series, lags: int) -> list[Link]:
+    """Each copy's link from its nearest original. Changes are compared, since any two steep trends look alike."""
+    changes, found = series.changes(), dict[int, Link]()
+    first = series.rows(1)[:_PROBED_ROWS]
+    probed = standardized(changes[: first[-1] + 1]).values.astype(np.float32)
+    for lag in range(1, lags + 1):
+        rows = first[series.history[first] > lag]
+        then, now = probed[rows - lag], probed[rows]
+        alike = np.abs(then.T @ now) / (np.outer(np.linalg.norm(then, axis=0), np.linalg.norm(now, axis=0)) + 1e-9)
+        np.fill_diagonal(alike, 0)
+        rows = series.rows(lag + 1)
+        for target in np.flatnonzero(alike.max(axis=0) > 0.7).tolist():
+            source = int(alike[:, target].argmax())
+            slope = _exact_slope(changes[rows - lag, source], changes[rows, target])
+            if slope and target not in found and _origin(found, source) != target:
+                found[target] = Link(source, target, lag, slope, float(np.sign(slope)), 0.0)
+    # Two clocks that go round together say nothing of which one leads.
+    return [link for link in found.values() if not _repeats_itself(series, changes[:, link.target], 2 * lags)]
+
+
+def _exact_slope(cause: Floats, effect: Floats) -> float:
+    """0 unless the effect is a multiple of the cause."""
+    both = ~np.isnan(cause + effect)
+    cause, effect = cause[both], effect[both]
+    if np.count_nonzero(cause) < _FEWEST_CHANGES:
+        return 0.0
+    slope = float(cause @ effect / (cause @ cause))
+    return slope if (effect - slope * cause).var() < TOLERANCE * effect.var() else 0.0
+
+
+def _origin(found: dict[int, Link], series: int) -> int:
+    return _origin(found, found[series].source) if series in found else series
+
+
+def _repeats_itself(series: Series, changes: Floats, lags: int) -> bool:
+    return any(_exact_slope(changes[series.rows(lag) - lag], changes[series.rows(lag)]) for lag in range(1, lags + 1))

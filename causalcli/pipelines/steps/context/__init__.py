@@ -1,1 +1,0 @@
-"""`--context`: data pooled over times or domains."""

@@ -1,1 +1,0 @@
-"""What `subsample` and `confounded-var` are made of."""

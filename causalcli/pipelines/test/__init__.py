@@ -1,1 +1,0 @@
-"""`test`: one test of independence, or of the rank between two lists of columns."""

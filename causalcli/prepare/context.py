@@ -1,0 +1,277 @@
+"""The column that `--context` names, and the rows on which mechanisms that change along it are fitted."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError, listed, refuse_unknown
+from causalcli.graph.constraints import Constraints
+from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, memory_stride, prewhitened
+from causalcli.methods.changing.rows import Rows, features_of, loosened, lopsided, outlying
+from causalcli.methods.changing.segments import Stretches
+from causalcli.prepare.prepared import Study, given_links, prepare
+from causalcli.prepare.roles import sorted_cells
+from causalcli.prepare.screening import screen
+from causalcli.settings import Settings
+from causalcli.stats.dataset import Dataset
+from causalcli.stats.diagnostics import standardized
+from causalcli.table import Column, Table, Value
+
+MOST_DOMAINS = 300
+FEWEST_PER_DOMAIN = 5
+USUAL_PER_DOMAIN = 10
+"""Numbers that come this often, on average, name domains."""
+FEWEST_ROWS = 30
+STRAY_SHARE = 0.1
+
+MOST_VARIABLES = 2_000
+MOST_CELLS = 2_500_000
+FEWEST_SAMPLED, MOST_SAMPLED = 5_000, 200_000
+STEADY_ROWS, FEWEST_STEADY = 2000, 300
+
+
+@dataclass(frozen=True)
+class Context:
+    column: Column
+    has_domains: bool
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    def stretches(self, cells: Floats, series: Floats) -> Stretches:
+        return Stretches.of_domains(cells) if self.has_domains else Stretches.following(cells, series)
+
+    def domains(self, cells: Floats, stretches: Stretches) -> list[Value] | None:
+        """The name of each stretch, unless they are spans of time."""
+        return self.values(cells[stretches.starts]) if self.has_domains else None
+
+    def values(self, cells: Floats) -> list[Value]:
+        """As the user would write them."""
+        return [self.column.value(cell) for cell in cells.tolist()]
+
+
+def context_of(table: Table, name: str) -> tuple[Context, Table]:
+    """The context, and the table without the rows that it cannot place."""
+    refuse_unknown([name], table.names, "--context")
+    position = table.names.index(name)
+    column, cells = table.columns[position], sorted_cells(table, position)
+    values, counts = np.unique(cells, return_counts=True)
+    _refuse_unusable(column, values)
+    often = len(values) <= MOST_DOMAINS and len(cells) >= USUAL_PER_DOMAIN * len(values)
+    often = often and bool(np.median(counts) >= FEWEST_PER_DOMAIN)
+    if not often:
+        _refuse_strays(column)
+    context = Context(column, column.kind == "category" or (often and column.kind != "time"))
+    warnings = []
+    if empty := table.rows - len(cells):
+        warnings.append(f"Left out {empty:,} of {table.rows:,} rows, in which the context {name!r} is empty.")
+    enough = counts >= (FEWEST_PER_DOMAIN if context.has_domains else 0)
+    if not enough.all():
+        small = listed(map(str, context.values(values[~enough])))
+        warnings.append(f"Left out the domains of {name!r} with under {FEWEST_PER_DOMAIN} rows: {small}.")
+    rows = int(counts[enough].sum())
+    _refuse_few(context, int(enough.sum()), rows)
+    if rows < table.rows:
+        table = table.transformed(partial(_placed, position, values[enough]), rows)
+    return context, table.described(warnings=warnings)
+
+
+def _refuse_unusable(column: Column, values: Floats) -> None:
+    if column.problem:
+        raise InputError(column.problem)
+    if column.kind == "text":
+        raise InputError(f"The context {column.name!r} is free text. Name a column of times, or of a few domains.")
+    if len(values) < 2:
+        state = f"is {column.value(float(values[0]))!r} in every row" if len(values) else "is empty"
+        raise InputError(
+            f"The context {column.name!r} {state}, so nothing can change with it. "
+            "Name a column of times or domains, or leave --context out."
+        )
+
+
+def _refuse_strays(column: Column) -> None:
+    """One word among times makes text of them all."""
+    strays = [level for level in column.levels if not level.lstrip("+-.")[:1].isdigit()]
+    if not column.declared and 0 < len(strays) <= STRAY_SHARE * len(column.levels):
+        raise InputError(
+            f"The context {column.name!r} holds numbers or dates, but also {listed(strays)}. "
+            "Correct that, declare it with --missing, or name the column in --categorical."
+        )
+
+
+def _refuse_few(context: Context, values: int, rows: int) -> None:
+    if values < 2:
+        raise InputError(
+            f"The context {context.name!r} needs two domains of {FEWEST_PER_DOMAIN} rows or more, and has {values}. "
+            "Merge its values, or write them as numbers or dates if they are times."
+        )
+    if context.has_domains and values > MOST_DOMAINS:
+        raise InputError(
+            f"The context {context.name!r} has {values:,} domains and the limit is {MOST_DOMAINS}. "
+            "Merge some, or write them as numbers or dates if they are times."
+        )
+    if rows < FEWEST_ROWS:
+        raise InputError(
+            f"Too few rows to see a change: {rows} have a context, and {FEWEST_ROWS} are needed. Add more."
+        )
+
+
+def _placed(position: int, values: Floats, batch: Floats) -> Floats:
+    return batch[np.isin(batch[:, position], values)]
+
+
+@dataclass(frozen=True)
+class Pooled:
+    study: Study
+    """Over the variables and, last, the context. Its rows are sorted by context, and count as independent."""
+    context: Context
+    cells: Floats
+    """The context of each row."""
+    rows: Rows
+    units: Floats
+    """The size of each variable's feature in the variable's own units, or NaN where it has no such size."""
+
+    @property
+    def size(self) -> int:
+        """The number of variables, which is also the number of the context."""
+        return self.rows.size
+
+
+def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
+    assert settings.context is not None
+    context, table = context_of(table, settings.context)
+    screened = _screened(table, context)
+    study = _variables(screened, context)
+    columns, names = study.data.table.columns, [*study.names, context.name]
+    values, cells, stride = _in_order(screened, study, context)
+    continuous, numbers = study.data.continuous.copy(), study.data.numbers
+    values[:, numbers], stuck = loosened(values[:, numbers], rng)
+    continuous[numbers] |= stuck
+    stretches = context.stretches(cells, values)
+    ranked = _better_as_ranks(study.data, values, stretches, rng)
+    own_scale = np.isin(np.arange(len(columns)), np.setdiff1d(numbers, ranked))
+    outliers = _blank_outliers(values, study.data.continuous & own_scale, stretches)
+    units = np.where(own_scale, np.nanstd(values, axis=0), np.nan)
+    features, layout = features_of(values, columns, ranked)
+    if stride:
+        features, kept = prewhitened(features, sum(layout.widths[: layout.size]), stretches, cells, stride)
+        features, values, cells = features[:, kept], values[kept], cells[kept]
+        values[:, numbers] = features[layout.starts[numbers]].T
+        stretches = context.stretches(cells, values)
+    unused = set(table.names).union(table.left_out).difference(names)
+    constraints = _constraints(settings, names, unused)
+    notes = {
+        "context": context.name,
+        "domains": context.has_domains and len(stretches),
+        "ranked": [names[k] for k in ranked],
+        "outliers": outliers,
+        "prewhitened": bool(stride),
+    }
+    notes = {**study.notes, **{key: note for key, note in notes.items() if note}}
+    data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
+    links = None if settings.graph is None else given_links(settings.graph, names, unused)
+    as_filed = tuple(name for name in table.names if name not in unused)
+    rows = Rows(features, layout, stretches, continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
+    apart = None if study.apart is None else np.pad(study.apart, (0, 1))
+    study = Study(data, as_filed, constraints, links, notes, study.warnings, apart=apart)
+    return Pooled(study, context, cells, rows, units)
+
+
+def _screened(table: Table, context: Context) -> Table:
+    """Screening keeps a time beside its rows, and never takes it for a variable."""
+    as_time = replace(context.column, kind="time", levels=())
+    return screen(table.described(as_time if column.name == context.name else column for column in table.columns))
+
+
+def _variables(screened: Table, context: Context) -> Study:
+    """The study of the variables alone, without those that only restate the context."""
+    restating = _restating(screened, context)
+    others = screened.without({context.name, *restating})
+    times = [column.name for column in others.columns if column.kind == "time" and not column.requested]
+    kept = others.without(times)
+    if len(kept.columns) < 2:
+        raise InputError(
+            f"At least two columns that vary beside the context {context.name!r} are needed, and the table has "
+            f"{listed(kept.names) or 'none'}. Add or choose other columns."
+        )
+    if len(kept.columns) > MOST_VARIABLES:
+        raise InputError(
+            f"--context takes up to {MOST_VARIABLES:,} columns, and the table has {len(kept.columns):,}. "
+            "Choose some with --columns."
+        )
+    aside = {f"fixed by {context.name!r}": restating, "time": times}
+    warnings = [f"Set aside {listed(sorted(names))} ({reason})." for reason, names in aside.items() if names]
+    study = prepare(kept.described(warnings=warnings), Settings())
+    return replace(study, warnings=tuple(dict.fromkeys(study.warnings)))
+
+
+def _restating(screened: Table, context: Context) -> list[str]:
+    """The columns that are constant within each domain, or that count the time in other units."""
+    values, position = screened.sample(_most_rows(screened)), screened.names.index(context.name)
+    values = values[np.argsort(values[:, position])]
+    if context.has_domains:
+        starts = Stretches.of_domains(values[:, position]).starts
+        fixed = np.all(~(np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)), axis=0)
+    else:
+        z = standardized(values)[0]
+        fixed = np.abs(z[:, position] @ z) > (1 - 1e-9) * len(z)
+    return [screened.names[k] for k in np.flatnonzero(fixed) if k != position]
+
+
+def _most_rows(table: Table) -> int:
+    return min(max(MOST_CELLS // len(table.columns), FEWEST_SAMPLED), MOST_SAMPLED)
+
+
+def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, Floats, int]:
+    """The variables (n, p) and the context (n,), sorted by context, and the stride at which rows repeat each other.
+
+    Rows of one context follow any time column, or else the file. If that shows no memory they are shuffled by content,
+    so that the order of the file changes nothing.
+    """
+    times = [name for name in screened.names_of("time") if name not in (*study.names, context.name)]
+    table = screened.named([*study.names, *times[:1], context.name])
+    size, most = len(study.names), _most_rows(screened)
+    shuffled = table.sample(most)
+    cells = table.values() if table.rows <= most else shuffled
+    cells = cells[np.lexsort(cells[:, size:].T)]
+    stride = memory_stride(cells[:, :size][:, study.data.continuous], cells[:, -1], not context.has_domains)
+    if not stride:
+        cells = shuffled[np.argsort(shuffled[:, -1], kind="stable")]
+    return cells[:, :size], cells[:, -1], stride
+
+
+def _blank_outliers(values: Floats, judged: Mask, stretches: Stretches) -> int:
+    """Makes gaps of the outlying cells in the `judged` columns, and counts them."""
+    outliers = np.zeros(values.shape, dtype=bool)
+    outliers[:, judged] = outlying(values[:, judged], stretches)
+    values[outliers] = np.nan
+    return int(outliers.sum())
+
+
+def _better_as_ranks(data: Dataset, values: Floats, stretches: Stretches, rng: Generator) -> tuple[int, ...]:
+    """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
+    if not lopsided(values[:, data.continuous], stretches.coarse(SLOW_BLOCKS)):
+        return ()
+    from causalcli.methods.structure.scored import best_dag
+
+    blocks = stretches.coarse(len(values) // STEADY_ROWS)
+    largest = int(blocks.counts.argmax())
+    steady = values[blocks.starts[largest] :][: blocks.counts[largest]]
+    if len(steady) < FEWEST_STEADY or not (np.fmax.reduce(steady) > np.fmin.reduce(steady)).all():
+        steady = values
+    return best_dag(Dataset(Table.of(steady, data.table.columns)), None, rng).rescaled
+
+
+def _constraints(settings: Settings, names: list[str], unused: set[str]) -> Constraints:
+    known = Constraints.of(settings.knowledge, names, unused)
+    if known.required[:, -1].any():
+        raise InputError(
+            f"The knowledge requires an edge into the context {names[-1]!r}, which has no causes. Remove it."
+        )
+    into_context: Mask = np.zeros_like(known.forbidden)
+    into_context[:-1, -1] = True
+    return replace(known, forbidden=known.forbidden | into_context)

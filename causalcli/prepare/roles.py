@@ -1,0 +1,206 @@
+"""Finds the columns that are no variables: indices, ids, free text, constants and clocks."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError
+from causalcli.table import Column, Recoding, Table
+
+MOST_LEVELS = 1_000
+
+# These match a name's words, in lower case and joined by blanks.
+_ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|(row|user|subj|subject|case|patient|sample|record)id")
+_INDEX = re.compile(
+    r"index|idx|row ?(names?|labels?|nr|no|num|number)?|unnamed( \d+)?|index level \d+|column 1|level 0|#"
+)
+_SERIAL = re.compile(
+    r"(.* )?(no|nr|num|number)|obs|observation|case|subject|participant|respondent|patient|record|sample|serial|seq"
+    r"|run|trial|item|key|sn|i|n|x|x ?1|v1|1"
+)
+_STAMP = re.compile(r"(.* )?(time|timestamp|stamp|ts|date|datetime|epoch|unix|unixtime|at)( .*)?|t|day")
+_COUNTER = re.compile(
+    r"((elapsed|sim|simulation|clock|calendar) )?"
+    r"((time|timestamp|date|datetime|year|yr|quarter|month|week|day|hour|minute|second|step|timestep|tick|period"
+    r"|epoch|frame)s?|t|elapsed)( (s|sec|secs|seconds|ms|min|minutes|h|hours|days|step|index|no|number|elapsed))?"
+)
+_EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
+
+
+def few_values(table: Table, positions: Iterable[int], most: int) -> dict[int, Floats]:
+    """The sorted values of each of these columns that has at most `most` different ones."""
+    found = {k: np.empty(0) for k in positions}
+    for batch in table.batches() if found else ():
+        # The first rows rule out nearly every measured column at once.
+        top = np.sort(batch[: 2 * most + 2, list(found)], axis=0)
+        for k, steps in zip(list(found), (np.diff(top, axis=0) > 0).sum(axis=0), strict=True):
+            if steps < most:
+                found[k] = distinct(np.concatenate([found[k], batch[:, k]]))
+            if steps >= most or len(found[k]) > most:
+                del found[k]
+        if not found:
+            break
+    return found
+
+
+def distinct(cells: Floats) -> Floats:
+    """The different values present, sorted. np.unique would import numpy.ma, which is slow to load."""
+    ordered = np.sort(cells[~np.isnan(cells)])
+    return ordered[np.diff(ordered, prepend=-np.inf) > 0]
+
+
+def sorted_cells(table: Table, position: int) -> Floats:
+    cells = np.concatenate([batch[~np.isnan(batch[:, position]), position] for batch in table.batches()])
+    cells.sort()
+    return cells
+
+
+def is_whole(values: Floats) -> bool:
+    return bool((values == np.round(values)).all())
+
+
+def reasons_to_set_aside(table: Table) -> dict[str, str]:
+    summary, reasons = table.summary, {}
+    # A spread within rounding error, as between 0.3 and 0.1 + 0.2, is no spread.
+    constant = summary.high - summary.low <= 4 * np.finfo(float).eps * np.abs(summary.high)
+    for k, column in enumerate(table.columns):
+        if column.kind == "text" or (column.kind == "category" and len(column.levels) > MOST_LEVELS):
+            _refuse_if_asked_for(column)
+            reasons[column.name] = f"text with over {MOST_LEVELS:,} different values"
+        elif not summary.present[k]:
+            reasons[column.name] = "empty"
+        elif constant[k]:
+            reasons[column.name] = "constant"
+        elif column.kind == "category" and _is_label(column, summary.present[k]):
+            reasons[column.name] = "labels or free text"
+        elif column.kind == "number" and not column.requested and _is_index(table, k):
+            reasons[column.name] = "index or id"
+    return reasons
+
+
+def mark_times(table: Table) -> Table:
+    """Give the kind "time" to numbers that are plainly stamps or steps, if two variables remain."""
+    columns, summary = list(table.columns), table.summary
+    found: dict[int, Recoding | None] = {}
+    for k, column in enumerate(columns):
+        if column.kind != "number" or column.requested:
+            continue
+        name = name_words(column.name)
+        if recoding := _as_stamps(table, k, name, summary.low[k], summary.high[k]):
+            found[k] = recoding
+        elif _COUNTER.fullmatch(name) and _is_clock(table, k):
+            found[k] = None
+    if not found or sum(column.kind != "time" for column in columns) - len(found) < 2:
+        return table
+    for k in found:
+        columns[k] = replace(columns[k], kind="time")
+    return table.recoded({k: recode for k, recode in found.items() if recode}).described(columns)
+
+
+def step_name(name: str) -> str | None:
+    """The words of a name such as "Year" or "time_step", which says that its column counts time."""
+    return words if _COUNTER.fullmatch(words := name_words(name)) else None
+
+
+def name_words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+|^#$", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def naturally(name: str) -> tuple[str, str]:
+    """A key under which x2 comes before x10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
+
+
+def _refuse_if_asked_for(column: Column) -> None:
+    if column.requested or column.declared:
+        raise InputError(
+            f"Column {column.name!r} has over {MOST_LEVELS:,} different values, which is the limit for a category. "
+            "Merge its levels, or leave it out."
+        )
+
+
+def _is_label(column: Column, present: int) -> bool:
+    """Levels that seldom come twice name rows, and say nothing of any other row."""
+    levels = len(column.levels)
+    if column.requested or column.declared:
+        return levels == present
+    return (
+        levels == present
+        or levels > max(present / 2, 5)
+        or bool(_ID.fullmatch(name_words(column.name)) and levels > 20)
+    )
+
+
+def _is_index(table: Table, position: int) -> bool:
+    """Values alone never decide it, since a dose or a rank can run from 1 to n too."""
+    name = name_words(table.columns[position].name)
+    is_id, is_index = _ID.fullmatch(name), _INDEX.fullmatch(name)
+    summary = table.summary
+    spans_rows = summary.high[position] - summary.low[position] + 1 == summary.present[position]
+    if not (is_id or is_index or (spans_rows and len(table.columns) > 2 and _SERIAL.fullmatch(name))):
+        return False
+    cells = sorted_cells(table, position)
+    different = 1 + np.count_nonzero(np.diff(cells))
+    return is_whole(cells) and bool(different == len(cells) or (is_id and different > 2))
+
+
+def _is_clock(table: Table, position: int) -> bool:
+    """Whether a column named like time orders the rows, and is no duration that was measured like anything else.
+
+    It does if it ticks evenly, once or once for each unit of a panel, or if another column wanders along it.
+    """
+    cells = sorted_cells(table, position)
+    ticks, repeats = np.unique(cells, return_counts=True)
+    if len(ticks) == len(cells):
+        return _is_regular(cells) or _something_wanders(table, position)
+    units = [len(column.levels) for column in table.columns if column.kind == "category"]
+    return len(ticks) >= 10 and repeats.max() in units and _is_regular(ticks)
+
+
+def _something_wanders(table: Table, position: int) -> bool:
+    """The steps of a smooth effect plus noise undo each other, with a correlation of -0.5. A series' do not."""
+    rows = table.sample(5000)
+    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number" and k != position]
+    steps = np.nan_to_num(np.diff(rows[np.argsort(rows[:, position])][:, numbers], axis=0))
+    turns = np.mean(steps[1:] * steps[:-1] < 0, axis=0)  # Two in three for noise, one in two for a random walk.
+    moving = np.mean(steps != 0, axis=0) > 0.99
+    return bool(np.any(moving & (turns > 0.3) & (turns < 2 / 3 - 2.2 / np.sqrt(len(rows)))))
+
+
+def _is_regular(cells: Floats, jitter: float = 0.05) -> bool:
+    """Whether sorted cells never repeat, and mostly rise by one and the same step."""
+    steps = np.sort(np.diff(cells))
+    usual = steps[len(steps) // 2]
+    return bool(steps[0] > 0 and np.mean(np.abs(steps - usual) <= jitter * usual) > 0.7)
+
+
+def _as_stamps(table: Table, position: int, name: str, low: float, high: float) -> Recoding | None:
+    """What turns this column into seconds since 1970, if it holds stamps."""
+    for unit in _EPOCH_UNITS:
+        is_recent = low > 6e8 * unit and high < 2.6e9 * unit  # from 1989 to 2052
+        if is_recent and (_STAMP.fullmatch(name) or _is_regular(sorted_cells(table, position), jitter=0)):
+            return partial(_rescaled, 0, 1 / unit)
+    if not {"date", "datetime", "timestamp", "stamp"} & set(name.split()):
+        return None
+    if low > 20_000 and high < 60_000:  # a spreadsheet's days since 1899
+        return partial(_rescaled, 25_569, 86_400)
+    if low > 18_000_100 and high < 22_000_000:
+        cells = sorted_cells(table, position)
+        if is_whole(cells) and (cells % 100 <= 31).all() and (cells // 100 % 100 <= 12).all():
+            return _from_year_month_day
+    return None
+
+
+def _rescaled(origin: float, seconds: float, cells: Floats) -> Floats:
+    return (cells - origin) * seconds
+
+
+def _from_year_month_day(cells: Floats) -> Floats:
+    digits = np.nan_to_num(cells).astype(np.int64)
+    months = (digits // 10_000 - 1970) * 12 + digits // 100 % 100 - 1
+    days = months.astype("datetime64[M]").astype("datetime64[D]").astype(np.int64) + digits % 100 - 1
+    return np.where(np.isnan(cells), np.nan, days * 86_400.0)

@@ -1,0 +1,154 @@
+"""Time as people record it: from a table as it was read to series on a regular grid."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Mask
+from causalcli.errors import InputError, joined, listed
+from causalcli.prepare.keys import keys_of
+from causalcli.prepare.screening import screen, variables
+from causalcli.prepare.time_grid import arranged
+from causalcli.settings import Settings
+from causalcli.spill import slices
+from causalcli.stats.basis import Layout
+from causalcli.stats.diagnostics import standardized
+from causalcli.stats.gram import gram_of
+from causalcli.stats.redundancy import SPARE_ROWS, redundant
+from causalcli.stats.time.series import Series
+from causalcli.table import Column, Table
+
+_FEWEST_RISES = 10
+_REGULAR = 0.8
+"""The share of a counter's waits that must be alike, for them to be put down to its collector."""
+
+OPTIONS = ("time", "panel", "long")
+"""The settings that every time-series command can use. `series_of` also honours `difference` and `context`."""
+MOST_CELLS = 100_000_000
+
+
+def cleaned(series: Series, difference: bool) -> Series:
+    numbers = np.array([not column.unordered for column in series.columns])
+    series = _with_rates(series, numbers)
+    if difference:
+        series = series.holding(series.differenced(numbers).values, difference=True)
+    return _without_redundant(_without_idle(series.levelled(numbers)))
+
+
+def _with_rates(series: Series, numbers: Mask) -> Series:
+    """A counter never falls, except back to about zero. One that neither resets nor rests passes for a trend."""
+    changes, values = series.changes(), series.values
+    rises, rests, falls = ((test(changes, 0)).sum(axis=0) for test in (np.greater, np.equal, np.less))
+    suspects = numbers & (rises >= _FEWEST_RISES) & (falls <= 0.1 * rises) & ((falls > 0) | (rests > 0.1 * rises))
+    counters = [k for k in np.flatnonzero(suspects).tolist() if _only_resets(values[:, k], changes[:, k])]
+    if not counters:
+        return series
+    values, names = values.copy(), [series.names[k] for k in counters]
+    values[:, counters] = np.where(changes[:, counters] < 0, np.nan, changes[:, counters])
+    for k in counters:
+        values[:, k] = _between_refreshes(values[:, k])
+    warning = f"Took {listed(names)} for counters, which only rise until they reset, and used their rise per step."
+    return series.holding(values, warning, counters=names)
+
+
+def _between_refreshes(rises: Floats) -> Floats:
+    """A counter that is refreshed only every few steps rises in lumps, which tell of its collector and not of its rate.
+
+    The last rate then stands until the next refresh, as a gauge's reading would. Spreading a lump backwards would let
+    the rate foretell its causes.
+    """
+    refreshes = np.flatnonzero(rises != 0)  # With the gaps, of which the first row is one.
+    waits, whole = np.diff(refreshes), ~np.isnan(np.diff(rises[refreshes]))
+    if whole.sum() < _FEWEST_RISES:
+        return rises
+    usual = float(np.median(waits[whole]))
+    slack = max(usual / 5, 1)
+    regular = whole & (waits > 1) & (np.abs(waits - usual) <= slack)
+    if regular[whole].mean() < _REGULAR:
+        return rises
+    # Either the collector keeps time or the rows do. The smoother rate tells which.
+    spans = (usual, np.append(usual, np.where(regular, waits, usual)))
+    rates = min((rises[refreshes] / span for span in spans), key=lambda rates: np.nansum(np.abs(np.diff(rates))))
+    last = np.cumsum(rises != 0) - 1
+    return np.where(np.arange(len(rises)) - refreshes[last] < usual + slack, rates[last], 0)
+
+
+def _only_resets(values: Floats, changes: Floats) -> bool:
+    after, drops = values[changes < 0], -changes[changes < 0]
+    return bool(np.nanmin(values) >= 0 and np.all((after <= drops) | (after <= np.nanmax(changes))))
+
+
+def _without_idle(series: Series) -> Series:
+    """A series that never changes, or always by the same amount, has no news to pass on."""
+    if not series.history.any():
+        raise InputError("No row is one step after another, so there are no lags. Check --time and --panel.")
+    changes = series.changes()
+    spread = np.fmax.reduce(changes) - np.fmin.reduce(changes)
+    idle = ~(spread > 1e-14 * np.fmax.reduce(np.abs(series.values)))
+    told = f"{listed(np.array(series.names)[idle].tolist())} (the same change at every step, or no two steps in a row)"
+    return _without(series, np.flatnonzero(idle).tolist(), told)
+
+
+def _without_redundant(series: Series) -> Series:
+    """Judged on changes, since any two steep trends look like copies."""
+    changes = series.changes()[series.history > 0]
+    complete = ~np.isnan(changes).any(axis=1)
+    rows = standardized(changes[complete] if complete.sum() >= series.size + SPARE_ROWS else changes).values
+    if len(rows) < SPARE_ROWS:
+        return series
+    found, names = redundant(rows, gram_of(lambda: iter([rows]), Layout.straight([1] * series.size))), series.names
+    told = [f"{names[k]!r} (follows exactly from {listed(names[s] for s in found[k])})" for k in sorted(found)]
+    return _without(series, list(found), joined(told, 20, "; "))
+
+
+def _without(series: Series, positions: list[int], told: str) -> Series:
+    if not positions:
+        return series
+    if series.size - len(positions) < 2:
+        raise InputError(f"At least two series are needed, after setting aside {told}. Add or choose other columns.")
+    series = series.select([k for k in range(series.size) if k not in positions])
+    return series.holding(series.values, f"Set aside {told}.")
+
+
+@dataclass(frozen=True, eq=False)
+class PreparedTable(Table):
+    """Hands a pipeline part of a series, with the step, units and rates that were found on the whole of it."""
+
+    series: Series = field(kw_only=True)
+
+    @classmethod
+    def over(cls, series: Series, context: Column | None = None) -> Self:
+        """`context` describes the series' context, which becomes the last column."""
+        columns, values = series.columns, series.values
+        if context is not None and series.context is not None:
+            columns, values = (*columns, context), np.column_stack([values, series.context])
+        return cls(columns, len(values), partial(slices, values), series=series)
+
+
+def series_of(table: Table, settings: Settings, categories: bool = False) -> Series:
+    """The usable columns, sorted by name, in time order. Those with over two categories stay only if asked for."""
+    if table.rows * len(table.columns) > MOST_CELLS:
+        raise InputError(
+            f"The table has {table.rows * len(table.columns):,} cells and the limit for time series is {MOST_CELLS:,}. "
+            "Choose some series with --columns, or a shorter span of time."
+        )
+    if isinstance(table, PreparedTable):
+        return cleaned(_screened(table.series, categories), difference=False)
+    series = arranged(*keys_of(table, settings), settings)
+    return cleaned(_screened(series, categories), settings.difference)
+
+
+def _screened(series: Series, categories: bool) -> Series:
+    usable = variables(screen(Table.of(series.values, series.columns), codes_as_categories=False))
+    labels = sorted(c.name for c in usable.columns if c.unordered and not categories)
+    hint = "If one names the units of a panel, give it as --panel."
+    warnings = [f"Set aside {listed(labels)} (more than two categories). {hint}"] if labels else []
+    names = sorted(set(usable.names).difference(labels))
+    if len(names) < 2:
+        raise InputError(f"Two series of numbers are needed, and these are categories: {listed(labels)}. {hint}")
+    # Screening drops empty rows, which here are steps in time, so only its verdict on the columns is used.
+    series = series.select(list(map(series.names.index, names)))
+    columns = tuple(replace(c, kind="number") if c.kind == "time" else c for c in series.columns)
+    return replace(series, columns=columns).holding(np.ascontiguousarray(series.values), *usable.warnings, *warnings)

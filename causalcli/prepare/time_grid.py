@@ -1,0 +1,269 @@
+"""Puts rows on a regular grid in time, by unit, though stamps jitter, skip weekends or follow the calendar."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.errors import InputError, counted
+from causalcli.prepare.keys import DAY, Key, Keys
+from causalcli.prepare.roles import distinct
+from causalcli.settings import Settings
+from causalcli.stats.time.series import Series
+from causalcli.table import Column, Table, refuse_too_wide
+
+_MONTH = 30.436875 * DAY
+_LENGTHS = {"year": 12 * _MONTH, "month": _MONTH, "week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
+
+_FEWEST_STAMPS = 20
+_MOST_CROWDED = 0.1
+"""The share of stamps that may fall on the same step as another."""
+
+
+def grid_of(times: Floats, units: Indices, tracks: Indices, dated: bool) -> tuple[Indices, str]:
+    """Each stamp's place in steps from the first, and the step in words.
+
+    `tracks` numbers the rows that follow one another: a unit's or, with a row per reading, one series' in a unit.
+    """
+    order = np.lexsort((times, tracks))
+    waits = np.diff(times[order])[np.diff(tracks[order]) == 0]
+    step = _usual(waits[waits > 0])
+    if dated and abs(step / DAY - 1) < 0.05 and (working := _working_days(times)) is not None:
+        return working - working.min(), "1 business day"
+    if dated and step > 0.9 * _MONTH and abs(step / _MONTH - round(step / _MONTH)) < 0.04:
+        step = round(step / _MONTH) * _MONTH
+    ticks, step = _snapped(times, tracks, step) or (_counted(times, units, step), step)
+    return ticks - ticks.min(), _in_words(step) if dated else f"{step:.6g}"
+
+
+def in_repeated_hour(times: Floats) -> Mask:
+    """Which local times might fall in the hour that comes twice when clocks go back: early on a Sunday in autumn."""
+    days = (times // DAY).astype(np.int64)
+    months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+    early = (times % DAY >= 3600) & (times % DAY < 4 * 3600)
+    found: Mask = early & (_weekdays(days) == 6) & np.isin(months, (3, 4, 10, 11))
+    return found
+
+
+def _usual(waits: Floats) -> float:
+    """The step: the shortest wait that is common. Where stamps jitter, the middle of the waits around it."""
+    if not len(waits):
+        return 1.0
+    waits = np.sort(waits)
+    near = waits[waits < 1.5 * waits[len(waits) // 2]]
+    half = np.abs(near / near[len(near) // 2] - 0.5) < 0.01
+    if half.mean() > 0.2:  # So many steps are left out that most waits are double.
+        near = near[half]
+    return float(near.mean() if near[len(near) // 4] != near[len(near) // 2] else near[len(near) // 2])
+
+
+def _snapped(times: Floats, tracks: Indices, step: float) -> tuple[Indices, float] | None:
+    """The nearest places on a fixed grid and its step, if the stamps keep to one with a round step near `step`.
+
+    Each track may be read at its own moment within the step, as a monitor spreads its load.
+    """
+    rounded = (float(f"{step / unit:.{digits}g}") * unit for digits in (1, 2) for unit in (DAY, 3600, 60, 1))
+    elapsed = times - times.min()
+    probes = np.lexsort((elapsed, tracks))[:: len(elapsed) // (5000 + 50 * tracks.max()) + 1]
+    closeness = {}
+    for length in (length for length in (*rounded, step) if abs(length / step - 1) <= 0.15):
+        turns = elapsed[probes] / length
+        errors = (turns - _phases(turns, tracks[probes])[tracks[probes]] + 0.5) % 1 - 0.5
+        if np.mean(np.abs(errors) > 0.45) < 0.002:
+            closeness[length] = float(np.cos(2 * np.pi * errors).mean())
+    if (best := max(closeness.values(), default=0)) < 0.15:
+        return None
+    length = next(length for length, close in closeness.items() if close > best - 0.005)
+    phases = _phases(elapsed / length, tracks)[tracks] % 1
+    # A step starts after the longest pause, so that all of its readings come before any of the next.
+    moments = np.unique(phases)
+    first = moments[np.diff(moments, prepend=moments[-1] - 1).argmax()]
+    return np.round(elapsed / length - first - (phases - first) % 1).astype(np.intp), length
+
+
+def _phases(turns: Floats, tracks: Indices) -> Floats:
+    """Each track's usual moment, as a share of the step."""
+    angles = 2 * np.pi * turns
+    phases: Floats = np.arctan2(np.bincount(tracks, np.sin(angles)), np.bincount(tracks, np.cos(angles))) / (2 * np.pi)
+    return phases
+
+
+def _counted(times: Floats, units: Indices, step: float) -> Indices:
+    """For a clock that drifts: each wait counts as the nearest whole number of steps."""
+    order = np.lexsort((times, units))
+    ticks = np.empty(len(times), dtype=np.intp)
+    ticks[order] = np.cumsum(np.round(np.diff(times[order], prepend=times.min()) / step))
+    return ticks
+
+
+def _working_days(times: Floats) -> Indices | None:
+    """Days counted without the one or two weekdays on which nothing is ever recorded, if there are such."""
+    noon = np.angle(np.exp(2j * np.pi * (times % DAY) / DAY).mean()) / (2 * np.pi)
+    days = np.round(times / DAY - noon).astype(np.int64)
+    worked = np.bincount(_weekdays(days), minlength=7) > 0
+    if worked.sum() not in (5, 6) or np.ptp(days) < 14:
+        return None
+    counts: Indices = np.busday_count(np.datetime64(0, "D"), days.astype("datetime64[D]"), weekmask=worked.tolist())
+    return counts
+
+
+def _weekdays(days: Indices) -> Indices:
+    """Monday is 0."""
+    return (days + 3) % 7
+
+
+def _in_words(seconds: float) -> str:
+    for name, length in _LENGTHS.items():
+        if (count := round(seconds / length)) and abs(seconds / length - count) < 0.02:
+            return f"{count} {name}{'s' * (count > 1)}"
+    return f"{seconds:.3g} seconds"
+
+
+def arranged(table: Table, keys: Keys, settings: Settings) -> Series:
+    """All of the table's columns as series, not yet screened."""
+    kept, warnings = _usable_rows(keys, table.rows)
+    units, names = _numbered(keys.panel, kept), _numbered(keys.reading, kept)
+    tracks = units * (names.max() + 1) + names
+    if keys.time:
+        ticks, step = grid_of(keys.time.cells[kept], units, tracks, keys.time.is_dated)
+        warnings += _crowding(keys.time, ticks, tracks, step)
+    else:
+        ticks, step = _places(tracks), None
+    span = int(ticks.max()) + 1
+    slots, at = np.unique(units * span + ticks, return_inverse=True)
+    if keys.reading and settings.long:
+        columns, values = _widened(table, keys.reading, settings.long[1], kept, at, names)
+    else:
+        columns, values = table.columns, _gathered(table.values(), kept, at)
+    context = None
+    if keys.context:
+        context = np.full(len(slots), np.nan)
+        np.fmin.at(context, at, keys.context.cells[kept])
+    series = Series(columns, values, slots % span, slots // span, tuple(c.name for c in columns), table.left_out, step)
+    notes = {"time": keys.time and keys.time.column.name, "step": step, "units": keys.panel and series.unit_count}
+    return replace(
+        series,
+        context=context,
+        notes={name: note for name, note in notes.items() if note},
+        warnings=(*table.warnings, *warnings, *_gaps(series, keys.time)),
+    )
+
+
+def _usable_rows(keys: Keys, rows: int) -> tuple[Indices, list[str]]:
+    usable, warnings = np.ones(rows, dtype=bool), []
+    given = [key for key in (keys.time, keys.panel, keys.reading) if key]
+    blank = np.all([np.isnan(key.cells) for key in given], axis=0)
+    for key in given:
+        if (lacking := np.isnan(key.cells)).all():
+            raise InputError(f"Column {key.column.name!r} is empty. Name another.")
+        if count := int((lacking & usable & ~(blank & (len(given) > 1))).sum()):
+            warnings.append(f"Left out {counted(count, 'row')} with no {key.column.name!r}.")
+        usable &= ~lacking
+    if not usable.any():
+        raise InputError("No row has all of its time, unit and name. Check --time, --panel and --long.")
+    kept = np.flatnonzero(usable)
+    if keys.time and (far := _strays(keys.time.cells[kept])).any():
+        stamp = keys.time.spelt(keys.time.cells[kept][far].min())
+        warnings.append(f"Left out {counted(far.sum(), 'row')} with a time far from all others, such as {stamp}.")
+        kept = kept[~far]
+    if keys.time and (twice := _repeated(keys, keys.time, kept)).any():
+        count = int(twice.sum())
+        warnings.append(f"Left out {counted(count, 'row')} from the hour that comes twice when the clocks go back.")
+        kept = kept[~twice]
+    return kept, warnings
+
+
+def _strays(times: Floats) -> Mask:
+    """A stamp or two far from the rest, such as 1970 for an unset clock, would hide every trend and cycle."""
+    stamps = distinct(times)
+    if len(stamps) < _FEWEST_STAMPS:
+        return np.zeros(len(times), dtype=bool)
+    first, last = stamps[2], stamps[-3]
+    far: Mask = (times < first - (last - first)) | (times > last + (last - first))
+    return far
+
+
+def _repeated(keys: Keys, time: Key, kept: Indices) -> Mask:
+    """The rows whose stamps daylight saving repeats. Any other repeat is refused."""
+    cells = np.stack([key.cells[kept] for key in (time, keys.panel, keys.reading) if key])
+    order = np.lexsort(cells)
+    same = np.flatnonzero((np.diff(cells[:, order]) == 0).all(axis=0))
+    repeated = np.zeros(len(kept), dtype=bool)
+    repeated[order[same]] = repeated[order[same + 1]] = True
+    stamps = cells[0, repeated]
+    if len(stamps) and not (time.is_dated and in_repeated_hour(stamps).all()):
+        first, count = time.spelt(stamps.min()), len(distinct(stamps))
+        more = f", and so do {count - 1:,} more" if count > 1 else ""
+        where = f" within one {keys.panel.column.name!r}" if keys.panel else ""
+        raise InputError(
+            f"The time {first} comes more than once in {time.column.name!r}{where}{more}. If the rows belong to "
+            "several units, name their column with --panel; if each holds one reading, give --long NAME,VALUE; "
+            "otherwise remove the repeats."
+        )
+    return repeated
+
+
+def _numbered(key: Key | None, kept: Indices) -> Indices:
+    return np.searchsorted(distinct(key.cells[kept]), key.cells[kept]) if key else np.zeros(len(kept), dtype=np.intp)
+
+
+def _places(tracks: Indices) -> Indices:
+    """With no stamps, each row is one step after the last of its track."""
+    order = np.argsort(tracks, kind="stable")
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order)) - np.searchsorted(tracks[order], tracks[order])
+    return places
+
+
+def _crowding(time: Key, ticks: Indices, tracks: Indices, step: str) -> list[str]:
+    order = np.lexsort((ticks, tracks))
+    moves = np.diff(ticks[order])[np.diff(tracks[order]) == 0]
+    crowded = int((moves == 0).sum())
+    if crowded > _MOST_CROWDED * len(moves) or (moves == 1).sum() < 0.3 * len(moves):
+        raise InputError(
+            f"The times in {time.column.name!r} keep to no regular step, so a lag has no fixed length. Resample the "
+            "table to one step or, to take its rows as steps in the order of the file, --exclude that column."
+        )
+    return [f"Averaged {counted(crowded, 'row')} with another in the same step of {step}."] if crowded else []
+
+
+def _gathered(values: Floats, kept: Indices, at: Indices) -> Floats:
+    """Row kept[i] of `values` goes to row at[i]. Rows that meet there are averaged."""
+    order = np.argsort(at, kind="stable")
+    if len(at) == at.max() + 1:
+        return values if np.array_equal(kept[order], np.arange(len(values))) else values[kept[order]]
+    starts, values = np.flatnonzero(np.diff(at[order], prepend=-1)), values[kept[order]]
+    counts = np.add.reduceat(~np.isnan(values), starts, dtype=float)
+    means: Floats = np.add.reduceat(np.nan_to_num(values), starts) / np.where(counts > 0, counts, np.nan)
+    return means
+
+
+def _widened(
+    table: Table, reading: Key, value: str, kept: Indices, at: Indices, names: Indices
+) -> tuple[tuple[Column, ...], Floats]:
+    """A column for each name among the readings."""
+    position = table.names.index(value)
+    if table.columns[position].kind != "number":
+        raise InputError(f"--long takes NAME,VALUE in that order, but {value!r} does not hold numbers.")
+    labels = distinct(reading.cells[kept])
+    refuse_too_wide(len(labels))
+    shape = (int(at.max()) + 1, len(labels))
+    if shape[0] * shape[1] > 100 * len(kept):
+        raise InputError(f"The series in {reading.column.name!r} are hardly ever read at the same time. Check --long.")
+    cells = table.cells(value)[kept]
+    present = ~np.isnan(cells)
+    places = (at * len(labels) + names)[present]
+    sums, counts = (np.bincount(places, weights, shape[0] * shape[1]) for weights in (cells[present], None))
+    columns = tuple(replace(table.columns[position], name=reading.spelt(label), requested=False) for label in labels)
+    return columns, (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
+
+
+def _gaps(series: Series, time: Key | None) -> list[str]:
+    skipped = (np.diff(series.ticks) - 1)[np.diff(series.units) == 0]
+    if not (time and skipped.any()):
+        return []
+    count = int(np.count_nonzero(skipped))
+    return [
+        f"{time.column.name!r} has {counted(count, 'gap')}, with {skipped.sum():,} of its steps "
+        f"({series.step}) left out. No lag spans a gap."
+    ]

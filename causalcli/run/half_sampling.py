@@ -1,0 +1,266 @@
+"""Half-sampling: runs a pipeline again on random halves of its table, and counts the edges that come back.
+
+Drawing rows with replacement would repeat some, and a search takes repeated noise for evidence.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import permutations
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli import progress
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.errors import InputError
+from causalcli.graph.distance import Place, placed
+from causalcli.graph.stability import Tally
+from causalcli.prepare.roles import mark_times, reasons_to_set_aside
+from causalcli.prepare.screening import coded
+from causalcli.results import Edge, Graph
+from causalcli.run import RESAMPLES_STAGE
+from causalcli.run.groups import Parts
+from causalcli.run.workers import Workers
+from causalcli.settings import Settings
+from causalcli.spill import Source
+from causalcli.stats.time.series import Series
+from causalcli.table import Column, Table
+
+Halving: TypeAlias = Callable[[Generator, bool], Table]
+"""Splits the rows at random, and gives the first half or the second."""
+
+SERIES_COMMANDS = ("granger", "subsample", "confounded-var")
+MANY_UNITS = 20
+"""A panel with so many units is split by unit."""
+
+Links: TypeAlias = list[tuple[Place, str]]
+
+FEW_RESAMPLES = 20
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the run on the whole table made of it, so far as its halves must agree for their edges to be comparable."""
+
+    settings: Settings
+    variables: frozenset[str]
+    categories: frozenset[str]
+    lags: int | None
+    """None unless the rows are a time series."""
+
+    @classmethod
+    def of(cls, whole: Graph, settings: Settings) -> Self:
+        clusters = {node.id: tuple(node.extra["indicators"]) for node in whole.nodes if "indicators" in node.extra}
+        settings = replace(settings, plot=False, clusters=clusters or settings.clusters)
+        if whole.command == "granger" and whole.model.get("lags"):
+            settings = replace(settings, lags=whole.model["lags"])
+        observed = frozenset(node.id for node in whole.nodes if node.role == "observed")
+        lags = (settings.lags or 1) if whole.command in SERIES_COMMANDS else None
+        return cls(settings, observed.union(*clusters.values()), frozenset(whole.settings.get("categorical", ())), lags)
+
+
+def halving(table: Table, reading: Reading) -> Halving:
+    """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
+    if reading.lags is not None:
+        return _series_halving(table, reading, reading.lags)
+    table, has_domains = _with_context_pinned(table, reading.settings.context)
+    table = _pinned(table, reading)
+    order, domains = table.rows_by_content, None
+    times = table.names_of("time")
+    if (context := reading.settings.context) and has_domains:
+        domains = table.cells(context)[order]
+    elif context:
+        times = [context]
+    if not times:
+        return partial(_half_of_rows, table, order, partial(_paired, table.rows, domains))
+    strata = np.zeros(table.rows) if domains is None else domains
+    in_time = order[np.lexsort((table.cells(times[0])[order], strata))]
+    return partial(_half_of_rows, table, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
+
+
+def _series_halving(table: Table, reading: Reading, lags: int) -> Halving:
+    from causalcli.prepare.series import series_of
+
+    settings, context = reading.settings, None
+    series = series_of(table, settings, categories=True)
+    series = series.select([k for k, name in enumerate(series.names) if name in reading.variables])
+    series = replace(series, columns=tuple(replace(c, requested=True, literal=True) for c in series.columns))
+    if settings.context and series.context is not None:
+        context = Column(settings.context, "time")
+        if _with_context_pinned(table, settings.context)[1]:
+            codes = coded(Table.of(series.context[:, None], [Column(settings.context)]), [settings.context])
+            series, (context,) = replace(series, context=codes.cells(settings.context)), codes.columns
+    return partial(_half_of_series, series, context, lags)
+
+
+def _with_context_pinned(table: Table, name: str | None) -> tuple[Table, bool]:
+    """Also whether the context names domains. Numbers that do would, with half the rows to each, pass for times."""
+    if name is None:
+        return table, False
+    from causalcli.prepare.context import context_of
+
+    context, table = context_of(table, name)
+    return coded(table, [name] if context.has_domains else []), context.has_domains
+
+
+def _pinned(table: Table, reading: Reading) -> Table:
+    """The variables, keys and times, typed so that screening has nothing left to decide."""
+    used = reading.variables.union(reading.settings.keys)
+    table = table.described(
+        replace(c, requested=True, declared=True, literal=True) if c.name in reading.variables else c
+        for c in table.columns
+    )
+    dropped: set[str] = set()
+    if (unused := table.without(used)).columns:
+        dropped, table = set(reasons_to_set_aside(unused)), mark_times(table)
+    dropped |= {c.name for c in table.columns if c.name not in used and c.kind != "time"}
+    table = table.without(dropped)
+    return replace(coded(table, reading.categories), left_out=(*table.left_out, *sorted(dropped)))
+
+
+def _paired(count: int, strata: Floats | None, rng: Generator) -> Mask:
+    """A random half of `count` things, and of each stratum of them."""
+    if strata is None:
+        chosen = np.arange(count) < (count + rng.integers(2)) // 2
+        rng.shuffle(chosen)
+        return chosen
+    chosen = np.empty(count, dtype=bool)
+    chosen[np.lexsort((rng.random(count), strata))] = _one_of_each_pair(count, rng)
+    return chosen
+
+
+def _one_of_each_pair(count: int, rng: Generator) -> Mask:
+    firsts = rng.integers(2, size=(count + 1) // 2, dtype=bool)
+    return np.column_stack([firsts, ~firsts]).ravel()[:count]
+
+
+def _in_blocks(sizes: Indices, shortest: int, rng: Generator) -> Mask:
+    """Half of each of some sequences that lie end to end."""
+    return np.concatenate([_blocks_of_one(size, shortest, rng) for size in sizes.tolist()])
+
+
+def _blocks_of_one(count: int, shortest: int, rng: Generator) -> Mask:
+    """One of every two neighbouring blocks, so that all of its span is covered."""
+    length = max(math.isqrt(count), min(shortest, count // 4), 1)
+    # The blocks lie on a circle, so that their ends move from draw to draw and the halves stay equal.
+    blocks = 2 * max(count // (2 * length), 1)
+    sizes = np.diff(np.arange(blocks + 1) * count // blocks)
+    return np.roll(np.repeat(_one_of_each_pair(blocks, rng), sizes), rng.integers(2 * length))
+
+
+def _half_of_rows(
+    table: Table, order: Indices, choose: Callable[[Generator], Mask], rng: Generator, second: bool
+) -> Table:
+    """`choose` picks places in `order`, which owes nothing to the order of the file."""
+    chosen = np.empty(table.rows, dtype=bool)
+    chosen[order] = choose(rng) ^ second
+    return replace(table, rows=int(chosen.sum()), batches=partial(_masked, table.batches, chosen)).consolidated()
+
+
+def _masked(source: Source, chosen: Mask) -> Iterator[Floats]:
+    start = 0
+    for batch in source():
+        if len(part := batch.T.compress(chosen[start : start + len(batch)], axis=1).T):
+            yield part
+        start += len(batch)
+
+
+def _half_of_series(series: Series, context: Column | None, lags: int, rng: Generator, second: bool) -> Table:
+    """Each chosen stretch brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
+    from causalcli.prepare.series import PreparedTable
+
+    if series.unit_count >= MANY_UNITS:
+        strata = None if series.context is None else series.context[np.diff(series.units, prepend=-1) > 0]
+        chosen = (_paired(series.unit_count, strata, rng) ^ second)[series.units]
+    else:
+        chosen = _in_blocks(np.bincount(series.units), 4 * (lags + 1), rng) ^ second
+        for _ in range(lags):
+            chosen[:-1] |= chosen[1:] & (series.history[1:] > 0)
+    units = np.cumsum(np.diff(series.units[chosen], prepend=-1) > 0) - 1
+    cells = None if series.context is None else series.context[chosen]
+    half = replace(series, values=series.values[chosen], ticks=series.ticks[chosen], units=units, context=cells)
+    return PreparedTable.over(half, context)
+
+
+def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resamples: int) -> list[Any]:
+    """Each graph among the outcomes of the parts, with the stability of its edges."""
+    graphs = {part: outcome for part, outcome in enumerate(outcomes) if isinstance(outcome, Graph)}
+    runs = [
+        partial(_run_on_half, part, Reading.of(graph, workers.shared.jobs[part].settings), _hidden_effects(graph))
+        for part, graph in graphs.items()
+    ]
+    counts = [_Count() for _ in graphs]
+    tasks = (partial(run, number) for run in runs for number in range(resamples))
+    progress.report(RESAMPLES_STAGE, 0)
+    for done, (k, outcome) in enumerate(workers.completed(tasks), 1):
+        counts[k // resamples].add(outcome)
+        progress.report(RESAMPLES_STAGE, done / (resamples * len(graphs)))
+    judged = {part: count.applied_to(graphs[part]) for part, count in zip(graphs, counts, strict=True)}
+    return [judged.get(part, outcome) for part, outcome in enumerate(outcomes)]
+
+
+def _run_on_half(
+    part: int, reading: Reading, hidden: Mapping[str, frozenset[str]], number: int, parts: Parts[Graph]
+) -> Links | InputError:
+    """Resamples 2k and 2k + 1 are the two halves of one split, which steadies the count."""
+    job, (split, second) = parts.jobs[part], divmod(number, 2)
+    try:
+        # Tasks arrive part by part, so a process keeps only the latest part's halving.
+        if (latest := parts.latest)[0] != part:
+            parts.latest = latest = part, halving(parts.table(part), reading)
+        half = latest[1](np.random.default_rng([job.seed, 0, split]), bool(second))
+        graph = job.pipeline(half, reading.settings, np.random.default_rng([job.seed, 1, number]))
+    except InputError as error:
+        return error
+    return list(map(placed, _renamed_like(graph, hidden)))
+
+
+def _hidden_effects(graph: Graph) -> dict[str, frozenset[str]]:
+    """What each hidden series acts on. Its name is arbitrary, so only this tells it from another."""
+    hidden = [node.id for node in graph.nodes if node.role == "latent" and "indicators" not in node.extra]
+    return {name: frozenset(e.target for e in graph.edges if e.source == name) - set(hidden) for name in hidden}
+
+
+def _renamed_like(graph: Graph, known: Mapping[str, frozenset[str]]) -> Iterable[Edge]:
+    """The edges, with each hidden series under the name of the known one that it is most like."""
+    if not (own := _hidden_effects(graph)):
+        return graph.edges
+    namings = (dict(zip(own, names, strict=True)) for names in permutations(sorted({*own, *known}), len(own)))
+    best = max(namings, key=lambda naming: sum(len(own[old] & known.get(new, set())) for old, new in naming.items()))
+    return (replace(e, source=best.get(e.source, e.source), target=best.get(e.target, e.target)) for e in graph.edges)
+
+
+@dataclass
+class _Count:
+    """The outcomes of one graph's resamples. Their order changes nothing."""
+
+    tally: Tally = field(default_factory=Tally)
+    refusals: Counter[str] = field(default_factory=Counter)
+
+    def add(self, outcome: Links | InputError) -> None:
+        if isinstance(outcome, InputError):
+            self.refusals[str(outcome)] += 1
+        else:
+            self.tally.add(outcome)
+
+    def applied_to(self, graph: Graph) -> Graph | InputError:
+        used, refused = self.tally.runs, self.refusals.total()
+        told = {"bootstrap": used + refused}
+        warnings = []
+        if refused:
+            reason = max(sorted(self.refusals), key=self.refusals.__getitem__)
+            lost = f"{refused:,} of the {used + refused:,} half-samples were refused"
+            if refused > used:
+                return InputError(
+                    f"{lost}, so stability cannot be judged. Add rows, or leave out --bootstrap. {reason}"
+                )
+            told["bootstrap_refused"] = refused
+            warnings.append(f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}")
+        if used < FEW_RESAMPLES:
+            warnings.append(f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100.")
+        graph = self.tally.annotated(graph)
+        return replace(graph, settings={**graph.settings, **told}, warnings=(*graph.warnings, *warnings))

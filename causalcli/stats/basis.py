@@ -1,0 +1,164 @@
+"""Each column as a block of features: itself or its categories, and the ways in which it can bend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices
+from causalcli.stats.distributions import normal_quantiles
+from causalcli.stats.smoother import spread_evenly
+from causalcli.table import Column, Summary, Table
+
+FEWEST_ROWS_PER_LEVEL = 5
+MOST_LEVEL_FEATURES = 3000
+"""Shared by all category columns. Past it, and below the fewest rows, the rarest levels count as one."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Features come in terms, which enter a regression whole. Term v < size is variable v itself; the rest bend."""
+
+    size: int
+    widths: tuple[int, ...]
+    owners: tuple[int, ...]
+
+    @classmethod
+    def straight(cls, widths: Sequence[int]) -> Self:
+        return cls(len(widths), tuple(widths), tuple(range(len(widths))))
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.cumsum([0, *self.widths[:-1]])
+
+    @cached_property
+    def features(self) -> list[list[int]]:
+        """The features of each term."""
+        return [list(range(at, at + width)) for at, width in zip(self.starts.tolist(), self.widths, strict=True)]
+
+    @cached_property
+    def bends(self) -> list[list[int]]:
+        """The bend terms of each variable."""
+        bends: list[list[int]] = [[] for _ in range(self.size)]
+        for term in range(self.size, len(self.owners)):
+            bends[self.owners[term]].append(term)
+        return bends
+
+    @cached_property
+    def blocks(self) -> list[list[int]]:
+        """All features of each variable."""
+        return [[k for term in (v, *bends) for k in self.features[term]] for v, bends in enumerate(self.bends)]
+
+
+@dataclass(frozen=True)
+class Coding:
+    """Turns any batch of a table into features of mean about 0 and variance about 1. A gap stays NaN."""
+
+    centre: Floats
+    scale: Floats
+    contrasts: dict[int, Floats]
+    """For each column with categories, the features of each level, and a last row of NaN."""
+    fences: Floats | None
+    """Shape (2, p). A cell outside counts as a gap."""
+
+    @classmethod
+    def fit(
+        cls, columns: Sequence[Column], sample: Floats, fences: Floats | None = None, known: Summary | None = None
+    ) -> Self:
+        """`known` is the summary of the table behind the sample, which serves unless there are fences."""
+        summary = known if known and fences is None else Table.of(_inside(sample, fences), columns).summary
+        categories = [k for k, column in enumerate(columns) if column.kind == "category"]
+        room = max(min(MOST_LEVEL_FEATURES // max(len(categories), 1), len(sample) // 8), 2)
+        contrasts = {k: _contrasts(sample[:, k], len(columns[k].levels), room) for k in categories}
+        return cls(summary.mean, np.where(summary.sd > 0, summary.sd, 1), contrasts, fences)
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.straight(
+            [self.contrasts[k].shape[1] if k in self.contrasts else 1 for k in range(len(self.scale))]
+        )
+
+    def encode(self, batch: Floats) -> Floats:
+        """Shapes: (n, p) -> (n, features)."""
+        features = _inside(batch, self.fences) - self.centre
+        features /= self.scale
+        if self.contrasts:
+            features = np.repeat(features, self.layout.widths, axis=1)
+        for k, contrasts in self.contrasts.items():
+            features[:, self.layout.features[k]] = contrasts[np.nan_to_num(batch[:, k], nan=-1).astype(np.intp)]
+        return features
+
+    def per_unit(self, column: int) -> float | None:
+        """How far a column's feature moves per unit, or from its first level to its second. None if it has more."""
+        if column not in self.contrasts:
+            return float(1 / self.scale[column])
+        contrasts = self.contrasts[column]
+        return float(contrasts[1, 0] - contrasts[0, 0]) if len(contrasts) == 3 else None
+
+
+def _inside(batch: Floats, fences: Floats | None) -> Floats:
+    if fences is None or not (outside := (batch < fences[0]) | (batch > fences[1])).any():
+        return batch
+    return np.where(outside, np.nan, batch)
+
+
+def _contrasts(codes: Floats, levels: int, room: int) -> Floats:
+    """Helmert's contrasts, weighted so that they are uncorrelated and of variance 1."""
+    codes = codes[~np.isnan(codes)]
+    counts = np.bincount(codes.astype(np.intp), minlength=levels)
+    commonest = np.argsort(-counts, kind="stable")
+    own = max(min(int((counts >= FEWEST_ROWS_PER_LEVEL).sum()), room), 1)
+    rest_stands_alone = own == 1 or counts[commonest[own:]].sum() >= FEWEST_ROWS_PER_LEVEL
+    group = np.full(levels, own if rest_stands_alone else own - 1)
+    group[commonest[:own]] = np.arange(own)
+    shares = np.maximum(np.bincount(group, counts, minlength=2), 1) / max(len(codes), 1)
+    before, this = np.cumsum(shares)[:-1], shares[1:]
+    level, against = np.ogrid[: len(shares), 1 : len(shares)]
+    contrasts = ((level == against) * before - (level < against) * this) / np.sqrt(before * this * (before + this))
+    return np.vstack([contrasts[group], np.full(len(this), np.nan)])
+
+
+def with_bends(
+    features: Floats, layout: Layout, numbers: Sequence[int], widths: Sequence[int]
+) -> tuple[Floats, Layout]:
+    """Give each of these variables one more term per width, each of finer curves than the one before."""
+    found = np.empty((len(features), features.shape[1] + len(numbers) * sum(widths)), order="F")
+    used = features.shape[1]
+    found[:, :used] = features
+    term_widths, owners = list(layout.widths), list(layout.owners)
+    for variable in numbers:
+        bends = _bends(found[:, layout.starts[variable]], sum(widths))
+        found[:, used : used + bends.shape[1]] = bends
+        used += bends.shape[1]
+        for start, stop in pairwise(np.minimum(np.cumsum([0, *widths]), bends.shape[1]).tolist()):
+            if stop > start:
+                term_widths.append(stop - start)
+                owners.append(variable)
+    return found[:, :used], Layout(layout.size, tuple(term_widths), tuple(owners))
+
+
+def _bends(values: Floats, most: int) -> Floats:
+    """Polynomials in a blend of rank and value, which no single row can sway, made orthonormal to the line."""
+    present = ~np.isnan(values)
+    seen = values[present]
+    count = max(min(most, len(np.unique(seen)) - 2), 0)
+    bends = np.full((len(values), count), np.nan)
+    if count:
+        polynomials = np.polynomial.legendre.legvander(2 * spread_evenly(seen) - 1, count + 1)
+        polynomials[:, 1] = seen
+        # The triangle of a QR factorization costs a fraction of the whole, and a product gives the rest.
+        triangle = np.linalg.qr(polynomials, mode="r")
+        bends[present] = polynomials @ (np.linalg.pinv(triangle)[:, 2:] * np.sqrt(len(seen)))
+    return bends
+
+
+def normal_scores(values: Floats) -> Floats:
+    """The normal quantile of each value's rank, ties sharing theirs. Gaps stay. Shapes: (n,) -> (n,)."""
+    present = ~np.isnan(values)
+    _, level, counts = np.unique(values[present], return_inverse=True, return_counts=True)
+    scores = np.full(len(values), np.nan)
+    scores[present] = normal_quantiles((np.cumsum(counts) - counts / 2) / counts.sum())[level]
+    return scores

@@ -1,0 +1,216 @@
+"""What the calendar alone explains: trends, cycles and shifts. And which series wander, as with a unit root."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import log, sqrt
+
+import numpy as np
+
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.algebra import whitener
+from causalcli.stats.diagnostics import standardized
+from causalcli.stats.time.periodogram import cycles, waves
+from causalcli.stats.time.series import Series
+
+_MOST_DEGREE = 12
+_MOST_FREQUENCIES = 120
+_SEARCHES = 5
+_MOST_SHIFTS = 8
+_ROWS_PER_TERM_OF_A_UNIT = 28
+_LEAST_ROOT, _LEAST_SECOND_ROOT = 0.7, 0.9
+_SLACK = 0.3
+"""By what share the pull of a walk may be misjudged, since it acts with a lag."""
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A polynomial in time, some sinusoids, and shifts of level.
+
+    A lag of any is again of its kind. So taking the same ones out of every series is as good as putting them
+    into every equation, and leaves the effects among the series as they were.
+    """
+
+    ticks: Indices
+    drifting: Mask
+    """Shape (p,): the series for which a unit root cannot be ruled out."""
+    degree: int = 0
+    frequencies: tuple[float, ...] = ()
+    periods: tuple[float, ...] = ()
+    """The length of each cycle in steps, harmonics aside."""
+    shifts: tuple[int, ...] = ()
+    """The first tick at each new level."""
+    units: Indices | None = None
+    """Each row's unit, where every unit also has a line and cycles of its own."""
+
+    @property
+    def fitted(self) -> int:
+        """The degrees of freedom that it costs each series."""
+        each = 0 if self.units is None else int(self.units[-1]) * (1 + 2 * len(self.frequencies))
+        return int(self.basis.shape[1]) - 1 + each
+
+    @cached_property
+    def basis(self) -> Floats:
+        """Orthonormal columns, shape (steps, k). The last `degree` of them rise in degree, if there are no cycles."""
+        places = 2 * self.ticks / max(self.ticks.max(), 1) - 1
+        polynomials = np.polynomial.legendre.legvander(places, self.degree)
+        steps = self.ticks[:, None] >= np.array(self.shifts)
+        columns = np.hstack([polynomials[:, :1], steps, polynomials[:, 1:], waves(self.ticks, self.frequencies)])
+        # The ridge turns a column that repeats earlier ones into zeros.
+        products = columns.T @ columns + 1e-11 * len(columns) * np.eye(columns.shape[1])
+        basis: Floats = columns @ whitener(products).T
+        return basis
+
+    def removed(self, values: Floats) -> Floats:
+        """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
+        if self.units is not None:
+            cuts = np.flatnonzero(np.diff(self.units)) + 1
+            each = (Baseline(at - at[0], self.drifting, 1, self.frequencies) for at in np.split(self.ticks, cuts))
+            parts = np.split(replace(self, units=None).removed(values), cuts)
+            return np.vstack(list(map(Baseline.removed, each, parts)))
+        if not (self.degree or self.frequencies or self.shifts):
+            return values
+        missing, basis = np.isnan(values), self.basis
+        centred, _, sd, _ = standardized(values)
+        weights = basis.T @ centred
+        for k in np.flatnonzero(missing.any(axis=0)).tolist():
+            lacking = basis[missing[:, k]]
+            weights[:, k] = np.linalg.solve((1 + 1e-9) * np.eye(len(weights)) - lacking.T @ lacking, weights[:, k])
+        centred -= basis @ weights
+        centred[missing] = np.nan
+        centred *= sd * (np.fmax.reduce(np.abs(centred)) > 1e-7)
+        return centred
+
+
+def baseline_of(series: Series) -> Baseline:
+    values = np.where(np.isnan(series.values), np.nan, standardized(series.values).values)
+    baseline = _with_cycles(Baseline(series.ticks, np.zeros(series.size, dtype=bool)), values)
+    widest = Baseline(series.ticks, baseline.drifting, int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE)))
+    plain = baseline.removed(values)
+    widest = _with_shifts(widest, series, plain)
+    baseline, degree = replace(baseline, shifts=widest.shifts), _trend_degree(widest, series, plain)
+    if series.unit_count > 1:
+        baseline = _with_units(replace(baseline, degree=degree), series, values)
+        degree = baseline.degree
+    # A wandering series may have a drift, so the test allows for a line.
+    trended = replace(baseline, degree=max(degree, 1))
+    drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended)
+    return replace(trended if degree or drifting.any() else baseline, drifting=drifting)
+
+
+def drifting_twice(series: Series, baseline: Baseline) -> Mask:
+    """Shape (p,): the series whose changes drift too, as a position's do under random forces."""
+    twice = np.zeros(series.size, dtype=bool)
+    if baseline.drifting.any():
+        drifting = series.select(np.flatnonzero(baseline.drifting).tolist())
+        root, rows, _ = _memory(series, drifting.holding(baseline.removed(drifting.values)).changes())
+        twice[baseline.drifting] = (root > _LEAST_SECOND_ROOT) & _wanders(series, root, rows, baseline)
+    return twice
+
+
+def _with_cycles(baseline: Baseline, values: Floats) -> Baseline:
+    room, span = min(_MOST_FREQUENCIES, len(values) // 8), baseline.ticks.max() + 1
+    for _ in range(_SEARCHES):
+        frequencies, periods = list(baseline.frequencies), list(baseline.periods)
+        for cycle in cycles(np.nan_to_num(baseline.removed(values)), baseline.ticks):
+            if len(frequencies) < room and all(abs(cycle[0] - known) * span > 1.5 for known in frequencies):
+                periods.append(1 / cycle[0])
+            frequencies += [new for new in cycle if all(abs(new - known) * span > 0.01 for known in frequencies)]
+        if len(frequencies[:room]) == len(baseline.frequencies):
+            break
+        baseline = replace(baseline, frequencies=tuple(frequencies[:room]), periods=tuple(periods))
+    return baseline
+
+
+def _with_units(shared: Baseline, series: Series, values: Floats) -> Baseline:
+    """Let each unit of a panel have its own line and cycles, if they differ and the units are long enough."""
+    left, steps = shared.removed(values), np.bincount(series.units)
+    own = replace(shared, degree=max(shared.degree, 1), units=series.units)
+    for unit in np.argsort(-steps, kind="stable")[:3]:
+        ticks = series.ticks[series.units == unit]
+        alone = Baseline(ticks - ticks[0], own.drifting, 1, own.frequencies, own.periods)
+        alone = _with_cycles(alone, left[series.units == unit])
+        own = replace(own, frequencies=alone.frequencies, periods=alone.periods)
+    if own.fitted > len(values) / _ROWS_PER_TERM_OF_A_UNIT:
+        return shared
+    rest, freedom = own.removed(values), own.fitted - shared.fitted
+    evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _memory(series, rest)[2]
+    # In short units, the lines take so much of the slow motion that the long-run variance comes out too low.
+    allowance = 2 + 100 * freedom / len(values)
+    return own if evidence.max() > allowance * freedom + 20 + 2 * log(series.size) else shared
+
+
+def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
+    """Add, one by one, the sudden and lasting changes of level that no smooth trend can follow."""
+    order = np.argsort(series.ticks, kind="stable")[::-1]
+    ticks, later = series.ticks[order], np.arange(1, len(order) + 1)
+    possible = (np.diff(ticks, append=0) < 0) & (later >= 10) & (later <= len(order) - 10)
+
+    def shows(evidence: Floats) -> bool:
+        return bool(np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) >= 12 + 2 * log(len(order)))
+
+    while len(smooth.shifts) < _MOST_SHIFTS and possible.any():
+        left = standardized(smooth.removed(values)).values
+        norms = later - (np.cumsum(smooth.basis[order], axis=0) ** 2).sum(axis=1)
+        jumps = np.cumsum(left[order], axis=0) * np.sqrt(possible / np.maximum(norms, 1))[:, None]
+        gains = jumps**2
+        best = int(np.einsum("ij,ij->i", gains, gains).argmax())
+        moved = np.argsort(-gains[best], kind="stable")[:3]
+        trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
+        if not shows(gains[best, moved] / _memory(series, trial.removed(left[:, moved]))[2]):
+            break
+        if not shows(_beyond_walks(trial, series, left, jumps[[best]])[0][0, moved]):
+            break
+        smooth = trial
+    return smooth
+
+
+def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
+    """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
+    most = widest.degree
+    evidence, wanders = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~wanders
+    degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
+    return degree if degree < 2 else min(degree + 2, most)
+
+
+def _beyond_walks(baseline: Baseline, series: Series, values: Floats, weights: Floats) -> tuple[Floats, Mask]:
+    """The evidence for the `weights` (k, p) of some of a baseline's terms, and which series wander around it.
+
+    A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
+    """
+    left = baseline.removed(values)
+    root, rows, long_run = _memory(series, left)
+    plain, wanders, left = weights**2 / long_run, _wanders(series, root, rows, baseline), np.nan_to_num(left)
+    if not wanders.any():
+        return plain, wanders
+    norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
+    shared = (left[:, wanders] / norms).T @ left * (root[wanders, None] > root)
+    leader = np.abs(shared).argmax(axis=0)
+    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, wanders] / norms)[:, leader]
+    beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
+    follows = pull**2 > long_run * (6 + 2 * log(len(norms)))
+    return np.where(follows, np.minimum(plain, beyond), plain), wanders
+
+
+def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
+    """From each series' augmented Dickey-Fuller regression: its root, its rows and its long-run variance."""
+    lags = 3 if len(series.rows(3)) > max(60, len(values) / 2) else 1
+    products, rows = np.empty((values.shape[1], lags + 1, lags + 1)), np.empty(values.shape[1])
+    usable = series.history[lags:] >= lags
+    for k, column in enumerate(np.ascontiguousarray(values.T)):
+        window = np.array([column[lags - lag : len(column) - lag] for lag in range(lags + 1)])
+        kept = usable & ~np.isnan(window.sum(axis=0))
+        window = window if kept.all() else window[:, kept]
+        products[k], rows[k] = window @ window.T, window.shape[1]
+    precision = np.linalg.inv(products + 1e-13 * (1 + products[:, :1, :1]) * np.eye(lags + 1))
+    weights = -precision[:, 0, 1:] / precision[:, 0, :1]
+    pull, carry = 1 - weights.sum(axis=1), 1 + weights @ np.arange(lags)
+    noise = 1 / precision[:, 0, 0] / np.maximum(rows - lags, 1)
+    return 1 - pull / np.maximum(carry, 0.05), rows, noise / np.maximum(pull**2, 1e-12) + 1e-12
+
+
+def _wanders(series: Series, root: Floats, rows: Floats, removed: Baseline) -> Mask:
+    """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
+    # A shift was put where it fits best, so it takes more from a walk than a fixed term does.
+    fitted = removed.degree + 3 * len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)
+    return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))
