@@ -43,8 +43,8 @@ def line(causes, rng):
 
 
 def curves(causes, rng):
-    bent = np.arctan(2 * causes) + 0.7 * np.cos(causes + rng.uniform(-1, 1, causes.shape[1]))
-    return 1.5 * line(bent, rng)
+    nonlinear = np.arctan(2 * causes) + 0.7 * np.cos(causes + rng.uniform(-1, 1, causes.shape[1]))
+    return 1.5 * line(nonlinear, rng)
 
 
 def system(size, rows, rng, effect=line, noise=gaussian, cut_share=0.0, shift=None):
@@ -75,7 +75,7 @@ def sites(size, rows, rng):
     return {"site": np.char.add("site ", site.astype(str)), **columns}, links
 
 
-def drifting(size, rows, rng):
+def unit_root(size, rows, rng):
     time = np.arange(rows)
     columns, links = system(size, rows, rng, shift=lambda k: np.sin(rng.uniform(4, 12) * time / rows) * (k % 4 == 1))
     return {"time": time, **columns}, links
@@ -123,7 +123,7 @@ KINDS = {
     "mixed": partial(system, cut_share=0.4),
     "hidden": hidden,
     "sites": sites,
-    "drifting": drifting,
+    "drifting": unit_root,
     "noisy": noisy,
     "selected": selected,
     "questionnaire": questionnaire,

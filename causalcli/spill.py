@@ -22,7 +22,7 @@ BATCH_CELLS = 2**21
 MEMORY_CELLS = 2**24
 
 
-class Spool:
+class SpillFile:
     """Batches on disk. The file has no name, so it goes with the process however that ends."""
 
     def __init__(self, descriptor: int | None = None) -> None:
@@ -65,7 +65,7 @@ class Spool:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """On another machine it becomes a spool again."""
-        return Spool, (), self._mapped(0, self._size)
+        return SpillFile, (), self._mapped(0, self._size)
 
     def __setstate__(self, contents: "NDArray[np.uint8]") -> None:
         self._append(contents.data)
@@ -75,16 +75,16 @@ def keep(batches: Iterable[Floats]) -> tuple[Source, int]:
     """Run through (rows, p) batches once. Returns a source that replays them, and the number of rows."""
     held: list[Floats] = []
     blocks: list[Block] = []
-    spool, rows = None, 0
+    spill_file, rows = None, 0
     for batch in filter(len, batches):
         held.append(batch)
         rows += len(batch)
         if rows * batch.shape[1] > MEMORY_CELLS:
-            spool = spool or Spool()
-            blocks += [spool.write(piece) for part in held for piece in slices(part)]
+            spill_file = spill_file or SpillFile()
+            blocks += [spill_file.write(piece) for part in held for piece in slices(part)]
             held.clear()
-    if spool:
-        return partial(spool.read, blocks), rows
+    if spill_file:
+        return partial(spill_file.read, blocks), rows
     # One layout for all tables, so that sums round alike however the rows arrived.
     whole = held[0] if len(held) == 1 else np.concatenate(held or [np.empty((0, 0))])
     return partial(slices, np.asfortranarray(whole)), rows

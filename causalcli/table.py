@@ -10,7 +10,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, refuse_unknown
-from causalcli.spill import MEMORY_CELLS, Block, Source, Spool, keep, slices
+from causalcli.spill import MEMORY_CELLS, Block, Source, SpillFile, keep, slices
 
 ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
 Value: TypeAlias = int | float | str | None
@@ -88,7 +88,7 @@ class Table:
         return [column.name for column in self.columns]
 
     @property
-    def gappy(self) -> list[str]:
+    def has_missing(self) -> list[str]:
         return [name for name, present in zip(self.names, self.summary.present, strict=True) if present < self.rows]
 
     def names_of(self, kind: ColumnKind) -> list[str]:
@@ -142,7 +142,7 @@ class Table:
         refuse_unknown([name], self.names, "--by")
         key = self.names.index(name)
         others = self.columns[:key] + self.columns[key + 1 :]
-        for cell, rows, source in (_spooled_groups if self._is_large else _held_groups)(self.batches, key):
+        for cell, rows, source in (_spilled_groups if self._is_large else _held_groups)(self.batches, key):
             group = Table(others, rows, source, self.warnings, (*self.left_out, name))
             yield self.columns[key].value(cell if cell < np.inf else np.nan), group
 
@@ -221,7 +221,7 @@ def refuse_too_wide(columns: int) -> None:
         )
 
 
-def without_gaps(rows: Floats) -> Floats:
+def complete_rows_of(rows: Floats) -> Floats:
     return rows[~np.isnan(rows).any(axis=1)]
 
 
@@ -263,10 +263,10 @@ def _held_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]
     return ((cell, sum(map(len, pieces[cell])), partial(iter, pieces[cell])) for cell in sorted(pieces))
 
 
-def _spooled_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
-    spool = Spool()
+def _spilled_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
+    spill_file = SpillFile()
     blocks: defaultdict[float, list[Block]] = defaultdict(list)
     for cell, piece in _pieces(source, key):
-        blocks[cell].append(spool.write(piece))
+        blocks[cell].append(spill_file.write(piece))
     for cell in sorted(blocks):
-        yield cell, sum(rows for _, rows, _ in blocks[cell]), partial(spool.read, blocks[cell])
+        yield cell, sum(rows for _, rows, _ in blocks[cell]), partial(spill_file.read, blocks[cell])

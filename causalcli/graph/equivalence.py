@@ -12,7 +12,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import HEAD, MixedGraph, Pair, entries, ordered, pairs_in, successors
 
-Judge: TypeAlias = Callable[[int, int, int], bool | None]
+DirectionTest: TypeAlias = Callable[[int, int, int], bool | None]
 """Whether the second node is in the sets that separate the first from the third; None if the data does not say."""
 
 

@@ -11,7 +11,7 @@ from causalcli.errors import InputError, listed, refuse_unknown
 from causalcli.graph.constraints import Constraints
 from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, memory_stride, prewhitened
 from causalcli.methods.changing.rows import Rows, features_of, loosened, lopsided, outlying
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.segments import Segments
 from causalcli.prepare.prepared import Study, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
 from causalcli.prepare.screening import screen
@@ -42,12 +42,12 @@ class Context:
     def name(self) -> str:
         return self.column.name
 
-    def stretches(self, cells: Floats, series: Floats) -> Stretches:
-        return Stretches.of_domains(cells) if self.has_domains else Stretches.following(cells, series)
+    def segments(self, cells: Floats, series: Floats) -> Segments:
+        return Segments.of_domains(cells) if self.has_domains else Segments.following(cells, series)
 
-    def domains(self, cells: Floats, stretches: Stretches) -> list[Value] | None:
+    def domains(self, cells: Floats, segments: Segments) -> list[Value] | None:
         """The name of each stretch, unless they are spans of time."""
-        return self.values(cells[stretches.starts]) if self.has_domains else None
+        return self.values(cells[segments.starts]) if self.has_domains else None
 
     def values(self, cells: Floats) -> list[Value]:
         """As the user would write them."""
@@ -151,22 +151,22 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     continuous, numbers = study.data.continuous.copy(), study.data.numbers
     values[:, numbers], stuck = loosened(values[:, numbers], rng)
     continuous[numbers] |= stuck
-    stretches = context.stretches(cells, values)
-    ranked = _better_as_ranks(study.data, values, stretches, rng)
+    segments = context.segments(cells, values)
+    ranked = _better_as_ranks(study.data, values, segments, rng)
     own_scale = np.isin(np.arange(len(columns)), np.setdiff1d(numbers, ranked))
-    outliers = _blank_outliers(values, study.data.continuous & own_scale, stretches)
+    outliers = _blank_outliers(values, study.data.continuous & own_scale, segments)
     units = np.where(own_scale, np.nanstd(values, axis=0), np.nan)
     features, layout = features_of(values, columns, ranked)
     if stride:
-        features, kept = prewhitened(features, sum(layout.widths[: layout.size]), stretches, cells, stride)
+        features, kept = prewhitened(features, sum(layout.widths[: layout.size]), segments, cells, stride)
         features, values, cells = features[:, kept], values[kept], cells[kept]
         values[:, numbers] = features[layout.starts[numbers]].T
-        stretches = context.stretches(cells, values)
+        segments = context.segments(cells, values)
     unused = set(table.names).union(table.left_out).difference(names)
     constraints = _constraints(settings, names, unused)
     notes = {
         "context": context.name,
-        "domains": context.has_domains and len(stretches),
+        "domains": context.has_domains and len(segments),
         "ranked": [names[k] for k in ranked],
         "outliers": outliers,
         "prewhitened": bool(stride),
@@ -175,7 +175,7 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
     links = None if settings.graph is None else given_links(settings.graph, names, unused)
     as_filed = tuple(name for name in table.names if name not in unused)
-    rows = Rows(features, layout, stretches, continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
+    rows = Rows(features, layout, segments, continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
     apart = None if study.apart is None else np.pad(study.apart, (0, 1))
     study = Study(data, as_filed, constraints, links, notes, study.warnings, apart=apart)
     return Pooled(study, context, cells, rows, units)
@@ -214,7 +214,7 @@ def _restating(screened: Table, context: Context) -> list[str]:
     values, position = screened.sample(_most_rows(screened)), screened.names.index(context.name)
     values = values[np.argsort(values[:, position])]
     if context.has_domains:
-        starts = Stretches.of_domains(values[:, position]).starts
+        starts = Segments.of_domains(values[:, position]).starts
         fixed = np.all(~(np.fmax.reduceat(values, starts) > np.fmin.reduceat(values, starts)), axis=0)
     else:
         z = standardized(values)[0]
@@ -244,21 +244,21 @@ def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, 
     return cells[:, :size], cells[:, -1], stride
 
 
-def _blank_outliers(values: Floats, judged: Mask, stretches: Stretches) -> int:
+def _blank_outliers(values: Floats, judged: Mask, segments: Segments) -> int:
     """Makes gaps of the outlying cells in the `judged` columns, and counts them."""
     outliers = np.zeros(values.shape, dtype=bool)
-    outliers[:, judged] = outlying(values[:, judged], stretches)
+    outliers[:, judged] = outlying(values[:, judged], segments)
     values[outliers] = np.nan
     return int(outliers.sum())
 
 
-def _better_as_ranks(data: Dataset, values: Floats, stretches: Stretches, rng: Generator) -> tuple[int, ...]:
+def _better_as_ranks(data: Dataset, values: Floats, segments: Segments, rng: Generator) -> tuple[int, ...]:
     """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
-    if not lopsided(values[:, data.continuous], stretches.coarse(SLOW_BLOCKS)):
+    if not lopsided(values[:, data.continuous], segments.coarse(SLOW_BLOCKS)):
         return ()
     from causalcli.methods.structure.scored import best_dag
 
-    blocks = stretches.coarse(len(values) // STEADY_ROWS)
+    blocks = segments.coarse(len(values) // STEADY_ROWS)
     largest = int(blocks.counts.argmax())
     steady = values[blocks.starts[largest] :][: blocks.counts[largest]]
     if len(steady) < FEWEST_STEADY or not (np.fmax.reduce(steady) > np.fmin.reduce(steady)).all():

@@ -17,7 +17,7 @@ from causalcli.results import Graph, Kind
 from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset, sample_size
 from causalcli.stats.redundancy import redundant, seldom_together
-from causalcli.stats.time.autocorrelation import independent_share, share_as_filed
+from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
 from causalcli.table import Table
 
 SHORTEST_BLOCK = 10
@@ -93,7 +93,7 @@ def prepare(table: Table, settings: Settings) -> Study:
     blocks = tuple(name for name in block_columns(usable) if name not in unused)
     if not (persistence or blocks):
         persistence = list(_drift_as_filed(data.table))
-    warnings = (*usable.warnings, *dependence, *persistence, *gap_warnings(data), *untested, *unheeded)
+    warnings = (*usable.warnings, *dependence, *persistence, *missing_warnings(data), *untested, *unheeded)
     as_filed = tuple(name for name in usable.names if name not in unused)
     return Study(data, as_filed, constraints, links, dict(_notes(data)), (*warnings, *_pooling(blocks)), blocks, apart)
 
@@ -123,7 +123,7 @@ def _persistence(screened: Table, names: list[str]) -> tuple[Floats | None, list
     for time in (name for name in screened.names_of("time") if name not in names):
         keys = [*_unit_of_panel(screened, time), time]
         timed = screened.named([*names, *keys])
-        if (share := independent_share(timed, len(keys), sample_size(len(names)))) is not None:
+        if (share := effective_fraction(timed, len(keys), sample_size(len(names)))) is not None:
             fewest = max(round(screened.rows * share[~np.eye(len(names), dtype=bool)].min()), 1)
             return share, [
                 f"Rows close in {time!r} are strongly correlated, so the {screened.rows:,} rows count as few as "
@@ -138,12 +138,12 @@ def _drift_as_filed(table: Table) -> Iterator[str]:
     first = next(table.batches())[:rows, :columns]
     steps = np.diff(first, axis=0)
     sorted_by = (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
-    if sorted_by.any() or (share := share_as_filed(first)) is None:
+    if sorted_by.any() or (share := effective_fraction_as_filed(first)) is None:
         return
     np.fill_diagonal(share, 1)
-    if drifting := [table.names[k] for k in np.flatnonzero(share.min(axis=0) < DRIFTING)]:
+    if unit_root := [table.names[k] for k in np.flatnonzero(share.min(axis=0) < DRIFTING)]:
         yield (
-            f"Neighbouring rows of {listed(drifting)} are much alike. If they follow one another in time, links "
+            f"Neighbouring rows of {listed(unit_root)} are much alike. If they follow one another in time, links "
             "among them may be false: run `causalcli granger`."
         )
 
@@ -167,11 +167,11 @@ def without_redundant(data: Dataset) -> tuple[Dataset, list[str]]:
     kept = [k for k in range(data.size) if k not in found]
     if len(kept) < 2:
         raise InputError(f"At least two columns that differ are needed, but {summary}. Add or choose other columns.")
-    share = None if data.independent_share is None else data.independent_share[np.ix_(kept, kept)]
+    share = None if data.effective_fraction is None else data.effective_fraction[np.ix_(kept, kept)]
     return Dataset(data.table.select(kept), share), [f"Set aside as redundant: {summary}."]
 
 
-def gap_warnings(data: Dataset) -> Iterator[str]:
+def missing_warnings(data: Dataset) -> Iterator[str]:
     table = data.table
     lacking = table.rows - table.summary.present
     if not lacking.any():
@@ -184,7 +184,7 @@ def gap_warnings(data: Dataset) -> Iterator[str]:
 
 
 def _apart(data: Dataset) -> tuple[Mask | None, list[str]]:
-    if not data.table.gappy:
+    if not data.table.has_missing:
         return None, []
     apart = seldom_together(data.sample)
     warning = (

@@ -11,13 +11,13 @@ import numpy as np
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
 from causalcli.methods.latent.factor_model import Items
-from causalcli.methods.latent.polychoric import MOST_POINTS, scored, straightened
+from causalcli.methods.latent.polychoric import MOST_POINTS, polychoric, scored
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.roles import few_values, name_words, reasons_to_set_aside
 from causalcli.prepare.screening import by_reason, screen, variables
 from causalcli.settings import Settings
 from causalcli.stats.redundancy import SPARE_ROWS
-from causalcli.table import Table, without_gaps
+from causalcli.table import Table, complete_rows_of
 
 RARE = 1 / 3
 """The share of the usual number of answers below which an item would cost the others too much of their weight."""
@@ -57,7 +57,7 @@ def totals(table: Table) -> dict[str, str]:
     size = len(table.columns)
     moments = np.zeros((size + 1, size + 1))
     for batch in table.batches():
-        complete = (without_gaps(batch) - table.summary.mean) / table.summary.sd
+        complete = (complete_rows_of(batch) - table.summary.mean) / table.summary.sd
         complete = np.c_[complete, np.ones(len(complete))]
         moments += complete.T @ complete
     if (rows := moments[-1, -1]) < size + 3 * SPARE_ROWS:
@@ -108,7 +108,7 @@ def _varied(columns: list[int], answers: list[float], batch: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Questionnaire:
     """Items are numbered in the order of their names, so that the order of the file's columns changes nothing."""
 
     items: Items
@@ -120,7 +120,7 @@ class Survey:
     warnings: tuple[str, ...]
 
 
-def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
+def questionnaire_of(table: Table, wanted: Collection[str] | None = None) -> Questionnaire:
     """With `wanted`, those columns are the items, whatever they look like."""
     if wanted is not None:
         table = table.only(wanted).requesting(wanted)
@@ -143,12 +143,12 @@ def survey_of(table: Table, wanted: Collection[str] | None = None) -> Survey:
     # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean(axis=0).min())
     _refuse_size(study.data.table, rows)
-    correlation, _ = straightened(gram.correlation, [scales.get(name) for name in study.names])
+    correlation, _ = polychoric(gram.correlation, [scales.get(name) for name in study.names])
     aside |= {name: "follows from other items" for name in table.names if name not in study.names}
     rest = filed.without({*aside, *study.names})
     aside |= dict.fromkeys(rest.names, "time") | (reasons_to_set_aside(rest) if rest.columns else {})
     items = Items(correlation, rows, rated=2 * len(ratings) > len(table.columns))
-    return Survey(items, study.names, study.as_filed, gram.rows, aside, study.warnings)
+    return Questionnaire(items, study.names, study.as_filed, gram.rows, aside, study.warnings)
 
 
 def rating_values(table: Table) -> dict[int, Floats]:

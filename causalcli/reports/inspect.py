@@ -6,7 +6,7 @@ from causalcli.results import Result
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnSummary:
     """How one column was read."""
 
     name: str
@@ -29,7 +29,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Inspection(Result):
-    columns: tuple[Reading, ...]
+    columns: tuple[ColumnSummary, ...]
     findings: tuple[Finding, ...]
     suggested: str
     """A command line for a POSIX shell."""

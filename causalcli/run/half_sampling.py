@@ -43,7 +43,7 @@ FEW_RESAMPLES = 20
 
 
 @dataclass(frozen=True)
-class Reading:
+class Pinned:
     """What the run on the whole table made of it, so far as its halves must agree for their edges to be comparable."""
 
     settings: Settings
@@ -63,7 +63,7 @@ class Reading:
         return cls(settings, observed.union(*clusters.values()), frozenset(whole.settings.get("categorical", ())), lags)
 
 
-def halving(table: Table, reading: Reading) -> Halving:
+def halving(table: Table, reading: Pinned) -> Halving:
     """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
     if reading.lags is not None:
         return _series_halving(table, reading, reading.lags)
@@ -82,7 +82,7 @@ def halving(table: Table, reading: Reading) -> Halving:
     return partial(_half_of_rows, table, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
 
 
-def _series_halving(table: Table, reading: Reading, lags: int) -> Halving:
+def _series_halving(table: Table, reading: Pinned, lags: int) -> Halving:
     from causalcli.prepare.series import series_of
 
     settings, context = reading.settings, None
@@ -107,7 +107,7 @@ def _with_context_pinned(table: Table, name: str | None) -> tuple[Table, bool]:
     return coded(table, [name] if context.has_domains else []), context.has_domains
 
 
-def _pinned(table: Table, reading: Reading) -> Table:
+def _pinned(table: Table, reading: Pinned) -> Table:
     """The variables, keys and times, typed so that screening has nothing left to decide."""
     used = reading.variables.union(reading.settings.keys)
     table = table.described(
@@ -190,7 +190,7 @@ def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resample
     """Each graph among the outcomes of the parts, with the stability of its edges."""
     graphs = {part: outcome for part, outcome in enumerate(outcomes) if isinstance(outcome, Graph)}
     runs = [
-        partial(_run_on_half, part, Reading.of(graph, workers.shared.jobs[part].settings), _hidden_effects(graph))
+        partial(_run_on_half, part, Pinned.of(graph, workers.shared.jobs[part].settings), _hidden_effects(graph))
         for part, graph in graphs.items()
     ]
     counts = [_Count() for _ in graphs]
@@ -204,7 +204,7 @@ def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resample
 
 
 def _run_on_half(
-    part: int, reading: Reading, hidden: Mapping[str, frozenset[str]], number: int, parts: Parts[Graph]
+    part: int, reading: Pinned, hidden: Mapping[str, frozenset[str]], number: int, parts: Parts[Graph]
 ) -> Links | InputError:
     """Resamples 2k and 2k + 1 are the two halves of one split, which steadies the count."""
     job, (split, second) = parts.jobs[part], divmod(number, 2)

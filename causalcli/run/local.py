@@ -19,7 +19,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from causalcli.spill import Spool
+from causalcli.spill import SpillFile
 
 PATIENCE_SECONDS = 0.3
 """A job that ends sooner starts no process."""
@@ -91,13 +91,13 @@ class LocalExecutor(ThreadPoolExecutor):
         """The shared data. Rows on disk stay there, and workers inherit the open files."""
         descriptors = []
 
-        def by_descriptor(spool: Spool) -> tuple[Any, ...]:
-            descriptors.append(spool.descriptor)
-            return Spool, (spool.descriptor,)
+        def by_descriptor(spill_file: SpillFile) -> tuple[Any, ...]:
+            descriptors.append(spill_file.descriptor)
+            return SpillFile, (spill_file.descriptor,)
 
         buffer = io.BytesIO()
         pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-        pickler.dispatch_table = {**copyreg.dispatch_table, Spool: by_descriptor}
+        pickler.dispatch_table = {**copyreg.dispatch_table, SpillFile: by_descriptor}
         pickler.dump(self._shared)
         return buffer.getvalue(), descriptors
 

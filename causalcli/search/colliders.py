@@ -10,7 +10,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import (
-    Judge,
+    DirectionTest,
     Triples,
     cpdag,
     extension_order,
@@ -50,7 +50,7 @@ class Weights(NamedTuple):
 
 
 @dataclass
-class Survey:
+class SepsetSearch:
     """Tries ever larger sets from the pools of m pairs. A set separates a pair if its p-value is above `level`."""
 
     test: IndependenceTest
@@ -107,7 +107,7 @@ def weigh_by_neighbours(
     """Weigh triples (m, 3) on sets of neighbours of either end, asking once for all the triples with the same ends."""
     keys, owners = np.unique(nodes[:, 0] * test.size + nodes[:, 2], return_inverse=True)
     pairs = np.stack(np.divmod(keys, test.size), axis=1)
-    return Survey(test, pairs, pools.around(pairs), alpha).weigh(owners, nodes[:, 1], limit, further)
+    return SepsetSearch(test, pairs, pools.around(pairs), alpha).weigh(owners, nodes[:, 1], limit, further)
 
 
 def weigh_together(test: IndependenceTest, pools: Pools, nodes: Indices, alpha: float, limit: int) -> Weights:
@@ -123,7 +123,7 @@ def weigh_together(test: IndependenceTest, pools: Pools, nodes: Indices, alpha: 
     return Weights(*best)
 
 
-def one_at_a_time(decide: Callable[[Indices], Triples]) -> Judge:
+def one_at_a_time(decide: Callable[[Indices], Triples]) -> DirectionTest:
     """Answer the questions that discriminating paths raise, each once."""
 
     @cache

@@ -13,7 +13,7 @@ from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries, pairs_in, successors
 from causalcli.graph.pag import Pag, orient_pag, possible_d_sep, with_colliders
 from causalcli.search.colliders import (
-    Survey,
+    SepsetSearch,
     Weights,
     one_at_a_time,
     scored_triples,
@@ -84,7 +84,7 @@ class _Referee:
         """The links that no set from Possible-D-Sep separates, and those among them that were not searched in full."""
         pairs = entries(np.triu(self.links & ~kept & ~kept.T))
         tried = [draw.spent() for draw in self.neighbours.around(pairs)]
-        survey = Survey(self.test, pairs, [*tried, self._distant(pairs)], self.alpha)
+        survey = SepsetSearch(self.test, pairs, [*tried, self._distant(pairs)], self.alpha)
         a, b = pairs[survey.separate(self.limit)].T
         links = self.links.copy()
         links[a, b] = links[b, a] = False
@@ -101,7 +101,7 @@ class _Referee:
         best = np.array(weights)
         if len(open_ := np.flatnonzero(best.max(axis=0) <= self.alpha)):
             pairs = nodes[open_, ::2]
-            survey = Survey(self.test, pairs, [self._distant(pairs)], self.alpha)
+            survey = SepsetSearch(self.test, pairs, [self._distant(pairs)], self.alpha)
             best[:, open_] = np.maximum(
                 best[:, open_], survey.weigh(np.arange(len(pairs)), nodes[open_, 1], self.limit)
             )
@@ -150,7 +150,7 @@ def pag_from_dag(
 ) -> MixedGraph:
     """Remove the links that a DAG needs only to mimic hidden causes, and orient the rest. Given `links`, keep those."""
     if links is None:
-        links = without_mimics(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
+        links = without_spurious_adjacencies(dag, test, max(alpha, REMOVAL_LEVEL), deepest(test, depth))
     links = constraints.with_hidden_causes().bind(links)
     neighbours, limit = Pools(links), deepest(test, DEPTH if depth is None else depth)
 
@@ -162,7 +162,7 @@ def pag_from_dag(
     return orient_pag(links, triples, separates, constraints, selection=False)
 
 
-def without_mimics(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
+def without_spurious_adjacencies(dag: Mask, test: IndependenceTest, level: float, limit: int) -> Mask:
     """A DAG draws a --> c <-> b as a --> c --> b, and then needs a --> b to undo the harm of conditioning on c.
 
     So each link is tested given its head's other parents, less some that close a triangle with it. Trying any set of

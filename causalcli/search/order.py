@@ -20,7 +20,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import pairs_in
-from causalcli.search.ordering import TIE, Fits, Ordering
+from causalcli.search.ordering import TIE, FamilyCache, Ordering
 from causalcli.stats.interfaces import Score
 
 # Work is counted in nominal microseconds, never by the clock, so that every machine takes the same steps.
@@ -75,7 +75,7 @@ class OrderSearch:
         precedes = constraints.required | constraints.not_ancestor.T
         order = _nearest_allowed(range(score.size) if start is None else start, precedes)
         self.score, self.constraints = score, constraints
-        self.ordering = Ordering(Fits(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
+        self.ordering = Ordering(FamilyCache(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
         self.budget = 0.0
         self._allowed = BUDGET + BUDGET_PER_VARIABLE * score.size
         self._fruitless_restarts, self._fruitless_work = 0, 0.0

@@ -29,7 +29,7 @@ NARROWEST_GAP = 1e-6
 
 
 @dataclass(slots=True, eq=False)
-class Fit:
+class ScoredFamily:
     """A scored family, with only the proposals that knowledge allows."""
 
     node: int
@@ -39,10 +39,10 @@ class Fit:
     """The cost less the family's credit: what orders are compared by."""
     additions: list[int]
     removals: list[int]
-    toggled: dict[int, "Fit"] = field(default_factory=dict)
+    toggled: dict[int, "ScoredFamily"] = field(default_factory=dict)
 
 
-class Fits:
+class FamilyCache:
     """The memo of a score, and the count of what it has cost."""
 
     def __init__(self, score: Score, constraints: Constraints) -> None:
@@ -50,21 +50,21 @@ class Fits:
         self.scored = 0
         self._required = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.required.T]
         self._forbidden = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.forbidden.T]
-        self._memo: dict[tuple[int, frozenset[int]], Fit] = {}
+        self._memo: dict[tuple[int, frozenset[int]], ScoredFamily] = {}
         self._remembered = 0
 
-    def smallest(self, node: int) -> Fit:
+    def smallest(self, node: int) -> ScoredFamily:
         """The node with only its required parents."""
         return self._fit(node, self._required[node])
 
-    def toggle(self, fit: Fit, other: int) -> Fit:
+    def toggle(self, fit: ScoredFamily, other: int) -> ScoredFamily:
         """The same family with `other` added, or taken out if it is a parent."""
         found = fit.toggled.get(other)
         if found is None:
             found = fit.toggled[other] = self._fit(fit.node, fit.parents ^ {other})
         return found
 
-    def _fit(self, node: int, parents: frozenset[int]) -> Fit:
+    def _fit(self, node: int, parents: frozenset[int]) -> ScoredFamily:
         found = self._memo.get((node, parents))
         if found is None:
             if self._remembered > MOST_REMEMBERED:
@@ -72,7 +72,7 @@ class Fits:
             family = self.score.family(node, sorted(parents))
             additions = _without(list(family.additions), self._forbidden[node])
             removals = _without(list(family.removals), self._required[node])
-            found = Fit(node, parents, family.cost, family.cost - family.credit, additions, removals)
+            found = ScoredFamily(node, parents, family.cost, family.cost - family.negentropy_gain, additions, removals)
             self._memo[node, parents] = found
             self._remembered += len(additions) + 25
             self.scored += 1
@@ -95,13 +95,13 @@ class Slot(NamedTuple):
     change: float
     near: float
     far: float
-    fits: tuple[Fit, ...]
+    fits: tuple[ScoredFamily, ...]
 
 
 class Ordering:
     """`precedes[a, b]` says that a must stay before b, as it is in `start`."""
 
-    def __init__(self, fits: Fits, start: Sequence[int], precedes: Mask, random: Random) -> None:
+    def __init__(self, fits: FamilyCache, start: Sequence[int], precedes: Mask, random: Random) -> None:
         self.fits, self.random = fits, random
         self.position: list[float] = np.argsort(start).astype(float).tolist()
         self.must_precede: list[list[int]] = [np.flatnonzero(column).tolist() for column in precedes.T]
@@ -116,9 +116,9 @@ class Ordering:
 
     def checkpoint(self) -> None:
         self._saved_position = self.position.copy()
-        self._saved_families: dict[int, Fit] = {}
+        self._saved_families: dict[int, ScoredFamily] = {}
 
-    def changes(self) -> list[tuple[Fit, Fit]]:
+    def changes(self) -> list[tuple[ScoredFamily, ScoredFamily]]:
         """Each family that has changed since the checkpoint, as it was and as it is."""
         return [(old, self.families[node]) for node, old in self._saved_families.items()]
 
@@ -181,7 +181,7 @@ class Ordering:
         watchers = self.children[node] if way > 0 else (w for w in self.wanted_by[node] if position[w] < home)
         waiting = sorted(watchers, key=position.__getitem__, reverse=way > 0)
         own, slots, best = families[node], [], 0.0
-        passed: tuple[Fit, ...] = ()
+        passed: tuple[ScoredFamily, ...] = ()
         others_change = -own.total
         own_event = self._next_event(own, at, way)
         while True:
@@ -205,13 +205,13 @@ class Ordering:
         self.steps += len(slots)
         return slots
 
-    def _next_event(self, fit: Fit, at: float, way: int) -> float:
+    def _next_event(self, fit: ScoredFamily, at: float, way: int) -> float:
         """Where a sliding node next meets a variable that it wants or, going back, one of its parents."""
         if way > 0:
             return min([place for place in map(self.position.__getitem__, fit.additions) if place > at], default=inf)
         return max([place for place in map(self.position.__getitem__, fit.parents) if place < at], default=-inf)
 
-    def _settled(self, fit: Fit) -> Fit:
+    def _settled(self, fit: ScoredFamily) -> ScoredFamily:
         """Grow and shrink a family among the node's predecessors, until no single change lowers its cost."""
         position, toggle = self.position, self.fits.toggle
         limit = position[fit.node]
@@ -238,7 +238,7 @@ class Ordering:
         if abs(step) < NARROWEST_GAP:
             self.position = np.argsort(np.argsort(self.position)).astype(float).tolist()
 
-    def _adopt(self, fits: Iterable[Fit]) -> set[int]:
+    def _adopt(self, fits: Iterable[ScoredFamily]) -> set[int]:
         concerned: set[int] = set()
         for fit in fits:
             old = self.families[fit.node]

@@ -40,17 +40,20 @@ class Layout:
         return [list(range(at, at + width)) for at, width in zip(self.starts.tolist(), self.widths, strict=True)]
 
     @cached_property
-    def bends(self) -> list[list[int]]:
+    def nonlinear_terms(self) -> list[list[int]]:
         """The bend terms of each variable."""
-        bends: list[list[int]] = [[] for _ in range(self.size)]
+        nonlinear_terms: list[list[int]] = [[] for _ in range(self.size)]
         for term in range(self.size, len(self.owners)):
-            bends[self.owners[term]].append(term)
-        return bends
+            nonlinear_terms[self.owners[term]].append(term)
+        return nonlinear_terms
 
     @cached_property
     def blocks(self) -> list[list[int]]:
         """All features of each variable."""
-        return [[k for term in (v, *bends) for k in self.features[term]] for v, bends in enumerate(self.bends)]
+        return [
+            [k for term in (v, *nonlinear_terms) for k in self.features[term]]
+            for v, nonlinear_terms in enumerate(self.nonlinear_terms)
+        ]
 
 
 @dataclass(frozen=True)
@@ -121,7 +124,7 @@ def _contrasts(codes: Floats, levels: int, room: int) -> Floats:
     return np.vstack([contrasts[group], np.full(len(this), np.nan)])
 
 
-def with_bends(
+def with_nonlinear_terms(
     features: Floats, layout: Layout, numbers: Sequence[int], widths: Sequence[int]
 ) -> tuple[Floats, Layout]:
     """Give each of these variables one more term per width, each of finer curves than the one before."""
@@ -130,29 +133,29 @@ def with_bends(
     found[:, :used] = features
     term_widths, owners = list(layout.widths), list(layout.owners)
     for variable in numbers:
-        bends = _bends(found[:, layout.starts[variable]], sum(widths))
-        found[:, used : used + bends.shape[1]] = bends
-        used += bends.shape[1]
-        for start, stop in pairwise(np.minimum(np.cumsum([0, *widths]), bends.shape[1]).tolist()):
+        nonlinear_terms = _nonlinear_basis(found[:, layout.starts[variable]], sum(widths))
+        found[:, used : used + nonlinear_terms.shape[1]] = nonlinear_terms
+        used += nonlinear_terms.shape[1]
+        for start, stop in pairwise(np.minimum(np.cumsum([0, *widths]), nonlinear_terms.shape[1]).tolist()):
             if stop > start:
                 term_widths.append(stop - start)
                 owners.append(variable)
     return found[:, :used], Layout(layout.size, tuple(term_widths), tuple(owners))
 
 
-def _bends(values: Floats, most: int) -> Floats:
+def _nonlinear_basis(values: Floats, most: int) -> Floats:
     """Polynomials in a blend of rank and value, which no single row can sway, made orthonormal to the line."""
     present = ~np.isnan(values)
     seen = values[present]
     count = max(min(most, len(np.unique(seen)) - 2), 0)
-    bends = np.full((len(values), count), np.nan)
+    nonlinear_terms = np.full((len(values), count), np.nan)
     if count:
         polynomials = np.polynomial.legendre.legvander(2 * spread_evenly(seen) - 1, count + 1)
         polynomials[:, 1] = seen
         # The triangle of a QR factorization costs a fraction of the whole, and a product gives the rest.
         triangle = np.linalg.qr(polynomials, mode="r")
-        bends[present] = polynomials @ (np.linalg.pinv(triangle)[:, 2:] * np.sqrt(len(seen)))
-    return bends
+        nonlinear_terms[present] = polynomials @ (np.linalg.pinv(triangle)[:, 2:] * np.sqrt(len(seen)))
+    return nonlinear_terms
 
 
 def normal_scores(values: Floats) -> Floats:

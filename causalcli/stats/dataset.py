@@ -9,14 +9,14 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
-from causalcli.stats.basis import Coding, Layout, normal_scores, with_bends
+from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.counts.tables import Counts
 from causalcli.stats.gram import Gram, completed, gram_of
 from causalcli.stats.robust import unexplained_fences
 from causalcli.table import Table
 
 MOST_SAMPLED = 20_000
-BENDS_BY_WIDTH = ((200, (3, 5)), (600, (3,)), (2000, (2,)))
+BASIS_BY_WIDTH = ((200, (3, 5)), (600, (3,)), (2000, (2,)))
 """Up to so many numbers, the widths of the bend terms that each gets."""
 
 
@@ -46,7 +46,7 @@ class View:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     table: Table
-    independent_share: Floats | None = None
+    effective_fraction: Floats | None = None
     """Shape (p, p): what a row is worth for each pair, where rows repeat one another."""
 
     @property
@@ -66,8 +66,8 @@ class Dataset:
     def non_gaussian(self) -> Mask:
         """Which columns are categories, or numbers that are clearly not Gaussian."""
         rows = self.table.summary.present.astype(float) * (len(self.sample) / self.table.rows)
-        if self.independent_share is not None:
-            rows = np.minimum(rows, self.table.rows * self.independent_share.diagonal())
+        if self.effective_fraction is not None:
+            rows = np.minimum(rows, self.table.rows * self.effective_fraction.diagonal())
         found = np.ones(self.size, dtype=bool)
         found[self.numbers] = diagnostics.non_gaussian(self.moments[0], self.moments[1], rows)[self.numbers]
         return found
@@ -104,21 +104,21 @@ class Dataset:
     @property
     def continuous(self) -> Mask:
         """The numbers that no single value dominates."""
-        return self.commonest_share <= diagnostics.LUMP
+        return self.commonest_share <= diagnostics.POINT_MASS
 
     def curved(self, responses: Floats, tested: Mask, or_sloped: bool = False) -> bool:
         """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""
-        return bool((self.bending(responses, or_sloped)[tested] > 1).any())
+        return bool((self.nonlinearity(responses, or_sloped)[tested] > 1).any())
 
-    def bending(self, responses: Floats, or_sloped: bool = False) -> Floats:
+    def nonlinearity(self, responses: Floats, or_sloped: bool = False) -> Floats:
         """How clearly each variable's responses bend with each number, (p, p). Chance seldom takes any above 1."""
         layout = self.coding.layout
         owners = np.repeat(np.arange(self.size), layout.widths)
-        share = self.independent_share
+        share = self.effective_fraction
         if share is not None:
             share = np.minimum(share * self.table.rows / len(self.sample), 1)[owners][:, self.numbers]
         numbers = self.filled if len(self.numbers) == self.size else self.filled[:, layout.starts[self.numbers]]
-        by_feature = diagnostics.bending(responses, numbers, or_sloped) * (1.0 if share is None else share)
+        by_feature = diagnostics.nonlinearity(responses, numbers, or_sloped) * (1.0 if share is None else share)
         found = np.zeros((self.size, self.size))
         found[:, self.numbers] = (
             by_feature if len(owners) == self.size else np.maximum.reduceat(by_feature, layout.starts)
@@ -173,17 +173,17 @@ class Dataset:
             features[:, self.coding.layout.starts[k]] = normal_scores(self.sample[:, k])
         return self._view(features, self.coding.layout)
 
-    def bent(self, view: View) -> View:
+    def nonlinear(self, view: View) -> View:
         """A view with bends for its numbers, as many as the table's width and length allow."""
-        widths = next((widths for most, widths in BENDS_BY_WIDTH if len(self.numbers) <= most), ())
+        widths = next((widths for most, widths in BASIS_BY_WIDTH if len(self.numbers) <= most), ())
         widths = widths if len(view.features) >= 300 else widths[:1]
-        return self._view(*with_bends(view.features, view.gram.layout, self.numbers, widths))
+        return self._view(*with_nonlinear_terms(view.features, view.gram.layout, self.numbers, widths))
 
     def independent_table(self) -> Table:
         """For methods that cannot discount rows: so few of them that they seldom repeat one another."""
-        if self.independent_share is None:
+        if self.effective_fraction is None:
             return self.table
-        among_others = self.independent_share[~np.eye(self.size, dtype=bool)]
+        among_others = self.effective_fraction[~np.eye(self.size, dtype=bool)]
         rows = max(int(self.table.rows * np.quantile(among_others, 0.02) / 2), 10)
         return Table.of(self.sample[:rows], self.table.columns)
 
@@ -208,7 +208,7 @@ class Dataset:
 
     def _gram_of(self, batches: Source, layout: Layout) -> Gram:
         gram = gram_of(batches, layout)
-        if self.independent_share is None:
+        if self.effective_fraction is None:
             return gram
         seen = gram.rows if gram.pair_rows is None else gram.pair_rows
-        return replace(gram, pair_rows=np.minimum(seen, self.table.rows * self.independent_share))
+        return replace(gram, pair_rows=np.minimum(seen, self.table.rows * self.effective_fraction))

@@ -8,7 +8,7 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 
 MOST_OUTLIERS = 0.05
-LUMP = 0.25
+POINT_MASS = 0.25
 _WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))
 _CURVATURE_WORK = 2e9
 """Multiplications allowed to the search for curves. A very wide table gets fewer waves, then fewer rows."""
@@ -72,9 +72,9 @@ def fences(values: Floats) -> tuple[float, float]:
     return bounds[0], bounds[1]
 
 
-def lumpy(values: Floats) -> bool:
+def has_point_mass(values: Floats) -> bool:
     """Whether one value fills so much of a column that the shape of its noise means little."""
-    return commonest_share(values) > LUMP
+    return commonest_share(values) > POINT_MASS
 
 
 def commonest_share(values: Floats) -> float:
@@ -82,7 +82,7 @@ def commonest_share(values: Floats) -> float:
     return float(counts.max(initial=0) / max(counts.sum(), 1))
 
 
-def bending(responses: Floats, numbers: Floats, or_sloped: bool = False) -> Floats:
+def nonlinearity(responses: Floats, numbers: Floats, or_sloped: bool = False) -> Floats:
     """How clearly each response (n, r) bends with each number (n, q): above 1 is more than chance gives any pair.
 
     Rows come shuffled. With `or_sloped`, a straight slope counts too.

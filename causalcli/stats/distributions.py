@@ -48,45 +48,45 @@ def _log_tail_table() -> tuple[Floats, Floats, Floats]:
     return logs[1:-1], (logs[2:] - logs[:-2]) / 2, np.diff(logs, 2) / 2
 
 
-def chi_square_tail(statistics: Floats, freedom: int) -> Floats:
+def chi_square_tail(statistics: Floats, df: int) -> Floats:
     """Each two more degrees of freedom add one term to the tail of one degree, or of none."""
     half = np.clip(statistics / 2, 1e-300, 1e4)
-    tail = two_sided_tail(np.sqrt(2 * half)) if freedom % 2 else np.zeros_like(half)
-    for power in np.arange(freedom % 2, freedom, 2) / 2:
+    tail = two_sided_tail(np.sqrt(2 * half)) if df % 2 else np.zeros_like(half)
+    for power in np.arange(df % 2, df, 2) / 2:
         tail = tail + np.exp(power * np.log(half) - half - math.lgamma(power + 1))
     return np.minimum(tail, 1)
 
 
-def chi_square_p(statistic: float, freedom: int) -> float:
+def chi_square_p(statistic: float, df: int) -> float:
     """The tail of one statistic. With no freedom there is nothing to test, and it is 1."""
-    return float(chi_square_tail(np.array(statistic), freedom)) if freedom > 0 else 1.0
+    return float(chi_square_tail(np.array(statistic), df)) if df > 0 else 1.0
 
 
-def as_z(chi_square: Floats | float, freedom: float) -> Floats:
+def as_z(chi_square: Floats | float, df: float) -> Floats:
     """The standard normal value with about the same tail, by Wilson and Hilferty's cube root."""
-    variance = 2 / (9 * freedom)
-    z: Floats = (np.cbrt(chi_square / freedom) - 1 + variance) / np.sqrt(variance)
+    variance = 2 / (9 * df)
+    z: Floats = (np.cbrt(chi_square / df) - 1 + variance) / np.sqrt(variance)
     return z
 
 
-def matched_tail(standard_score: float, freedom: float) -> float:
+def matched_tail(standard_score: float, df: float) -> float:
     """The tail so many standard deviations above the mean, for any freedom from 1 up: between two whole ones."""
-    fewer = max(math.floor(freedom), 1)
+    fewer = max(math.floor(df), 1)
     below, above = (chi_square_p(whole + standard_score * math.sqrt(2 * whole), whole) for whole in (fewer, fewer + 1))
     # The skewness, to which the tail responds about evenly, goes with the inverse root of the freedom.
-    share = (fewer**-0.5 - max(freedom, 1) ** -0.5) / (fewer**-0.5 - (fewer + 1) ** -0.5)
+    share = (fewer**-0.5 - max(df, 1) ** -0.5) / (fewer**-0.5 - (fewer + 1) ** -0.5)
     return float(below ** (1 - share) * above**share)
 
 
-def critical_value(level: float, freedom: int) -> float:
+def critical_value(level: float, df: int) -> float:
     """The statistic whose tail is `level`."""
-    return float(np.interp(-math.log(level), *_surprises(freedom)))
+    return float(np.interp(-math.log(level), *_surprises(df)))
 
 
 @cache
-def _surprises(freedom: int) -> tuple[Floats, Floats]:
+def _surprises(df: int) -> tuple[Floats, Floats]:
     statistics = np.linspace(0, 36, 1441) ** 2
-    return -np.log(chi_square_tail(statistics, freedom)), statistics
+    return -np.log(chi_square_tail(statistics, df)), statistics
 
 
 @dataclass(frozen=True)

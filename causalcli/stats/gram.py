@@ -29,7 +29,7 @@ class Gram:
     pair_rows: Floats | None = None
     """Shape (p, p): how many independent rows speak of each pair of variables, where that is not all of them."""
 
-    def without_bends(self) -> "Gram":
+    def linear_part(self) -> "Gram":
         layout = Layout.straight(self.layout.widths[: self.layout.size])
         own = slice(sum(layout.widths))
         return Gram(self.correlation[own, own], self.mean[own], self.sd[own], layout, self.rows, self.pair_rows)
@@ -41,11 +41,11 @@ def gram_of(batches: Source, layout: Layout) -> Gram:
     complete, filled = np.zeros((2, width + 1, width + 1))
     together = np.zeros((layout.size, layout.size))
     for batch in batches():
-        gappy = np.isnan(batch @ np.ones(width))
-        complete += _moments(batch[~gappy] if gappy.any() else batch)
-        if gappy.any():
-            gaps = np.isnan(batch[gappy])
-            filled += _moments(np.where(gaps, 0, batch[gappy]))
+        has_missing = np.isnan(batch @ np.ones(width))
+        complete += _moments(batch[~has_missing] if has_missing.any() else batch)
+        if has_missing.any():
+            gaps = np.isnan(batch[has_missing])
+            filled += _moments(np.where(gaps, 0, batch[has_missing]))
             present = (~gaps[:, layout.starts[: layout.size]]).astype(float)
             together += present.T @ present
     has_gaps = filled[0, 0] > 0

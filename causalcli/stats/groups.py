@@ -12,7 +12,7 @@ FEWEST_KEPT = 16
 
 
 @dataclass(frozen=True)
-class Runs:
+class Groups:
     """Rows that are sorted by their time, unit or domain, cut into d runs. None is empty."""
 
     counts: Indices
@@ -53,18 +53,18 @@ class Runs:
         means = self.means(values)
         return values - (means if len(self) == 1 else self.per_row(means))
 
-    def halved(self, shortest: int = 2) -> "Runs":
+    def halved(self, shortest: int = 2) -> "Groups":
         """With each run of at least `shortest` rows cut in two, as the half-panel jackknife needs."""
         later = self.counts // 2 * (self.counts >= shortest)
         counts = np.column_stack([self.counts - later, later]).ravel()
-        return Runs(counts[counts > 0], self.ordered)
+        return Groups(counts[counts > 0], self.ordered)
 
-    def coarse(self, most: int) -> "Runs":
+    def coarse(self, most: int) -> "Groups":
         """In time, at most so many longer runs. Domains stay as they are."""
         if not self.ordered or len(self) <= most:
             return self
         firsts = np.arange(max(most, 1)) * len(self) // max(most, 1)
-        return Runs(np.add.reduceat(self.counts, firsts), ordered=True)
+        return Groups(np.add.reduceat(self.counts, firsts), ordered=True)
 
     def thinned(self, most: int, fewest: int = FEWEST_KEPT) -> tuple[Self, Indices]:
         """The same runs on about `most` evenly spaced rows, and those rows. Each run keeps `fewest`, if it has them."""
@@ -75,15 +75,15 @@ class Runs:
         return replace(self, counts=counts), rows
 
 
-def runs_of(labels: Floats | Indices) -> Runs:
+def groups_of(labels: Floats | Indices) -> Groups:
     """One run wherever neighbouring rows have the same label (n,)."""
     ends = np.flatnonzero(np.append(labels[1:] != labels[:-1], len(labels) > 0)) + 1
-    return Runs(np.diff(ends, prepend=0), ordered=False)
+    return Groups(np.diff(ends, prepend=0), ordered=False)
 
 
-def even_runs(times: Floats, most: int) -> Runs:
+def even_groups(times: Floats, most: int) -> Groups:
     """At most `most` runs of about equal length, which never part rows of one time. `times` (n,) are sorted."""
     starts = firsts = np.flatnonzero(np.diff(times, prepend=-np.inf))
     if len(firsts) > most:
         starts = np.unique(np.searchsorted(times, times[np.arange(most) * len(times) // most]))
-    return Runs(np.diff(starts if len(starts) > 1 else firsts[:2], append=len(times)), ordered=True)
+    return Groups(np.diff(starts if len(starts) > 1 else firsts[:2], append=len(times)), ordered=True)

@@ -99,12 +99,12 @@ class BlockTest:
     def __init__(self, gram: Gram) -> None:
         self.gram, self.size = gram, gram.layout.size
         self._own, self._whole = padded(gram.layout.features[: self.size]), padded(gram.layout.blocks)
-        self.bent = len(gram.layout.widths) > self.size
+        self.nonlinear = len(gram.layout.widths) > self.size
         self.most_given = max(int(gram.rows * self.size / len(gram.correlation)) - 4, 0)
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         one = self._one_way(pairs, given)
-        if not self.bent:
+        if not self.nonlinear:
             return one
         other = self._one_way(pairs[:, ::-1], given)
         p_values = np.minimum(2 * np.minimum(one.p_values, other.p_values), 1)
@@ -119,11 +119,11 @@ class BlockTest:
 
         log_lambda, (held, cause, effect) = self._log_lambda(pairs, given)
         rows = self.gram.rows if self.gram.pair_rows is None else self.gram.pair_rows[pairs[:, 0], pairs[:, 1]]
-        freedom, squares = cause * effect, cause**2 + effect**2
-        power = np.sqrt(np.where(squares > 5, (freedom**2 - 4) / np.maximum(squares - 5, 1), 1))
-        left = (rows - held - 1 - (cause + effect + 1) / 2) * power - freedom / 2 + 1
-        statistics = np.expm1(-log_lambda / power) * np.maximum(left, 0) / freedom
-        return Outcome(statistics, fdtrc(freedom, np.maximum(left, 1), statistics))
+        df, squares = cause * effect, cause**2 + effect**2
+        power = np.sqrt(np.where(squares > 5, (df**2 - 4) / np.maximum(squares - 5, 1), 1))
+        left = (rows - held - 1 - (cause + effect + 1) / 2) * power - df / 2 + 1
+        statistics = np.expm1(-log_lambda / power) * np.maximum(left, 0) / df
+        return Outcome(statistics, fdtrc(df, np.maximum(left, 1), statistics))
 
     def _log_lambda(self, pairs: Indices, given: Indices) -> tuple[Floats, Indices]:
         """Also the number of features in the set, the first variable and the second, shape (3, m)."""

@@ -40,7 +40,7 @@ class Family(NamedTuple):
     """The variables that promise a lower cost as one more parent, best first."""
     removals: Sequence[int]
     """The parents without which the cost promises to be lower, best first."""
-    credit: float = 0.0
+    negentropy_gain: float = 0.0
     """Taken off the cost when orders are compared, but never a reason to add a parent."""
 
 

@@ -33,7 +33,7 @@ OPTIMISM = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Readings:
+class NoisyCovariance:
     """One noisy reading of each of p variables. Scale them so that their variances are near 1."""
 
     covariance: Floats
@@ -80,7 +80,7 @@ class CorrectedTest:
     (a'Sa b'Sb + (a'Sb)²) / n from S, and that of sum(a b D) from the doubt about D.
     """
 
-    def __init__(self, readings: Readings) -> None:
+    def __init__(self, readings: NoisyCovariance) -> None:
         self.readings, self.size = readings, readings.size
         self.most_given = max(0, int(readings.rows) - 4)
         self._error_covariance = readings.doubt @ readings.doubt.T
@@ -120,7 +120,7 @@ class Quadratic(NamedTuple):
 class GraphFit:
     """Matrices are (p, p). `arrows` and `weights` are indexed [parent, child]; `links` is symmetric."""
 
-    readings: Readings
+    readings: NoisyCovariance
     arrows: Mask
     links: Mask
     weights: Floats
@@ -251,7 +251,11 @@ def _score_and_information(residuals: Floats, basis: Floats, u: Indices, v: Indi
 
 
 def fit_graph(
-    readings: Readings, arrows: Mask, links: Mask | None = None, near: GraphFit | None = None, bar: float = np.inf
+    readings: NoisyCovariance,
+    arrows: Mask,
+    links: Mask | None = None,
+    near: GraphFit | None = None,
+    bar: float = np.inf,
 ) -> GraphFit:
     """Fit acyclic `arrows`, and `links` among variables that have no parents. A similar fit `near` saves most steps."""
     links = np.zeros_like(arrows) if links is None else links

@@ -16,11 +16,11 @@ class Estimates:
 
     values: Floats
     influence: Floats
-    freedom: float
+    df: float
 
     def combined(self, weights: Floats) -> "Estimates":
         """Weighted sums of the values. `weights` has shape (k, m)."""
-        return Estimates(self.values @ weights, self.influence @ weights, self.freedom)
+        return Estimates(self.values @ weights, self.influence @ weights, self.df)
 
     def clustered(self, clusters: Indices | None) -> "Estimates":
         """With only the clusters, numbered from 0, taken to be independent. Shape: (n,)."""
@@ -28,14 +28,14 @@ class Estimates:
             return self
         sums = np.stack([np.bincount(clusters, column) for column in self.influence.T], axis=1)
         count = int(np.count_nonzero(np.bincount(clusters)))
-        return Estimates(self.values, sums * np.sqrt(count / (count - 1)), min(self.freedom, count - 1))
+        return Estimates(self.values, sums * np.sqrt(count / (count - 1)), min(self.df, count - 1))
 
     def intervals(self) -> Floats:
         """At 95%, shape (k, 2)."""
         from scipy.special import stdtrit
 
         # In the units of an effect, squares can leave the floats' range.
-        reach = stdtrit(self.freedom, 0.975) * np.hypot.reduce(self.influence)
+        reach = stdtrit(self.df, 0.975) * np.hypot.reduce(self.influence)
         return np.stack([self.values - reach, self.values + reach], axis=1)
 
     def p_value(self) -> float:
@@ -43,10 +43,10 @@ class Estimates:
         from scipy.special import fdtrc
 
         inverse, rank = pseudo_inverse(self.influence.T @ self.influence)
-        left = self.freedom - rank + 1  # Hotelling's correction, which matters where clusters are few.
+        left = self.df - rank + 1  # Hotelling's correction, which matters where clusters are few.
         if not rank or left < 1:
             return 1.0
-        return float(fdtrc(rank, left, self.values @ inverse @ self.values * left / (rank * self.freedom)))
+        return float(fdtrc(rank, left, self.values @ inverse @ self.values * left / (rank * self.df)))
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Regression:
         """As `estimates`, with only as many degrees of freedom as there are rows that bear on the first term."""
         shares = (self.design @ self.inverse[:, terms.start]) ** 2
         found, bearing = self.estimates(terms), float(shares.sum() ** 2 / (shares @ shares))
-        return replace(found, freedom=min(found.freedom, bearing))
+        return replace(found, df=min(found.df, bearing))
 
     @property
     def is_exact(self) -> bool:
@@ -85,7 +85,7 @@ class Regression:
         return bool(self.residuals.std() <= 1e-7 * (self.design @ self.coefficients).std())
 
 
-def stretches_in_time(times: Floats, estimates: Estimates) -> Indices | None:
+def segments_in_time(times: Floats, estimates: Estimates) -> Indices | None:
     """Clusters of successive rows, long enough to be nearly independent. None if errors do not persist."""
     order = np.argsort(times, kind="stable")
     influence = estimates.influence[order, 0]
@@ -94,8 +94,8 @@ def stretches_in_time(times: Floats, estimates: Estimates) -> Indices | None:
         return None
     # Long stretches cost only degrees of freedom, and catch a slow drift that the first lag hardly shows.
     count = int(np.clip(len(times) * (1 - memory) / 40, 6, 30))
-    stretches = np.searchsorted(times[order], times) * count // len(times)
-    return stretches if np.ptp(stretches) else None
+    segments = np.searchsorted(times[order], times) * count // len(times)
+    return segments if np.ptp(segments) else None
 
 
 def pseudo_inverse(products: Floats) -> tuple[Floats, int]:

@@ -14,21 +14,21 @@ FLOOR = 1e-7
 """The least that a residual variance counts as, so that nothing is gained by explaining what rounding has left."""
 WIDTH_POWER = 0.6
 """A term of df parameters costs df - 1, their share of chance, plus df to this power times the price of one."""
-BEND_SURCHARGE = 1.5
+NONLINEAR_SURCHARGE = 1.5
 
 MEDIAN_CHI_SQUARED = 0.455
 MOST_INFLATION = 4.0
 FEWEST_PAIRS = 20
 
 
-def coincidence_prices(skewness: Floats, penalty: float, rows: int) -> Floats:
+def skewness_correction(skewness: Floats, penalty: float, rows: int) -> Floats:
     """What an edge between each two variables must pay beyond the `penalty`. Shapes: (p,) -> (p, p)."""
     lean = np.abs(np.outer(skewness, skewness)) * np.sqrt(penalty / rows) / 6
-    prices: Floats = penalty * lean * (2 + np.minimum(lean, 1))
-    return prices
+    penalties: Floats = penalty * lean * (2 + np.minimum(lean, 1))
+    return penalties
 
 
-class Regression(NamedTuple):
+class FamilyFit(NamedTuple):
     """A node on some terms. Gains and losses are in units of cost, before penalties."""
 
     terms: list[int]
@@ -60,40 +60,40 @@ class GaussianScore:
         self.gram, self.layout, self.size = gram, gram.layout, gram.layout.size
         self.effort = 30 + len(gram.correlation) / 40 + 100 * (len(gram.correlation) > self.size)
         rows, widths = gram.rows, np.array(self.layout.widths)
-        self.penalty = inflation * usual_penalty(rows, self.size) if alpha is None else term_price(1, 0, alpha)
+        self.penalty = inflation * usual_penalty(rows, self.size) if alpha is None else term_penalty(1, 0, alpha)
         self._owners = np.array(self.layout.owners[self.size :], dtype=np.intp)
         # Families are remembered by the thousand, and so share one object for each variable.
         self._variables = np.arange(self.size).astype(object)
         self._blocks = len(gram.correlation) > len(widths)
-        self._prices = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
-        self._least_shares = -np.expm1(-self._prices / rows)
+        self._penalties = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
+        self._least_shares = -np.expm1(-self._penalties / rows)
         # Each regressor uses up a row, which matters when rows are few.
         spare = rows - 2.0 - np.arange(1, min(len(gram.correlation), max(rows - 3, 1)) + 1)
         self._crowding = np.cumsum([0, *(self.penalty * (rows / np.maximum(spare, 1) - 1))]).tolist()
 
-    def _price_list(self, freedom: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
+    def _price_list(self, df: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
         """The penalty of each term for each node: (p, terms)."""
-        kinds = np.arange(1, freedom.max() + 1) if freedom.max() < 100 else np.unique(freedom)
-        each = [term_price(df, self.penalty, alpha) for df in kinds]
-        prices = np.array(each)[np.searchsorted(kinds, freedom)]
-        prices[:, self.size :] *= BEND_SURCHARGE
+        kinds = np.arange(1, df.max() + 1) if df.max() < 100 else np.unique(df)
+        each = [term_penalty(df, self.penalty, alpha) for df in kinds]
+        penalties = np.array(each)[np.searchsorted(kinds, df)]
+        penalties[:, self.size :] *= NONLINEAR_SURCHARGE
         if skewness is not None:
-            prices[:, : self.size] += coincidence_prices(skewness, self.penalty, self.gram.rows)
+            penalties[:, : self.size] += skewness_correction(skewness, self.penalty, self.gram.rows)
         if self.gram.pair_rows is not None:
-            prices *= (self.gram.rows - 3) / np.maximum(self.gram.pair_rows[:, self.layout.owners] - 3, 1e-3)
-        return prices
+            penalties *= (self.gram.rows - 3) / np.maximum(self.gram.pair_rows[:, self.layout.owners] - 3, 1e-3)
+        return penalties
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         return self.summarize(node, parents, self.fit(node, parents))
 
-    def summarize(self, node: int, parents: Sequence[int], fit: Regression) -> Family:
-        prices = self._prices[node]
-        paid = prices.take(fit.terms).tolist()
+    def summarize(self, node: int, parents: Sequence[int], fit: FamilyFit) -> Family:
+        penalties = self._penalties[node]
+        paid = penalties.take(fit.terms).tolist()
         worth = [loss - price for loss, price in zip(fit.losses, paid, strict=True)]
         if not len(self._owners):
             promise = fit.explained - self._least_shares[node]
         else:
-            promise = fit.gains - prices
+            promise = fit.gains - penalties
             promise = promise[: self.size] + np.bincount(self._owners, np.maximum(promise[self.size :], 0), self.size)
             for term, value in zip(fit.terms[len(parents) :], worth[len(parents) :], strict=True):
                 worth[parents.index(self.layout.owners[term])] += value
@@ -106,23 +106,27 @@ class GaussianScore:
         additions = self._variables.take(hopeful[(-promise[hopeful]).argsort()]).tolist()
         return Family(fit.deviance + sum(paid) + crowding, additions, removals)
 
-    def fit(self, node: int, parents: Sequence[int]) -> Regression:
+    def fit(self, node: int, parents: Sequence[int]) -> FamilyFit:
         """Regress a node on its parents, and on those of their bends that pay."""
         fit = self._regress(node, list(parents))
-        untried = [term for parent in parents for term in self.layout.bends[parent]] if len(self._owners) else []
-        prices = self._prices[node]
-        while untried and (most := max(worth := (fit.gains[untried] - prices[untried]).tolist())) > 0:
+        untried = (
+            [term for parent in parents for term in self.layout.nonlinear_terms[parent]] if len(self._owners) else []
+        )
+        penalties = self._penalties[node]
+        while untried and (most := max(worth := (fit.gains[untried] - penalties[untried]).tolist())) > 0:
             chosen = [term for term, value in zip(untried, worth, strict=True) if value > most / 20]
             untried = [term for term in untried if term not in chosen]
             fit = self._regress(node, fit.terms + chosen)
         while len(fit.terms) > len(parents):
-            value, weakest = min((fit.losses[k] - prices[t], t) for k, t in enumerate(fit.terms) if k >= len(parents))
+            value, weakest = min(
+                (fit.losses[k] - penalties[t], t) for k, t in enumerate(fit.terms) if k >= len(parents)
+            )
             if value > 0:
                 break
             fit = self._regress(node, [term for term in fit.terms if term != weakest])
         return fit
 
-    def _regress(self, node: int, terms: list[int]) -> Regression:
+    def _regress(self, node: int, terms: list[int]) -> FamilyFit:
         correlation, layout, rows = self.gram.correlation, self.layout, self.gram.rows
         features = [k for term in terms for k in layout.features[term]] if self._blocks else terms
         first = layout.features[node][0]
@@ -149,20 +153,20 @@ class GaussianScore:
             if terms:
                 relied = np.add.reduceat(relied, np.cumsum([0] + [layout.widths[term] for term in terms[:-1]]))
         losses = [rows * log1p(max(share, 0)) for share in relied.tolist()]
-        return Regression(terms, features, weights, rows * log_left, rows, explained, losses)
+        return FamilyFit(terms, features, weights, rows * log_left, rows, explained, losses)
 
 
 def usual_penalty(rows: float, variables: int) -> float:
     return max(2 * log(rows), log(rows) + 2 * log(variables))
 
 
-def term_price(freedom: float, penalty: float, alpha: float | None) -> float:
+def term_penalty(df: float, penalty: float, alpha: float | None) -> float:
     """Of a term of so many parameters, where one costs `penalty`; or what a test at level `alpha` demands."""
     if alpha is None:
-        return float(freedom - 1 + penalty * freedom**WIDTH_POWER)
+        return float(df - 1 + penalty * df**WIDTH_POWER)
     from scipy.special import chdtri
 
-    return float(chdtri(freedom, alpha))
+    return float(chdtri(df, alpha))
 
 
 def inflation_of(statistics: Floats) -> float:

@@ -18,7 +18,7 @@ class Curve(NamedTuple):
     """A fit: its value at each row, and the effective number of its parameters."""
 
     values: Floats
-    freedom: float
+    df: float
 
 
 class Alike(NamedTuple):
@@ -52,7 +52,7 @@ def spread_evenly(values: Floats) -> Floats:
     return positions
 
 
-def can_bend(values: Floats) -> bool:
+def can_be_nonlinear(values: Floats) -> bool:
     """Whether there are more than two distinct values, so that a curve can differ from a line. (n,)."""
     return bool(((values > values.min()) & (values < values.max())).any())
 
@@ -67,12 +67,18 @@ class Smoother:
 
     def __init__(self, inputs: Floats, pieces: int = 20, *, lines: bool = True) -> None:
         varying = [column for column in inputs.T if np.ptp(column) > 0]
-        straight = [(column - column.mean()) / column.std() for column in varying if lines or not can_bend(column)]
+        straight = [
+            (column - column.mean()) / column.std() for column in varying if lines or not can_be_nonlinear(column)
+        ]
         whitening = _whitening(pieces)
-        bends = [whitening.T @ b_splines(spread_evenly(column), pieces).T for column in varying if can_bend(column)]
-        self._terms = np.vstack([np.ones(len(inputs)), *straight, *bends])
+        nonlinear_terms = [
+            whitening.T @ b_splines(spread_evenly(column), pieces).T for column in varying if can_be_nonlinear(column)
+        ]
+        self._terms = np.vstack([np.ones(len(inputs)), *straight, *nonlinear_terms])
         self._free = 1 + len(straight)
-        self._blocks = [slice(*ends) for ends in pairwise(range(0, (len(bends) + 1) * (pieces + 2), pieces + 2))]
+        self._blocks = [
+            slice(*ends) for ends in pairwise(range(0, (len(nonlinear_terms) + 1) * (pieces + 2), pieces + 2))
+        ]
 
     def fit(self, response: Floats, weights: Floats | None = None) -> Curve:
         """Smooth `response`, whose rows have variances in proportion to 1 / `weights`. Shapes: (n,), (n,)."""
@@ -86,10 +92,10 @@ class Smoother:
         moments, products = system.terms @ centred.T, centred @ centred.T
         penalties = system.penalties(moments @ factors, float(factors @ products @ factors))
         inverse = np.linalg.inv(system.gram + np.diag(penalties))
-        coefficients, freedom = inverse @ moments, float(np.vdot(inverse, system.gram))
+        coefficients, df = inverse @ moments, float(np.vdot(inverse, system.gram))
         return Alike(
             products - moments.T @ coefficients,
-            lambda mix: Curve(levels @ mix + (coefficients @ mix) @ self._terms, freedom),
+            lambda mix: Curve(levels @ mix + (coefficients @ mix) @ self._terms, df),
         )
 
     @cached_property
@@ -116,14 +122,16 @@ class _System:
         free, gram = self._free, self._of_bends
         total -= float(moments[:free] @ self._of_lines @ moments[:free])
         moments = moments[free:] - self._overlap @ moments[:free]
-        penalties, bends = np.zeros((2, len(moments)))
+        penalties, nonlinear_terms = np.zeros((2, len(moments)))
         for _ in range(1 if len(self._blocks) == 1 else 3):
             before = penalties.copy()
             for block, spectrum in zip(self._blocks, self._spectra, strict=True):
-                bends[block] = 0
-                unmet = moments - gram @ bends
-                left = total - float(bends @ (moments + unmet - penalties * bends))
-                penalties[block], bends[block] = spectrum.likeliest(unmet[block], left, len(self.roots) - free)
+                nonlinear_terms[block] = 0
+                unmet = moments - gram @ nonlinear_terms
+                left = total - float(nonlinear_terms @ (moments + unmet - penalties * nonlinear_terms))
+                penalties[block], nonlinear_terms[block] = spectrum.likeliest(
+                    unmet[block], left, len(self.roots) - free
+                )
             if (penalties == before).all():
                 break
         return np.concatenate([np.full(free, _RIDGE), penalties])

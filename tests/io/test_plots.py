@@ -6,13 +6,13 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io import plots
-from causalcli.methods.functional.direction import Judgement
+from causalcli.methods.functional.direction import DirectionResult
 from causalcli.methods.functional.direction_tests import pair_picture
 
 RNG = np.random.default_rng(0)
 DOSE = RNG.uniform(0, 40, 400)
 RESPONSE = 1000 + np.abs(DOSE - 20) + 3 * RNG.normal(size=400)
-FORWARD = Judgement("forward", 3.0, "additive-noise")
+FORWARD = DirectionResult("forward", 3.0, "additive-noise")
 PICTURE = pair_picture(DOSE, RESPONSE, ("$dose^$", "<b>&\x01血"), "auto", RNG, FORWARD)
 
 
@@ -22,7 +22,7 @@ def texts(picture):
 
 @pytest.mark.parametrize("model", ["additive-noise", "location-scale", "post-nonlinear"])
 def test_the_fit_is_in_the_units_of_the_data(model):
-    way = pair_picture(DOSE, RESPONSE.round(), ("a", "b"), "auto", RNG, Judgement("both", 0.1, model)).forward
+    way = pair_picture(DOSE, RESPONSE.round(), ("a", "b"), "auto", RNG, DirectionResult("both", 0.1, model)).forward
     assert np.abs(way.curve - 1000 - np.abs(way.cause - 20)).mean() < 1
     assert np.mean((way.low < way.effect) & (way.effect < way.high)) == pytest.approx(0.9, abs=0.03)
 

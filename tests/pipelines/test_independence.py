@@ -15,7 +15,7 @@ def run(columns, x="x", y="y", given=(), **settings):
 
 
 @pytest.fixture
-def bent():
+def nonlinear():
     z, a, b = np.random.default_rng(0).normal(size=(3, 400))
     return {"z": z, "y": np.abs(z) + a / 2, "x": np.cos(z) + b / 3, "flat": np.full(400, 0.1)}
 
@@ -27,11 +27,11 @@ def coded():
     return {"x": noisy_copy(rng, z, 2), "y": noisy_copy(rng, z, 2), "z": z}
 
 
-def test_the_default_is_valid_where_a_line_is_not(bent):
-    result = run(bent, given=("z",))
+def test_the_default_is_valid_where_a_line_is_not(nonlinear):
+    result = run(nonlinear, given=("z",))
     assert (result.settings["test"], result.rows, result.warnings) == ("kernel", 400, ())
     assert "curves" in result.settings["reason"]
-    assert result.p_value > 0.01 > run(bent, given=("z",), test="fisherz").p_value
+    assert result.p_value > 0.01 > run(nonlinear, given=("z",), test="fisherz").p_value
 
 
 def test_the_default_counts_categories(coded):
@@ -43,28 +43,28 @@ def test_every_test_tells_a_common_cause(coded, name):
     assert run(coded, test=name).p_value < 1e-6 < 0.01 < run(coded, given=("z",), test=name).p_value
 
 
-def test_the_order_of_the_names_changes_nothing(bent):
-    assert run(bent, given=("z",)).p_value == pytest.approx(run(bent, x="y", y="x", given=("z",)).p_value)
+def test_the_order_of_the_names_changes_nothing(nonlinear):
+    assert run(nonlinear, given=("z",)).p_value == pytest.approx(run(nonlinear, x="y", y="x", given=("z",)).p_value)
 
 
-def test_gaps_and_samples_are_reported(bent, monkeypatch):
-    bent["x"][:50] = np.nan
-    result = run(bent)
+def test_gaps_and_samples_are_reported(nonlinear, monkeypatch):
+    nonlinear["x"][:50] = np.nan
+    result = run(nonlinear)
     assert result.rows == 350
     assert result.warnings == ("50 of 400 rows have a gap in 'x'; the test left those rows out.",)
     monkeypatch.setattr(kernel_test, "MOST_ROWS", 100)
-    assert "a sample of 100 of the 400" in run(bent, x="z").warnings[0]
+    assert "a sample of 100 of the 400" in run(nonlinear, x="z").warnings[0]
 
 
 @pytest.mark.parametrize("name", ["fisherz", "mixed"])
-def test_copies_of_a_given_column_are_not_linked(bent, name):
-    result = run(bent | {"x": 2 * bent["z"], "y": -bent["z"]}, given=("z",), test=name)
+def test_copies_of_a_given_column_are_not_linked(nonlinear, name):
+    result = run(nonlinear | {"x": 2 * nonlinear["z"], "y": -nonlinear["z"]}, given=("z",), test=name)
     assert result.p_value == 1
     assert "too little variation" in result.warnings[0]
 
 
-def test_a_set_that_leaves_nothing_to_test_is_pointed_out(bent):
-    result = run(bent | {"x": 2 * bent["z"]}, given=("z",))
+def test_a_set_that_leaves_nothing_to_test_is_pointed_out(nonlinear):
+    result = run(nonlinear | {"x": 2 * nonlinear["z"]}, given=("z",))
     assert result.p_value == 1
     assert "too little variation" in result.warnings[0]
 
@@ -81,15 +81,15 @@ def test_a_set_that_leaves_nothing_to_test_is_pointed_out(bent):
         ({"depth": 1}, "cannot use --depth"),
     ],
 )
-def test_refusals_name_the_cause(bent, options, message):
+def test_refusals_name_the_cause(nonlinear, options, message):
     with pytest.raises(InputError, match=message):
-        run(bent, **options)
+        run(nonlinear, **options)
 
 
-def test_a_pair_never_seen_together_is_refused(bent):
-    bent["x"][:200] = bent["y"][200:] = np.nan
+def test_a_pair_never_seen_together_is_refused(nonlinear):
+    nonlinear["x"][:200] = nonlinear["y"][200:] = np.nan
     with pytest.raises(InputError, match="0 have a value in each of 'x', 'y'"):
-        run(bent)
+        run(nonlinear)
 
 
 def slow_series(rng, rows=600):

@@ -125,10 +125,10 @@ def test_a_cause_with_hundreds_of_levels_separates_its_effects():
 def test_gaps_that_follow_another_column_leave_the_graph_alone(collider, method):
     lots = np.random.default_rng(1).random((2, len(collider)))
     high = collider["d"].to_numpy() > 0
-    gappy = collider.with_columns(
+    has_missing = collider.with_columns(
         a=np.where(high & (lots[0] < 0.7), np.nan, collider["a"]), b=np.where(lots[1] < 0.3, np.nan, collider["b"])
     )
-    found = causalcli.orient(gappy, method=method)
+    found = causalcli.orient(has_missing, method=method)
     assert marks(found) == {"a-->c", "b-->c", "c-->d"}
     assert found.rows == len(collider)
     assert f"{found.settings['missing_cells']:,} of 6,000 cells" in found.warnings[0]
@@ -370,5 +370,7 @@ def test_drift_without_a_time_column_is_named_but_a_sorted_file_is_no_drift():
     walks = causalcli.skeleton(pl.DataFrame({"a": a.cumsum(), "b": b.cumsum(), "c": c}))
     assert [warning.partition(" are much alike")[0] for warning in walks.warnings] == ["Neighbouring rows of 'a', 'b'"]
     assert causalcli.skeleton(pl.DataFrame({"a": a, "b": a + b / 5, "c": a + c / 5}).sort("a")).warnings == ()
-    gappy = pl.DataFrame({"a": np.r_[a[3:], [np.nan] * 3], "b": np.roll(a, -3) + b / 5, "c": np.roll(a, -3) + c / 5})
-    assert not any("much alike" in warning for warning in causalcli.skeleton(gappy.sort("a")).warnings)
+    has_missing = pl.DataFrame(
+        {"a": np.r_[a[3:], [np.nan] * 3], "b": np.roll(a, -3) + b / 5, "c": np.roll(a, -3) + c / 5}
+    )
+    assert not any("much alike" in warning for warning in causalcli.skeleton(has_missing.sort("a")).warnings)

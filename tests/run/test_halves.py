@@ -8,7 +8,7 @@ from causalcli.io.tables.options import ReadOptions
 from causalcli.prepare.context import context_of
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.series import series_of
-from causalcli.run.half_sampling import Reading, halving
+from causalcli.run.half_sampling import Pinned, halving
 from causalcli.settings import Settings
 
 
@@ -20,7 +20,7 @@ def noise(rows, **more):
 def halves(frame, command=causalcli.skeleton, **options):
     settings = Settings(**options)
     table = read_table(frame, ReadOptions(keys=settings.keys))
-    split = halving(table, Reading.of(command(frame, **options), settings))
+    split = halving(table, Pinned.of(command(frame, **options), settings))
     return [split(np.random.default_rng(1), second) for second in (False, True)]
 
 

@@ -97,7 +97,7 @@ def test_a_container_limits_the_cores(files, cores, tmp_path, monkeypatch):
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "from causalcli.run.workers.local import LocalExecutor\n"
+        "from causalcli.run.local import LocalExecutor\n"
         "open(__file__ + '.log', 'a').write('ran')\n"
         "with LocalExecutor(1, -3) as executor:\n"
         "    print(executor.submit(abs).result())\n"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.stats.time.deterministic import baseline_of
+from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.stats.time.series import Series
 from tests.lagged_worlds import simulated
 
@@ -10,8 +10,8 @@ NOISE = simulated({}, 4, 1008)
 
 
 def test_steady_series_have_no_baseline():
-    found = [baseline_of(Series.of(simulated({}, 4, 400, seed))) for seed in range(10)]
-    assert not any(each.degree or each.periods or each.shifts or each.drifting.any() for each in found)
+    found = [deterministic_terms(Series.of(simulated({}, 4, 400, seed))) for seed in range(10)]
+    assert not any(each.degree or each.periods or each.shifts or each.unit_root.any() for each in found)
 
 
 @pytest.mark.parametrize(
@@ -29,24 +29,24 @@ def test_steady_series_have_no_baseline():
 def test_what_the_calendar_explains_is_taken_out(shape, periods):
     values = NOISE + shape
     values[::37, 1] = np.nan
-    baseline = baseline_of(Series.of(values))
-    assert [round(period, 1) for period in baseline.periods] == periods
-    assert not baseline.drifting.any()
-    assert np.nanstd(baseline.removed(values) - NOISE, axis=0).max() < 0.5
+    deterministic = deterministic_terms(Series.of(values))
+    assert [round(period, 1) for period in deterministic.periods] == periods
+    assert not deterministic.unit_root.any()
+    assert np.nanstd(deterministic.removed(values) - NOISE, axis=0).max() < 0.5
 
 
 def test_a_shift_is_placed():
-    assert baseline_of(Series.of(NOISE + 4.0 * (TIME >= 600))).shifts == (600,)
+    assert deterministic_terms(Series.of(NOISE + 4.0 * (TIME >= 600))).shifts == (600,)
 
 
 def test_random_walks_drift_and_their_neighbours_do_not():
     values = np.hstack([np.cumsum(NOISE[:, :2] + 0.1, axis=0), NOISE[:, 2:]])
-    assert baseline_of(Series.of(values)).drifting.tolist() == [True, True, False, False]
+    assert deterministic_terms(Series.of(values)).unit_root.tolist() == [True, True, False, False]
 
 
 def test_the_swings_of_a_walk_are_no_trend_or_shift_in_its_follower():
     for seed in range(8):
         steps, noise = np.random.default_rng(seed).normal(size=(2, 1000))
         walk = np.cumsum(steps)
-        baseline = baseline_of(Series.of(np.column_stack([walk[2:], 0.8 * walk[:-2] + 2 * noise[2:]])))
-        assert (baseline.degree, baseline.shifts) == (1, ())
+        deterministic = deterministic_terms(Series.of(np.column_stack([walk[2:], 0.8 * walk[:-2] + 2 * noise[2:]])))
+        assert (deterministic.degree, deterministic.shifts) == (1, ())

@@ -110,20 +110,20 @@ def test_gaps_that_follow_a_common_effect_make_no_link():
     rng = np.random.default_rng(0)
     a, b = rng.integers(0, 2, (2, 20_000))
     effect = noisy_copy(rng, a ^ b | a, 2, 0.9)
-    gappy = np.where(rng.uniform(size=len(a)) < 0.1 + 0.6 * effect, np.nan, a)
+    has_missing = np.where(rng.uniform(size=len(a)) < 0.1 + 0.6 * effect, np.nan, a)
     query = np.array([[0, 1]]), np.empty((1, 0), dtype=int)
-    assert CountTest(counts_of(gappy, b)).run(*query).p_values[0] < 1e-20
-    corrected = CountTest(counts_of(gappy, b, effect)).run(*query).p_values[0]
+    assert CountTest(counts_of(has_missing, b)).run(*query).p_values[0] < 1e-20
+    corrected = CountTest(counts_of(has_missing, b, effect)).run(*query).p_values[0]
     assert corrected > 0.01
     order = rng.permutation(len(a))
-    assert CountTest(counts_of(gappy[order], b[order], effect[order])).run(*query).p_values[0] == corrected
+    assert CountTest(counts_of(has_missing[order], b[order], effect[order])).run(*query).p_values[0] == corrected
 
 
 def test_gaps_that_cannot_bias_a_test_cost_no_further_row():
     rng = np.random.default_rng(0)
     a, b, other = rng.integers(0, 2, (3, 5000))
-    gappy = np.where(rng.uniform(size=len(a)) < 0.1 + 0.6 * other, np.nan, a)
-    assert CountTest(counts_of(gappy, b, other)).rows_used(0, 1, []) == np.sum(~np.isnan(gappy))
+    has_missing = np.where(rng.uniform(size=len(a)) < 0.1 + 0.6 * other, np.nan, a)
+    assert CountTest(counts_of(has_missing, b, other)).rows_used(0, 1, []) == np.sum(~np.isnan(has_missing))
 
 
 def test_strength_is_phi_for_two_binary_columns():
@@ -143,10 +143,10 @@ def test_strength_is_partial_and_signed_only_along_an_order():
 
 
 @pytest.mark.parametrize("gappy", [(), (0, 3), (0, 1, 2, 3, 4)])
-def test_many_joint_counts_equal_a_plain_tally(gappy):
+def test_many_joint_counts_equal_a_plain_tally(has_missing):
     rng, levels = np.random.default_rng(0), np.array([3, 2, 1, 4, 40])
     values = rng.integers(0, levels, (1000, 5)).astype(float)
-    values[:, gappy] = np.where(rng.uniform(size=(1000, len(gappy))) < 0.1, np.nan, values[:, gappy])
+    values[:, has_missing] = np.where(rng.uniform(size=(1000, len(has_missing))) < 0.1, np.nan, values[:, has_missing])
     queries = [rng.permutation(5)[: 1 + k % 5].tolist() for k in range(40)]
     for query, joint in zip(queries, counts_of(*values.T).joints(queries), strict=True):
         cells, expected = values[:, query], np.zeros(levels[query], dtype=int)

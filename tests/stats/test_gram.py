@@ -65,7 +65,7 @@ def test_the_block_test_is_calibrated_given_a_curved_cause():
     data = mixed([cause, *effects], [0] * 31)
     pairs = np.array(list(combinations(range(1, 31), 2)))
     given = np.zeros((len(pairs), 1), dtype=int)
-    assert 0.02 < np.mean(BlockTest(data.bent(data.straight).gram).run(pairs, given).p_values < 0.05) < 0.08
+    assert 0.02 < np.mean(BlockTest(data.nonlinear(data.straight).gram).run(pairs, given).p_values < 0.05) < 0.08
     assert np.mean(BlockTest(data.gram).run(pairs, given).p_values < 0.05) > 0.9
 
 

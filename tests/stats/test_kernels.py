@@ -56,7 +56,7 @@ def test_hsic_sees_a_link_through_spread_and_none_with_a_constant():
     assert hsic(x, np.full(300, 0.1)) == (0, 1)
 
 
-def bent(rng, a, b):
+def nonlinear(rng, a, b):
     z = rng.normal(size=len(a))
     return np.sin(2 * z) + a / 3, np.abs(z) + b / 3, z
 
@@ -76,7 +76,7 @@ def tied(rng, a, b):
     return np.round(2 * (z > 2) + a), np.maximum(2 * (z > 2) + b, 0), z
 
 
-@pytest.mark.parametrize("world", [bent, uneven, heavy, tied])
+@pytest.mark.parametrize("world", [nonlinear, uneven, heavy, tied])
 def test_the_conditional_test_is_calibrated_and_has_power(world):
     rng = np.random.default_rng(0)
     noises = rng.normal(size=(60, 2, 200))
@@ -84,7 +84,7 @@ def test_the_conditional_test_is_calibrated_and_has_power(world):
     assert np.mean([p_value(*world(rng, a, b + a / 2)) < 0.05 for a, b in noises[:10]]) >= 0.9
 
 
-@pytest.mark.parametrize("world", [bent, uneven, heavy, tied])
+@pytest.mark.parametrize("world", [nonlinear, uneven, heavy, tied])
 def test_many_rows_do_not_turn_approximation_into_alarms(world):
     rng = np.random.default_rng(0)
     assert p_value(*world(rng, *rng.normal(size=(2, 6000)))) > 0.005
@@ -127,9 +127,9 @@ def test_gaps_that_follow_a_common_effect_make_no_link():
     rng = np.random.default_rng(0)
     a, b, noise = rng.normal(size=(3, 8000))
     effect = a + b + noise / 2
-    gappy = np.where(rng.uniform(size=8000) < np.where(effect > 0.5, 0.75, 0.05), np.nan, a)
-    assert p_value(gappy, b) < 1e-6
-    assert build(gappy, b, effect).run(np.array([[0, 1]]), np.empty((1, 0), dtype=int)).p_values[0] > 0.01
+    has_missing = np.where(rng.uniform(size=8000) < np.where(effect > 0.5, 0.75, 0.05), np.nan, a)
+    assert p_value(has_missing, b) < 1e-6
+    assert build(has_missing, b, effect).run(np.array([[0, 1]]), np.empty((1, 0), dtype=int)).p_values[0] > 0.01
 
 
 def test_a_pair_never_seen_together_has_p_value_one():

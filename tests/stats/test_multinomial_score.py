@@ -33,8 +33,8 @@ def test_the_cost_is_the_deviance_plus_prices():
     columns = network(np.random.default_rng(0), 500)
     joint, strata = Counter(zip(*columns[:3], strict=True)), Counter(zip(*columns[:2], strict=True))
     deviance = -2 * sum(count * log(count / strata[cell[:2]]) for cell, count in joint.items())
-    prices = 2 * (2 * 9) + 2 * (log(500) + 2 * log(6))
-    assert MultinomialScore(counts_of(*columns)).family(2, [0, 1]).cost == pytest.approx(deviance + prices)
+    penalties = 2 * (2 * 9) + 2 * (log(500) + 2 * log(6))
+    assert MultinomialScore(counts_of(*columns)).family(2, [0, 1]).cost == pytest.approx(deviance + penalties)
 
 
 @pytest.mark.parametrize("alpha", [None, 0.01])

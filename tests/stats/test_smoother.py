@@ -22,8 +22,8 @@ def test_a_sum_of_curves_is_recovered():
 def test_a_line_stays_straight_and_noise_stays_flat():
     rng = np.random.default_rng(0)
     x, noises = rng.exponential(size=(500, 1)), rng.normal(size=(20, 500))
-    assert np.median([Smoother(x).fit(3 * x[:, 0] + noise).freedom for noise in noises]) < 2.3
-    assert np.median([Smoother(x, lines=False).fit(noise).freedom for noise in noises]) < 1.3
+    assert np.median([Smoother(x).fit(3 * x[:, 0] + noise).df for noise in noises]) < 2.3
+    assert np.median([Smoother(x, lines=False).fit(noise).df for noise in noises]) < 1.3
 
 
 def test_units_do_not_matter():

@@ -46,7 +46,7 @@ def test_too_many_lags_are_refused_with_the_most_that_fit():
     series = Series.of(simulated({}, 3, 25))
     with pytest.raises(InputError, match="--lags 5 or less"):
         fit_var(series, 10)
-    assert fit_var(series, 5).freedom == 4
+    assert fit_var(series, 5).df == 4
 
 
 def test_lags_that_repeat_each_other_are_named():
@@ -57,10 +57,10 @@ def test_lags_that_repeat_each_other_are_named():
 
 
 @pytest.mark.parametrize("freedom", [1, 2, 3, 8, 9])
-def test_the_chi_square_tail_and_its_inverse(freedom):
+def test_the_chi_square_tail_and_its_inverse(df):
     statistics = np.array([0, 0.3, 4, 30, 400])
-    assert np.allclose(chi_square_tail(statistics, freedom), chi2.sf(statistics, freedom), rtol=1e-7, atol=0)
-    assert critical_value(1e-6, freedom) == pytest.approx(chi2.isf(1e-6, freedom), rel=1e-4)
+    assert np.allclose(chi_square_tail(statistics, df), chi2.sf(statistics, df), rtol=1e-7, atol=0)
+    assert critical_value(1e-6, df) == pytest.approx(chi2.isf(1e-6, df), rel=1e-4)
 
 
 def test_the_cube_root_matches_the_chi_square_table():

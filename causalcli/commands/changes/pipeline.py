@@ -15,7 +15,7 @@ from causalcli.graph.walks import ancestors
 from causalcli.methods.changing.forces import driving_forces, jumps_of
 from causalcli.methods.changing.regression import ChangingFit
 from causalcli.methods.changing.search import sample_of
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.segments import Segments
 from causalcli.pictures.changes import ChangesPicture, Course
 from causalcli.reports.changes import Changes, parts_in_words
 from causalcli.settings import Settings
@@ -38,13 +38,13 @@ def changes(table: Table, settings: Settings, rng: Generator) -> Changes:
         system = system_of(table, settings, rng)
     fits = {node: fit for node, own in enumerate(system.parents) if (fit := system.rows.fit(node, own)).changes}
     jumps = {node: _jumps(system, node, fit) for node, fit in fits.items()}
-    stretches, fits = _sharpened(system, fits, jumps)
+    segments, fits = _sharpened(system, fits, jumps)
     forces, accounts = {}, {}
     for node in sorted(fits, key=lambda node: -fits[node].size):
         name = system.names[node]
-        forces[name], accounts[name] = _followed(system, node, fits[node], stretches, jumps[node])
+        forces[name], accounts[name] = _followed(system, node, fits[node], segments, jumps[node])
     downstream = _downstream(system, fits)
-    moments = system.cells[stretches.starts + stretches.counts // 2]
+    moments = system.cells[segments.starts + segments.counts // 2]
     result = Changes(
         command="changes",
         rows=system.rows.count,
@@ -55,7 +55,7 @@ def changes(table: Table, settings: Settings, rng: Generator) -> Changes:
         mechanisms=accounts,
         downstream=downstream,
         steady=[name for name in system.as_filed if name not in forces and name not in downstream],
-        shared_drivers=drivers_of(fits, system.names, stretches),
+        shared_drivers=drivers_of(fits, system.names, segments),
     )
     return replace(result, picture=_picture(system, result, moments, jumps)) if settings.plot else result
 
@@ -67,42 +67,42 @@ def _causes(system: System, node: int) -> list[Floats]:
 def _jumps(system: System, node: int, fit: ChangingFit) -> list[int]:
     if system.context.column.kind == "category":
         return []
-    return jumps_of(fit, _causes(system, node), system.rows.stretches, system.cells)
+    return jumps_of(fit, _causes(system, node), system.rows.segments, system.cells)
 
 
 def _sharpened(
     system: System, fits: dict[int, ChangingFit], jumps: Mapping[int, list[int]]
-) -> tuple[Stretches, dict[int, ChangingFit]]:
+) -> tuple[Segments, dict[int, ChangingFit]]:
     """Each mechanism fitted again with steps at its own jumps and at no other's, so that curves are sharp and plain."""
     if system.context.has_domains:
-        return system.rows.stretches, fits
-    old = system.rows.stretches
+        return system.rows.segments, fits
+    old = system.rows.segments
     every = sorted({row for rows in jumps.values() for row in rows})
-    stretches, sharper = Stretches.in_time(system.cells, every, old.cycles), {}
+    segments, sharper = Segments.in_time(system.cells, every, old.cycles), {}
     for node, fit in fits.items():
         others = [k for k, row in enumerate(every) if row not in jumps[node]]
-        own = replace(stretches, basis=np.delete(stretches.basis, others, axis=1))
-        again = replace(system.rows, stretches=own).fit(node, system.parents[node])
-        sharper[node] = again if again.changes else _moved_to(fit, old, stretches)
-    return stretches, sharper
+        own = replace(segments, basis=np.delete(segments.basis, others, axis=1))
+        again = replace(system.rows, segments=own).fit(node, system.parents[node])
+        sharper[node] = again if again.changes else _moved_to(fit, old, segments)
+    return segments, sharper
 
 
-def _moved_to(fit: ChangingFit, old: Stretches, new: Stretches) -> ChangingFit:
+def _moved_to(fit: ChangingFit, old: Segments, new: Segments) -> ChangingFit:
     moved = {part: change._replace(curve=new.means(old.per_row(change.curve))) for part, change in fit.changes.items()}
     return replace(fit, changes=moved, noise=new.means(old.per_row(fit.noise)))
 
 
 def _followed(
-    system: System, node: int, fit: ChangingFit, stretches: Stretches, jumps: list[int]
+    system: System, node: int, fit: ChangingFit, segments: Segments, jumps: list[int]
 ) -> tuple[list[float], dict[str, Any]]:
     """A mechanism's driving force, and what else is known of its change."""
     context, causes = system.context, _causes(system, node)
     labels = [system.label(parent) for parent in system.parents[node]]
-    curves, shares = driving_forces(fit, causes, stretches)
-    domains = context.domains(system.cells, stretches)
-    account = account_of(fit, labels, causes, stretches, domains) | {"causes": labels, "explained": float(shares[0])}
+    curves, shares = driving_forces(fit, causes, segments)
+    domains = context.domains(system.cells, segments)
+    account = account_of(fit, labels, causes, segments, domains) | {"causes": labels, "explained": float(shares[0])}
     if context.column.kind != "category":
-        steps = np.diff(curves[0])[np.searchsorted(stretches.starts, jumps) - 1].tolist()
+        steps = np.diff(curves[0])[np.searchsorted(segments.starts, jumps) - 1].tolist()
         account["jumps"] = [
             {"at": at, "by": by} for at, by in zip(context.values(system.cells[jumps]), steps, strict=True)
         ]

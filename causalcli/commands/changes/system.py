@@ -23,7 +23,7 @@ from causalcli.prepare.prepared import refuse_foreign_nodes
 from causalcli.prepare.series import OPTIONS, series_of
 from causalcli.results import Graph
 from causalcli.settings import Knowledge, Settings
-from causalcli.stats.diagnostics import lumpy
+from causalcli.stats.diagnostics import has_point_mass
 from causalcli.stats.time.series import Series
 from causalcli.table import Table
 
@@ -119,11 +119,11 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
     values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
     numbers = [column.kind != "category" for column in series.columns * (lags + 1)]
     values[:, numbers] = loosened(values[:, numbers], rng)[0]
-    stretches = context.stretches(cells, less_their_past(values, cells, series.size))
-    continuous = np.array([not lumpy(column) for column in values.T])
-    values[outlying(values, stretches) & continuous] = np.nan
+    segments = context.segments(cells, less_their_past(values, cells, series.size))
+    continuous = np.array([not has_point_mass(column) for column in values.T])
+    values[outlying(values, segments) & continuous] = np.nan
     present = np.arange(values.shape[1]) < series.size
-    rows = Rows(*features_of(values, series.columns * (lags + 1)), stretches, continuous, present, settings.alpha)
+    rows = Rows(*features_of(values, series.columns * (lags + 1)), segments, continuous, present, settings.alpha)
     constraints = _constraints(series, present, graph)
     dag = Search.over(rows, rng).best_dag(constraints, rng)
     unsure = doubts(_open_links(dag, constraints, series.size), np.flatnonzero(dag[-1]).tolist(), series.names)

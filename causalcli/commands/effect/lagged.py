@@ -10,13 +10,13 @@ from causalcli.arrays import Mask
 from causalcli.commands.effect.plan import NO_EFFECT, answer, as_evidence, may_hide_a_cause, overall, points, spelt
 from causalcli.errors import InputError, listed
 from causalcli.graph.walks import ancestors, descendants, topological_order
-from causalcli.methods.effects.impulse_response import Response, response
+from causalcli.methods.effects.impulse_response import ImpulseResponse, response
 from causalcli.pictures.effect import EffectPicture
 from causalcli.prepare.series import series_of
 from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Edge, Graph
 from causalcli.settings import Settings
-from causalcli.stats.time.deterministic import Baseline, baseline_of
+from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
@@ -32,20 +32,20 @@ def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
     edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], settings.cause, settings.outcome)
     _refuse_changing(graph, edges)
     series = _series(table, graph, settings, edges)
-    baseline = baseline_of(series)
+    deterministic = deterministic_terms(series)
     # A curved trend would take up the very wandering that carries the effect.
-    baseline = replace(baseline, degree=1) if baseline.drifting.any() else baseline
-    series = series.holding(baseline.removed(series.values))
+    deterministic = replace(deterministic, degree=1) if deterministic.unit_root.any() else deterministic
+    series = series.holding(deterministic.removed(series.values))
     x, y = series.names.index(settings.cause), series.names.index(settings.outcome)
     lines = [edge for edge in edges if edge.type == "---" and not edge.lag]
     unbounded, provided = _hidden_causes(graph, edges, lines)
     ways = _directed(edges, lines, series.names) if len(lines) <= MOST_OPEN_EDGES else ()
-    cases, fits = _cases(series, ways, x, y, provided, trended=baseline.degree > 0)
+    cases, fits = _cases(series, ways, x, y, provided, trended=deterministic.degree > 0)
     span = (
         {"steps": max(len(fit.steps.values) for fit in fits) - 1, "fades": all(f.fades for f in fits)} if fits else {}
     )
     result = answer(settings, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span))
-    doubts = (*_doubts(graph, series, fits, edges, carriers), *_drift(series, baseline, carriers))
+    doubts = (*_doubts(graph, series, fits, edges, carriers), *_drift(series, deterministic, carriers))
     return replace(
         result,
         rows=fits[0].rows if fits else len(series.values),
@@ -71,9 +71,9 @@ def _cases(
     y: int,
     provided: tuple[str, ...],
     trended: bool,
-) -> tuple[list[Case], list[Response]]:
+) -> tuple[list[Case], list[ImpulseResponse]]:
     """A case for each way to direct the edges, and the distinct responses among them."""
-    cases, by_paths = [], dict[bytes, Response]()
+    cases, by_paths = [], dict[bytes, ImpulseResponse]()
     for assuming, mask in ways:
         if not (passing := _passing(mask, x, y)).any():
             cases.append(replace(NO_EFFECT, assuming=assuming))
@@ -170,14 +170,14 @@ def _passing(mask: Mask, x: int, y: int) -> Mask:
     return passing
 
 
-def _case(fit: Response) -> Case:
+def _case(fit: ImpulseResponse) -> Case:
     count = len(fit.steps.values)
     (total,) = points([count], fit.steps.combined(np.ones((count, 1))))
     return Case(estimate=total.estimate, interval=total.interval, response=points(range(count), fit.steps))
 
 
 def _doubts(
-    graph: Graph, series: Series, fits: Sequence[Response], edges: Sequence[Edge], carriers: set[str]
+    graph: Graph, series: Series, fits: Sequence[ImpulseResponse], edges: Sequence[Edge], carriers: set[str]
 ) -> Iterator[str]:
     if not fits:
         return
@@ -199,10 +199,10 @@ def _doubts(
         )
 
 
-def _drift(series: Series, baseline: Baseline, carriers: set[str]) -> Iterator[str]:
-    if drifting := sorted(carriers.intersection(compress(series.names, baseline.drifting))):
+def _drift(series: Series, deterministic: DeterministicTerms, carriers: set[str]) -> Iterator[str]:
+    if unit_root := sorted(carriers.intersection(compress(series.names, deterministic.unit_root))):
         yield (
-            f"{listed(drifting)} may drift (a unit root), so the later steps and their sum are less sure than their "
+            f"{listed(unit_root)} may drift (a unit root), so the later steps and their sum are less sure than their "
             "intervals say. A graph from `causalcli granger --difference` avoids that."
         )
 

@@ -125,8 +125,8 @@ class Sample:
         elif outcome.kind == "ordinal":
             what += ", in steps of its scale,"
         if self.levels:
-            baseline, level = (cause.levels[k] for k in self.levels[:2])
-            return f"The average change in {what} when {cause.name} is set to {level} instead of {baseline}."
+            deterministic, level = (cause.levels[k] for k in self.levels[:2])
+            return f"The average change in {what} when {cause.name} is set to {level} instead of {deterministic}."
         step = {"ordinal": "one step of its scale", "time": "1 (for a date, a second)"}.get(cause.kind, "1")
         return f"The average change in {what} when {cause.name} is raised by {step}."
 

@@ -19,7 +19,7 @@ from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Graph
 from causalcli.settings import Settings
 from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL
-from causalcli.stats.regression import Estimates, stretches_in_time
+from causalcli.stats.regression import Estimates, segments_in_time
 from causalcli.table import Table
 
 SPARE_ROWS = 5
@@ -126,20 +126,20 @@ def _with_curve(found: Fitted, sample: Sample, rows: _Rows, fit: Adjusted, clust
     found = replace(
         found.varying(shape.varies), line=line, scatter=np.column_stack([rows.x, shape.partial])[:_MOST_DRAWN]
     )
-    if not shape.bends:
+    if not shape.nonlinear_terms:
         return found
-    bends = f"The effect of {sample.cause.name!r} bends, so the estimate is only an average slope."
-    return replace(found, case=replace(found.case, curve=line), warnings=(*found.warnings, bends))
+    nonlinear_terms = f"The effect of {sample.cause.name!r} bends, so the estimate is only an average slope."
+    return replace(found, case=replace(found.case, curve=line), warnings=(*found.warnings, nonlinear_terms))
 
 
 def _poor_overlap(sample: Sample, names: tuple[str, ...], shared: Overlap, discrete: bool) -> Iterator[str]:
-    cause, leaning = sample.cause.name, "so the estimate leans on the form of the regression"
+    cause, consequence = sample.cause.name, "so the estimate leans on the form of the regression"
     if shared.left < POOR_OVERLAP:
-        yield f"Adjusting for {listed(names)} leaves only {shared.left:.1%} of the variance of {cause!r}, {leaning}."
+        yield f"Adjusting for {listed(names)} leaves only {shared.left:.1%} of the variance of {cause!r}, {consequence}."
     elif discrete and shared.unmatched > MOST_UNMATCHED:
         yield (
             f"For {shared.unmatched:.0%} of the rows, hardly any that are alike in {listed(names)} have another "
-            f"value of {cause!r}, {leaning}."
+            f"value of {cause!r}, {consequence}."
         )
 
 
@@ -160,11 +160,11 @@ def _refuse_few(sample: Sample, names: tuple[str, ...], x: Floats, terms: int) -
 
 def _gaps(sample: Sample, names: tuple[str, ...], complete: Mask) -> Iterator[str]:
     if not complete.all():
-        gappy = [
+        has_missing = [
             name for name in (sample.cause.name, sample.outcome.name, *names) if np.isnan(sample.cells[name]).any()
         ]
         yield (
-            f"Left out {len(complete) - complete.sum():,} of {len(complete):,} rows for gaps in {listed(gappy)}, "
+            f"Left out {len(complete) - complete.sum():,} of {len(complete):,} rows for gaps in {listed(has_missing)}, "
             "assuming that the gaps do not depend on the outcome."
         )
 
@@ -183,8 +183,8 @@ def _clusters(
         return units, {"clustered_by": sample.panel}
     if code:
         return np.unique(sample.cells[code][used], return_inverse=True)[1], {"clustered_by": code}
-    if sample.time and (stretches := stretches_in_time(sample.cells[sample.time][used], effects)) is not None:
-        return stretches, {"clustered_by": sample.time}
+    if sample.time and (segments := segments_in_time(sample.cells[sample.time][used], effects)) is not None:
+        return segments, {"clustered_by": sample.time}
     return None, {}
 
 

@@ -13,8 +13,8 @@ from causalcli.commands.granger.warnings import corrections, doubts, reason
 from causalcli.commands.shared.estimate import in_order, undirected
 from causalcli.errors import InputError
 from causalcli.graph.mixed import ordered
-from causalcli.methods.changing.regression import ChangingFit, Prices, changing_regression
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.regression import ChangingFit, Penalties, changing_regression
+from causalcli.methods.changing.segments import Segments
 from causalcli.methods.temporal.links import Dynamics, Link
 from causalcli.pictures.lags import LagPicture, PairOverLags
 from causalcli.prepare.context import context_of
@@ -103,13 +103,13 @@ def with_changes(graph: Graph, study: TimeStudy, dynamics: Dynamics, table: Tabl
     """The graph with the context as a node, which points at each series whose level, slopes or noise change."""
     has_domains, names = context_of(table, context)[0].has_domains, study.series.names
     cells, features, residuals = _in_context_order(study, dynamics)
-    stretches = Stretches.of_domains(cells) if has_domains else Stretches.in_time(cells)
+    segments = Segments.of_domains(cells) if has_domains else Segments.in_time(cells)
     passing = _passing(cells, features[len(names) :].T, residuals)
-    prices, changing = Prices.usual(len(cells), len(names)), {}
+    penalties, changing = Penalties.usual(len(cells), len(names)), {}
     edges = {(edge.source, edge.target, edge.lag): edge for edge in graph.edges}
     for target, parents in enumerate(_parents(study, dynamics, passing)):
         progress.report("Looking for changes", target / len(names))
-        fit = changing_regression(features[[target]], [features[[cause]] for cause in parents], stretches, prices)
+        fit = changing_regression(features[[target]], [features[[cause]] for cause in parents], segments, penalties)
         if fit.changes:
             changing[names[target]] = fit
         for place in (place for place in fit.changes if place >= 0):
@@ -143,7 +143,7 @@ def _in_context_order(study: TimeStudy, dynamics: Dynamics) -> tuple[Floats, Flo
             "all their lags. Name another column, or leave it out."
         )
     # Only cycles are taken out, since a trend or a shift is a change.
-    values = replace(study.baseline, degree=0, shifts=()).removed(series.values)
+    values = replace(study.deterministic, degree=0, shifts=()).removed(series.values)
     scaled = series.holding(np.where(np.isnan(values), np.nan, standardized(values).values))
     causes = scaled.lagged(dynamics.lags, dynamics.rows[order]).reshape(len(order), -1)
     return cells[order], np.ascontiguousarray(causes.T), dynamics.residuals[order]

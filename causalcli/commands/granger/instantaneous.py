@@ -16,7 +16,7 @@ from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, pairs_in
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.causal_order import causal_order
-from causalcli.methods.functional.direction import Judgement
+from causalcli.methods.functional.direction import DirectionResult
 from causalcli.methods.functional.linear_model import (
     LEAST_ROWS,
     LEAST_ROWS_PER_COLUMN,
@@ -93,8 +93,8 @@ def _lingam(
         if not (weak := _unsupported(terms, guess, alpha or HIGHEST_RATE)).any():
             break
         constraints = replace(constraints, forbidden=constraints.forbidden | weak | weak.T)
-    judgements = {edge: _confirmed(judged, edge, guess, sample, rng) for edge, judged in model.judgements.items()}
-    return decided_pattern(score, guess, score.shown(guess), judgements, constraints), guess
+    directions = {edge: _confirmed(judged, edge, guess, sample, rng) for edge, judged in model.directions.items()}
+    return decided_pattern(score, guess, score.shown(guess), directions, constraints), guess
 
 
 def _unsupported(terms: Terms, dag: Mask, rate: float) -> Mask:
@@ -108,15 +108,15 @@ def _unsupported(terms: Terms, dag: Mask, rate: float) -> Mask:
     return dag & (p_values > level)
 
 
-def _confirmed(judged: Judgement, edge: Pair, dag: Mask, sample: Sample, rng: Generator) -> Judgement:
+def _confirmed(judged: DirectionResult, edge: Pair, dag: Mask, sample: Sample, rng: Generator) -> DirectionResult:
     """Real residuals are never quite linear with even noise. So a narrow lead must hold among wider models too."""
-    if judged.verdict != "forward" or judged.leaning > _CLEAR_LEAD * sqrt(sample.rows):
+    if judged.verdict != "forward" or judged.log_odds > _CLEAR_LEAD * sqrt(sample.rows):
         return judged
-    from causalcli.methods.functional.direction_tests import JUDGES
+    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
 
     (a, b), values = edge, sample.standard.T[rng.permutation(sample.rows)]
     others = dag[:, b] & (np.arange(len(dag)) != a)
-    verdict = JUDGES["auto"](values[:, a], values[:, b], values[:, dag[:, a]], values[:, others], rng).verdict
+    verdict = DIRECTION_TESTS["auto"](values[:, a], values[:, b], values[:, dag[:, a]], values[:, others], rng).verdict
     return judged if verdict == "forward" else replace(judged, verdict="both")
 
 

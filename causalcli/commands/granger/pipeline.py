@@ -47,7 +47,7 @@ def granger(table: Table, settings: Settings, rng: Generator) -> Graph:
 
 
 def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
-    search = Search(study.series, study.baseline, study.rules, settings.alpha, settings.instantaneous).rescaled()
+    search = Search(study.series, study.deterministic, study.rules, settings.alpha, settings.instantaneous).rescaled()
     model = search.model(settings.lags or search.order())
     if not settings.instantaneous:
         return Found(model.dynamics())
@@ -88,13 +88,13 @@ METHODS: dict[str, tuple[Method, tuple[str, ...]]] = {
 def with_suitable_test(study: TimeStudy, settings: Settings, rng: Generator) -> tuple[Fit, Dynamics]:
     """PCMCI as a function of the effects within a step, and what it finds with none."""
     series, name = study.series, settings.test
-    lags = settings.lags or Search(series, study.baseline, study.rules).order()
+    lags = settings.lags or Search(series, study.deterministic, study.rules).order()
     refuse_lags(series, lags, reach=2)
     labelled = np.array([column.kind == "category" for column in series.columns])
     if name == "auto":
         name = "chisq" if labelled.all() else "mixed" if labelled.any() else "fisherz"
     if name not in ("chisq", "gsq"):
-        series = series.holding(np.where(labelled, series.values, study.baseline.removed(series.values)))
+        series = series.holding(np.where(labelled, series.values, study.deterministic.removed(series.values)))
 
     def fit(same_step: Mask | None = None) -> Dynamics:
         found = pcmci(series, lags, test, study.rules, settings.level, settings.depth, same_step)

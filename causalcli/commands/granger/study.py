@@ -13,7 +13,7 @@ from causalcli.graph.mixed import MixedGraph, Pair
 from causalcli.methods.temporal.auto import lagged_copies
 from causalcli.methods.temporal.links import Dynamics, Link, Rules
 from causalcli.settings import Knowledge, Settings
-from causalcli.stats.time.deterministic import Baseline, baseline_of, drifting_twice
+from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms, integrated_twice
 from causalcli.stats.time.series import Series
 
 _MOST_COPY_LAGS = 50
@@ -29,8 +29,8 @@ class TimeStudy:
     knowledge: Knowledge | None
 
     @cached_property
-    def baseline(self) -> Baseline:
-        return baseline_of(self.series)
+    def deterministic(self) -> DeterministicTerms:
+        return deterministic_terms(self.series)
 
     @cached_property
     def rules(self) -> Rules:
@@ -64,7 +64,7 @@ def prepare(whole: Series, settings: Settings) -> TimeStudy:
 
 def _with_one_drift_at_most(study: TimeStudy) -> TimeStudy:
     """The tests allow for one unit root, so a series with two is replaced by its changes."""
-    twice = drifting_twice(study.series, study.baseline)
+    twice = integrated_twice(study.series, study.deterministic)
     if not twice.any():
         return study
     names = list(compress(study.series.names, twice))

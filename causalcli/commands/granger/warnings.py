@@ -13,7 +13,7 @@ from causalcli.graph.mixed import Pair, ordered, pairs_in
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import critical_value
 from causalcli.stats.redundancy import seldom_together
-from causalcli.stats.time.deterministic import baseline_of
+from causalcli.stats.time.deterministic import deterministic_terms
 
 _LEVEL = 0.001
 """Shared among all the checks of one kind."""
@@ -27,19 +27,19 @@ _MOST_WORK = 2e9
 
 def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
     """For the result's settings."""
-    baseline = study.baseline
+    deterministic = study.deterministic
     if found.dynamics.told["method"] == "var" or found.dynamics.told.get("test") in ("chisq", "gsq"):
         return
-    if baseline.degree:
-        yield "trend_degree", baseline.degree
-    if baseline.periods:
-        yield "periods", sorted(round(period, 2) for period in baseline.periods)
-    if baseline.units is not None:
+    if deterministic.degree:
+        yield "trend_degree", deterministic.degree
+    if deterministic.periods:
+        yield "periods", sorted(round(period, 2) for period in deterministic.periods)
+    if deterministic.units is not None:
         yield "trend_per_unit", True
-    if baseline.shifts:
-        yield "level_shifts", len(baseline.shifts)
-    if baseline.drifting.any():
-        yield "drifting", _names(study, baseline.drifting)
+    if deterministic.shifts:
+        yield "level_shifts", len(deterministic.shifts)
+    if deterministic.unit_root.any():
+        yield "drifting", _names(study, deterministic.unit_root)
 
 
 def reason(told: dict[str, Any], lags: int) -> str:
@@ -67,8 +67,8 @@ def doubts(study: TimeStudy, found: Found) -> Iterator[str]:
         )
     yield from _nonstationary(study, found)
     if study.series.notes.get("difference"):
-        levels = baseline_of(study.series.holding(np.nancumsum(study.series.values, axis=0)))
-        if steady := _names(study, ~levels.drifting):
+        levels = deterministic_terms(study.series.holding(np.nancumsum(study.series.values, axis=0)))
+        if steady := _names(study, ~levels.unit_root):
             yield (
                 f"No drift shows in {listed(steady)}. The changes of a steady series spread each effect over many "
                 "lags and can make false links. Without --difference, the default method allows for drift itself."
@@ -86,31 +86,34 @@ def doubts(study: TimeStudy, found: Found) -> Iterator[str]:
 
 
 def _nonstationary(study: TimeStudy, found: Found) -> Iterator[str]:
-    baseline, method = study.baseline, found.dynamics.told["method"]
-    drifting = listed(_names(study, baseline.drifting))
+    deterministic, method = study.deterministic, found.dynamics.told["method"]
+    unit_root = listed(_names(study, deterministic.unit_root))
     if method == "var":
-        faults = {f"{drifting} may drift (a unit root)": drifting, "there is a trend": baseline.degree and not drifting}
-        faults[f"there is a cycle of {max(baseline.periods, default=0):.4g} steps"] = bool(baseline.periods)
+        faults = {
+            f"{unit_root} may drift (a unit root)": unit_root,
+            "there is a trend": deterministic.degree and not unit_root,
+        }
+        faults[f"there is a cycle of {max(deterministic.periods, default=0):.4g} steps"] = bool(deterministic.periods)
         if told := " and ".join(fault for fault, present in faults.items() if present):
             yield (
                 f"The textbook F tests may find false links, since {told}. "
                 "The default method allows for that, and --difference does for drift."
             )
         return
-    if baseline.fitted:
+    if deterministic.fitted:
         yield from _explained_by_time(study, found)
-    if drifting:
+    if unit_root:
         how = {
             "sparse": "Such a series is tested by its changes, and by its level only against a higher bar",
             "pcmci": "Each test holds its source's own past fixed, which allows for that",
         }
-        yield f"{drifting} may drift (a unit root). {how[method]}."
+        yield f"{unit_root} may drift (a unit root). {how[method]}."
 
 
 def _explained_by_time(study: TimeStudy, found: Found) -> Iterator[str]:
     """Series that only rise together may well be linked, so the lack of an edge must not pass for a finding."""
     scaled = study.series.values / standardized(study.series.values).sd
-    left = np.nanvar(study.baseline.removed(scaled), axis=0)
+    left = np.nanvar(study.deterministic.removed(scaled), axis=0)
     if not left.all():
         names = listed(_names(study, left == 0))
         yield f"Time alone explains {names}, so its effects cannot be told from those of time."

@@ -20,10 +20,10 @@ from causalcli.methods.latent.factor_model import Items
 from causalcli.methods.structure.scored import is_curved
 from causalcli.prepare.keys import Key
 from causalcli.prepare.prepared import block_columns, without_redundant
-from causalcli.prepare.questionnaire import Survey, rating_values, stem, survey_of
+from causalcli.prepare.questionnaire import Questionnaire, questionnaire_of, rating_values, stem
 from causalcli.prepare.roles import name_words, naturally, reasons_to_set_aside
 from causalcli.prepare.screening import missing_codes, screen, variables, without_unused_levels
-from causalcli.reports.inspect import Finding, Reading
+from causalcli.reports.inspect import ColumnSummary, Finding
 from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.table import Column, Table
@@ -130,7 +130,7 @@ def _without(codes: list[float], cells: Floats) -> Floats:
     return np.where(np.isin(cells, np.append(codes, np.array(codes, np.float32))), np.nan, cells)
 
 
-def readings(table: Table, screened: Table) -> tuple[tuple[Reading, ...], list[Finding]]:
+def readings(table: Table, screened: Table) -> tuple[tuple[ColumnSummary, ...], list[Finding]]:
     table = without_unused_levels(table)
     reasons = reasons_to_set_aside(table)
     described = {name: _reading(table, k) for k, name in enumerate(table.names) if name in reasons}
@@ -139,10 +139,10 @@ def readings(table: Table, screened: Table) -> tuple[tuple[Reading, ...], list[F
     return ordered, list(_findings(table, screened, reasons))
 
 
-def _reading(table: Table, position: int) -> Reading:
+def _reading(table: Table, position: int) -> ColumnSummary:
     column, summary = table.columns[position], table.summary
     ends = np.array([summary.low[position], summary.high[position]])
-    return Reading(column.name, column.kind, int(table.rows - summary.present[position]), _values(column, ends))
+    return ColumnSummary(column.name, column.kind, int(table.rows - summary.present[position]), _values(column, ends))
 
 
 def _values(column: Column, ends: Floats) -> str:
@@ -164,13 +164,13 @@ def _findings(table: Table, screened: Table, reasons: dict[str, str]) -> Iterato
     for note in screened.warnings[len(table.warnings) :]:
         if "--categorical" in note:
             yield finding("codes", (name for name in table.names_of("number") if repr(name) in note), note)
-    if gappy := screened.gappy:
+    if has_missing := screened.has_missing:
         lacking = screened.rows - screened.summary.present
         worst = min(range(len(lacking)), key=lambda k: (-lacking[k], screened.names[k]))
         name = repr(screened.names[worst])
-        where = f"all in {name}" if len(gappy) == 1 else f"most of all in {name} ({lacking[worst]:,})"
+        where = f"all in {name}" if len(has_missing) == 1 else f"most of all in {name} ({lacking[worst]:,})"
         share = f"{lacking.sum():,} of {screened.rows * len(lacking):,} cells"
-        yield finding("gaps", gappy, f"{share} are missing, {where}. Searches use the rows with gaps too.")
+        yield finding("gaps", has_missing, f"{share} are missing, {where}. Searches use the rows with gaps too.")
 
 
 def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
@@ -209,7 +209,7 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
         return Check()
     table = glimpse(table, sorted(screened.names), ITEM_ROWS)
     try:
-        survey = survey_of(table)
+        survey = questionnaire_of(table)
     except InputError as refusal:
         alike = _on_one_scale(table)
         message = f"These look like the items of a questionnaire. {refusal}"
@@ -228,7 +228,7 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
     return Check(findings, Advice("rank-factor", (), why))
 
 
-def _convincing(table: Table, survey: Survey, found: Assignment, rng: Generator) -> bool:
+def _convincing(table: Table, survey: Questionnaire, found: Assignment, rng: Generator) -> bool:
     """Any related columns have rough factors. These must be written like items, or fit better than links do."""
     kept = [survey.names[item] for item in found.kept.tolist()]
     if _in_numbered_runs(kept) >= SORTED_SHARE * len(kept):
@@ -250,7 +250,7 @@ def _beats_links(items: Items, found: Assignment, rng: Generator) -> bool:
     fit, price = found.fitted(items).fit, log(items.rows)
     links, edges = fit_links(items.select(found.kept), rng)
     surcharge = price * (SEARCH_SURCHARGE - 1) * edges
-    return fit.chi_square - price * fit.freedom < links.chi_square - price * links.freedom + surcharge
+    return fit.chi_square - price * fit.df < links.chi_square - price * links.df + surcharge
 
 
 def _on_one_scale(table: Table) -> list[str]:

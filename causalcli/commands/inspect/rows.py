@@ -15,9 +15,9 @@ from causalcli.prepare.roles import few_values, is_whole
 from causalcli.reports.inspect import Finding
 from causalcli.settings import Settings
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.groups import runs_of
-from causalcli.stats.time.autocorrelation import carry_over
-from causalcli.stats.time.deterministic import baseline_of
+from causalcli.stats.groups import groups_of
+from causalcli.stats.time.autocorrelation import autocorrelation
+from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import lag_products
 from causalcli.table import Table
@@ -161,7 +161,7 @@ def _by_order(series: Series) -> tuple[tuple[Finding, ...], bool]:
 def _following(series: Series) -> Mask:
     """The series that go with anyone's recent past, within blocks so short that slow drift does not count."""
     blocks = np.cumsum(series.history % BLOCK == 0) - 1
-    within = runs_of(blocks).centred(series.values.T).T
+    within = groups_of(blocks).centred(series.values.T).T
     rows, size = series.rows(LAGS), series.size
     products = lag_products(standardized(within).values, rows, LAGS)[0]
     scales = np.sqrt(products.diagonal() + 1e-9)
@@ -176,7 +176,7 @@ def _carrying(series: Series) -> Mask:
     """The series that repeat their own last value. Neither blocks nor drift count, since any file may have those."""
     # The settings of an experiment stay put for many rows.
     moving = (np.abs(series.changes()) > 0).mean(axis=0) > 0.5
-    found: Mask = moving & (carry_over(series.values.T) > NOTABLE)
+    found: Mask = moving & (autocorrelation(series.values.T) > NOTABLE)
     return found
 
 
@@ -185,16 +185,16 @@ def _ruled_by_memory(series: Series) -> Mask:
     values = standardized(series.values).values
     ties = (values.T @ values / len(values)) ** 2
     np.fill_diagonal(ties, 0)
-    found: Mask = _carrying(series) & (carry_over(series.values.T) > MEMORY_SHARE * ties.max(axis=0))
+    found: Mask = _carrying(series) & (autocorrelation(series.values.T) > MEMORY_SHARE * ties.max(axis=0))
     return found
 
 
 def _drift(series: Series) -> Iterator[Finding]:
-    baseline = baseline_of(series)
-    if drifting := list(compress(series.names, baseline.drifting)):
-        yield finding("drift", drifting, f"{some(drifting)} may drift (a unit root), which `granger` allows for.")
-    elif baseline.degree:
+    deterministic = deterministic_terms(series)
+    if unit_root := list(compress(series.names, deterministic.unit_root)):
+        yield finding("drift", unit_root, f"{some(unit_root)} may drift (a unit root), which `granger` allows for.")
+    elif deterministic.degree:
         yield finding("drift", (), "Some series follow a trend, which `granger` allows for.")
-    if baseline.periods:
-        periods = ", ".join(f"{period:.4g}" for period in sorted(baseline.periods)[:4])
+    if deterministic.periods:
+        periods = ", ".join(f"{period:.4g}" for period in sorted(deterministic.periods)[:4])
         yield finding("cycles", (), f"Some series repeat every {periods} steps, which `granger` allows for.")

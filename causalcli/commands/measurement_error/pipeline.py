@@ -17,7 +17,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension
 from causalcli.graph.mixed import MixedGraph, Pair, pairs_in
 from causalcli.graph.walks import topological_order
-from causalcli.methods.functional.direction import Judgement, tested
+from causalcli.methods.functional.direction import DirectionResult, tested
 from causalcli.methods.measurement.checks import CumulantTest, explaining, unexplained, with_cancelled_links
 from causalcli.methods.measurement.errors import (
     Errors,
@@ -37,12 +37,12 @@ from causalcli.search.order import order_search
 from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.distributions import critical_value
-from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, Readings, fit_graph
+from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, NoisyCovariance, fit_graph
 from causalcli.stats.scores import GaussianScore
 from causalcli.table import Table
 
 CLEAR_BEND = 1.5
-"""In the units of `Dataset.bending`, in which chance seldom reaches 1."""
+"""In the units of `Dataset.nonlinearity`, in which chance seldom reaches 1."""
 STRONG_BEND = 0.004
 """The same for one row: about 7% of the variance. Like a missed link, such a bend misleads at both its variables."""
 
@@ -57,7 +57,7 @@ class Inferred:
     fit: GraphFit
     """Of one DAG that has the finding's arrows."""
     twins: Mask
-    bent: Mask
+    nonlinear: Mask
     """The pairs whose bend the fit cannot explain."""
 
 
@@ -76,21 +76,21 @@ def infer(study: Study, instruments: Instruments, penalty: float, rng: Generator
 
 def _bound(study: Study, instruments: Instruments, penalty: float, rng: Generator) -> Inferred:
     data, constraints = study.data, study.constraints
-    candidates, bent, misfit = _checked(likeliest_dags(instruments, constraints, penalty, rng), study, penalty)
+    candidates, nonlinear, misfit = _checked(likeliest_dags(instruments, constraints, penalty, rng), study, penalty)
     fit = candidates[0].fit
-    test = CorrectedTest(Readings.known(instruments.correlation, fit.errors.clip(0), instruments.rows))
+    test = CorrectedTest(NoisyCovariance.known(instruments.correlation, fit.errors.clip(0), instruments.rows))
     graph = orient_dag(fit.arrows, fit.adjacent, test, constraints, rivalled=misfit)
     finding = Finding(graph, study.class_kind, test, {})
     if data.non_gaussian.any():
         moments = CumulantTest(_rows(data), fit.errors, error_covariance(fit))
-        judgements = _judgements(moments, graph, graph.undirected & (bent | ~misfit))
-        finding = mechanisms.with_verdicts(study, replace(finding, judgements=judgements))
+        directions = _judgements(moments, graph, graph.undirected & (nonlinear | ~misfit))
+        finding = mechanisms.with_verdicts(study, replace(finding, directions=directions))
     if (graph.arrows & ~fit.arrows).any():
         fit = fit_graph(fit.readings, extension(graph))
     alike = twins(graph, instruments.free, constraints)
     doubtful = (contested(candidates) | misfit & graph.arrows) & ~constraints.required & ~constraints.forbidden.T
     leave_open(graph, alike | doubtful)
-    return Inferred(replace(finding, kind="mpdag") if (alike | doubtful).any() else finding, fit, alike, bent)
+    return Inferred(replace(finding, kind="mpdag") if (alike | doubtful).any() else finding, fit, alike, nonlinear)
 
 
 def _rows(data: Dataset) -> Floats:
@@ -103,25 +103,25 @@ def _checked(candidates: list[Candidate], study: Study, penalty: float) -> tuple
     nothing = np.zeros((data.size, data.size), dtype=bool)
     if data.linear_gaussian:
         return candidates, nothing, nothing
-    sizes = data.bending(data.filled) * np.isin(np.arange(data.size), data.numbers)[:, None]
+    sizes = data.nonlinearity(data.filled) * np.isin(np.arange(data.size), data.numbers)[:, None]
     rows, sizes = _rows(data), np.maximum(sizes, sizes.T)
-    bent = unexplained(rows, sizes > CLEAR_BEND, candidates[0].fit)
-    if not bent.any():
+    nonlinear = unexplained(rows, sizes > CLEAR_BEND, candidates[0].fit)
+    if not nonlinear.any():
         return candidates, nothing, nothing
-    fuller = with_cancelled_links(candidates[0], bent, study.constraints.forbidden, penalty)
+    fuller = with_cancelled_links(candidates[0], nonlinear, study.constraints.forbidden, penalty)
     rivals = sorted([*candidates, *fuller], key=lambda each: each.cost)
-    if better := explaining(rivals, rows, (sizes > CLEAR_BEND) & around(bent), penalty):
+    if better := explaining(rivals, rows, (sizes > CLEAR_BEND) & around(nonlinear), penalty):
         return better, nothing, nothing
-    far_reaching = bent & ((sizes > STRONG_BEND * len(rows)) | ~candidates[0].fit.adjacent)
-    return candidates, bent, bent | around(far_reaching)
+    far_reaching = nonlinear & ((sizes > STRONG_BEND * len(rows)) | ~candidates[0].fit.adjacent)
+    return candidates, nonlinear, nonlinear | around(far_reaching)
 
 
-def _judgements(moments: CumulantTest, graph: MixedGraph, edges: Mask) -> dict[Pair, Judgement]:
+def _judgements(moments: CumulantTest, graph: MixedGraph, edges: Mask) -> dict[Pair, DirectionResult]:
     found = {}
     for a, b in pairs_in(np.triu(edges)):
         forward, backward = moments.allows(graph, a, b), moments.allows(graph, b, a)
-        leaning = float(np.arcsinh(log((forward + 1e-300) / (backward + 1e-300))))
-        found[a, b] = Judgement(tested(leaning, forward, backward), leaning, "higher-moments")
+        log_odds = float(np.arcsinh(log((forward + 1e-300) / (backward + 1e-300))))
+        found[a, b] = DirectionResult(tested(log_odds, forward, backward), log_odds, "higher-moments")
     return found
 
 
@@ -224,9 +224,9 @@ def _told(study: Study, settings: Settings, instruments: Instruments, penalty: f
 
 
 def _bent(study: Study, found: Inferred) -> Iterator[str]:
-    if found.bent.any():
+    if found.nonlinear.any():
         yield (
-            f"The graph cannot explain how these pairs bend: {named_pairs(np.triu(found.bent), study.names)}. "
+            f"The graph cannot explain how these pairs bend: {named_pairs(np.triu(found.nonlinear), study.names)}. "
             "An effect there is curved, or the links are wrong, so arrows there are withheld. "
             "Transform them, or run `causalcli orient`, which fits curves."
         )

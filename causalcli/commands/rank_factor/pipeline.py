@@ -19,7 +19,7 @@ from causalcli.methods.latent.factor_graph import factor_pag, strengths
 from causalcli.methods.latent.factor_model import FactorModel
 from causalcli.methods.latent.ranks import FactorRankTest
 from causalcli.methods.structure.figures import Figures
-from causalcli.prepare.questionnaire import ELSEWHERE, Survey, stem, survey_of
+from causalcli.prepare.questionnaire import ELSEWHERE, Questionnaire, questionnaire_of, stem
 from causalcli.prepare.roles import naturally
 from causalcli.prepare.screening import by_reason
 from causalcli.results import Edge, Graph, Node
@@ -71,7 +71,7 @@ def _shared_name(items: Sequence[str]) -> str:
 class Measured:
     """The factors by name, and the model of the items that `items` names in its order."""
 
-    survey: Survey
+    survey: Questionnaire
     names: list[str]
     items: list[str]
     model: FactorModel
@@ -82,12 +82,12 @@ class Measured:
 
 def measure(table: Table, settings: Settings, rng: Generator) -> Measured:
     if settings.clusters is None:
-        return _found(survey_of(table), table.names, rng)
+        return _found(questionnaire_of(table), table.names, rng)
     clusters, shared = _checked(settings.clusters, table, settings.items)
-    return _given(survey_of(table, set(chain(*clusters.values()))), clusters, shared)
+    return _given(questionnaire_of(table, set(chain(*clusters.values()))), clusters, shared)
 
 
-def _found(survey: Survey, columns: list[str], rng: Generator) -> Measured:
+def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> Measured:
     if (assignment := assign(survey.items, rng)) is None:
         raise InputError(
             "The columns show no factor structure: they do not fall into groups of two or more that each measure one "
@@ -136,7 +136,7 @@ def _refuse_small(clusters: Mapping[str, list[str]]) -> None:
         )
 
 
-def _given(survey: Survey, clusters: dict[str, list[str]], shared: dict[str, str]) -> Measured:
+def _given(survey: Questionnaire, clusters: dict[str, list[str]], shared: dict[str, str]) -> Measured:
     usable = {factor: [item for item in survey.names if item in items] for factor, items in clusters.items()}
     _refuse_small(usable)
     assignment = Assignment(tuple(tuple(map(survey.names.index, items)) for items in usable.values()), "given")
@@ -149,7 +149,7 @@ def _given(survey: Survey, clusters: dict[str, list[str]], shared: dict[str, str
     return measured
 
 
-def _measured(survey: Survey, assignment: Assignment, names: list[str], strays: dict[str, str]) -> Measured:
+def _measured(survey: Questionnaire, assignment: Assignment, names: list[str], strays: dict[str, str]) -> Measured:
     """Each factor points the way that most of its items do or, at a tie, the way of the first by name."""
     model = assignment.fitted(survey.items)
     signs = np.sign(model.slopes) * (1 + np.diff(model.owner, prepend=-1) / 2)
@@ -203,10 +203,10 @@ def _constraints(settings: Settings, names: list[str]) -> Constraints:
 def fit_indices(model: FactorModel) -> dict[str, Any]:
     fit, size = model.fit, model.items.size
     unrelated = -fit.rows * model.items.log_determinant - size * (size - 1) / 2
-    excess = max(fit.chi_square - fit.freedom, 0)
+    excess = max(fit.chi_square - fit.df, 0)
     return {
         "chi_square": fit.chi_square,
-        "degrees_of_freedom": max(fit.freedom, 0),
+        "degrees_of_freedom": max(fit.df, 0),
         "p_value": fit.p_value,
         "rmsea": fit.rmsea,
         "cfi": 1 - excess / max(unrelated, excess, 1e-9),

@@ -13,9 +13,9 @@ from causalcli.commands.shared.estimate import Finding, described
 from causalcli.commands.shared.structure import build_test
 from causalcli.errors import InputError, refuse_unknown
 from causalcli.graph.mixed import MixedGraph
-from causalcli.methods.functional.direction import Judgement, arrow
+from causalcli.methods.functional.direction import DirectionResult, arrow
 from causalcli.methods.functional.pair import dependence, piled
-from causalcli.methods.functional.pair_rule import log_odds
+from causalcli.methods.functional.pair_rule import log_odds_of
 from causalcli.methods.selection import candidates
 from causalcli.methods.selection.candidates import CLOSE, Way, fit_way, preference
 from causalcli.methods.selection.grid import Grid
@@ -25,9 +25,9 @@ from causalcli.prepare.roles import mark_times
 from causalcli.results import Graph, Node
 from causalcli.search.colliders import orient_links
 from causalcli.settings import Settings
-from causalcli.stats.diagnostics import fences, lumpy
+from causalcli.stats.diagnostics import fences, has_point_mass
 from causalcli.stats.smoother import Smoother
-from causalcli.table import Table, without_gaps
+from causalcli.table import Table, complete_rows_of
 
 PAIR_OPTIONS = {"best_guess": "--best-guess", "plot": "--plot"}
 GRAPH_OPTIONS = {"depth": "--depth", "test": "--test"}
@@ -110,31 +110,31 @@ def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
     graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
     grid = Grid.of(complete, kept, worth)
     ways = replace(fit_way(grid), linked=linked), replace(fit_way(grid.reversed()), linked=linked)
-    judgement = _judgement(ways, rows, rng)
+    direction_result = _judgement(ways, rows, rng)
     told: dict[str, Any] = {"method": "likelihood", "alpha": settings.level}
     if aside := len(complete) - len(rows):
         told["reason"] = f"{aside:,} rows that are stray, or piled at a floor or a ceiling, were set aside."
     finding = Finding(graph, study.class_kind, test, told)
     if graph.links.any():
-        finding = mechanisms.with_verdicts(study, replace(finding, judgements={(0, 1): judgement}))
-    cause = _cause(study, settings, graph, judgement)
+        finding = mechanisms.with_verdicts(study, replace(finding, directions={(0, 1): direction_result}))
+    cause = _cause(study, settings, graph, direction_result)
     if settings.best_guess:
         finding = mechanisms.with_guesses(study, finding)
     way, names = ways[cause], (study.names[cause], study.names[1 - cause])
-    judgement = judgement.mirrored() if cause else judgement
+    direction_result = direction_result.mirrored() if cause else direction_result
     rows = rows[:, [cause, 1 - cause]]
-    model = _model(way, names, rows, judgement.verdict == "forward" and linked)
-    doubts = _doubts(way, ways[1 - cause], names, judgement)
+    model = _model(way, names, rows, direction_result.verdict == "forward" and linked)
+    doubts = _doubts(way, ways[1 - cause], names, direction_result)
     result = described("selection", study, replace(finding, warnings=(*finding.warnings, *doubts)))
     # A regression weight would be the very slope that selection bends.
     edges = tuple(replace(edge, weight=None) for edge in result.edges)
-    picture = _picture(model, rows, judgement) if settings.plot else None
+    picture = _picture(model, rows, direction_result) if settings.plot else None
     return replace(result, edges=edges, rows=len(rows), model=model, picture=picture)
 
 
 def _usable_rows(study: Study) -> tuple[Floats, Mask]:
     """The complete rows, and those of them that are neither stray nor piled at a floor or a ceiling."""
-    rows = without_gaps(mechanisms.independent_rows(study.data))
+    rows = complete_rows_of(mechanisms.independent_rows(study.data))
     kept = ~piled(rows)
     if kept.sum() >= FEWEST_ROWS:
         low, high = np.transpose([fences(column) for column in rows[kept].T])
@@ -153,31 +153,31 @@ def _usable_rows(study: Study) -> tuple[Floats, Mask]:
     return rows, kept
 
 
-def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Judgement:
+def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> DirectionResult:
     """An arrow needs a model that fits, and a clear lead over every account of the other direction."""
     worth = min(len(rows), MOST_WORTH)
     appeal = preference(*ways)
     cause = int(appeal < 0)
     best, lead = ways[cause].best, ways[cause].lead(ways[1 - cause])
     misfit = dependence(rows[:worth, cause], candidates.places(best.model, rng)[:worth])
-    leaning = float(np.copysign(log_odds(abs(appeal) / worth, worth, misfit.excess), appeal))
+    log_odds = float(np.copysign(log_odds_of(abs(appeal) / worth, worth, misfit.excess), appeal))
     if misfit.score > MISFIT:
-        return Judgement("neither", leaning, best.mechanism)
+        return DirectionResult("neither", log_odds, best.mechanism)
     # A column of few values loses as the effect whatever the truth.
     needed = MARGIN + best.slack * (best.mechanism != "additive-noise")
-    decided = lead > needed and not any(lumpy(column) for column in rows.T)
+    decided = lead > needed and not any(has_point_mass(column) for column in rows.T)
     if decided and lead < needed + FITTING_LUCK:
         decided = ways[cause].refitted().lead(ways[1 - cause].refitted()) > needed
     if decided:
-        leaning = float(np.copysign(max(abs(leaning), DECIDED_ODDS), appeal))
-    return Judgement(arrow(appeal) if decided else "both", leaning, best.mechanism)
+        log_odds = float(np.copysign(max(abs(log_odds), DECIDED_ODDS), appeal))
+    return DirectionResult(arrow(appeal) if decided else "both", log_odds, best.mechanism)
 
 
-def _cause(study: Study, settings: Settings, graph: MixedGraph, judgement: Judgement) -> int:
+def _cause(study: Study, settings: Settings, graph: MixedGraph, direction_result: DirectionResult) -> int:
     """The side that the mechanism is reported from: as the user says, or else as the data leans."""
     if settings.cause in study.names or settings.outcome in study.names:
         return int(settings.cause == study.names[1] or settings.outcome == study.names[0])
-    return int(graph.arrows[1, 0]) if graph.arrows.any() else int(judgement.leaning < 0)
+    return int(graph.arrows[1, 0]) if graph.arrows.any() else int(direction_result.log_odds < 0)
 
 
 def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -> dict[str, Any]:
@@ -204,11 +204,11 @@ def _model(way: Way, names: tuple[str, str], rows: Floats, identifiable: bool) -
     }
 
 
-def _doubts(way: Way, other: Way, names: tuple[str, str], judgement: Judgement) -> Iterator[str]:
+def _doubts(way: Way, other: Way, names: tuple[str, str], direction_result: DirectionResult) -> Iterator[str]:
     cause, outcome = names
-    if judgement.verdict == "backward":
+    if direction_result.verdict == "backward":
         yield f"The data says that {outcome!r} causes {cause!r}. The curves are for the other way, as was asked."
-    if judgement.verdict == "neither":
+    if direction_result.verdict == "neither":
         yield "No model fits in either direction, so the curves, and what is said of selection, are doubtful."
     elif way.best.selects and way.evidence(way.best) < CLOSE:
         yield f"The evidence of selection is weak: a distorted {outcome!r} or uneven noise fits nearly as well."
@@ -216,11 +216,11 @@ def _doubts(way: Way, other: Way, names: tuple[str, str], judgement: Judgement) 
         yield f"Selection is needed only if {cause!r} causes {outcome!r}. The other way fits as well without it."
 
 
-def _picture(model: dict[str, Any], rows: Floats, judgement: Judgement) -> SelectionPicture:
+def _picture(model: dict[str, Any], rows: Floats, direction_result: DirectionResult) -> SelectionPicture:
     curve, naive, selection = model["curve"], model["naive"], model["selection"]
     lines = curve["x"], naive["y"], curve["y"], selection["y"], selection["weight"]
     causes, before, after, outcomes, weights = map(np.array, lines)
     names, points = (model["cause"], model["outcome"]), rows[:MOST_POINTS]
     return SelectionPicture(
-        *names, points, causes, before, after, outcomes, weights, model["selected"], judgement.verdict, len(rows)
+        *names, points, causes, before, after, outcomes, weights, model["selected"], direction_result.verdict, len(rows)
     )

@@ -21,8 +21,8 @@ from causalcli.methods.changing.forces import shifted_domains
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
 from causalcli.methods.changing.rows import ChangeTest, Rows
 from causalcli.methods.changing.search import ChangingScore, Search, sample_of
-from causalcli.methods.changing.segments import Stretches
-from causalcli.methods.functional.direction import NO_EVIDENCE, Judgement, judge_open_edges
+from causalcli.methods.changing.segments import Segments
+from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, direction_tests_of_open_edges
 from causalcli.prepare.context import Pooled, pool
 from causalcli.prepare.prepared import named_pairs
 from causalcli.results import Edge, Graph, Node
@@ -32,7 +32,7 @@ from causalcli.table import Table, Value
 
 KERNEL_CELLS, KERNEL_ROWS = 20_000, (1000, 3000)
 """More variables need many more tests, so each gets fewer rows, within these bounds."""
-TESTED_STRETCHES = 12
+TESTED_SEGMENTS = 12
 
 JUDGED_ROWS = 20_000
 
@@ -47,7 +47,7 @@ def by_order(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
     unshown = (
         f"The data does not show these links, and says nothing of their direction: {named_pairs(loose, study.names)}."
     )
-    told: dict[str, Any] = {"method": "order", "score": "changing", "penalty": round(searched.prices.of_term(1), 2)}
+    told: dict[str, Any] = {"method": "order", "score": "changing", "penalty": round(searched.penalties.of_term(1), 2)}
     if searched.inflation > 1:
         told["inflation"] = searched.inflation
     method = "Order search in which the level, slopes and noise of each mechanism may change"
@@ -129,13 +129,13 @@ def _given_links(pooled: Pooled, settings: Settings, found: Mask) -> Mask:
 
 def _tested_table(pooled: Pooled, test: str) -> Table:
     """A test that can take the context as a category gets it as one, since a change need not be a gentle curve."""
-    table, stretches = pooled.study.data.table, pooled.rows.stretches.coarse(TESTED_STRETCHES)
+    table, segments = pooled.study.data.table, pooled.rows.segments.coarse(TESTED_SEGMENTS)
     values, column = table.values(), replace(pooled.context.column, kind="number", levels=())
     if test not in ("fisherz", "rank") or pooled.context.column.kind == "category":
-        values[:, -1] = stretches.per_row(np.arange(len(stretches), dtype=float))
-        column = replace(column, kind="category", levels=tuple(map(str, range(len(stretches)))))
+        values[:, -1] = segments.per_row(np.arange(len(segments), dtype=float))
+        column = replace(column, kind="category", levels=tuple(map(str, range(len(segments)))))
     if test == "kernel":
-        values = values[stretches.thinned(int(np.clip(KERNEL_CELLS // pooled.size, *KERNEL_ROWS)))[1]]
+        values = values[segments.thinned(int(np.clip(KERNEL_CELLS // pooled.size, *KERNEL_ROWS)))[1]]
     return Table.of(values, (*table.columns[:-1], column))
 
 
@@ -180,7 +180,7 @@ def oriented(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
 
 def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
     """Of each variable, in the DAG of the class that the evidence favours."""
-    if finding.judgements or finding.favoured is None:
+    if finding.directions or finding.favoured is None:
         dag = mechanisms.with_guesses(pooled.study, replace(finding, graph=deepcopy(finding.graph))).graph.arrows
     else:
         dag = finding.favoured > 0
@@ -198,26 +198,26 @@ def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Fi
     changing = graph.links[context]
     score = ChangingScore(pooled.rows.thinned(JUDGED_ROWS))
 
-    def judge(a: int, b: int, parents: list[int]) -> Judgement:
+    def judge(a: int, b: int, parents: list[int]) -> DirectionResult:
         if not (changing[a] or changing[b]):
             return NO_EVIDENCE
-        return Judgement(*direction(score, a, b, [parent for parent in parents if parent != context]))
+        return DirectionResult(*direction(score, a, b, [parent for parent in parents if parent != context]))
 
     dag = extension(graph) if finding.favoured is None else finding.favoured > 0
-    judgements = judge_open_edges(graph, dag, judge)
+    directions = direction_tests_of_open_edges(graph, dag, judge)
     if forms:
         steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
         variables = replace(pooled.study, data=Dataset(pooled.study.data.table.select(range(context))))
         among = replace(finding, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
-        judgements |= mechanisms.judged(variables, among, "auto", rng).judgements
-    return replace(finding, judgements=judgements)
+        directions |= mechanisms.judged(variables, among, "auto", rng).directions
+    return replace(finding, directions=directions)
 
 
 def account_of(
     fit: ChangingFit,
     causes: Sequence[str],
     features: Sequence[Floats],
-    stretches: Stretches,
+    segments: Segments,
     domains: Sequence[Value] | None,
 ) -> dict[str, Any]:
     """The size of a mechanism's change, its parts and any domains that shift it, each list the largest first."""
@@ -229,14 +229,14 @@ def account_of(
     ]
     account: dict[str, Any] = {"size": fit.size, "parts": parts}
     if domains is not None:
-        shifted = shifted_domains(fit, features, stretches)
+        shifted = shifted_domains(fit, features, segments)
         account["shifted_in"] = [{"domain": domains[k], "size": size} for k, size in shifted.items()]
     return account
 
 
-def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], stretches: Stretches) -> list[dict[str, Any]]:
+def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], segments: Segments) -> list[dict[str, Any]]:
     """The groups of mechanisms that change together, each with the weakest agreement that joins it."""
-    pairs = shared_drivers(fits, stretches)
+    pairs = shared_drivers(fits, segments)
     joined = np.zeros((len(names), len(names)), dtype=bool)
     for a, b in pairs:
         joined[a, b] = joined[b, a] = True
@@ -273,7 +273,7 @@ def graph_with_context(command: str, table: Table, settings: Settings, rng: Gene
         graph,
         nodes=tuple(_node(pooled, node.id, fits, parents) for node in graph.nodes),
         edges=tuple(_weighed(pooled, edge, parents) for edge in graph.edges),
-        model={"shared_drivers": drivers_of(fits, pooled.study.names, pooled.rows.stretches)},
+        model={"shared_drivers": drivers_of(fits, pooled.study.names, pooled.rows.segments)},
     )
 
 
@@ -281,10 +281,10 @@ def _node(pooled: Pooled, name: str, fits: dict[int, ChangingFit], parents: list
     names = pooled.study.names
     if (node := names.index(name)) not in fits:
         return Node(name, "context" if node == pooled.size else "observed")
-    causes, stretches = [names[k] for k in parents[node]], pooled.rows.stretches
-    domains = pooled.context.domains(pooled.cells, stretches)
+    causes, segments = [names[k] for k in parents[node]], pooled.rows.segments
+    domains = pooled.context.domains(pooled.cells, segments)
     features = [pooled.rows.term(k) for k in parents[node]]
-    return Node(name, extra={"changing": True, **account_of(fits[node], causes, features, stretches, domains)})
+    return Node(name, extra={"changing": True, **account_of(fits[node], causes, features, segments, domains)})
 
 
 def _weighed(pooled: Pooled, edge: Edge, parents: list[list[int]]) -> Edge:

@@ -12,7 +12,7 @@ from causalcli.errors import listed_pairs
 from causalcli.graph.equivalence import cpdag, extension
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
-from causalcli.methods.functional.direction import UNFITTED, Judgement
+from causalcli.methods.functional.direction import UNFITTED, DirectionResult
 from causalcli.methods.structure.figures import Figures, edge_figures
 from causalcli.prepare.prepared import Study
 from causalcli.results import Edge, EdgeType, Graph, Kind, Node
@@ -50,7 +50,7 @@ class Finding:
     """What gives each edge its p-value."""
     settings: Mapping[str, Any]
     warnings: tuple[str, ...] = ()
-    judgements: Mapping[Pair, Judgement] = field(default_factory=dict)
+    directions: Mapping[Pair, DirectionResult] = field(default_factory=dict)
     """For edges (a, b) with a < b."""
     favoured: Floats | None = None
     """Shape (p, p): 1 at [a, b] and -1 at [b, a] where the search itself chose a --> b."""
@@ -62,7 +62,7 @@ def described(command: str, study: Study, finding: Finding) -> Graph:
     figures = edge_figures(study.data, finding.test, _one_dag(finding))
     place = {name: k for k, name in enumerate(study.as_filed)}
     marked = marked_edges(graph, names, place, figures)
-    edges = [_judged(edge, finding.judgements, *ends) for ends, edge in marked.items()]
+    edges = [_judged(edge, finding.directions, *ends) for ends, edge in marked.items()]
     if finding.kind == "skeleton":
         edges = [undirected(edge, place) for edge in edges]
     elif study.apart is not None:
@@ -137,19 +137,25 @@ def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers
     )
 
 
-def _judged(edge: Edge, judgements: Mapping[Pair, Judgement], source: int, target: int) -> Edge:
+def _judged(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:
     """An arrow that follows from others owes nothing to its own mechanism, and shows no verdict."""
-    judgement = judgements.get(ordered(source, target))
-    if judgement is None:
+    direction_result = directions.get(ordered(source, target))
+    if direction_result is None:
         return edge
-    judgement = judgement if source < target else judgement.mirrored()
+    direction_result = direction_result if source < target else direction_result.mirrored()
     if edge.oriented_by == "guess":
-        confidence = judgement.confidence if judgement.leaning >= 0 else 1 - judgement.confidence
-        return replace(edge, verdict="neither" if judgement.verdict == "neither" else "both", confidence=confidence)
-    if judgement.verdict == "forward" and edge.type == "-->":
-        return replace(edge, verdict="forward", confidence=judgement.confidence)
-    if judgement.verdict in ("both", "neither") and edge.type == "---" and judgement.model != UNFITTED.model:
-        return replace(edge, verdict=judgement.verdict, confidence=judgement.confidence)
+        confidence = direction_result.confidence if direction_result.log_odds >= 0 else 1 - direction_result.confidence
+        return replace(
+            edge, verdict="neither" if direction_result.verdict == "neither" else "both", confidence=confidence
+        )
+    if direction_result.verdict == "forward" and edge.type == "-->":
+        return replace(edge, verdict="forward", confidence=direction_result.confidence)
+    if (
+        direction_result.verdict in ("both", "neither")
+        and edge.type == "---"
+        and direction_result.model != UNFITTED.model
+    ):
+        return replace(edge, verdict=direction_result.verdict, confidence=direction_result.confidence)
     return edge
 
 

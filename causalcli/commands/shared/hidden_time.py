@@ -327,4 +327,4 @@ class Findings:
 
 def fit_of(answer: Answer) -> dict[str, Any]:
     best = min(answer.solutions, key=lambda solution: solution.cost)
-    return {"misfit": best.cost, "freedom": max(best.freedom, 0), "p_value": best.p_value}
+    return {"misfit": best.cost, "freedom": max(best.df, 0), "p_value": best.p_value}

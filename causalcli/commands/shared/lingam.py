@@ -14,13 +14,13 @@ from causalcli.errors import InputError, listed, listed_pairs
 from causalcli.graph.mixed import Pair, pairs_in
 from causalcli.methods.functional.cyclic import cyclic, gain
 from causalcli.methods.functional.direction import NO_EVIDENCE
-from causalcli.methods.functional.linear_model import EVIDENCE, LEAST_LEANING, LinearModel
+from causalcli.methods.functional.linear_model import EVIDENCE, LEAST_LOG_ODDS, LinearModel
 from causalcli.methods.functional.lingam import ica_lingam, lingam
 from causalcli.methods.structure.figures import edge_figures
-from causalcli.prepare.prepared import Study, gap_warnings, named_pairs
+from causalcli.prepare.prepared import Study, missing_warnings, named_pairs
 from causalcli.results import Edge, Graph, Kind
 from causalcli.settings import Settings
-from causalcli.table import without_gaps
+from causalcli.table import complete_rows_of
 
 MOST_ROWS = 100_000
 MOST_CELLS = 5_000_000
@@ -30,7 +30,7 @@ _FITS = {"lingam": lingam, "ica-lingam": ica_lingam, "cyclic": cyclic}
 
 def linear_non_gaussian(study: Study, settings: Settings, rng: Generator) -> Graph:
     sampled = _sampled(study, settings.method)
-    complete = without_gaps(sampled)
+    complete = complete_rows_of(sampled)
     model = _FITS[settings.method](complete, study.constraints, rng, settings.alpha, study.links)
     told: dict[str, Any] = {"method": settings.method}
     if settings.alpha is not None:
@@ -42,7 +42,7 @@ def linear_non_gaussian(study: Study, settings: Settings, rng: Generator) -> Gra
     warnings = list(_doubts(model, study.names))
     if len(complete) < len(sampled):
         # The study's own note on gaps is for the methods that can use incomplete rows.
-        notes = set(gap_warnings(study.data))
+        notes = set(missing_warnings(study.data))
         study = replace(study, warnings=tuple(warning for warning in study.warnings if warning not in notes))
         warnings.insert(0, f"Only the {len(complete):,} of {len(sampled):,} rows that have no gap were used.")
     edges = list(_edges(study, model, settings.best_guess))
@@ -86,7 +86,7 @@ def _edges(study: Study, model: LinearModel, best_guess: bool) -> Iterator[Edge]
 
 def _edge(model: LinearModel, pair: Pair, names: list[str], best_guess: bool) -> Edge:
     """An arrow that follows from others, or from knowledge, owes nothing to its own verdict and shows none."""
-    judged, weight = model.judgements.get(pair, NO_EVIDENCE), float(model.weights[pair])
+    judged, weight = model.directions.get(pair, NO_EVIDENCE), float(model.weights[pair])
     edge = Edge(names[pair[0]], names[pair[1]], weight=weight, sign=1 if weight > 0 else -1 if weight < 0 else None)
     if model.arrows[pair]:
         edge = replace(edge, oriented_by=model.oriented_by[pair])
@@ -95,7 +95,7 @@ def _edge(model: LinearModel, pair: Pair, names: list[str], best_guess: bool) ->
     if not best_guess:
         return replace(edge, type="---", weight=None)
     return replace(
-        edge, oriented_by="guess", confidence=judged.confidence if judged.leaning >= 0 else 1 - judged.confidence
+        edge, oriented_by="guess", confidence=judged.confidence if judged.log_odds >= 0 else 1 - judged.confidence
     )
 
 
@@ -124,7 +124,7 @@ def _doubts(model: LinearModel, names: list[str]) -> Iterator[str]:
             "arrow. Suspect a hidden cause (try --latent) or a curve (try --method auto)."
         )
     known = [pair for pair, evidence in sorted(model.oriented_by.items()) if evidence == "knowledge"]
-    if overruled := [pair for pair in known if model.judgements[pair].leaning < -2 * LEAST_LEANING]:
+    if overruled := [pair for pair in known if model.directions[pair].log_odds < -2 * LEAST_LOG_ODDS]:
         yield OVERRULED.format(listed_pairs(overruled, names))
     if not model.stable:
         yield "No model that fits is stable, so the data may not be at an equilibrium."
@@ -133,6 +133,6 @@ def _doubts(model: LinearModel, names: list[str]) -> Iterator[str]:
 def _where(model: LinearModel, *verdicts: str) -> Mask:
     """The edges of the best guess that have one of these verdicts."""
     mask = np.zeros_like(model.arrows)
-    for pair, judged in model.judgements.items():
+    for pair, judged in model.directions.items():
         mask[pair] = judged.verdict in verdicts
     return mask

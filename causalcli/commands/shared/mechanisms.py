@@ -12,20 +12,20 @@ from causalcli.graph.equivalence import extension
 from causalcli.methods.functional.direction import (
     NO_EVIDENCE,
     UNFITTED,
-    EdgeJudge,
-    Judgement,
+    DirectionResult,
+    EdgeTest,
+    direction_tests_of_open_edges,
     follow_verdicts,
     guess_the_rest,
-    judge_open_edges,
 )
 from causalcli.pictures.pair import PairPicture
 from causalcli.prepare.prepared import Study
 from causalcli.results import Edge, Graph
 from causalcli.stats.dataset import Dataset
-from causalcli.table import without_gaps
+from causalcli.table import complete_rows_of
 
 MOST_COUNTED = 20
-SEARCH_LEANING = 0.1
+SEARCH_LOG_ODDS = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
 
 
@@ -33,28 +33,28 @@ def judged(study: Study, finding: Finding, method: str, rng: Generator) -> Findi
     """The finding with a judgement of each undirected edge."""
     graph = finding.graph
     dag = extension(graph) if finding.favoured is None else finding.favoured > 0
-    judgements = judge_open_edges(graph, dag, _judge(study.data, method, rng))
-    unfitted = sorted(edge for edge, judgement in judgements.items() if judgement is UNFITTED)
+    directions = direction_tests_of_open_edges(graph, dag, _judge(study.data, method, rng))
+    unfitted = sorted(edge for edge, direction_result in directions.items() if direction_result is UNFITTED)
     if method != "auto" and unfitted:
         warning = (
             f"--method {method} has no model for these links of a category, and did not judge their direction: "
             f"{listed_pairs(unfitted, study.names)}. If its values have an order, give it with --levels."
         )
         finding = replace(finding, warnings=(*finding.warnings, warning))
-    return replace(finding, judgements=judgements)
+    return replace(finding, directions=directions)
 
 
 def with_verdicts(study: Study, finding: Finding) -> Finding:
     """The finding with the arrows that its judgements decide."""
     before = finding.graph.arrows
-    follow_verdicts(finding.graph, finding.judgements, study.constraints)
+    follow_verdicts(finding.graph, finding.directions, study.constraints)
     return replace(finding, kind="mpdag") if (finding.graph.arrows != before).any() else finding
 
 
 def with_guesses(study: Study, finding: Finding) -> Finding:
     """The finding as one DAG."""
     favoured = np.zeros(finding.graph.marks.shape) if finding.favoured is None else finding.favoured
-    leanings = {edge: found.leaning + SEARCH_LEANING * favoured[edge] for edge, found in finding.judgements.items()}
+    leanings = {edge: found.log_odds + SEARCH_LOG_ODDS * favoured[edge] for edge, found in finding.directions.items()}
     guess_the_rest(finding.graph, leanings, study.constraints)
     return replace(finding, kind="dag")
 
@@ -65,7 +65,7 @@ def with_circles_resolved(study: Study, finding: Finding) -> Finding:
         return finding
     from causalcli.methods.functional.confounding import refine_pag
 
-    rows = without_gaps(independent_rows(data))
+    rows = complete_rows_of(independent_rows(data))
     return replace(finding, graph=refine_pag(finding.graph, rows, study.constraints))
 
 
@@ -74,9 +74,9 @@ def picture_of_pair(study: Study, graph: Graph, method: str, rng: Generator) -> 
     from causalcli.methods.functional.direction_tests import pair_picture
 
     first, second = study.as_filed
-    a, b = without_gaps(independent_rows(study.data))[:, [study.names.index(first), study.names.index(second)]].T
+    a, b = complete_rows_of(independent_rows(study.data))[:, [study.names.index(first), study.names.index(second)]].T
     edge = graph.edges[0] if graph.edges else Edge(first, second, "---")
-    reported = Judgement(edge.verdict or "both", 0.0, edge.oriented_by or method)
+    reported = DirectionResult(edge.verdict or "both", 0.0, edge.oriented_by or method)
     reported = reported if edge.source == first else reported.mirrored()
     return replace(pair_picture(a, b, (first, second), method, rng, reported), confidence=edge.confidence or 0.5)
 
@@ -86,25 +86,25 @@ def independent_rows(data: Dataset) -> Floats:
     return data.sample[: data.independent_table().rows]
 
 
-def _judge(data: Dataset, method: str, rng: Generator) -> EdgeJudge:
+def _judge(data: Dataset, method: str, rng: Generator) -> EdgeTest:
     if method == "auto" and data.size > 2 and data.linear_gaussian:
         return lambda a, b, parents: NO_EVIDENCE
-    from causalcli.methods.functional.direction_tests import JUDGES
-    from causalcli.methods.functional.discrete_anm import judge_categories
+    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
+    from causalcli.methods.functional.discrete_anm import discrete_anm
 
     rows, layout = independent_rows(data), data.coding.layout
     categories = set(range(data.size)).difference(data.numbers)
 
-    def judge(a: int, b: int, parents: list[int]) -> Judgement:
+    def judge(a: int, b: int, parents: list[int]) -> DirectionResult:
         one_hot = [k for parent in parents if parent in categories for k in layout.features[parent]]
         numbers = [a, b, *(parent for parent in parents if parent not in categories)]
-        values = without_gaps(np.hstack([rows[:, numbers], data.straight.features[: len(rows), one_hot]]))
+        values = complete_rows_of(np.hstack([rows[:, numbers], data.straight.features[: len(rows), one_hot]]))
         if method == "anm" and not parents and all(_few_integers(data, k) for k in (a, b)):
-            return judge_categories(_integers(data, a, values[:, 0]), _integers(data, b, values[:, 1]), (True, True))
+            return discrete_anm(_integers(data, a, values[:, 0]), _integers(data, b, values[:, 1]), (True, True))
         if categories.isdisjoint((a, b)):
-            return JUDGES[method](values[:, 0], values[:, 1], values[:, 2:], values[:, :0], rng)
+            return DIRECTION_TESTS[method](values[:, 0], values[:, 1], values[:, 2:], values[:, :0], rng)
         if categories.issuperset((a, b)) and not parents and method in ("auto", "anm"):
-            return judge_categories(*values.astype(np.intp).T)
+            return discrete_anm(*values.astype(np.intp).T)
         return UNFITTED
 
     return judge
@@ -115,7 +115,7 @@ def _few_integers(data: Dataset, k: int) -> bool:
     column = data.table.columns[k]
     if column.kind == "category":
         return not column.declared and all(level.removeprefix("-").isdecimal() for level in column.levels)
-    values = without_gaps(data.sample[:, [k]])
+    values = complete_rows_of(data.sample[:, [k]])
     return bool((values == values.round()).all() and np.ptp(values) < MOST_COUNTED)
 
 

@@ -71,7 +71,7 @@ def rank(data: Dataset, rng: Generator) -> IndependenceTest:
 
 
 def mixed(data: Dataset, rng: Generator) -> IndependenceTest:
-    return BlockTest(data.bent(data.straight).gram)
+    return BlockTest(data.nonlinear(data.straight).gram)
 
 
 def chisq(data: Dataset, rng: Generator) -> IndependenceTest:

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from causalcli.arrays import Floats
 from causalcli.commands.shared.structure import build_test
 from causalcli.errors import InputError, listed, refuse_unknown
-from causalcli.methods.latent.polychoric import scored, straightened
+from causalcli.methods.latent.polychoric import polychoric, scored
 from causalcli.methods.latent.ranks import RankOutcome, rank_outcome
 from causalcli.prepare.questionnaire import rating_values
 from causalcli.prepare.roles import reasons_to_set_aside
@@ -21,8 +21,8 @@ from causalcli.settings import Settings
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.dataset import Dataset, sample_size
 from causalcli.stats.redundancy import redundant
-from causalcli.stats.time.autocorrelation import independent_share, share_as_filed
-from causalcli.table import Table, without_gaps
+from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
+from causalcli.table import Table, complete_rows_of
 
 FEWEST_ROWS = 8
 """A test needs this many rows, and one more for each given column."""
@@ -51,7 +51,7 @@ def independence(
     share = _share_in_time(whole, names, settings)
     name, reason = _automatic(table) if settings.test == "auto" else (settings.test, None)
     others = list(range(2, len(table.columns)))
-    complete = sum(len(without_gaps(batch)) for batch in table.batches())
+    complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
     refuse_few_rows(table, complete)
     test = build_test(name, Dataset(table, share), rng)
     rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
@@ -109,7 +109,7 @@ def _share_in_time(table: Table, names: tuple[str, ...], settings: Settings) -> 
     timed = _named(table, (*names, *keys))
     if (time := timed.columns[-1]).problem or time.kind in ("category", "text"):
         raise InputError(time.problem or f"--time needs dates or numbers, and {time.name!r} holds text. Change it.")
-    return independent_share(timed, len(keys), sample_size(len(names)))
+    return effective_fraction(timed, len(keys), sample_size(len(names)))
 
 
 def _time_notes(table: Table, share: Floats | None, settings: Settings) -> Iterator[str]:
@@ -120,7 +120,7 @@ def _time_notes(table: Table, share: Floats | None, settings: Settings) -> Itera
         )
     elif settings.time is None:
         # The file may as well be sorted by a common cause, so its order alone must not change the p-value.
-        as_filed = share_as_filed(next(table.batches())[: sample_size(2), :2])
+        as_filed = effective_fraction_as_filed(next(table.batches())[: sample_size(2), :2])
         if as_filed is not None and as_filed[0, 1] < REPETITIVE:
             yield (
                 f"Neighbouring rows of {listed(table.names[:2])} are much alike. If they follow one another in time, "
@@ -147,7 +147,8 @@ def _row_notes(table: Table, complete: int, used: int) -> list[str]:
     if complete < table.rows:
         done = "left those rows out" if used < table.rows else "estimated the covariances from the cells present"
         notes.append(
-            f"{table.rows - complete:,} of {table.rows:,} rows have a gap in {listed(table.gappy)}; the test {done}."
+            f"{table.rows - complete:,} of {table.rows:,} rows have a gap in {listed(table.has_missing)}; "
+            f"the test {done}."
         )
     if used < complete:
         notes.append(f"The test used a sample of {used:,} of the {complete:,} complete rows.")
@@ -173,12 +174,14 @@ def rank_test(
     if ratings:
         scores, scales = scored(table, ratings)
         data = Dataset(scores)
-        correlation, growth = straightened(data.plain_gram.correlation, [scales.get(name) for name in table.names])
+        correlation, growth = polychoric(data.plain_gram.correlation, [scales.get(name) for name in table.names])
         inflation = max(float((growth[: sizes[0], sizes[0] : sum(sizes)] ** 2).mean()), 1)
         outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
     outcome = max(outcomes, key=lambda outcome: outcome.p_value)
     test = "ratings" if ratings else settings.test.replace("auto", "fisherz")
-    notes = [f"There are gaps in {listed(table.gappy)}; the test estimated the covariances from the cells present."]
+    notes = [
+        f"There are gaps in {listed(table.has_missing)}; the test estimated the covariances from the cells present."
+    ]
     return Independence(
         command="test",
         rows=table.rows,
@@ -186,10 +189,10 @@ def rank_test(
             "test": test,
             "rank": rank + len(shared),
             "reason": REASONS[test],
-            "degrees_of_freedom": outcome.freedom,
+            "degrees_of_freedom": outcome.df,
             "canonical_correlations": [1.0] * len(shared) + outcome.correlations.tolist(),
         },
-        warnings=(*table.warnings, *notes * bool(table.gappy)),
+        warnings=(*table.warnings, *notes * bool(table.has_missing)),
         x=",".join(x),
         y=",".join(y),
         given=given,
@@ -228,7 +231,7 @@ def _outcome(
     """The covariance as it is, with outliers in: the null distribution allows for them."""
     table, gram = data.table, data.plain_gram
     sample = (data.sample - table.summary.mean) / table.summary.sd
-    complete = without_gaps(sample)
+    complete = complete_rows_of(sample)
     refuse_few_rows(table, len(complete))
     for column, sources in redundant(sample, gram).items():
         raise InputError(

@@ -54,10 +54,10 @@ def _draw_fit(axes: Axes, way: FittedWay, colour: str) -> None:
 
 def _draw_noise(axes: Axes, way: FittedWay, colour: str) -> None:
     axes.scatter(way.cause, way.noise, **dots(len(way.cause)))
-    stretches = np.array_split(np.arange(len(way.cause)), int(np.clip(len(way.cause) // 100, 2, 12)))
-    middles = [np.median(way.cause[stretch]) for stretch in stretches]
+    segments = np.array_split(np.arange(len(way.cause)), int(np.clip(len(way.cause) // 100, 2, 12)))
+    middles = [np.median(way.cause[stretch]) for stretch in segments]
     for level, width in ((0.1, 1.2), (0.5, 2.2), (0.9, 1.2)):
-        heights = [np.quantile(way.noise[stretch], level) for stretch in stretches]
+        heights = [np.quantile(way.noise[stretch], level) for stretch in segments]
         axes.plot(middles, heights, color=colour, linewidth=width)
     axes.set(xlabel=label(way.cause_name), ylabel="noise")
 

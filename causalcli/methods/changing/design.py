@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.methods.changing.segments import Stretches
-from causalcli.stats.scores import term_price, usual_penalty
+from causalcli.methods.changing.segments import Segments
+from causalcli.stats.scores import term_penalty, usual_penalty
 
 CELLS_PER_CALL = 1500
 """So many products take as long as one call of a small matrix product."""
@@ -32,8 +32,8 @@ class VaryingDesign:
     responses.
     """
 
-    def __init__(self, columns: Floats, responses: int, parts: Mapping[int, slice], stretches: Stretches) -> None:
-        self.columns, self.responses, self.parts, self.stretches = columns, responses, parts, stretches
+    def __init__(self, columns: Floats, responses: int, parts: Mapping[int, slice], segments: Segments) -> None:
+        self.columns, self.responses, self.parts, self.segments = columns, responses, parts, segments
         self.regressors = len(columns) - responses
         self._gram = columns @ columns.T
         self._blocks: dict[tuple[int, int, int, int], Floats] = {}
@@ -56,7 +56,7 @@ class VaryingDesign:
         ends = np.concatenate([np.arange(steady), np.arange(total - own, total)])
         matrix[ends[:, None], ends] = self._gram
         for part, here in places.items():
-            side = self.stretches.basis[:, : plan[part]].T @ self._sums[self.parts[part]].mT
+            side = self.segments.basis[:, : plan[part]].T @ self._sums[self.parts[part]].mT
             matrix[here, ends] = side = side.transpose(1, 0, 2).reshape(-1, len(ends))
             matrix[ends, here] = side.T
             for other, there in places.items():
@@ -69,30 +69,30 @@ class VaryingDesign:
 
     def _block(self, part: int, size: int, other: int, other_size: int) -> Floats:
         if (key := (part, size, other, other_size)) not in self._blocks:
-            products = self.stretches.products(self._sums[self.parts[part], self.parts[other]], size, other_size)
+            products = self.segments.products(self._sums[self.parts[part], self.parts[other]], size, other_size)
             self._blocks[key] = products.transpose(2, 0, 3, 1).reshape(size * self.width(part), -1)
         return self._blocks[key]
 
     @cached_property
     def _sums(self) -> Floats:
         """Each stretch's products of the columns that may vary with every column: (varying, q, d)."""
-        varying, ends = self.columns[: max(part.stop for part in self.parts.values())], self.stretches.counts.cumsum()
+        varying, ends = self.columns[: max(part.stop for part in self.parts.values())], self.segments.counts.cumsum()
         if len(varying) * self.columns.size <= CELLS_PER_CALL * len(ends):
-            return self.stretches.sums(self.columns * varying[:, None])
-        spans = map(slice, self.stretches.starts.tolist(), ends.tolist())
+            return self.segments.sums(self.columns * varying[:, None])
+        spans = map(slice, self.segments.starts.tolist(), ends.tolist())
         return np.array([varying[:, span] @ self.columns[:, span].T for span in spans]).transpose(1, 2, 0).copy()
 
     def curves(self, plan: Plan, solution: Floats) -> dict[int, Floats]:
         """What each part adds to its coefficients by stretch, (responses, width, d), from (unknowns, responses)."""
         return {
-            part: solution[here].reshape(plan[part], self.width(part), -1).T @ self.stretches.basis[:, : plan[part]].T
+            part: solution[here].reshape(plan[part], self.width(part), -1).T @ self.segments.basis[:, : plan[part]].T
             for part, here in self.places(plan).items()
         }
 
     def residuals(self, plan: Plan, solution: Floats) -> Floats:
         left: Floats = self.columns[self.regressors :] - solution[: self.regressors].T @ self.columns[: self.regressors]
         for part, curve in self.curves(plan, solution).items():
-            left -= (self.stretches.per_row(curve) * self.columns[self.parts[part]]).sum(axis=1)
+            left -= (self.segments.per_row(curve) * self.columns[self.parts[part]]).sum(axis=1)
         return left
 
 
@@ -120,19 +120,19 @@ class Evidence(NamedTuple):
     """A likelihood-ratio statistic, corrected so that chance makes it about chi-squared."""
 
     statistic: float
-    freedom: int
+    df: int
     tries: int = 1
 
     @property
     def p_value(self) -> float:
         from scipy.special import chdtrc
 
-        return min(self.tries * float(chdtrc(self.freedom, max(self.statistic, 0))), 1.0)
+        return min(self.tries * float(chdtrc(self.df, max(self.statistic, 0))), 1.0)
 
     @property
     def believed(self) -> float:
         """The share of a fitted curve that is more than chance."""
-        return 1 - self.freedom / max(self.statistic, self.freedom)
+        return 1 - self.df / max(self.statistic, self.df)
 
 
 class Change(NamedTuple):
@@ -155,7 +155,7 @@ class ChangingFit:
     """For each cause, its mean coefficients: (responses, width)."""
     needs: Sequence[Evidence]
     """For each cause, the evidence that it belongs."""
-    bent: frozenset[int]
+    nonlinear: frozenset[int]
     """The causes whose effect is no straight line."""
     residuals: Floats
     """Shape (responses, n), of variance about 1 in every stretch, and 0 in the rows that were not used."""
@@ -176,16 +176,16 @@ class ChangingFit:
 class Terms:
     """`columns` (q, n) hold a constant, the causes, the bends and the responses. A row with a gap is all zeros."""
 
-    def __init__(self, response: Floats, causes: Sequence[Floats], bends: Sequence[Bend]) -> None:
-        self.bends, self.responses = bends, len(response)
-        blocks = [np.ones((1, response.shape[1])), *causes, *(bend.features for bend in bends)]
+    def __init__(self, response: Floats, causes: Sequence[Floats], nonlinear_terms: Sequence[Bend]) -> None:
+        self.nonlinear_terms, self.responses = nonlinear_terms, len(response)
+        blocks = [np.ones((1, response.shape[1])), *causes, *(bend.features for bend in nonlinear_terms)]
         self.columns = np.vstack([*blocks, response])
         self.used = ~np.isnan(self.columns.sum(axis=0))
         self.columns[:, ~self.used] = 0
         self.rows = max(int(self.used.sum()), 1)
         places = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, blocks)]).tolist())]
         self.straight = dict(enumerate(places[: len(causes) + 1], LEVEL))
-        self.bent = places[len(causes) + 1 :]
+        self.nonlinear = places[len(causes) + 1 :]
 
     def of(self, part: int) -> Floats:
         """The features of the level or of a cause: (width, n)."""
@@ -193,7 +193,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Prices:
+class Penalties:
     """In units of deviance. With `alpha`, everything costs what a test at that level demands."""
 
     edge: float
@@ -201,18 +201,18 @@ class Prices:
     alpha: float | None = None
 
     @classmethod
-    def usual(cls, rows: int, variables: int, alpha: float | None = None) -> "Prices":
+    def usual(cls, rows: int, variables: int, alpha: float | None = None) -> "Penalties":
         # The last term keeps what is left of a curve, in very many rows, from counting as a change.
         return cls(usual_penalty(rows, variables), 11 + 2 * log(variables) + rows / 4000, alpha)
 
-    def of_term(self, freedom: int) -> float:
-        return term_price(freedom, self.edge, self.alpha)
+    def of_term(self, df: int) -> float:
+        return term_penalty(df, self.edge, self.alpha)
 
-    def of_change(self, statistics: Floats, freedom: Floats, tries: int = 1) -> Floats:
+    def of_change(self, statistics: Floats, df: Floats, tries: int = 1) -> Floats:
         """That of a random effect whose variance is fitted. BIC's would swamp a change over many domains."""
         if self.alpha is not None:
             from scipy.special import chdtri
 
-            return np.asarray(chdtri(freedom, self.alpha / tries), dtype=float)
-        prices: Floats = freedom * (1 + np.log(np.maximum(statistics / freedom, 1))) + self.change
-        return prices
+            return np.asarray(chdtri(df, self.alpha / tries), dtype=float)
+        penalties: Floats = df * (1 + np.log(np.maximum(statistics / df, 1))) + self.change
+        return penalties

@@ -14,7 +14,7 @@ from causalcli.graph.walks import topological_order
 from causalcli.methods.changing.regression import Change, ChangingFit
 from causalcli.methods.changing.rows import ChangeTest, Rows
 from causalcli.methods.changing.search import ChangingScore, Proposals
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.segments import Segments
 from causalcli.search.colliders import scored_triples
 from causalcli.stats.interfaces import Outcome
 
@@ -44,7 +44,7 @@ class Direction(NamedTuple):
     """As a judgement of the edge between a and b: "forward" is a -> b, and "neither" is a shared driver."""
 
     verdict: Literal["forward", "backward", "both", "neither"]
-    leaning: float
+    log_odds: float
     model: str
 
 
@@ -53,20 +53,20 @@ def direction(score: ChangingScore, a: int, b: int, parents: Sequence[int]) -> D
     rows = score.rows
     families = [((x, parents), (y, sorted([x, *parents]))) for x, y in ((a, b), (b, a))]
     ways = [(rows.fit(*cause), rows.fit(*effect)) for cause, effect in families]
-    credits = [score.credit(*cause) + score.credit(*effect) for cause, effect in families]
-    forward, backward = (together(*fits, rows.stretches) for fits in ways)
+    credits = [score.negentropy_gain(*cause) + score.negentropy_gain(*effect) for cause, effect in families]
+    forward, backward = (together(*fits, rows.segments) for fits in ways)
     by_independence = log(forward.p_value + 1e-300) - log(backward.p_value + 1e-300)
     saving, plainer = _plainer(ways, credits, CLEAR_EDGES * score.penalty)
-    leaning = by_independence / 2 + saving / score.penalty
+    log_odds = by_independence / 2 + saving / score.penalty
     if forward.beyond_chance(DEPENDENT) and backward.beyond_chance(DEPENDENT):
-        return Direction("neither", leaning / 10, "shared-driver")
+        return Direction("neither", log_odds / 10, "shared-driver")
     independent = abs(by_independence) > log(CLEAR_ODDS) and min(forward.p_value, backward.p_value) < DEPENDENT
     if independent and (plainer is None or saving * by_independence > 0):
-        leaning = leaning if saving * by_independence > 0 else by_independence / 2
-        return Direction("forward" if leaning > 0 else "backward", leaning, "independent-changes")
+        log_odds = log_odds if saving * by_independence > 0 else by_independence / 2
+        return Direction("forward" if log_odds > 0 else "backward", log_odds, "independent-changes")
     if plainer is not None and not independent:
         return Direction("forward" if saving > 0 else "backward", saving / score.penalty, plainer)
-    return Direction("both", float(np.clip(leaning, -2, 2)), "independent-changes")
+    return Direction("both", float(np.clip(log_odds, -2, 2)), "independent-changes")
 
 
 def _plainer(
@@ -86,26 +86,26 @@ def _plainer(
     reasons = {
         "fewer-changes": changes[better] < changes[worse],
         "non-gaussian": credits[better] - credits[worse] > clear,
-        "additive-noise": len(ways[better][1].bent) > len(ways[worse][0].bent),
+        "additive-noise": len(ways[better][1].nonlinear) > len(ways[worse][0].nonlinear),
     }
     return saving, next((name for name, holds in reasons.items() if holds and abs(saving) > clear), None)
 
 
-def shared_drivers(fits: Mapping[int, ChangingFit], stretches: Stretches) -> dict[tuple[int, int], Together]:
+def shared_drivers(fits: Mapping[int, ChangingFit], segments: Segments) -> dict[tuple[int, int], Together]:
     """The pairs of mechanisms whose changes agree more than chance allows."""
-    found = {(a, b): together(fits[a], fits[b], stretches) for a, b in combinations(sorted(fits), 2)}
+    found = {(a, b): together(fits[a], fits[b], segments) for a, b in combinations(sorted(fits), 2)}
     return {pair: agreement for pair, agreement in found.items() if agreement.beyond_chance(DEPENDENT / len(found))}
 
 
-def together(first: ChangingFit, second: ChangingFit, stretches: Stretches) -> Together:
+def together(first: ChangingFit, second: ChangingFit, segments: Segments) -> Together:
     from scipy.special import betainc
 
     found = []
     for x, y in product(*([_course(change) for change in fit.changes.values()] for fit in (first, second))):
-        freedom = (_independent_values(x, y) if stretches.ordered else len(x) - 1) - 1
+        df = (_independent_values(x, y) if segments.ordered else len(x) - 1) - 1
         correlation = min(abs(float(x @ y)), 1.0)
         # A curve is never known exactly, so no match counts as perfect.
-        p_value = betainc(freedom / 2, 0.5, max(1 - correlation**2, 0.01)) if freedom > 0 else 1.0
+        p_value = betainc(df / 2, 0.5, max(1 - correlation**2, 0.01)) if df > 0 else 1.0
         found.append((float(p_value), -correlation))
     p_value, correlation = min(found, default=(1.0, 0.0))
     return Together(-correlation, min(len(found) * p_value, 1.0) if found else 1.0)
@@ -162,4 +162,4 @@ class _ClearDependence:
     def _worth(self, pair: list[int], given: list[int]) -> float:
         rows, (earlier, later) = self._rows, sorted(pair, key=self._rank.__getitem__)
         statistic = self._statistics(later, tuple(sorted({*given} - {rows.size})))[earlier]
-        return float(statistic / rows.prices.of_term(rows.layout.widths[earlier] * rows.layout.widths[later]))
+        return float(statistic / rows.penalties.of_term(rows.layout.widths[earlier] * rows.layout.widths[later]))

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.changing.segments import Stretches, cycles_in, waves
+from causalcli.methods.changing.segments import Segments, cycles_in, waves
 from causalcli.stats.algebra import ridge_weights, whitener
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.groups import Runs, runs_of
-from causalcli.stats.time.autocorrelation import carry_over
+from causalcli.stats.groups import Groups, groups_of
+from causalcli.stats.time.autocorrelation import autocorrelation
 
 CLEAR_MEMORY = 0.08
 FEWEST_TIMES = 30
@@ -30,7 +30,7 @@ def memory_stride(values: Floats, contexts: Floats, in_time: bool) -> int:
         steps = np.diff(values, axis=0)[tied]
         values = values[:, (steps > 0).any(axis=0) & (steps < 0).any(axis=0)]
     memories = {1: _longest_memory(values.T, 1)}
-    each_time = runs_of(contexts)
+    each_time = groups_of(contexts)
     if in_time and len(each_time) >= FEWEST_TIMES and (units := int(np.median(each_time.counts))) > 1:
         memories[units] = _longest_memory(each_time.centred(values.T), units)
     stride = max(memories, key=memories.__getitem__)
@@ -39,7 +39,7 @@ def memory_stride(values: Floats, contexts: Floats, in_time: bool) -> int:
 
 def _longest_memory(series: Floats, stride: int) -> float:
     """Among many short series (p, n), some seem to carry over by chance. So a plain correlation must bear that out."""
-    memories, bar = carry_over(series, stride), np.sqrt(2 * np.log(50 * max(len(series), 1)))
+    memories, bar = autocorrelation(series, stride), np.sqrt(2 * np.log(50 * max(len(series), 1)))
     for k in np.argsort(-memories)[: np.count_nonzero(memories > CLEAR_MEMORY)]:
         z = standardized(series[k].clip(*np.nanquantile(series[k], [0.01, 0.99]))[:, None])[0][:, 0]
         products = z[stride:] * z[:-stride]
@@ -48,20 +48,18 @@ def _longest_memory(series: Floats, stride: int) -> float:
     return 0.0
 
 
-def prewhitened(
-    features: Floats, straight: int, stretches: Stretches, cells: Floats, stride: int
-) -> tuple[Floats, Mask]:
+def prewhitened(features: Floats, straight: int, segments: Segments, cells: Floats, stride: int) -> tuple[Floats, Mask]:
     """What is new in each row. A cycle is no memory, but memory can swing too, so only one that outlasts it counts."""
-    blocks = stretches.coarse(SLOW_BLOCKS)
+    blocks = segments.coarse(SLOW_BLOCKS)
     fresh, kept = innovations(features, straight, blocks, stride)
-    if stretches.cycles and (cycles := cycles_in(cells[kept], fresh[:straight, kept].T)):
+    if segments.cycles and (cycles := cycles_in(cells[kept], fresh[:straight, kept].T)):
         span = np.ptp(cells) / np.ptp(cells[kept])
         return innovations(features, straight, blocks, stride, list(waves(cells, [span * each for each in cycles])))
     return fresh, kept
 
 
 def innovations(
-    features: Floats, straight: int, blocks: Runs, stride: int = 1, curves: Sequence[Floats] = ()
+    features: Floats, straight: int, blocks: Groups, stride: int = 1, curves: Sequence[Floats] = ()
 ) -> tuple[Floats, Mask]:
     """What the rows before do not tell of each row of `features` (f, n), and which rows (n,) have such a past.
 
@@ -84,7 +82,7 @@ def innovations(
     return fresh, has_past
 
 
-def _clear_shifts(present: Floats, past: Floats, has_past: Mask, blocks: Runs) -> Floats:
+def _clear_shifts(present: Floats, past: Floats, has_past: Mask, blocks: Groups) -> Floats:
     """The levels (k, n), one value to a block, that no memory comes near to explaining.
 
     Beside levels that were fitted to chance, memory would seem shorter than it is, and its remains would look like
@@ -107,6 +105,6 @@ def _clear_shifts(present: Floats, past: Floats, has_past: Mask, blocks: Runs) -
 def less_their_past(values: Floats, cells: Floats, size: int) -> Floats:
     """The first `size` columns (n, size) less what the others, their lags, tell. A wandering series seems to jump."""
     z = standardized(values)[0].T
-    within = Stretches.in_time(cells).coarse(min(SLOW_BLOCKS, len(cells) // (4 * len(z)))).centred(z)
+    within = Segments.in_time(cells).coarse(min(SLOW_BLOCKS, len(cells) // (4 * len(z)))).centred(z)
     news: Floats = (z[:size] - ridge_weights(within[:size], within[size:]) @ z[size:]).T
     return news

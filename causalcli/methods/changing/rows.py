@@ -9,15 +9,15 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, ChangingFit, Prices, changing_regression
-from causalcli.methods.changing.segments import ROWS_PER_STRETCH, Stretches
+from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, ChangingFit, Penalties, changing_regression
+from causalcli.methods.changing.segments import ROWS_PER_SEGMENT, Segments
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
-from causalcli.stats.basis import Coding, Layout, normal_scores, with_bends
-from causalcli.stats.dataset import BENDS_BY_WIDTH
-from causalcli.stats.diagnostics import lumpy, skewness_and_kurtosis, standardized
+from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
+from causalcli.stats.dataset import BASIS_BY_WIDTH
+from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis, standardized
 from causalcli.stats.gram import gram_of
-from causalcli.stats.groups import FEWEST_KEPT, Runs, runs_of
+from causalcli.stats.groups import FEWEST_KEPT, Groups, groups_of
 from causalcli.stats.interfaces import Outcome
 from causalcli.table import Column
 
@@ -42,7 +42,7 @@ class Rows:
     features: Floats
     """Shape (features, n), of about unit scale. NaN is a gap."""
     layout: Layout
-    stretches: Stretches
+    segments: Segments
     continuous: Mask
     """Which variables (p,) have a noise of their own, beside their mean."""
     may_change: Mask
@@ -60,8 +60,8 @@ class Rows:
         return int(self.features.shape[1])
 
     @property
-    def prices(self) -> Prices:
-        usual = Prices.usual(self.count, self.size, self.alpha)
+    def penalties(self) -> Penalties:
+        usual = Penalties.usual(self.count, self.size, self.alpha)
         return replace(usual, edge=self.inflation * usual.edge)
 
     def term(self, term: int) -> Floats:
@@ -77,21 +77,21 @@ class Rows:
             parts = [LEVEL, *range(len(parents)), *[NOISE] * bool(self.continuous[node])] * bool(self.may_change[node])
             causes = [self.term(parent) for parent in parents]
             self._fits[key] = changing_regression(
-                self.term(node), causes, self.stretches, self.prices, self._bends(node, parents), parts
+                self.term(node), causes, self.segments, self.penalties, self._bends(node, parents), parts
             )
         return self._fits[key]
 
     def about_local_mean(self, values: Floats) -> Floats:
         """Less any level that they have in their domain, or around their time. Shape: (..., n)."""
-        return self.stretches.coarse(self.count // LOCAL_ROWS).centred(values)
+        return self.segments.coarse(self.count // LOCAL_ROWS).centred(values)
 
     def thinned(self, most: int) -> Self:
         if self.count <= most:
             return self
         # A quick cycle makes so many stretches that they cannot all keep the usual few.
-        fewest = min(FEWEST_KEPT, most // len(self.stretches)) if self.stretches.cycles else FEWEST_KEPT
-        stretches, kept = self.stretches.thinned(most, fewest)
-        return replace(self, features=self.features.take(kept, axis=1), stretches=stretches)
+        fewest = min(FEWEST_KEPT, most // len(self.segments)) if self.segments.cycles else FEWEST_KEPT
+        segments, kept = self.segments.thinned(most, fewest)
+        return replace(self, features=self.features.take(kept, axis=1), segments=segments)
 
     def filled(self, rng: Generator) -> Self:
         """With a draw in each gap, from a Gaussian law about the local mean, so that all families share their rows."""
@@ -101,7 +101,7 @@ class Rows:
         layout, features = self.layout, self.features.copy()
         straight = Layout.straight(layout.widths[: self.size])
         own = features[: sum(straight.widths)]
-        blocks = self.stretches.coarse(self.count // 60)
+        blocks = self.segments.coarse(self.count // 60)
         centred = blocks.centred(own)
         gram = gram_of(lambda: slices(centred.T), straight)
         precision = np.linalg.inv((gram.correlation + 1e-3 * np.eye(len(own))) * gram.sd * gram.sd[:, None])
@@ -119,16 +119,16 @@ class Rows:
 
     def _bends(self, node: int, parents: Sequence[int]) -> list[Bend]:
         """The curves of each parent and their joint effects, the plainest first, as far as the rows allow."""
-        bends = [
-            Bend(self.term(self.layout.bends[parent][depth]), (place,))
+        nonlinear_terms = [
+            Bend(self.term(self.layout.nonlinear_terms[parent][depth]), (place,))
             for depth in range(2)
             for place, parent in enumerate(parents)
-            if depth < len(self.layout.bends[parent])
+            if depth < len(self.layout.nonlinear_terms[parent])
         ]
         if len(parents) > 1:
-            bends += self._joint_effects(node, [self.term(parent).clip(-REACH, REACH) for parent in parents])
-        fitting = np.cumsum([len(bend.features) for bend in bends]) <= self.count / ROWS_PER_BEND
-        return bends[: fitting.sum()]
+            nonlinear_terms += self._joint_effects(node, [self.term(parent).clip(-REACH, REACH) for parent in parents])
+        fitting = np.cumsum([len(bend.features) for bend in nonlinear_terms]) <= self.count / ROWS_PER_BEND
+        return nonlinear_terms[: fitting.sum()]
 
     def _joint_effects(self, node: int, causes: Sequence[Floats]) -> list[Bend]:
         """The product of each pair, and a curve of the causes' weighted sum, such as a share or a rank follows."""
@@ -147,8 +147,8 @@ def features_of(values: Floats, columns: Sequence[Column], ranked: Collection[in
     for k in ranked:
         straight[:, coding.layout.starts[k]] = normal_scores(values[:, k])
     numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
-    widths = next((widths for most, widths in BENDS_BY_WIDTH if len(numbers) <= most), ())
-    features, layout = with_bends(straight, coding.layout, numbers, widths)
+    widths = next((widths for most, widths in BASIS_BY_WIDTH if len(numbers) <= most), ())
+    features, layout = with_nonlinear_terms(straight, coding.layout, numbers, widths)
     return np.ascontiguousarray(features.T), layout
 
 
@@ -159,25 +159,30 @@ def loosened(values: Floats, rng: Generator) -> tuple[Floats, Mask]:
     """
     values, found = values.copy(), np.zeros(values.shape[1], dtype=bool)
     for k, column in enumerate(values.T):
-        lengths = runs_of(column).counts
+        lengths = groups_of(column).counts
         stuck = np.repeat(lengths >= max(STUCK_ROWS, len(column) * STUCK_SHARE), lengths)
         rest = column[~stuck]
-        if stuck.any() and len(np.unique(rest)) >= LIVELY_VALUES and np.median(lengths) == 1 and not lumpy(rest):
+        if (
+            stuck.any()
+            and len(np.unique(rest)) >= LIVELY_VALUES
+            and np.median(lengths) == 1
+            and not has_point_mass(rest)
+        ):
             column[stuck] += SLIGHT_NOISE * np.nanstd(rest) * rng.standard_normal(stuck.sum())
             found[k] = True
     return values, found
 
 
-def lopsided(values: Floats, blocks: Runs) -> bool:
+def lopsided(values: Floats, blocks: Groups) -> bool:
     """Whether some column (n, p) has a long tail on one side, even within its blocks."""
     centred = blocks.centred(values.T)
     scaled = centred / blocks.per_row(np.sqrt(blocks.means(centred**2)) + 1e-300)
     return bool(np.any(np.abs(skewness_and_kurtosis(scaled.T)[0]) > LOPSIDED))
 
 
-def outlying(values: Floats, stretches: Stretches) -> Mask:
+def outlying(values: Floats, segments: Segments) -> Mask:
     """The cells (n, p) that lie far from the others of their stretch. A whole stretch that is far off is a change."""
-    runs = stretches.coarse(len(values) // ROWS_PER_STRETCH) if stretches.cycles else stretches
+    runs = segments.coarse(len(values) // ROWS_PER_SEGMENT) if segments.cycles else segments
     found = np.zeros(values.shape, dtype=bool)
     suspects = np.abs(standardized(runs.centred(values.T).T)[0]).max(axis=0) > 6
     for k in np.flatnonzero(suspects):
@@ -209,7 +214,7 @@ class ChangeTest:
             return fit.size / float(np.hypot(1, fit.size)), None
         strength = float(np.sqrt(-np.expm1(-fit.needs[cause].statistic / max(fit.used.sum(), 1))))
         slopes = fit.slopes[cause][..., None] + (fit.changes[cause].curve if cause in fit.changes else 0)
-        if fit.slopes[cause].size > 1 or cause in fit.bent or slopes.min() * slopes.max() <= 0:
+        if fit.slopes[cause].size > 1 or cause in fit.nonlinear or slopes.min() * slopes.max() <= 0:
             return strength, None
         return (strength, 1) if slopes.max() > 0 else (-strength, -1)
 

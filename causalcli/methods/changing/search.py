@@ -14,7 +14,7 @@ from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
 from causalcli.methods.changing.rows import Rows
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.segments import Segments
 from causalcli.search.order import SPARE_WORK, order_search, sinks_last
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
@@ -23,7 +23,7 @@ from causalcli.stats.diagnostics import skewness_and_kurtosis
 from causalcli.stats.entropy import binned_negentropy
 from causalcli.stats.gram import gram_of
 from causalcli.stats.interfaces import Family
-from causalcli.stats.scores import GaussianScore, coincidence_prices, inflation_of
+from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
 
 HOPEFUL = 0.7
 """A parent is proposed if a rough test grants it this share of its price."""
@@ -42,8 +42,10 @@ ROWS_PER_PARENT = 3
 class Proposals:
     def __init__(self, rows: Rows) -> None:
         self._rows, widths = rows, rows.layout.widths
-        self._prices = {own: np.array([rows.prices.of_term(own * width) for width in widths]) for own in {*widths}}
-        self._plain = _Candidates(rows.features, rows.stretches)
+        self._penalties = {
+            own: np.array([rows.penalties.of_term(own * width) for width in widths]) for own in {*widths}
+        }
+        self._plain = _Candidates(rows.features, rows.segments)
         self._firsts = self._plain.features[rows.layout.starts[: rows.size]]
 
     def statistics(self, node: int, parents: Sequence[int]) -> Floats:
@@ -57,7 +59,7 @@ class Proposals:
         """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""
         rows, layout = self._rows, self._rows.layout
         fit = rows.fit(node, parents)
-        promise = self.statistics(node, parents) - HOPEFUL * self._prices[len(fit.residuals)]
+        promise = self.statistics(node, parents) - HOPEFUL * self._penalties[len(fit.residuals)]
         best = np.full(rows.size, -np.inf)
         np.maximum.at(best, np.array(layout.owners), promise)
         if rows.may_change[node]:
@@ -67,23 +69,23 @@ class Proposals:
 
     def _promise_of_change(self, fit: ChangingFit) -> Floats:
         """A slope that changes sign may average out to nothing."""
-        rows, stretches = self._rows, self._rows.stretches
+        rows, segments = self._rows, self._rows.segments
         lengths = np.sqrt(self._plain.squares[rows.layout.starts[: rows.size]]) + 1e-9
-        z = stretches.sums(self._firsts * fit.residuals[0].astype(np.float32)) / lengths
-        if stretches.ordered:
-            statistics, freedom = np.cumsum((z @ self._axes) ** 2, axis=1), stretches.sizes.astype(float)
+        z = segments.sums(self._firsts * fit.residuals[0].astype(np.float32)) / lengths
+        if segments.ordered:
+            statistics, df = np.cumsum((z @ self._axes) ** 2, axis=1), segments.sizes.astype(float)
         else:
-            statistics, freedom = (z**2).sum(axis=1, keepdims=True), np.array([float(len(stretches))])
-        found: Floats = (statistics - rows.prices.of_change(statistics, freedom)).max(axis=1) - rows.prices.of_term(1)
+            statistics, df = (z**2).sum(axis=1, keepdims=True), np.array([float(len(segments))])
+        found: Floats = (statistics - rows.penalties.of_change(statistics, df)).max(axis=1) - rows.penalties.of_term(1)
         return found
 
     @cached_property
     def _within(self) -> "_Candidates":
-        return _Candidates(self._rows.features, self._rows.stretches, self._rows.about_local_mean)
+        return _Candidates(self._rows.features, self._rows.segments, self._rows.about_local_mean)
 
     @cached_property
     def _axes(self) -> Floats:
-        basis = self._rows.stretches.basis
+        basis = self._rows.segments.basis
         axes: Floats = np.linalg.qr(np.vstack([basis, 1e-6 * np.eye(basis.shape[1])]))[0][: len(basis)]
         return axes
 
@@ -91,13 +93,13 @@ class Proposals:
 class _Candidates:
     """Features (f, n) with gaps at 0. Every family reads them all, so they are held in single precision."""
 
-    def __init__(self, features: Floats, stretches: Stretches, shown: Callable[[Floats], Floats] = np.asarray) -> None:
-        self._stretches = stretches
+    def __init__(self, features: Floats, segments: Segments, shown: Callable[[Floats], Floats] = np.asarray) -> None:
+        self._stretches = segments
         self._products: dict[int, Floats] = {}
-        self.features, self.squares = np.empty(features.shape, np.float32), np.empty((len(features), len(stretches)))
+        self.features, self.squares = np.empty(features.shape, np.float32), np.empty((len(features), len(segments)))
         for k, values in enumerate(map(shown, features)):
             self.features[k] = np.where(np.isnan(values), 0, values)
-            self.squares[k] = stretches.sums(self.features[k] ** 2)
+            self.squares[k] = segments.sums(self.features[k] ** 2)
 
     def gains(self, fit: ChangingFit, known: list[int]) -> Floats:
         """The score statistic of each feature, beside the `known` ones."""
@@ -123,7 +125,7 @@ class _Candidates:
 class ChangingScore:
     def __init__(self, rows: Rows) -> None:
         self.rows, self.size = rows, rows.size
-        self.penalty = rows.prices.of_term(1)
+        self.penalty = rows.penalties.of_term(1)
         # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
         # Among few variables that budget is ample, and the spare restarts would fit every family that there is.
         self.effort = max(600 + rows.count / 4, SPARE_WORK / (SPARE_FAMILIES * rows.size))
@@ -136,17 +138,21 @@ class ChangingScore:
         fit = self.rows.fit(node, parents)
         worth = self.worth(node, parents)
         removals = [parents[k] for k in np.argsort(worth) if worth[k] < self.penalty]
-        return Family(fit.cost, self.proposals.hopefuls(node, parents), removals, self.credit(node, parents))
+        return Family(fit.cost, self.proposals.hopefuls(node, parents), removals, self.negentropy_gain(node, parents))
 
     def worth(self, node: int, parents: Sequence[int]) -> list[float]:
         """What each parent explains, less its price. One whose slope changes has shown its worth by that."""
-        fit, prices, extra = self.rows.fit(node, parents), self.rows.prices, self._coincidences[node, list(parents)]
+        fit, penalties, extra = (
+            self.rows.fit(node, parents),
+            self.rows.penalties,
+            self._coincidences[node, list(parents)],
+        )
         return [
-            np.inf if cause in fit.changes else need.statistic - prices.of_term(need.freedom) - extra[cause]
+            np.inf if cause in fit.changes else need.statistic - penalties.of_term(need.df) - extra[cause]
             for cause, need in enumerate(fit.needs)
         ]
 
-    def credit(self, node: int, parents: Sequence[int]) -> float:
+    def negentropy_gain(self, node: int, parents: Sequence[int]) -> float:
         """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent: what exceeds chance."""
         return max(self._shape(node, parents) - CHANCE_CREDIT, 0.0) if self._by_shape else 0.0
 
@@ -156,7 +162,7 @@ class ChangingScore:
         plain = 2 * len(residuals) * binned_negentropy(residuals)
         if not parents or len(residuals) < FEWEST_VALUES:
             return plain
-        terms = [term for parent in parents for term in (parent, *layout.bends[parent][:1])]
+        terms = [term for parent in parents for term in (parent, *layout.nonlinear_terms[parent][:1])]
         known = self.rows.features[[k for term in terms for k in layout.features[term]]].compress(fit.used, axis=1)
         known -= known.mean(axis=1, keepdims=True)
         slopes = ridge_weights(np.log(np.abs(residuals) + 0.3), known)
@@ -165,7 +171,7 @@ class ChangingScore:
         spread = len(evened) * (
             2 * binned_negentropy(evened) - float(np.log(evened.var() / (residuals.var() + 1e-12) + 1e-12))
         )
-        return max(plain, spread - self.rows.prices.of_term(len(known)))
+        return max(plain, spread - self.rows.penalties.of_term(len(known)))
 
     @cached_property
     def _coincidences(self) -> Floats:
@@ -173,7 +179,7 @@ class ChangingScore:
         rows, skewness = self.rows, np.zeros(self.size)
         for node in np.flatnonzero(~rows.continuous).tolist():
             skewness[node] = np.abs(skewness_and_kurtosis(rows.term(node).T)[0]).max()
-        return coincidence_prices(skewness, self.penalty, rows.count)
+        return skewness_correction(skewness, self.penalty, rows.count)
 
     @cached_property
     def _by_shape(self) -> bool:
@@ -231,7 +237,7 @@ class Search:
 
 def sample_of(rows: Rows) -> Rows:
     """So few rows that many families can be fitted."""
-    return rows.thinned(max(SEARCH_ROWS, FEWEST_PER_DOMAIN * len(rows.stretches) * (not rows.stretches.ordered)))
+    return rows.thinned(max(SEARCH_ROWS, FEWEST_PER_DOMAIN * len(rows.segments) * (not rows.segments.ordered)))
 
 
 def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -> list[int]:

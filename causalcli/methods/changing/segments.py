@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.algebra import whitener
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.groups import Runs, even_runs
+from causalcli.stats.groups import Groups, even_groups
 
 SLOWEST, QUICKEST = 6, 375
 """In cycles over the whole span of time."""
@@ -38,9 +38,9 @@ SMOOTH_TERMS = (1, 2, 4, 7, 11, 18, 32, 56)
 TERM_PRICE = 5.0
 FEWEST_POINTS = 6
 
-MOST_STRETCHES = 240
-ROWS_PER_STRETCH = 8
-STRETCHES_PER_CYCLE, MOST_FOR_CYCLES = 8, 1500
+MOST_SEGMENTS = 240
+ROWS_PER_SEGMENT = 8
+SEGMENTS_PER_CYCLE, MOST_FOR_CYCLES = 8, 1500
 MOST_WAVES = 80
 
 
@@ -117,8 +117,8 @@ def cosines(positions: Floats, count: int) -> Floats:
 
 def jumping_rows(times: Floats, series: Floats, cycles: Sequence[float] = ()) -> list[int]:
     """The rows at which the level or the spread of the most series (n, p) jumps."""
-    moments = even_runs(times, MOST_MOMENTS)
-    finder = JumpFinder(moments.counts.astype(float), moments.means(waves(times, cycles)))
+    moments = even_groups(times, MOST_MOMENTS)
+    finder = ChangePointSearch(moments.counts.astype(float), moments.means(waves(times, cycles)))
     votes: Counter[int] = Counter()
     for values in standardized(series)[0].T:
         level = values.clip(*np.quantile(values, [0.002, 0.998]))
@@ -137,7 +137,7 @@ def _only_blips(off: Mask) -> bool:
     return bool(off.mean() < RARE and np.count_nonzero(off[1:] & off[:-1]) < ROWS_APART)
 
 
-class JumpFinder:
+class ChangePointSearch:
     """For series whose points, in order, are means with these relative precisions (n,).
 
     Beside its drift, a series may follow the `known` curves (k, n). Step k is 1 up to point k, and 0 after it.
@@ -202,7 +202,7 @@ class JumpFinder:
 
 
 @dataclass(frozen=True)
-class Stretches(Runs):
+class Segments(Groups):
     """Domains, or short spans of time."""
 
     basis: Floats
@@ -219,12 +219,12 @@ class Stretches(Runs):
     def in_time(cls, times: Floats, jumps: Sequence[int] = (), cycles: tuple[float, ...] = ()) -> Self:
         """From each row's time, sorted: (n,). The basis begins with steps at the rows `jumps`, then `cycles`."""
         rows = len(times)
-        usual = min(max(rows // ROWS_PER_STRETCH, 2), MOST_STRETCHES)
-        for_cycles = min(int(STRETCHES_PER_CYCLE * max(cycles, default=0)), MOST_FOR_CYCLES)
-        even = even_runs(times, max(usual, for_cycles)).starts
-        clear = np.abs(even[:, None] - np.array(jumps)).min(axis=1, initial=rows) >= ROWS_PER_STRETCH / 2
+        usual = min(max(rows // ROWS_PER_SEGMENT, 2), MOST_SEGMENTS)
+        for_cycles = min(int(SEGMENTS_PER_CYCLE * max(cycles, default=0)), MOST_FOR_CYCLES)
+        even = even_groups(times, max(usual, for_cycles)).starts
+        clear = np.abs(even[:, None] - np.array(jumps)).min(axis=1, initial=rows) >= ROWS_PER_SEGMENT / 2
         starts = np.union1d(even[clear], [0, *jumps] if clear[1:].any() or jumps else even)
-        runs = Runs(np.diff(starts, append=rows), ordered=True)
+        runs = Groups(np.diff(starts, append=rows), ordered=True)
         # Where every time has a stretch to itself, the waves go on until they can take any shape.
         whole = np.count_nonzero(np.diff(times)) < min(len(runs), usual + len(jumps))
         slow = len(runs) - 1 if whole or len(runs) < 4 else min(len(runs) // 2, MOST_WAVES)

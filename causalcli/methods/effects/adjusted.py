@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.methods.effects.controls import MOST_TERMS, ROWS_PER_TERM, Controls, expected
-from causalcli.stats.basis import Layout, with_bends
+from causalcli.stats.basis import Layout, with_nonlinear_terms
 from causalcli.stats.regression import Estimates, Regression
 
 VARYING_LEVEL, BENDING_LEVEL = 0.01, 0.001
@@ -35,7 +35,7 @@ class Curve:
     rows: Indices
     """Rows that hold those values, in rising order."""
     heights: Estimates
-    bends: bool
+    nonlinear_terms: bool
     varies: bool
     """As in `Adjusted`, beyond what the bend explains."""
     partial: Floats
@@ -87,12 +87,14 @@ def curve(fit: Adjusted, outcome: Floats, clusters: Indices | None = None) -> Cu
     design = fit.regression.design
     cause = design[:, 1:2]
     shown: Indices = np.argsort(cause[:, 0], kind="stable")[(_CURVE_QUANTILES * len(cause)).astype(np.intp)]
-    basis = with_bends(cause, Layout.straight([1]), [0], [min(len(cause) // 40, 5)])[0]
+    basis = with_nonlinear_terms(cause, Layout.straight([1]), [0], [min(len(cause) // 40, 5)])[0]
     width = 1 if fit.regression.is_exact else basis.shape[1]
-    bent = Regression.fit(np.hstack([basis, design[:, :1], design[:, 2:]]), outcome) if width > 1 else None
-    if bent is not None and bent.estimates(slice(1, width)).clustered(clusters).p_value() < BENDING_LEVEL:
-        weights, residuals = bent.estimates(slice(width)), bent.residuals
-        varies = fit.varies and bent.estimates(slice(-fit.products, None)).clustered(clusters).p_value() < VARYING_LEVEL
+    nonlinear = Regression.fit(np.hstack([basis, design[:, :1], design[:, 2:]]), outcome) if width > 1 else None
+    if nonlinear is not None and nonlinear.estimates(slice(1, width)).clustered(clusters).p_value() < BENDING_LEVEL:
+        weights, residuals = nonlinear.estimates(slice(width)), nonlinear.residuals
+        varies = (
+            fit.varies and nonlinear.estimates(slice(-fit.products, None)).clustered(clusters).p_value() < VARYING_LEVEL
+        )
     else:
         basis, weights, residuals, varies = cause, fit.effects, fit.regression.residuals, fit.varies
     basis = basis - basis[shown[len(shown) // 2]]

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.stats.basis import Coding, with_bends
+from causalcli.stats.basis import Coding, with_nonlinear_terms
 from causalcli.stats.regression import pseudo_inverse
 from causalcli.table import Column
 
@@ -63,10 +63,10 @@ def controls_of(columns: Sequence[Column], values: Floats) -> Controls:
     for among in (simple, 0):
         a, b = (a, b) if len(a) + 2 * len(numbers) <= room else (a[b < among], b[b < among])
     each = min((room - len(a)) // max(len(numbers), 1), max(len(values) // ROWS_PER_BEND, FEW_BENDS), MOST_BENDS)
-    bent, layout = with_bends(straight, coding.layout, numbers, [min(each, BROAD), max(each - BROAD, 0)])
-    broad = [k for terms in layout.bends for term in terms[:1] for k in layout.features[term]]
-    every = np.hstack([bent, rare, straight[:, a] * straight[:, b]])
-    return Controls(straight[:, :simple], straight, np.hstack([straight, bent[:, broad]]), every, essential)
+    nonlinear, layout = with_nonlinear_terms(straight, coding.layout, numbers, [min(each, BROAD), max(each - BROAD, 0)])
+    broad = [k for terms in layout.nonlinear_terms for term in terms[:1] for k in layout.features[term]]
+    every = np.hstack([nonlinear, rare, straight[:, a] * straight[:, b]])
+    return Controls(straight[:, :simple], straight, np.hstack([straight, nonlinear[:, broad]]), every, essential)
 
 
 def _has_many_levels(column: Column) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.groups import Runs, runs_of
+from causalcli.stats.groups import Groups, groups_of
 from causalcli.stats.regression import Estimates, Regression
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import SPARE_ROWS
@@ -23,7 +23,7 @@ FADED = 0.01
 
 
 @dataclass(frozen=True)
-class Response:
+class ImpulseResponse:
     steps: Estimates
     """From the step of the nudge onwards, per unit of the cause, in the outcome's units."""
     fades: bool
@@ -43,14 +43,14 @@ class _Equation:
     """Shape (n, terms): each row's share in the error of each weight."""
 
 
-def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False) -> Response:
+def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False) -> ImpulseResponse:
     """`edges` is indexed [lag, target, source], with no cycle at lag 0. Intervals come by the delta method."""
     lags = len(edges) - 1
     horizon, complete = max(MOST_STEPS, 4 * lags), series.complete_rows(lags)
     rows = complete[-(MOST_CELLS // horizon) :]
     units = len(np.unique(series.units[rows]))
-    freedom = len(rows) - int(edges.sum(axis=(0, 2)).max()) - 2 * (units + trended)
-    if freedom < SPARE_ROWS:
+    df = len(rows) - int(edges.sum(axis=(0, 2)).max()) - 2 * (units + trended)
+    if df < SPARE_ROWS:
         raise InputError(f"Too few rows: {len(rows)} have all {lags} lags, which cannot fit this graph. Add more.")
     values, _, sd, _ = standardized(series.values)
     weights, equations, residuals = _refit(series.holding(values), rows, edges, trended)
@@ -69,10 +69,10 @@ def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False)
         if slopes.any():
             influence += equation.influence @ slopes[:, :steps]
     scale = sd[y] / sd[x]
-    found = Estimates(forwards[:steps, y] * scale, influence * scale, freedom)
+    found = Estimates(forwards[:steps, y] * scale, influence * scale, df)
     if units >= MANY_UNITS:
         found = found.clustered(series.units[rows])
-    return Response(found, fades, len(rows), len(complete), residuals)
+    return ImpulseResponse(found, fades, len(rows), len(complete), residuals)
 
 
 def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[Floats, list[_Equation], Floats]:
@@ -81,7 +81,7 @@ def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[F
     To take out a level or a trend makes memory look shorter, most of all in a panel of short units (Nickell's bias).
     Levels for each half of each unit double that bias, so the difference removes it: the half-panel jackknife.
     """
-    units = runs_of(series.units[rows])
+    units = groups_of(series.units[rows])
     ticks = series.ticks[rows].astype(float) if trended and series.unit_count == 1 else None
     weights, equations, residuals = np.zeros(edges.shape), [], np.empty((len(rows), series.size))
     for target in range(series.size):
@@ -99,7 +99,7 @@ def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[F
     return weights, equations, residuals
 
 
-def _within(values: Floats, runs: Runs, ticks: Floats | None) -> Floats:
+def _within(values: Floats, runs: Groups, ticks: Floats | None) -> Floats:
     """Columns (n, k) less their level in each run and, given ticks, their slope there."""
     left = runs.centred(values.T)
     if ticks is not None:

@@ -71,7 +71,7 @@ class Stories:
     @property
     def hidden_cause_score(self) -> float:
         """About standard normal if a hidden cause alone links the pair."""
-        return float(as_z(self.hidden_cause, self._fit.freedom))
+        return float(as_z(self.hidden_cause, self._fit.df))
 
     def effect(self) -> float:
         """Of x on y, and no hidden cause. Its size is that of least squares, give or take the sampling error."""
@@ -102,7 +102,7 @@ class _Fit:
         angles = np.unwrap(np.angle(means).reshape(len(_RADII), -1), axis=0).ravel()
         self.target = self.weighting @ np.concatenate([np.log(np.abs(means)), angles])
         sampled = np.sum(1 - _ROUGHNESS**2 * np.square(self.weighting).sum(axis=0))
-        self.freedom = max(round(sampled) - 12, 1)
+        self.df = max(round(sampled) - 12, 1)
 
     def misfit(self, first: float, second: float, thirds: Floats) -> Floats:
         """(m,): what is left by sources at the angles `first`, `second` and each of `thirds`."""

@@ -25,8 +25,8 @@ from causalcli.methods.functional.linear_model import (
     LinearModel,
     LingamScore,
     Sample,
-    credit,
     judge_edges,
+    negentropy_gain,
     non_gaussian,
     solved,
     standardized,
@@ -90,7 +90,7 @@ def _sparsest_rotation(equations: Floats, negligible: float) -> Floats:
     return equations
 
 
-class Readings(NamedTuple):
+class Matchings(NamedTuple):
     """Ways to solve the equations of a loop: in reading r, equation `r[k]` explains the loop's k-th variable."""
 
     found: list[Indices]
@@ -108,7 +108,7 @@ def gain(weights: Floats) -> float:
     return float(np.abs(np.linalg.eigvals(weights)).max())
 
 
-def readings(usable: Mask) -> Readings:
+def readings(usable: Mask) -> Matchings:
     """The perfect matchings of a square mask [equation, variable] with a full diagonal, the identity first."""
     size = len(usable)
     options = [sorted(np.flatnonzero(usable[:, k]).tolist(), key=lambda row: row != k) for k in range(size)]
@@ -119,7 +119,7 @@ def readings(usable: Mask) -> Readings:
         equation = next((row for row in pending[-1] if row not in chosen), None)
         if equation is None:
             if not chosen:
-                return Readings(found, complete=True)
+                return Matchings(found, complete=True)
             pending.pop()
             chosen.pop()
         elif len(chosen) + 1 < size:
@@ -129,7 +129,7 @@ def readings(usable: Mask) -> Readings:
             found.append(np.array([*chosen, equation]))
         else:
             break
-    return Readings(found, complete=False)
+    return Matchings(found, complete=False)
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ def _cost(score: LingamScore, weights: Floats) -> float:
     noises = score.sample.residuals(weights)
     volume = np.log(noises.std(axis=1)).sum() - np.linalg.slogdet(np.eye(len(weights)) - weights)[1]
     edges = np.count_nonzero(weights)
-    return float(2 * score.sample.rows * volume - credit(standardized(noises)).sum() + score.penalty * edges)
+    return float(2 * score.sample.rows * volume - negentropy_gain(standardized(noises)).sum() + score.penalty * edges)
 
 
 def _solve_loop(equations: Floats, members: Indices, constraints: Constraints) -> _Loop:
@@ -217,13 +217,13 @@ def _agreed(sample: Sample, weights: Floats, found: list[_Loop], constraints: Co
         # Among the models that were not reached, another may be stable.
         certain[:, loop.members] &= loop.complete
     noises = sample.residuals(weights)
-    judgements = {
-        edge: replace(judged, verdict="both", leaning=0.0)
+    directions = {
+        edge: replace(judged, verdict="both", log_odds=0.0)
         if judged.verdict == "forward" and not certain[edge]
         else judged
         for edge, judged in judge_edges(guess, weights, noises, noises).items()
     }
-    oriented_by = {edge: EVIDENCE for edge, judged in judgements.items() if judged.verdict == "forward"}
+    oriented_by = {edge: EVIDENCE for edge, judged in directions.items() if judged.verdict == "forward"}
     oriented_by |= dict.fromkeys(
         pairs_in(links & guess & (constraints.required | constraints.forbidden.T)), "knowledge"
     )
@@ -236,7 +236,7 @@ def _agreed(sample: Sample, weights: Floats, found: list[_Loop], constraints: Co
         arrows,
         links & ~(arrows | arrows.T),
         oriented_by,
-        judgements,
+        directions,
         sample.rows,
         stable=all(loop.gains[0] < 1 for loop in found),
         alternatives=tuple(

@@ -20,11 +20,11 @@ _OPPOSITE: dict[Verdict, Verdict] = {"forward": "backward", "backward": "forward
 
 
 @dataclass(frozen=True)
-class Judgement:
+class DirectionResult:
     """Which way the edge between a and b points. "forward" is a -> b."""
 
     verdict: Verdict
-    leaning: float
+    log_odds: float
     """The log-odds for a -> b against b -> a, roughly calibrated, whatever the verdict."""
     model: str
     """A short name for the evidence."""
@@ -32,36 +32,36 @@ class Judgement:
     @property
     def confidence(self) -> float:
         """The chance that the leaning is right, if one of the two directions is."""
-        return 1 / (1 + math.exp(-abs(self.leaning)))
+        return 1 / (1 + math.exp(-abs(self.log_odds)))
 
-    def mirrored(self) -> "Judgement":
+    def mirrored(self) -> "DirectionResult":
         """The same judgement with a and b exchanged."""
-        return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), leaning=-self.leaning)
+        return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), log_odds=-self.log_odds)
 
 
-NO_EVIDENCE = Judgement("both", 0.0, "none")
-UNFITTED = Judgement("both", 0.0, "unfitted")
+NO_EVIDENCE = DirectionResult("both", 0.0, "none")
+UNFITTED = DirectionResult("both", 0.0, "unfitted")
 """For an edge that no model covers, such as one between a number and a category. It shows no verdict."""
 
 
-def arrow(leaning: float) -> Verdict:
+def arrow(log_odds: float) -> Verdict:
     """The verdict that follows a leaning."""
-    return "forward" if leaning > 0 else "backward"
+    return "forward" if log_odds > 0 else "backward"
 
 
-def tested(leaning: float, forward_p: float, backward_p: float) -> Verdict:
+def tested(log_odds: float, forward_p: float, backward_p: float) -> Verdict:
     """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.1%."""
-    favoured, other = (forward_p, backward_p) if leaning > 0 else (backward_p, forward_p)
+    favoured, other = (forward_p, backward_p) if log_odds > 0 else (backward_p, forward_p)
     if max(favoured, other) < 0.01:
         return "neither"
-    return arrow(leaning) if favoured >= 0.01 and other < 0.001 else "both"
+    return arrow(log_odds) if favoured >= 0.01 and other < 0.001 else "both"
 
 
-EdgeJudge = Callable[[int, int, list[int]], Judgement]
+EdgeTest = Callable[[int, int, list[int]], DirectionResult]
 """Judges the edge between two variables, given their other parents."""
 
 
-def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pair, Judgement]:
+def direction_tests_of_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeTest) -> dict[Pair, DirectionResult]:
     """Judge each edge (a < b) that is undirected, or that only the knowledge keeps from being reversed.
 
     Its other parents are those that the class gives either end, and those that the likeliest DAG gives both.
@@ -70,20 +70,20 @@ def judge_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeJudge) -> dict[Pai
     told = [ordered(*arrow) for arrow, evidence in graph.evidence.items() if evidence == "knowledge"]
     reversible = [(a, b) for a, b in told if np.count_nonzero(dag[:, a] != dag[:, b]) == 1]
     edges = sorted({*pairs_in(np.triu(graph.undirected)), *reversible})
-    judgements = {}
+    directions = {}
     for done, (a, b) in enumerate(edges):
         progress.report("Judging directions", done / len(edges))
         parents = np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist()
-        judgements[a, b] = judge(a, b, [parent for parent in parents if parent not in (a, b)])
-    return judgements
+        directions[a, b] = judge(a, b, [parent for parent in parents if parent not in (a, b)])
+    return directions
 
 
-def follow_verdicts(graph: MixedGraph, judgements: Mapping[Pair, Judgement], constraints: Constraints) -> None:
+def follow_verdicts(graph: MixedGraph, directions: Mapping[Pair, DirectionResult], constraints: Constraints) -> None:
     """Draw the decided arrows, the surest first, with all that follows. One that cannot be drawn is a conflict."""
-    decided = {edge: found.leaning for edge, found in judgements.items() if found.verdict in ("forward", "backward")}
+    decided = {edge: found.log_odds for edge, found in directions.items() if found.verdict in ("forward", "backward")}
     against = []
     for a, b in _surest_first(decided):
-        found = judgements[a, b]
+        found = directions[a, b]
         tail, head = (a, b) if found.verdict == "forward" else (b, a)
         if "knowledge" in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
             graph.overruled.update([] if graph.marks[tail, head] == HEAD else [(a, b)])

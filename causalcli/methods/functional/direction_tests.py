@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
-from causalcli.methods.functional.direction import NO_EVIDENCE, Judgement, Verdict, arrow, tested
+from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, Verdict, arrow, tested
 from causalcli.methods.functional.mechanism import fit_additive, fit_linear, smoother_for
 from causalcli.methods.functional.pair import Pair, canonical, piled, prepared, strays
 from causalcli.methods.functional.pair_rule import (
@@ -19,7 +19,7 @@ from causalcli.methods.functional.pair_rule import (
     MODELS,
     POST_NONLINEAR,
     GaussianCopula,
-    log_odds,
+    log_odds_of,
     weigh,
 )
 from causalcli.pictures.pair import FittedWay, PairPicture
@@ -45,18 +45,18 @@ class _Tested(NamedTuple):
     p_value: float
 
 
-def additive_noise(pair: Pair) -> Judgement:
+def additive_noise(pair: Pair) -> DirectionResult:
     """Hoyer et al. (2009): regress each way, and test with HSIC whether the residual is independent of the cause."""
     forward, backward = (_fit_and_test(ADDITIVE, *way, pair.given) for way in pair.ways())
-    leaning = math.log(max(backward.hsic, 1e-12) / max(forward.hsic, 1e-12))
-    return Judgement(_verdict(pair, leaning, forward, backward), leaning, ADDITIVE)
+    log_odds = math.log(max(backward.hsic, 1e-12) / max(forward.hsic, 1e-12))
+    return DirectionResult(_verdict(pair, log_odds, forward, backward), log_odds, ADDITIVE)
 
 
-def post_nonlinear(pair: Pair) -> Judgement:
+def post_nonlinear(pair: Pair) -> DirectionResult:
     """Zhang and Hyvärinen (2009): the same, after undoing the likeliest rising distortion of the effect."""
     forward, backward = (_fit_and_test(POST_NONLINEAR, *way, pair.given) for way in pair.ways())
-    leaning = log_odds(backward.entropy - forward.entropy, len(pair.a))
-    return Judgement(_verdict(pair, leaning, forward, backward), leaning, POST_NONLINEAR)
+    log_odds = log_odds_of(backward.entropy - forward.entropy, len(pair.a))
+    return DirectionResult(_verdict(pair, log_odds, forward, backward), log_odds, POST_NONLINEAR)
 
 
 def _fit_and_test(model: str, cause: Floats, effect: Floats, given: Floats) -> _Tested:
@@ -65,13 +65,13 @@ def _fit_and_test(model: str, cause: Floats, effect: Floats, given: Floats) -> _
     return _Tested(first.cost + second.cost, *hsic(first.noise, second.noise))
 
 
-def _verdict(pair: Pair, leaning: float, forward: _Tested, backward: _Tested) -> Verdict:
-    verdict, copula = tested(leaning, forward.p_value, backward.p_value), GaussianCopula(pair)
-    advantage = copula.entropy - (forward if leaning > 0 else backward).entropy
+def _verdict(pair: Pair, log_odds: float, forward: _Tested, backward: _Tested) -> Verdict:
+    verdict, copula = tested(log_odds, forward.p_value, backward.p_value), GaussianCopula(pair)
+    advantage = copula.entropy - (forward if log_odds > 0 else backward).entropy
     return verdict if verdict == "neither" or advantage > copula.chance else "both"
 
 
-def information_geometric(pair: Pair) -> Judgement:
+def information_geometric(pair: Pair) -> DirectionResult:
     """Daniušis et al. (2010): a curve chosen without regard to its input leaves the output further from uniform.
 
     That holds for an invertible curve with next to no noise, and says nothing of a straight line.
@@ -80,12 +80,16 @@ def information_geometric(pair: Pair) -> Judgement:
     smoother = smoother_for(pair.given)
     a, b = (standardized_column(column - smoother.fit(column).values) for column in (pair.a, pair.b))
     gap = _evenness(a) - _evenness(b)
-    leaning = log_odds(gap / 2, rows)
+    log_odds = log_odds_of(gap / 2, rows)
     a_ranks, b_ranks = np.array([a, b if a @ b > 0 else -b]).argsort().argsort()
     if np.abs(a_ranks - b_ranks).mean() > _NOISE_FREE * rows:
-        return Judgement("both", leaning / 10, "igci")
-    bends = all(fit_linear(x[:, None], y).cost - fit_additive(x[:, None], y).cost > 0.2 for x, y in ((a, b), (b, a)))
-    return Judgement(arrow(gap) if bends and abs(gap) > 1.5 / math.sqrt(rows) else "both", leaning, "igci")
+        return DirectionResult("both", log_odds / 10, "igci")
+    nonlinear_terms = all(
+        fit_linear(x[:, None], y).cost - fit_additive(x[:, None], y).cost > 0.2 for x, y in ((a, b), (b, a))
+    )
+    return DirectionResult(
+        arrow(gap) if nonlinear_terms and abs(gap) > 1.5 / math.sqrt(rows) else "both", log_odds, "igci"
+    )
 
 
 def information_geometric_guess(columns: Floats) -> float:
@@ -105,16 +109,16 @@ def _evenness(column: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Judge:
+class DirectionTest:
     """A rule, with what every rule needs around it: swapping a and b mirrors the result, and units do not matter."""
 
-    rule: Callable[[Pair], Judgement]
+    rule: Callable[[Pair], DirectionResult]
     guess: Callable[[Floats], float] | None = None
     """Sets the side that a pair without parents leans to, from its columns (n, 2) with every row and tie left in."""
 
     def __call__(
         self, a: Floats, b: Floats, a_parents: Floats, b_parents: Floats, rng: np.random.Generator
-    ) -> Judgement:
+    ) -> DirectionResult:
         """Judge the edge between a and b, of shape (n,), whose other parents have shapes (n, j) and (n, k).
 
         Rows must be complete and in random order. Both variables are fitted on the parents of either: the two
@@ -125,15 +129,17 @@ class Judge:
         columns, order = canonical(a, b, np.column_stack([a_parents, b_parents]))
         if order == 0:
             return NO_EVIDENCE
-        judgement = self._around_piles(columns[:_FIRST_ROWS], rng)
-        if judgement.verdict == "both" and abs(judgement.leaning) > _HINT and len(a) > 1.5 * _FIRST_ROWS:
-            judgement = self._around_piles(columns, rng)
-        if self.guess and columns.shape[1] == 2 and judgement.leaning and (side := self.guess(columns)):
-            verdict = judgement.verdict if judgement.verdict == arrow(side) else "both"
-            judgement = Judgement(verdict, math.copysign(judgement.leaning, side), judgement.model)
-        return judgement if order > 0 else judgement.mirrored()
+        direction_result = self._around_piles(columns[:_FIRST_ROWS], rng)
+        if direction_result.verdict == "both" and abs(direction_result.log_odds) > _HINT and len(a) > 1.5 * _FIRST_ROWS:
+            direction_result = self._around_piles(columns, rng)
+        if self.guess and columns.shape[1] == 2 and direction_result.log_odds and (side := self.guess(columns)):
+            verdict = direction_result.verdict if direction_result.verdict == arrow(side) else "both"
+            direction_result = DirectionResult(
+                verdict, math.copysign(direction_result.log_odds, side), direction_result.model
+            )
+        return direction_result if order > 0 else direction_result.mirrored()
 
-    def _around_piles(self, columns: Floats, rng: np.random.Generator) -> Judgement:
+    def _around_piles(self, columns: Floats, rng: np.random.Generator) -> DirectionResult:
         """A pile of equal values passes for a cause, and leaving it out selects rows: an arrow must survive both."""
         whole = prepared(columns, rng)
         if whole is None:
@@ -142,29 +148,40 @@ class Judge:
         rest = prepared(columns[~pile], rng) if pile.any() else None
         if rest is None:
             return self._unless_coarse(whole)
-        judgement = self._unless_coarse(rest)
-        if judgement.verdict == "both" or (verdict := self.rule(whole).verdict) == judgement.verdict:
-            return judgement
-        return Judgement("both" if verdict == "both" else "neither", judgement.leaning / 2, judgement.model)
+        direction_result = self._unless_coarse(rest)
+        if direction_result.verdict == "both" or (verdict := self.rule(whole).verdict) == direction_result.verdict:
+            return direction_result
+        return DirectionResult(
+            "both" if verdict == "both" else "neither", direction_result.log_odds / 2, direction_result.model
+        )
 
-    def _unless_coarse(self, pair: Pair) -> Judgement:
+    def _unless_coarse(self, pair: Pair) -> DirectionResult:
         """A column of few values loses as the effect whatever the truth, so its win as the cause says little."""
-        judgement = self.rule(pair)
-        return replace(judgement, verdict="both", leaning=judgement.leaning / 10) if pair.coarse else judgement
+        direction_result = self.rule(pair)
+        return (
+            replace(direction_result, verdict="both", log_odds=direction_result.log_odds / 10)
+            if pair.coarse
+            else direction_result
+        )
 
 
-JUDGES = {
-    "auto": Judge(weigh),
-    "anm": Judge(additive_noise),
-    "pnl": Judge(post_nonlinear),
-    "igci": Judge(information_geometric, information_geometric_guess),
+DIRECTION_TESTS = {
+    "auto": DirectionTest(weigh),
+    "anm": DirectionTest(additive_noise),
+    "pnl": DirectionTest(post_nonlinear),
+    "igci": DirectionTest(information_geometric, information_geometric_guess),
 }
 
 
 def pair_picture(
-    a: Floats, b: Floats, names: tuple[str, str], method: str, rng: np.random.Generator, judgement: Judgement
+    a: Floats,
+    b: Floats,
+    names: tuple[str, str],
+    method: str,
+    rng: np.random.Generator,
+    direction_result: DirectionResult,
 ) -> PairPicture:
-    """Fit both directions by the class of mechanism behind the `judgement`. Stray rows are left out.
+    """Fit both directions by the class of mechanism behind the `direction_result`. Stray rows are left out.
 
     Shapes: (n,), complete and in random order.
     """
@@ -174,9 +191,11 @@ def pair_picture(
         raise InputError(
             f"To plot {listed(names)}, both must vary over {_FEWEST_POINTS} rows or more. Leave out --plot."
         )
-    model = judgement.model if judgement.model in MODELS else _CLASSES.get(method, LOCATION_SCALE)
+    model = direction_result.model if direction_result.model in MODELS else _CLASSES.get(method, LOCATION_SCALE)
     forward, backward = _fitted(points, names, model, rng), _fitted(points[:, ::-1], names[::-1], model, rng)
-    return PairPicture(forward, backward, judgement.verdict, judgement.model, judgement.confidence, len(a))
+    return PairPicture(
+        forward, backward, direction_result.verdict, direction_result.model, direction_result.confidence, len(a)
+    )
 
 
 def _fitted(points: Floats, names: tuple[str, str], model: str, rng: np.random.Generator) -> FittedWay:

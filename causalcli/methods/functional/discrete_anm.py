@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.methods.functional.direction import NO_EVIDENCE, UNFITTED, Judgement, tested
+from causalcli.methods.functional.direction import NO_EVIDENCE, UNFITTED, DirectionResult, tested
 from causalcli.methods.functional.pair import latent_scores, line_dependence
 from causalcli.stats.counts.contingency import Tables, pearson
 
@@ -31,7 +31,7 @@ class _Fit(NamedTuple):
     """For the model, against a table of conditional probabilities that has no structure."""
 
 
-def judge_categories(a: Indices, b: Indices, counts: tuple[bool, bool] = (False, False)) -> Judgement:
+def discrete_anm(a: Indices, b: Indices, counts: tuple[bool, bool] = (False, False)) -> DirectionResult:
     """Judge the edge between two columns of integer codes, (n,). `counts` marks those whose differences have meaning.
 
     A small table often passes the test by luck, so an arrow also needs odds of 1,000 to 1 over an arbitrary table.
@@ -49,18 +49,18 @@ def judge_categories(a: Indices, b: Indices, counts: tuple[bool, bool] = (False,
     np.add.at(table, tuple(codes), 1)
     forward, backward = _fit(table, cyclic=not counts[1]), _fit(table.T, cyclic=not counts[0])
     # Where neither model is likely, the odds say nothing; the last term still tells which is the closer.
-    leaning = float(np.logaddexp(0, forward.log_odds) - np.logaddexp(0, backward.log_odds))
-    leaning = 1.5 * math.asinh(leaning / 1.5) + 0.1 * math.tanh((forward.log_odds - backward.log_odds) / len(a))
-    verdict = tested(leaning, forward.p_value, backward.p_value)
+    log_odds = float(np.logaddexp(0, forward.log_odds) - np.logaddexp(0, backward.log_odds))
+    log_odds = 1.5 * math.asinh(log_odds / 1.5) + 0.1 * math.tanh((forward.log_odds - backward.log_odds) / len(a))
+    verdict = tested(log_odds, forward.p_value, backward.p_value)
     if verdict == "neither" and not any(counts):
         # Most tables of categories have no such form, so a misfit is no sign of a hidden cause.
-        return replace(UNFITTED, leaning=leaning)
+        return replace(UNFITTED, log_odds=log_odds)
     supported = max(forward.log_odds, backward.log_odds) > _LEAST_LOG_ODDS
     if verdict != "neither" and any(counts):
-        cause, effect, favoured = (a, b, table) if leaning > 0 else (b, a, table.T)
+        cause, effect, favoured = (a, b, table) if log_odds > 0 else (b, a, table.T)
         if _like_rounded_gaussians(favoured) or (all(counts) and _like_successes(cause, effect)):
-            supported, leaning = False, leaning / 20
-    return Judgement(verdict if supported or verdict == "neither" else "both", leaning, MODEL)
+            supported, log_odds = False, log_odds / 20
+    return DirectionResult(verdict if supported or verdict == "neither" else "both", log_odds, MODEL)
 
 
 def _fit(table: Indices, *, cyclic: bool) -> _Fit:

@@ -97,8 +97,10 @@ def _scores(rows: NDArray[Real]) -> tuple[NDArray[Real], Floats]:
     root = np.sqrt(inverse)
     of_even, of_odd = np.array([even, odd], dtype=rows.dtype)[..., None]
     scores = of_even * rows * root + of_odd * inverse * (2 * inverse - 1)
-    bends = even * np.mean(inverse * root, axis=1) + odd * np.mean(rows * inverse**2 * (2 - 8 * inverse), axis=1)
-    return scores, np.mean(scores * rows, axis=1) - bends
+    nonlinear_terms = even * np.mean(inverse * root, axis=1) + odd * np.mean(
+        rows * inverse**2 * (2 - 8 * inverse), axis=1
+    )
+    return scores, np.mean(scores * rows, axis=1) - nonlinear_terms
 
 
 def _pair_curvature(curvature: Floats) -> Floats:

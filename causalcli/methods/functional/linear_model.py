@@ -18,7 +18,7 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.graph.mixed import Pair, entries
 from causalcli.graph.walks import topological_order
-from causalcli.methods.functional.direction import Judgement
+from causalcli.methods.functional.direction import DirectionResult
 from causalcli.methods.functional.ica import negentropy
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Layout
@@ -47,7 +47,7 @@ EVIDENCE = "non-gaussian"
 LEVEL = 0.01
 """About the chance that Gaussian noise is taken for another kind, anywhere in a graph."""
 
-LEAST_LEANING = 3.0
+LEAST_LOG_ODDS = 3.0
 _MISFIT_LEVEL = 1e-4
 """Shared among a graph's edges. It is low because the test's far tail is heavier than nominal."""
 
@@ -165,12 +165,12 @@ def residual_score(regressor: Features, residual: Features) -> float:
     """
     rows = regressor.values.shape[1]
     correlations = (regressor.values @ residual.values.T).astype(np.float64) / rows
-    freedom = correlations.size - 1
-    if freedom < 1:
+    df = correlations.size - 1
+    if df < 1:
         return 0.0
     drift = np.outer(regressor.trends, residual.slopes)
     left = np.vdot(correlations, correlations) - np.vdot(drift, correlations) ** 2 / (np.vdot(drift, drift) or 1)
-    return float(as_z(rows * float(left), freedom))
+    return float(as_z(rows * float(left), df))
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,7 +185,7 @@ class LinearModel:
     """Symmetric: links whose direction is not decided."""
     oriented_by: Mapping[Pair, str]
     """For each arrow."""
-    judgements: Mapping[Pair, Judgement]
+    directions: Mapping[Pair, DirectionResult]
     """For each (cause, effect) of the best guess: "forward", "both" or "neither"."""
     rows: int
     """Those that entered the fit, which wild ones did not."""
@@ -201,7 +201,7 @@ class LinearModel:
         return len(topological_order(self.weights != 0)) < len(self.weights)
 
 
-def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) -> dict[Pair, Judgement]:
+def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) -> dict[Pair, DirectionResult]:
     """Check each edge a --> b of `guess`, given each variable's noise (p, n) under `weights`.
 
     The noise of b must be independent of `inputs[a]`: of a itself, or of a's noise where there is feedback.
@@ -214,11 +214,11 @@ def judge_edges(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) ->
     causes, effects = edges.T
     leanings = edge_leanings(standard, edges, weights[causes, effects] * sd[causes] / sd[effects])
     telling = non_gaussian(standard, LEVEL)
-    decided = (leanings > LEAST_LEANING) & (telling[causes] | telling[effects])
+    decided = (leanings > LEAST_LOG_ODDS) & (telling[causes] | telling[effects])
     verdicts = np.where(_misfits(edges, noises, inputs), "neither", np.where(decided, "forward", "both"))
     return {
-        (a, b): Judgement(verdict, leaning, EVIDENCE)
-        for (a, b), verdict, leaning in zip(edges.tolist(), verdicts.tolist(), leanings.tolist(), strict=True)
+        (a, b): DirectionResult(verdict, log_odds, EVIDENCE)
+        for (a, b), verdict, log_odds in zip(edges.tolist(), verdicts.tolist(), leanings.tolist(), strict=True)
     }
 
 
@@ -255,7 +255,7 @@ def edge_leanings(noises: Floats, edges: Indices, slopes: Floats) -> Floats:
     return leanings
 
 
-def credit(noises: Floats) -> Floats:
+def negentropy_gain(noises: Floats) -> Floats:
     """(m,): twice the log-likelihood that each standardized row of (m, n) gains by not being taken as Gaussian."""
     earned: Floats = np.maximum(2 * noises.shape[1] * negentropy(noises) - _CHANCE_CREDIT, 0)
     return earned
@@ -274,7 +274,7 @@ class LingamScore(GaussianScore):
         fit = self.fit(node, parents)
         noise = self.sample.standard[node] - fit.coefficients[:, 0] @ self.sample.standard[fit.features]
         noise /= np.sqrt(noise @ noise / len(noise))
-        return self.summarize(node, parents, fit)._replace(credit=float(credit(noise[None])[0]))
+        return self.summarize(node, parents, fit)._replace(negentropy_gain=float(negentropy_gain(noise[None])[0]))
 
     def gaussian_family(self, node: int, parents: Mask) -> Family:
         """A family without its credit, which alone needs the rows. `parents` is (p,)."""

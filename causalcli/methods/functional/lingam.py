@@ -17,7 +17,7 @@ from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in, successors
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.causal_order import causal_order
-from causalcli.methods.functional.direction import Judgement
+from causalcli.methods.functional.direction import DirectionResult
 from causalcli.methods.functional.ica import ica
 from causalcli.methods.functional.linear_model import EVIDENCE, LinearModel, LingamScore, Sample, judge_edges, solved
 from causalcli.search.colliders import orient_dag
@@ -56,7 +56,7 @@ def model_of_order(
     """
     dag = _parents_in_order(score, order, constraints)
     model = _checked(score, dag, constraints, links)
-    doubted = any(model.judgements[edge].verdict != "forward" for edge in pairs_in(dag))
+    doubted = any(model.directions[edge].verdict != "forward" for edge in pairs_in(dag))
     if doubted or _lost_to_knowledge(score, dag, constraints):
         return _checked(score, order_search(score, constraints, rng, order), constraints, links)
     return model
@@ -103,23 +103,23 @@ def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mas
         rank = np.argsort(topological_order(dag | precedence(constraints)))
         guess = constraints.bind(links) & (rank[:, None] < rank)
     weights = parent_weights(sample.correlation, guess)
-    judgements = judge_edges(guess, weights, sample.residuals(weights), sample.standard)
-    graph = decided_pattern(score, guess, score.shown(dag), judgements, constraints)
+    directions = judge_edges(guess, weights, sample.residuals(weights), sample.standard)
+    graph = decided_pattern(score, guess, score.shown(dag), directions, constraints)
     return LinearModel(
-        sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, judgements, sample.rows
+        sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, directions, sample.rows
     )
 
 
 def decided_pattern(
-    score: LingamScore, guess: Mask, shown: Mask, judgements: Mapping[Pair, Judgement], constraints: Constraints
+    score: LingamScore, guess: Mask, shown: Mask, directions: Mapping[Pair, DirectionResult], constraints: Constraints
 ) -> MixedGraph:
     """Knowledge, the decided edges and the colliders, and what follows. An edge that fits neither way stays open."""
     loose = {ordered(a, b) for a, b in pairs_in(guess & ~shown)}
     pdag = Pdag(MixedGraph.from_links(guess | guess.T), constraints, loose)
     pdag.orient(dict.fromkeys(pairs_in(guess & (constraints.required | constraints.forbidden.T)), "knowledge"))
-    misfits = {ordered(*edge) for edge, judged in judgements.items() if judged.verdict == "neither"}
+    misfits = {ordered(*edge) for edge, judged in directions.items() if judged.verdict == "neither"}
     pdag.graph.conflicts |= misfits
-    decided = {edge: EVIDENCE for edge in pairs_in(shown) if judgements[edge].verdict == "forward"}
+    decided = {edge: EVIDENCE for edge in pairs_in(shown) if directions[edge].verdict == "forward"}
     pdag.orient(decided)
     # Where a hidden cause is suspected, a collider no longer shows who causes whom.
     if pdag.graph.undirected.any() and not misfits:

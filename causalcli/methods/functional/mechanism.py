@@ -12,7 +12,7 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.stats.distributions import Mixture
 from causalcli.stats.entropy import spacing_entropy
-from causalcli.stats.smoother import Smoother, can_bend
+from causalcli.stats.smoother import Smoother, can_be_nonlinear
 
 _LEAST_SPREAD = 1e-6
 _TAIL = 5
@@ -48,7 +48,7 @@ def smoother_for(inputs: Floats, pieces: int = 20, *, lines: bool = True) -> Smo
 def _smoother(cells: bytes, shape: tuple[int, ...], pieces: int, lines: bool) -> Smoother:
     """The fits of one edge share six designs: of centre and spread, on the parents alone or with either end."""
     inputs = np.frombuffer(cells).reshape(shape, order="F")
-    return Smoother(inputs, max(3, 2 * pieces // max(sum(map(can_bend, inputs.T)), 2)), lines=lines)
+    return Smoother(inputs, max(3, 2 * pieces // max(sum(map(can_be_nonlinear, inputs.T)), 2)), lines=lines)
 
 
 def fit_linear(inputs: Floats, effect: Floats) -> Mechanism:
@@ -63,7 +63,7 @@ def fit_additive(inputs: Floats, effect: Floats) -> Mechanism:
     centres = smoother_for(inputs)
     residuals = effect - centres.fit(effect).values
     centre = centres.fit(effect, _trust(residuals / _even_spread(residuals)))
-    return _priced(effect, centre.values, _even_spread(effect - centre.values), centre.freedom + 1)
+    return _priced(effect, centre.values, _even_spread(effect - centre.values), centre.df + 1)
 
 
 def fit_location_scale(inputs: Floats, effect: Floats) -> Mechanism:
@@ -79,7 +79,7 @@ def fit_location_scale(inputs: Floats, effect: Floats) -> Mechanism:
         centre = centres.fit(effect, _trust((effect - centre.values) / spread) / spread**2)
         if turn and np.std(spread / before) < _SETTLED:
             break
-    return _priced(effect, centre.values, spread, centre.freedom + log_spread.freedom)
+    return _priced(effect, centre.values, spread, centre.df + log_spread.df)
 
 
 def _even_spread(residuals: Floats) -> Floats:
@@ -91,9 +91,9 @@ def _trust(noise: Floats) -> Floats:
     return (_TAIL + 1) / (_TAIL + noise**2)
 
 
-def _priced(effect: Floats, centre: Floats, spread: Floats, freedom: float) -> Mechanism:
+def _priced(effect: Floats, centre: Floats, spread: Floats, df: float) -> Mechanism:
     noise = (effect - centre) / spread
-    cost = spacing_entropy(noise) + np.log(spread).mean() + freedom / len(noise)
+    cost = spacing_entropy(noise) + np.log(spread).mean() + df / len(noise)
     return Mechanism(lambda level: centre + spread * level, noise, float(cost))
 
 
@@ -113,11 +113,11 @@ def fit_post_nonlinear(inputs: Floats, effect: Floats, to_beat: float = np.inf) 
     for left in reversed(range(_GAUSSIAN_ROUNDS + _MIXTURE_ROUNDS)):
         fits = smoother.fit_alike(columns, np.append(rises, -1), weights)
         rises = _likeliest_rises(fits.unexplained * (1 if weights is None else weights.mean()), shares, rises)
-        centre, freedom = fits.curve(np.append(rises, -1))
+        centre, df = fits.curve(np.append(rises, -1))
         if left > _MIXTURE_ROUNDS:
             continue
         noise, before = rises @ columns[:-1] - centre, cost
-        cost = float(spacing_entropy(noise) - shares @ np.log(rises / widths[:, 0]) + (freedom + len(rises)) / rows)
+        cost = float(spacing_entropy(noise) - shares @ np.log(rises / widths[:, 0]) + (df + len(rises)) / rows)
         pace = abs(before - cost)
         if not left or pace < _PNL_SETTLED or cost - _HORIZON * pace > to_beat:
             break

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.stats.diagnostics import lumpy
+from causalcli.stats.diagnostics import has_point_mass
 from causalcli.stats.distributions import as_z, normal_quantiles, two_sided_tail
 from causalcli.stats.entropy import spread_ties
 from causalcli.stats.kernels import standardized_column
@@ -102,7 +102,7 @@ def prepared(columns: Floats, rng: np.random.Generator) -> Pair | None:
         return None
     scores = latent_scores(kept, rng)[:, :2]
     a, b = (standardized_column(spread_ties(kept[:, side], scores[:, side])) for side in (0, 1))
-    coarse = any(lumpy(column) or len(np.unique(column)) < _FEWEST_VALUES for column in kept.T[:2])
+    coarse = any(has_point_mass(column) or len(np.unique(column)) < _FEWEST_VALUES for column in kept.T[:2])
     return Pair(a, b, kept[:, 2:], scores, coarse)
 
 
@@ -183,8 +183,8 @@ def dependence(cause: Floats, noise: Floats, *, spread_fitted: bool = False) -> 
     tests = [
         _chi_square(correlations[:of_cause, :of_noise], np.array(drifts)[:, :of_noise]) for of_cause, of_noise in _TESTS
     ]
-    score = max(float(as_z(statistic, freedom)) for statistic, freedom in tests)
-    excess = max(statistic - freedom - np.sqrt(2 * freedom) for statistic, freedom in tests)
+    score = max(float(as_z(statistic, df)) for statistic, df in tests)
+    excess = max(statistic - df - np.sqrt(2 * df) for statistic, df in tests)
     return Dependence(float(_WEIGHTS @ correlations**2 @ _WEIGHTS), score, max(excess, 0) / (2 * rows))
 
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.methods.functional.confounding import Stories
-from causalcli.methods.functional.direction import Judgement, arrow
+from causalcli.methods.functional.direction import DirectionResult, arrow
 from causalcli.methods.functional.mechanism import (
     Mechanism,
     fit_additive,
@@ -104,7 +104,7 @@ def hidden_cause_explains(cause: Floats, effect: Floats, given: Floats) -> bool:
 def _residuals(smoother: Smoother, columns: Floats) -> tuple[Floats, float]:
     """What the smoother leaves of columns of shape (2, n), and the price of its parameters in nats per row."""
     curves = [smoother.fit(column) for column in columns]
-    return columns - np.array([curve.values for curve in curves]), sum(c.freedom + 1 for c in curves) / columns.shape[1]
+    return columns - np.array([curve.values for curve in curves]), sum(c.df + 1 for c in curves) / columns.shape[1]
 
 
 def _copula_entropy(columns: Floats, scores: Floats, unexplained: Floats) -> float:
@@ -135,17 +135,17 @@ class Account(NamedTuple):
         return self.dependence.score < _DEPENDENT
 
 
-def weigh(pair: Pair) -> Judgement:
+def weigh(pair: Pair) -> DirectionResult:
     """Judge a pair by every class of mechanism. An arrow is withheld if a hidden cause explains the pair too."""
-    judgement = _compare(pair)
-    if judgement.verdict in ("forward", "backward"):
-        cause, effect = pair.ways()[judgement.verdict == "backward"]
+    direction_result = _compare(pair)
+    if direction_result.verdict in ("forward", "backward"):
+        cause, effect = pair.ways()[direction_result.verdict == "backward"]
         if hidden_cause_explains(cause, effect, pair.given):
-            return replace(judgement, verdict="both")
-    return judgement
+            return replace(direction_result, verdict="both")
+    return direction_result
 
 
-def _compare(pair: Pair) -> Judgement:
+def _compare(pair: Pair) -> DirectionResult:
     rows, copula = len(pair.a), GaussianCopula(pair)
     forward, backward = _both_ways(pair, copula)
     best = _cheapest(forward + backward)
@@ -153,21 +153,21 @@ def _compare(pair: Pair) -> Judgement:
     advantage = copula.entropy - best.entropy
     # A gap counts only as far as the winner beats the copula. Past that it merely breaks the tie.
     evidence = min(abs(gap), max(advantage, 0) + 0.2 * abs(gap) / (1 + abs(gap) * math.sqrt(rows)))
-    leaning = math.copysign(log_odds(evidence, rows, best.dependence.excess), gap)
+    log_odds = math.copysign(log_odds_of(evidence, rows, best.dependence.excess), gap)
     if advantage < copula.chance and (advantage < copula.chance / 2 or copula.misfit <= _REFUTED):
-        return Judgement("both" if best.fits or copula.misfit <= _REFUTED else "neither", leaning, best.model)
+        return DirectionResult("both" if best.fits or copula.misfit <= _REFUTED else "neither", log_odds, best.model)
     for side, ours, theirs in ((1, forward, backward), (-1, backward, forward)):
         plain = _plain_suffices(ours, ours + theirs, rows)
         if plain and (margin := _plain_margin(plain, theirs, rows)):
-            odds = max(side * leaning, log_odds(min(margin, advantage) / 2, rows))
-            return Judgement(arrow(side), side * odds, plain.model)
+            odds = max(side * log_odds, log_odds_of(min(margin, advantage) / 2, rows))
+            return DirectionResult(arrow(side), side * odds, plain.model)
     margin = min(abs(gap), math.copysign(1, gap) * (_least_entropy(backward) - _least_entropy(forward)))
     if margin > max(0.9 / math.sqrt(rows), _FLEXIBLE_MARGIN) + _MISFIT_FACTOR * best.dependence.excess:
-        return Judgement(arrow(gap), leaning, best.model)
-    return Judgement("both" if best.fits else "neither", leaning, best.model)
+        return DirectionResult(arrow(gap), log_odds, best.model)
+    return DirectionResult("both" if best.fits else "neither", log_odds, best.model)
 
 
-def log_odds(gap: float, rows: int, misfit: float = 0) -> float:
+def log_odds_of(gap: float, rows: int, misfit: float = 0) -> float:
     """Turn a gap in cost into odds. It is blurred by sampling, and by the errors of any model, which never vanish."""
     return 1.5 * math.asinh(gap / (0.01 + 0.4 / math.sqrt(rows) + misfit))
 

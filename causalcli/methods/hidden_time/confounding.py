@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.hidden_time.gmm import Matching, answer_of, distinct, levenberg_marquardt, solution_at
+from causalcli.methods.hidden_time.gmm import GmmObjective, answer_of, distinct, levenberg_marquardt, solution_at
 from causalcli.methods.hidden_time.models import Confounded, Plain
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.solutions import MARGIN, Answer, Solution
@@ -56,7 +56,7 @@ def confounding(moments: Moments, free: Mask, hidden: int | None, plain_lags: in
     lead = _priced(longer, moments.rows) - _priced(best, moments.rows)
     if hidden is None and lead < 0:
         return Confounding(longer, by_hidden, longer, best if lead > -MARGIN else None)
-    as_good = lead < MARGIN or longer.cost - longer.best.freedom < best.cost - best.best.freedom + MARGIN
+    as_good = lead < MARGIN or longer.cost - longer.best.df < best.cost - best.best.df + MARGIN
     return Confounding(best, by_hidden, longer, longer if as_good else None)
 
 
@@ -66,13 +66,13 @@ def _priced(answer: Answer, rows: int) -> float:
 
 
 def _explains(answer: Answer, moments: Moments) -> bool:
-    second = Matching(answer.model, moments.second_order, fine=True)
+    second = GmmObjective(answer.model, moments.second_order, fine=True)
     solution = solution_at(second, levenberg_marquardt(second, second.point_of(answer.best)).points[0])
     return solution.p_value > _ENOUGH and answer.best.p_value > _ENOUGH / 100
 
 
 def _plain(moments: Moments, free: Mask, lags: int) -> Answer:
-    rough = Matching(Plain(np.tile(free, lags)), moments)
+    rough = GmmObjective(Plain(np.tile(free, lags)), moments)
     return answer_of(levenberg_marquardt(rough, rough.points(moments.coefficients[None, :, : lags * len(free)]), 2))
 
 
@@ -85,7 +85,7 @@ def _with_hidden(moments: Moments, observed: Mask, hidden: int, rng: Generator) 
     free[d:, :d] = False
     starts = _starts(moments, hidden, rng)
     one_way = _searched(Confounded(free), moments, starts, rng)
-    if one_way.cost < one_way.best.freedom / 2:
+    if one_way.cost < one_way.best.df / 2:
         return _tidied(one_way)
     starts[0] = one_way.best.matrix
     two_way = _searched(with_feedback, moments, starts, rng)
@@ -105,7 +105,7 @@ def _starts(moments: Moments, hidden: int, rng: Generator) -> Floats:
 
 def _searched(model: Confounded, moments: Moments, starts: Floats, rng: Generator) -> Answer:
     """Second moments first, which are cheap. They leave the hidden series free to rotate; cumulants fix them."""
-    second, rough = Matching(model, moments.second_order), Matching(model, moments)
+    second, rough = GmmObjective(model, moments.second_order), GmmObjective(model, moments)
     begun = levenberg_marquardt(second, second.points(starts), 8)
     _, points, costs = levenberg_marquardt(second, begun.points[: 2 * _KEPT], 25, 0.1)
     d, (matrices, scales) = moments.series, second.parts(points[costs < 1.5 * costs[0] + 5 * MARGIN])

@@ -38,7 +38,7 @@ class Mismatch(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Matching:
+class GmmObjective:
     """A model set against the data. Its points are (s, n): the free entries of the matrix, then the scales."""
 
     model: Model
@@ -83,7 +83,7 @@ class Matching:
         return np.concatenate(curvatures), np.concatenate(gradients)
 
     @property
-    def freedom(self) -> int:
+    def df(self) -> int:
         """Of the least cost. The means, and the covariance across steps, are 0 by construction."""
         moments = self.moments
         matched = moments.coefficients.size + moments.effective_count
@@ -169,12 +169,12 @@ def _batches(points: Floats, cells_each: int) -> list[Floats]:
 class Minima(NamedTuple):
     """Where the starts of a search ended, the best first."""
 
-    matching: Matching
+    matching: GmmObjective
     points: Floats
     costs: Floats
 
     @classmethod
-    def ranked(cls, matching: Matching, points: Floats, costs: Floats) -> "Minima":
+    def ranked(cls, matching: GmmObjective, points: Floats, costs: Floats) -> "Minima":
         order = np.argsort(costs, kind="stable")
         return cls(matching, points[order], costs[order])
 
@@ -195,7 +195,7 @@ class Minima(NamedTuple):
         return self.matching.parts(self.points)[0]
 
 
-def levenberg_marquardt(matching: Matching, points: Floats, steps: int = 40, settled: float = 0.02) -> Minima:
+def levenberg_marquardt(matching: GmmObjective, points: Floats, steps: int = 40, settled: float = 0.02) -> Minima:
     """Each point moves for so many `steps`, or until one of them gains no more than `settled`."""
     points, costs, damping = points.copy(), matching.costs(points), np.full(len(points), 0.01)
     moving = np.flatnonzero(costs < _HOPELESS)
@@ -216,7 +216,7 @@ def levenberg_marquardt(matching: Matching, points: Floats, steps: int = 40, set
     return Minima.ranked(matching, points, costs)
 
 
-def _trials(matching: Matching, points: Floats, dampings: Floats) -> Floats:
+def _trials(matching: GmmObjective, points: Floats, dampings: Floats) -> Floats:
     """(s, dampings, n): where a step from each point leads under each damping."""
     size, (curvature, gradient) = points.shape[1], matching.normal_equations(points)
     ridges = dampings * np.einsum("sii->s", curvature)[:, None] / size
@@ -249,7 +249,7 @@ def answer_of(rough: Minima, most: int = MOST_LISTED + 2) -> Answer:
     return Answer(fine.model, minima[:listed], minima[listed:])
 
 
-def solution_at(matching: Matching, point: Floats) -> Solution:
+def solution_at(matching: GmmObjective, point: Floats) -> Solution:
     """A minimum under the fine weights, with its sandwich standard errors. They widen with any misfit."""
     moments, (mismatch, (slope,)) = matching.moments, matching.linearized(point[None])
     of_coefficients, rest = np.split(slope, [moments.coefficients.size])
@@ -262,10 +262,10 @@ def solution_at(matching: Matching, point: Floats) -> Solution:
     cumulants = mismatch.cumulants.reshape(2, -1).copy()
     cumulants[0, : len(scales)] *= np.sign(scales)
     cost = float((mismatch.residuals**2).sum())
-    return Solution(matrix, errors, np.abs(scales), cumulants, cost, matching.freedom).widened()
+    return Solution(matrix, errors, np.abs(scales), cumulants, cost, matching.df).widened()
 
 
-def probed(matching: Matching, solution: Solution) -> Solution:
+def probed(matching: GmmObjective, solution: Solution) -> Solution:
     """With errors that reach along the flattest valley, which can bend and run far beyond what its floor shows.
 
     Were the cost a parabola, no point that is z² above the minimum would lie over z standard errors from it.

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.hidden_time.gmm import Matching
+from causalcli.methods.hidden_time.gmm import GmmObjective
 from causalcli.methods.hidden_time.models import Subsampled
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.solutions import MARGIN, MOST_LISTED, Answer, Solution, unlike
@@ -230,7 +230,7 @@ def polished(answer: Answer, likelihood: Likelihood, moments: Moments) -> Answer
     ends.sort(key=lambda end: -end[0])
     solutions = unlike(likelihood.refined(s, point) for height, point, s in ends if 2 * (top - height) < MARGIN)
     # The cumulants assume no shape of noise, so they overrule a maximum that they reject.
-    matching = Matching(answer.model, moments, fine=True)
+    matching = GmmObjective(answer.model, moments, fine=True)
     point = matching.point_of(solutions[0])
     if chi_square_p((matching.costs(point)[0] - answer.cost) / 2, point.size) < 1e-4:
         return answer

@@ -31,16 +31,16 @@ class Solution:
     cumulants: Floats
     """(2, noises): the skewness and the excess kurtosis of each."""
     cost: float
-    freedom: int
+    df: int
 
     @property
     def p_value(self) -> float:
         """Of the test that the model fits."""
-        return chi_square_p(self.cost, self.freedom)
+        return chi_square_p(self.cost, self.df)
 
     def widened(self) -> Self:
         """With variances as many times larger as the cost exceeds what chance allows."""
-        allowed = max(self.freedom + 2 * (2 * max(self.freedom, 0)) ** 0.5, 4)
+        allowed = max(self.df + 2 * (2 * max(self.df, 0)) ** 0.5, 4)
         return replace(self, errors=self.errors * max(self.cost / allowed, 1) ** 0.5)
 
     def resembles(self, matrix: Floats) -> bool:

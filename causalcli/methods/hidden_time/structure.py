@@ -86,7 +86,7 @@ class _Search:
             flips = np.zeros((len(open_) + 1, low.size), dtype=bool)
             flips[np.arange(len(open_)) + 1, open_] = True
             fewest, most = (self._counts(bound ^ flips.reshape(-1, *low.shape), budget) for bound in (low, high))
-            wanted, unwanted = self._prices(fewest[0], most[0], budget)
+            wanted, unwanted = self._penalties(fewest[0], most[0], budget)
             surplus, lacking = (fewest > 0) @ unwanted, (most == 0) @ wanted
             spare = budget - surplus[0] - lacking[0]
             barred, needed = surplus[1:] - surplus[0] > spare, lacking[1:] - lacking[0] > spare
@@ -119,7 +119,7 @@ class _Search:
         longer = np.concatenate([step @ arrows, arrows @ step, np.triu(forks, 1)], axis=1)
         return np.concatenate([_walks(step, self.factor), longer.reshape(len(step), -1)], axis=1)
 
-    def _prices(self, fewest: Floats, most: Floats, budget: int) -> tuple[Floats, Floats]:
+    def _penalties(self, fewest: Floats, most: Floats, budget: int) -> tuple[Floats, Floats]:
         """Of each count's being 0, and of its being more.
 
         In an exact match, k + 1 steps lead to the same places whether the single step comes first or last; and one step
@@ -137,9 +137,9 @@ class _Search:
 def _most_telling(fewest: Floats, most: Floats, wanted: Floats, unwanted: Floats) -> int:
     """The open arrow on which most depends for what is still to be explained, or else still to be avoided."""
     unsettled = (fewest[0] == 0) & (most[0] > 0)
-    prices = wanted if wanted[unsettled].any() else unwanted
+    penalties = wanted if wanted[unsettled].any() else unwanted
     shares = 1 - most[1:, unsettled] / most[0, unsettled]
-    return int((shares**2 @ prices[unsettled]).argmax())
+    return int((shares**2 @ penalties[unsettled]).argmax())
 
 
 def _walks(step: NDArray[np.float32], factor: int) -> Floats:

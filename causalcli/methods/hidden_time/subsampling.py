@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats
-from causalcli.methods.hidden_time.gmm import Matching, Minima, answer_of, distinct, levenberg_marquardt, probed
+from causalcli.methods.hidden_time.gmm import GmmObjective, Minima, answer_of, distinct, levenberg_marquardt, probed
 from causalcli.methods.hidden_time.likelihood import Likelihood, held_out, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments
@@ -88,7 +88,7 @@ def _composed(values: Floats, vectors: Floats, changed: Floats) -> Floats:
 
 def started(model: Subsampled, moments: Moments, rng: Generator) -> Minima:
     """The minima nearest to the roots of the VAR's matrix, and to some guesses."""
-    rough, d = Matching(model, moments.informative), moments.series
+    rough, d = GmmObjective(model, moments.informative), moments.series
     if model.factor == 1:
         return levenberg_marquardt(rough, rough.points(moments.coefficients[None, :, :d]))
     return _settled(rough, np.concatenate([_best_roots(model, moments, rng), _guesses(d, rng)]), _KEPT, 6)
@@ -129,7 +129,7 @@ def few_roots(model: Subsampled, moments: Moments, rng: Generator) -> bool:
     return 2 * int(np.count_nonzero(gaps[0] < 4 * gaps.std(axis=0))) <= len(first)
 
 
-def _settled(matching: Matching, matrices: Floats, kept: int, steps: int) -> Minima:
+def _settled(matching: GmmObjective, matrices: Floats, kept: int, steps: int) -> Minima:
     """A few steps from every start, and then all the way from the best."""
     points = matching.points(_held_to(1.0, matrices * matching.model.free))
     if matching.moments.series >= MANY_SERIES:
@@ -142,7 +142,7 @@ def _settled(matching: Matching, matrices: Floats, kept: int, steps: int) -> Min
 def _best_roots(model: Subsampled, moments: Moments, rng: Generator) -> Floats:
     """Roots of the VAR's matrix, and of redraws of it, since noise merges and splits eigenvalues."""
     roots = np.concatenate([real_roots(power, model.factor, rng) for power in _powers(model, moments, _REDRAWS, rng)])
-    roots, second = _held_to(1.0, roots * model.free), Matching(model, moments.second_order)
+    roots, second = _held_to(1.0, roots * model.free), GmmObjective(model, moments.second_order)
     roots = roots[np.argsort(second.costs(second.points(roots)), kind="stable")]
     return roots[distinct(roots, _STARTS, 0.2)]
 
@@ -213,9 +213,9 @@ def as_means(answer: Answer, factor: int, moments: Moments, rng: Generator) -> A
     """The model of means, if it fits, and about as well as the subsampled `answer` does. `moments` has several lags."""
     for matched in (moments.second_order, moments):  # The first is far cheaper, and usually settles it.
         first = started(Aggregated(answer.model.free, factor), matched, rng)
-        if moments.series >= MANY_SERIES and first.cost > _FAR_OFF * first.matching.freedom:
+        if moments.series >= MANY_SERIES and first.cost > _FAR_OFF * first.matching.df:
             return None
-        means, own = answer_of(hopped(first, factor, rng)), Matching(answer.model, matched, fine=True)
+        means, own = answer_of(hopped(first, factor, rng)), GmmObjective(answer.model, matched, fine=True)
         if not means.fits or means.cost > levenberg_marquardt(own, own.point_of(answer.best)).cost + _RIVAL:
             return None
     return means
@@ -227,7 +227,7 @@ def _searched(models: Sequence[Subsampled], moments: Moments, rng: Generator) ->
 
     def finish(factor: int, first: Minima) -> None:
         progress.report("trying factors", len(found) / len(models))
-        fitting = (each for each in found.values() if chi_square_p(each.cost, each.matching.freedom) > _GOOD_FIT)
+        fitting = (each for each in found.values() if chi_square_p(each.cost, each.matching.df) > _GOOD_FIT)
         beaten = moments.series >= MANY_SERIES and any(first.cost > minima.reach for minima in fitting)
         found[factor] = first if beaten else hopped(first, factor, rng)
 
@@ -247,7 +247,7 @@ def _refined(answer: Answer, likelihood: Likelihood, moments: Moments) -> Answer
     if not isinstance(model, Aggregated):
         answer = polished(answer, likelihood, moments)
     if model.factor > 1 and not answer.polished and moments.series < MANY_SERIES:
-        fine = Matching(model, moments.informative, fine=True)
+        fine = GmmObjective(model, moments.informative, fine=True)
         answer = replace(answer, solutions=tuple(probed(fine, solution) for solution in answer.solutions))
     return _with_mirrors(answer) if model.sign_blind and not moments.skewed else answer
 

@@ -15,7 +15,7 @@ from causalcli.methods.latent.clustering import exact_clusters, factor_count, ro
 from causalcli.methods.latent.factor_model import Clusters, FactorModel, Fit, Items, fit_factors
 from causalcli.search.order import order_search
 from causalcli.stats.distributions import as_z
-from causalcli.stats.noisy_covariance import Readings
+from causalcli.stats.noisy_covariance import NoisyCovariance
 
 POOR_FIT = 0.11
 """An RMSEA past which direct links need less of a lead over factors."""
@@ -34,7 +34,7 @@ FAINT, SALIENT = 0.12, 0.3
 def fit_links(items: Items, rng: Generator) -> tuple[Fit, int]:
     """The fit of the DAG that is best at 2 ln(rows) an edge, and its number of edges."""
     size, correlation = items.size, items.correlation
-    score = Readings.known(correlation, np.zeros(size), items.rows).score(2 * log(items.rows))
+    score = NoisyCovariance.known(correlation, np.zeros(size), items.rows).score(2 * log(items.rows))
     dag = order_search(score, Constraints.none(size), rng, effort="quick")
     families = (np.append(np.flatnonzero(dag[:, child]), child) for child in range(size))
     left = sum(2 * log(np.linalg.cholesky(correlation[np.ix_(family, family)])[-1, -1]) for family in families)
@@ -46,7 +46,7 @@ def links_explain_better(items: Items, factors: Fit, parameters: int, rng: Gener
     """Whether a DAG with about as few edges as the factors have `parameters` fits where they do not."""
     direct, edges = fit_links(items, rng)
     # On many rows a DAG fits a real questionnaire too, but only by linking most items of each scale.
-    sparse = edges < min(2.25 * parameters, 3 * direct.freedom)
+    sparse = edges < min(2.25 * parameters, 3 * direct.df)
     if sparse and not items.rated and 10 * direct.dispersion < factors.dispersion:
         return True
     if factors.rmsea > POOR_FIT and factors.p_value < 1e-3:

@@ -100,8 +100,8 @@ def _cost(clusters: Clusters, model: FactorModel) -> float:
     lone, hollow = sum(len(cluster) == 1 for cluster in clusters), int((model.reliability <= 0).sum())
     # A large cluster can be cut in many ways, and one of them will gain by chance.
     choices = -2 * sum(lgamma(len(cluster) + 1) for cluster in clusters)
-    prices = choices + (FACTOR_PRICE + log(model.items.rows)) * len(clusters) + LONE_PRICE * (lone + 3 * hollow)
-    return model.fit.chi_square - PARAMETER_PRICE * model.fit.freedom + prices
+    penalties = choices + (FACTOR_PRICE + log(model.items.rows)) * len(clusters) + LONE_PRICE * (lone + 3 * hollow)
+    return model.fit.chi_square - PARAMETER_PRICE * model.fit.df + penalties
 
 
 def _changes(clusters: Clusters, model: FactorModel, strain: Floats) -> Iterator[Change]:
@@ -221,5 +221,5 @@ def _polar(matrix: Floats) -> Floats:
 def _promax(loadings: Floats) -> Floats:
     """Let the factors lean towards a power of the loadings, in which the small ones vanish."""
     turn = np.linalg.lstsq(loadings, np.sign(loadings) * np.abs(loadings) ** PROMAX_POWER)[0]
-    leaning: Floats = loadings @ turn * np.sqrt(np.linalg.pinv(turn.T @ turn).diagonal())
-    return leaning
+    pattern: Floats = loadings @ turn * np.sqrt(np.linalg.pinv(turn.T @ turn).diagonal())
+    return pattern

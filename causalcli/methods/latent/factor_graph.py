@@ -21,13 +21,13 @@ from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import HEAD, MixedGraph, entries, ordered, pairs_in, successors
 from causalcli.graph.pag import orient_pag
 from causalcli.search.colliders import Weights, one_at_a_time, weigh_by_neighbours
-from causalcli.search.fci import DEPTH, REMOVAL_LEVEL, without_mimics
+from causalcli.search.fci import DEPTH, REMOVAL_LEVEL, without_spurious_adjacencies
 from causalcli.search.order import order_search
 from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.search.sweep import refined
 from causalcli.settings import DEFAULT_ALPHA
 from causalcli.stats.algebra import padded
-from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, Readings, fit_graph
+from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, NoisyCovariance, fit_graph
 
 EDGE_PRICE, LEAST_PRICE = 6.0, 4.0
 """In deviance. The prior over graphs adds to it where edges are few, and takes from it where they are many."""
@@ -68,33 +68,33 @@ class _Prices:
 
 
 def best_model(
-    readings: Readings, constraints: Constraints, alpha: float | None, rng: Generator
+    readings: NoisyCovariance, constraints: Constraints, alpha: float | None, rng: Generator
 ) -> tuple[GraphFit, Literal["dag", "selection", "open"]]:
     """The model, and what the comparison shows: a clear DAG, selection that no DAG can imitate as well, or neither."""
-    prices, everyone = _Prices(readings.size, alpha), np.ones(readings.size, dtype=bool)
+    penalties, everyone = _Prices(readings.size, alpha), np.ones(readings.size, dtype=bool)
     progress.report("Linking factors", 0)
-    links = constraints.bind(_dependent_given_all(readings, prices.edge()))
-    flat = refined(fit_graph(readings, np.zeros_like(links), links), constraints, prices.edge(), everyone)
-    flat = refined(flat, constraints, prices.edge(flat), everyone)
+    links = constraints.bind(_dependent_given_all(readings, penalties.edge()))
+    flat = refined(fit_graph(readings, np.zeros_like(links), links), constraints, penalties.edge(), everyone)
+    flat = refined(flat, constraints, penalties.edge(flat), everyone)
     progress.report("Linking factors", 0.5)
     arrows, links = _peeled(flat.links, constraints)
-    mixed = refined(fit_graph(readings, arrows, links), constraints, prices.edge(flat), np.any(links, axis=0))
+    mixed = refined(fit_graph(readings, arrows, links), constraints, penalties.edge(flat), np.any(links, axis=0))
     progress.report("Linking factors", 0.7)
     strict = log(readings.rows)
-    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prices.pairs):
-        rough = order_search(readings.score(2 * prices.edge(flat, strict)), constraints, rng, effort="quick")
-        if prices.cost(fit_graph(readings, rough)) > prices.cost(mixed) - ROUGH_LEAD * readings.size:
+    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * penalties.pairs):
+        rough = order_search(readings.score(2 * penalties.edge(flat, strict)), constraints, rng, effort="quick")
+        if penalties.cost(fit_graph(readings, rough)) > penalties.cost(mixed) - ROUGH_LEAD * readings.size:
             return mixed, "selection"
-    dag = best_dag(readings, constraints, prices.edge(flat, strict), rng)
-    dag = refined(dag, constraints, prices.edge(dag, strict))
+    dag = best_dag(readings, constraints, penalties.edge(flat, strict), rng)
+    dag = refined(dag, constraints, penalties.edge(dag, strict))
     in_cliques, unseen = (dag.arrows & flat.links & (flat.links @ flat.links)).sum(), (dag.arrows & ~flat.links).sum()
     surcharge = TRIANGLE_SURCHARGE * max(in_cliques - 2, 0) + UNSEEN_SURCHARGE * unseen
-    if prices.cost(dag) < min(prices.cost(mixed), prices.cost(flat) - surcharge) + 0.5:
+    if penalties.cost(dag) < min(penalties.cost(mixed), penalties.cost(flat) - surcharge) + 0.5:
         return dag, "dag"
-    return mixed, "selection" if prices.cost(mixed) < prices.cost(dag) else "open"
+    return mixed, "selection" if penalties.cost(mixed) < penalties.cost(dag) else "open"
 
 
-def best_dag(readings: Readings, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
+def best_dag(readings: NoisyCovariance, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
     """A corrected covariance is noisier than it looks, so DAGs are proposed at multiples of the `penalty`."""
     proposals = (order_search(readings.score(penalty * times), constraints, rng, effort="quick") for times in (2, 6))
     distinct = {dag.tobytes(): dag for dag in proposals}.values()
@@ -102,7 +102,7 @@ def best_dag(readings: Readings, constraints: Constraints, penalty: float, rng: 
     return min(fits, key=lambda fit: fit.cost(penalty))
 
 
-def _dependent_given_all(readings: Readings, price: float) -> Mask:
+def _dependent_given_all(readings: NoisyCovariance, price: float) -> Mask:
     others = ~np.eye(readings.size, dtype=bool)
     pairs = entries(np.triu(others))
     given = (others[pairs[:, 0]] & others[pairs[:, 1]]).nonzero()[1].reshape(len(pairs), readings.size - 2)
@@ -127,7 +127,7 @@ def _peeled(links: Mask, constraints: Constraints) -> tuple[Mask, Mask]:
 
 
 def factor_pag(
-    readings: Readings,
+    readings: NoisyCovariance,
     constraints: Constraints,
     alpha: float | None,
     depth: int | None,
@@ -141,7 +141,9 @@ def factor_pag(
     wary_test = CorrectedTest(replace(readings, rows=readings.rows / dispersion + readings.size + 4))
     links = fit.adjacent
     if verdict == "dag":
-        links = binding.bind(without_mimics(fit.arrows, test, max(level, REMOVAL_LEVEL), deepest(test, depth)))
+        links = binding.bind(
+            without_spurious_adjacencies(fit.arrows, test, max(level, REMOVAL_LEVEL), deepest(test, depth))
+        )
     neighbours, limit = Pools(links), deepest(test, DEPTH if depth is None else depth)
 
     def decide(nodes: Indices) -> Triples:

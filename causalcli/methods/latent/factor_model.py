@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.stats.noisy_covariance import Readings
+from causalcli.stats.noisy_covariance import NoisyCovariance
 from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
 
 Clusters: TypeAlias = tuple[tuple[int, ...], ...]
@@ -50,19 +50,19 @@ class Fit(NamedTuple):
     """The likelihood ratio test of a model against free correlations."""
 
     chi_square: float
-    freedom: int
+    df: int
     rows: float
 
     @property
     def p_value(self) -> float:
         from scipy.special import chdtrc
 
-        return float(chdtrc(self.freedom, self.chi_square)) if self.freedom > 0 else 1.0
+        return float(chdtrc(self.df, self.chi_square)) if self.df > 0 else 1.0
 
     @property
     def dispersion(self) -> float:
         """How many times larger the squared residuals are than chance alone would make them."""
-        return max(self.chi_square / self.freedom, 1) if self.freedom > 0 else 1.0
+        return max(self.chi_square / self.df, 1) if self.df > 0 else 1.0
 
     @property
     def rmsea(self) -> float:
@@ -132,9 +132,9 @@ class FactorModel:
         """With Bartlett's correction for few rows."""
         size, factors = self.members.shape
         alone = int((np.bincount(self.owner) == 1).sum())
-        freedom = size * (size + 1) // 2 - (2 * size - alone) - factors * (factors - 1) // 2
+        df = size * (size + 1) // 2 - (2 * size - alone) - factors * (factors - 1) // 2
         rows = self.items.rows - 1 - (2 * size + 5) / 6 - 2 * factors / 3
-        return Fit(max(rows * self.discrepancy, 0.0), freedom, rows)
+        return Fit(max(rows * self.discrepancy, 0.0), df, rows)
 
     def quadratic(self) -> tuple[Floats, Floats]:
         """The score and information of the slopes and the logarithms of the noise, with the factors' covariance free.
@@ -155,7 +155,7 @@ class FactorModel:
         information = rows * np.block([[within * signal, crossed], [crossed.T, squared]]) + np.eye(2 * len(owner))
         return np.concatenate([rows * of_slopes, rows * of_noise + 1 - noise]), ridged(information)
 
-    def readings(self) -> Readings:
+    def readings(self) -> NoisyCovariance:
         """The standardized scores. The doubt about their errors is independent of their covariance, and by factor."""
         size, variance = self.items.size, self.scores.diagonal()
         shares = self.weights**2 * self.noise[:, None] / variance
@@ -163,7 +163,7 @@ class FactorModel:
         doubt = np.sqrt(np.einsum("ic,ic->c", shares, spread @ shares))
         correlation = self.scores / np.sqrt(np.outer(variance, variance))
         errors = np.minimum(self.errors / variance, 0.95)
-        return Readings(correlation, errors, self.items.rows, np.diag(np.minimum(doubt, errors / 2)))
+        return NoisyCovariance(correlation, errors, self.items.rows, np.diag(np.minimum(doubt, errors / 2)))
 
 
 def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = None) -> FactorModel:

@@ -69,7 +69,7 @@ def _scores(scale: Scale, cells: Floats) -> Floats:
     return np.append(scale.scores, np.nan)[np.searchsorted(scale.values, cells)]
 
 
-def straightened(correlation: Floats, scales: list[Scale | None]) -> tuple[Floats, Floats]:
+def polychoric(correlation: Floats, scales: list[Scale | None]) -> tuple[Floats, Floats]:
     """What the correlations (p, p) of normal scores would be if cutting only added independent noise.
 
     This keeps the first term of each series, and so has the ranks of the uncut variables wherever two sets of them do

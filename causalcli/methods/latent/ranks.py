@@ -17,7 +17,7 @@ MOST_COMPARED = 1000
 
 class RankOutcome(NamedTuple):
     statistic: float
-    freedom: float
+    df: float
     p_value: float
     correlations: Floats
     """The canonical correlations, largest first."""
@@ -38,9 +38,9 @@ def rank_outcome(correlation: Floats, rows: float, sample: Floats, sizes: tuple[
     of_left, correlations, of_right = np.linalg.svd(left.T @ correlation @ right)
     statistic = float(_bartlett(correlations[None], rows - (len(correlation) - sum(sizes)), sizes, rank)[0])
     mean, half_variance = _moments(sample @ left @ of_left[:, rank:], sample @ right @ of_right[rank:].T)
-    freedom = min(mean**2 / half_variance, (sizes[0] - rank) * (sizes[1] - rank))
-    statistic *= freedom / mean
-    return RankOutcome(statistic, freedom, float(_tail(freedom, np.array(statistic))), correlations)
+    df = min(mean**2 / half_variance, (sizes[0] - rank) * (sizes[1] - rank))
+    statistic *= df / mean
+    return RankOutcome(statistic, df, float(_tail(df, np.array(statistic))), correlations)
 
 
 def _moments(left: Floats, right: Floats) -> tuple[float, float]:
@@ -68,10 +68,10 @@ def _bartlett(correlations: Floats, rows: float, sizes: tuple[int, int], rank: i
     return statistics
 
 
-def _tail(freedom: float, statistics: Floats) -> Floats:
+def _tail(df: float, statistics: Floats) -> Floats:
     from scipy.special import chdtrc
 
-    return np.asarray(chdtrc(freedom, statistics), dtype=float)
+    return np.asarray(chdtrc(df, statistics), dtype=float)
 
 
 class FactorRankTest:

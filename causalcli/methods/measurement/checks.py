@@ -87,23 +87,23 @@ def cumulant(columns: Sequence[Floats]) -> tuple[float, Floats]:
     return float(value), influence
 
 
-def unexplained(readings: Floats, bends: Mask, fit: GraphFit) -> Mask:
+def unexplained(readings: Floats, nonlinear_terms: Mask, fit: GraphFit) -> Mask:
     """Of the pairs that bend, symmetric (p, p). The readings are standardized rows (n, p)."""
     test = CumulantTest(readings, fit.errors, error_covariance(fit))
     graph, below = cpdag(fit.arrows), reachable(fit.arrows)
-    found = bends & ~(below.T @ below)
-    for a, b in pairs_in(bends & fit.arrows):
+    found = nonlinear_terms & ~(below.T @ below)
+    for a, b in pairs_in(nonlinear_terms & fit.arrows):
         ways = [(a, b)] if graph.arrows[a, b] else [(a, b), (b, a)]
         found[a, b] = found[b, a] = all(test.allows(graph, *way) < LEVEL for way in ways)
     return found
 
 
-def with_cancelled_links(best: Candidate, bent: Mask, forbidden: Mask, penalty: float) -> Iterator[Candidate]:
+def with_cancelled_links(best: Candidate, nonlinear: Mask, forbidden: Mask, penalty: float) -> Iterator[Candidate]:
     """The best with one more effect among the variables that bend. Other paths can hide it from the covariances."""
     cost, fit = best
-    nodes = np.any(bent, axis=0)
+    nodes = np.any(nonlinear, axis=0)
     shortcuts = (
-        reachable(fit.arrows) & ~fit.arrows & ~forbidden & np.outer(nodes, nodes) & ~np.eye(len(bent), dtype=bool)
+        reachable(fit.arrows) & ~fit.arrows & ~forbidden & np.outer(nodes, nodes) & ~np.eye(len(nonlinear), dtype=bool)
     )
     for pair in pairs_in(shortcuts)[:MOST_SHORTCUTS]:
         dag = fit.arrows.copy()
@@ -112,15 +112,15 @@ def with_cancelled_links(best: Candidate, bent: Mask, forbidden: Mask, penalty: 
         yield Candidate(cost + fuller.cost(penalty) - fit.cost(penalty), fuller)
 
 
-def explaining(candidates: list[Candidate], readings: Floats, bends: Mask, penalty: float) -> list[Candidate]:
+def explaining(candidates: list[Candidate], readings: Floats, nonlinear_terms: Mask, penalty: float) -> list[Candidate]:
     """The candidates near the best that explain all these bends. Those alike at their variables are tested once."""
-    near, found = around(bends), []
+    near, found = around(nonlinear_terms), []
     fails: dict[bytes, np.bool] = {}
     for each in candidates:
         if each.cost > candidates[0].cost + REACH * penalty:
             break
         if (edges := (each.fit.arrows & near).tobytes()) not in fails:
-            fails[edges] = unexplained(readings, bends, each.fit).any()
+            fails[edges] = unexplained(readings, nonlinear_terms, each.fit).any()
         if not fails[edges]:
             found.append(each)
     return found

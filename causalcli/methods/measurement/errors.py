@@ -12,7 +12,7 @@ from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import TAIL, MixedGraph, pairs_in
 from causalcli.graph.walks import descendants, topological_order
-from causalcli.stats.noisy_covariance import GraphFit, Readings
+from causalcli.stats.noisy_covariance import GraphFit, NoisyCovariance
 
 USUAL_SHARE = 0.9
 """Of the least eigenvalue of the correlations, which errors cannot exceed if they are alike."""
@@ -49,15 +49,15 @@ class Instruments:
         """No error is larger than what the other columns leave unexplained."""
         return 1 / np.linalg.inv(self.correlation).diagonal()
 
-    def readings(self) -> Readings:
+    def readings(self) -> NoisyCovariance:
         """With a weak prior on the unknown variances."""
         known, pattern = np.nan_to_num(self.stated), self.unknown * (1 if self.equal is None else self.equal)
         if not pattern.any():
-            return Readings.known(self.correlation, known, self.rows)
+            return NoisyCovariance.known(self.correlation, known, self.rows)
         root = np.ones(len(known)) if self.equal is None else np.sqrt(pattern)
         most = pattern / np.linalg.eigvalsh(np.linalg.inv(self.correlation) * root * root[:, None])[-1]
         doubt = SPREAD * np.eye(len(known))[:, self.unknown] if self.equal is None else most[:, None]
-        return Readings(self.correlation, known + USUAL_SHARE * most, self.rows, doubt)
+        return NoisyCovariance(self.correlation, known + USUAL_SHARE * most, self.rows, doubt)
 
 
 def error_covariance(fit: GraphFit) -> Floats:

@@ -17,7 +17,7 @@ from causalcli.graph.walks import topological_order
 from causalcli.methods.measurement.errors import Instruments
 from causalcli.search.order import order_search
 from causalcli.search.sweep import refined
-from causalcli.stats.noisy_covariance import GraphFit, Readings, fit_graph
+from causalcli.stats.noisy_covariance import GraphFit, NoisyCovariance, fit_graph
 
 HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""
@@ -82,7 +82,7 @@ def _starts(instruments: Instruments) -> list[tuple[Floats, float]]:
 
 @dataclass
 class _Search:
-    readings: Readings
+    readings: NoisyCovariance
     constraints: Constraints
     penalty: float
     rng: Generator

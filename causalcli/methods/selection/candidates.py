@@ -28,8 +28,8 @@ class Account(NamedTuple):
     @property
     def price(self) -> float:
         """Where a selection is cut off is one more parameter."""
-        prices = [PRICES[part] for part in self.model.coefficients if part in PRICES]
-        return sum(prices) + self.slack * (len(prices) > 1) + 2 * self.model.cuts
+        penalties = [PRICES[part] for part in self.model.coefficients if part in PRICES]
+        return sum(penalties) + self.slack * (len(penalties) > 1) + 2 * self.model.cuts
 
     @property
     def slack(self) -> float:
@@ -123,8 +123,8 @@ def _association(fit: Fit) -> float:
     if "selection" in fit.model.coefficients:
         fit = fit.matched().climbed().matched().tuned()
     counts = fit.model.splines.grid.effect_counts
-    freedom = sum(count for part, count in fit.freedoms.items() if part != "selection")
-    return float(-2 * counts @ np.log(counts / counts.sum()) - fit.model.matched().deviance - 2 * freedom)
+    df = sum(count for part, count in fit.freedoms.items() if part != "selection")
+    return float(-2 * counts @ np.log(counts / counts.sum()) - fit.model.matched().deviance - 2 * df)
 
 
 def mechanism(model: Model) -> tuple[Floats, Floats]:

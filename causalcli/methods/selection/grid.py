@@ -131,8 +131,10 @@ class Spline(NamedTuple):
     def penalty(self, weights: Floats | float = 1.0) -> Floats:
         """`weights` (pieces + 1,) multiply the penalty of each bend."""
         identity = np.eye(self.pieces + 3)
-        bends, slopes = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
-        return self.bend * bends.T * weights @ bends + self.slope * slopes.T @ slopes + 1e-3 * identity
+        nonlinear_terms, slopes = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
+        return (
+            self.bend * nonlinear_terms.T * weights @ nonlinear_terms + self.slope * slopes.T @ slopes + 1e-3 * identity
+        )
 
 
 SPLINES: dict[Part, Spline] = {
@@ -164,7 +166,7 @@ class Splines:
         weighed = self.bases[part].T * weights
         return np.linalg.solve(weighed @ self.bases[part] + self.penalties[part], weighed @ values).astype(float)
 
-    def tuned_penalty(self, part: Part, coefficients: Floats, freedom: float) -> Floats:
+    def tuned_penalty(self, part: Part, coefficients: Floats, df: float) -> Floats:
         """The penalty that suits a fitted spline, by one step of Fellner and Schall's rule.
 
         A noise may have an edge or a peak, and a selection a step. One penalty for all bends would blunt these and let
@@ -172,7 +174,7 @@ class Splines:
         """
         penalty = self.penalties[part]
         if part in ("noise", "selection"):
-            bends = np.diff(coefficients, 2) ** 2 + 1e-12
-            weights = 1 / (GENTLE + bends / bends.mean())
+            nonlinear_terms = np.diff(coefficients, 2) ** 2 + 1e-12
+            weights = 1 / (GENTLE + nonlinear_terms / nonlinear_terms.mean())
             penalty = SPLINES[part].penalty(weights / weights.mean())
-        return penalty * float(np.clip(freedom / (coefficients @ penalty @ coefficients + 1e-9), *STIFFNESS))
+        return penalty * float(np.clip(df / (coefficients @ penalty @ coefficients + 1e-9), *STIFFNESS))

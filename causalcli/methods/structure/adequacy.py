@@ -13,7 +13,7 @@ from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset, View
 from causalcli.stats.gram import Gram
 from causalcli.stats.independence import BlockTest
-from causalcli.stats.scores import GaussianScore, Regression, inflation_of
+from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
 SPREAD_CLARITY = 1.5
 
@@ -31,7 +31,7 @@ def misfits(data: Dataset, view: View, dag: Mask) -> bool:
 
 def links_in_spread(data: Dataset, view: View, dag: Mask) -> Mask:
     """Links that move no mean, as those of a and b to c = a * b do: the clearest between each two separate parts."""
-    clarity = data.bending(np.sqrt(np.abs(_residuals(data, view, dag))), or_sloped=True) * data.continuous[:, None]
+    clarity = data.nonlinearity(np.sqrt(np.abs(_residuals(data, view, dag))), or_sloped=True) * data.continuous[:, None]
     neighbours = successors(dag | dag.T)
     links, part = np.zeros_like(dag), list(range(len(dag)))
     for node in range(len(dag)):
@@ -58,11 +58,11 @@ def _residuals(data: Dataset, view: View, dag: Mask) -> Floats:
     return residuals
 
 
-def uses_bends(score: GaussianScore, dag: Mask) -> bool:
+def uses_nonlinear_terms(score: GaussianScore, dag: Mask) -> bool:
     return any(term >= score.size for fit in _fits(score, dag) for term in fit.terms)
 
 
-def background(gram: Gram, dag: Mask) -> float:
+def genomic_control(gram: Gram, dag: Mask) -> float:
     """How much more dependent than chance the typical pair is that the DAG calls independent.
 
     Weak hidden causes and a model that is only roughly right lift every statistic alike, and an edge must stand out
@@ -84,5 +84,5 @@ def dependent_pairs(gram: Gram, dag: Mask, suspects: Mask, penalty: float) -> in
     return int(dag.sum() + np.sum(p_values_given(BlockTest(gram), unlinked, parents) < erfc(sqrt(penalty / 2))))
 
 
-def _fits(score: GaussianScore, dag: Mask) -> Iterator[Regression]:
+def _fits(score: GaussianScore, dag: Mask) -> Iterator[FamilyFit]:
     return (score.fit(node, sorted(parents)) for node, parents in enumerate(successors(dag.T)))

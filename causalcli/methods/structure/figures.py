@@ -52,12 +52,12 @@ def _by_regression(
     data: Dataset, test: IndependenceTest, batches: list[tuple[Indices, Indices]], parents: list[list[int]]
 ) -> Iterator[tuple[Pair, Figures]]:
     """Weights are straight-line slopes on the data as it is. Strengths see whatever bends the test does."""
-    lines = BlockTest(test.gram.without_bends() if isinstance(test, BlockTest) else data.gram)
+    lines = BlockTest(test.gram.linear_part() if isinstance(test, BlockTest) else data.gram)
     slopes = [_slopes(data, child, own) for child, own in enumerate(parents)]
     for pairs, given in batches:
         p_values = test.run(pairs, given).p_values
         straight = whole = lines.explained(pairs, given)
-        if isinstance(test, BlockTest) and test.bent:
+        if isinstance(test, BlockTest) and test.nonlinear:
             whole = np.maximum(test.explained(pairs, given), test.explained(pairs[:, ::-1], given))
             # Among the bends that it does not need, a straight link would look weaker than it is.
             p_values = np.minimum(2 * np.minimum(p_values, lines.run(pairs, given).p_values), 1)

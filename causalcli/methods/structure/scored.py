@@ -17,13 +17,19 @@ from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.walks import topological_order
-from causalcli.methods.structure.adequacy import background, dependent_pairs, links_in_spread, misfits, uses_bends
+from causalcli.methods.structure.adequacy import (
+    dependent_pairs,
+    genomic_control,
+    links_in_spread,
+    misfits,
+    uses_nonlinear_terms,
+)
 from causalcli.search.order import Effort, OrderSearch, sinks_last
 from causalcli.stats.dataset import Dataset, View
 from causalcli.stats.entropy import FEWEST_ROWS, binned_negentropy, spacing_entropy, spread_ties
 from causalcli.stats.gram import Gram
 from causalcli.stats.interfaces import Family, Score
-from causalcli.stats.scores import GaussianScore, Regression
+from causalcli.stats.scores import FamilyFit, GaussianScore
 
 HEAVY_TAILS = 6
 """The kurtosis above which a column may be better read by its ranks."""
@@ -54,8 +60,8 @@ class ShapeScore:
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         fit = self.score.fit(node, parents)
-        credit = 2 * self.score.gram.rows * binned_negentropy(self._residuals(node, fit))
-        return self.score.summarize(node, parents, fit)._replace(credit=credit)
+        negentropy_gain = 2 * self.score.gram.rows * binned_negentropy(self._residuals(node, fit))
+        return self.score.summarize(node, parents, fit)._replace(negentropy_gain=negentropy_gain)
 
     def information(self, node: int, parents: Sequence[int]) -> float:
         """What the parents tell of the node, less their price. Unlike a cost, it can be compared across scales."""
@@ -67,7 +73,7 @@ class ShapeScore:
         # The blur of `binned_negentropy` would swallow the bulk of a column with very long tails.
         return 2 * self.score.gram.rows * float(spacing_entropy(before) - spacing_entropy(after)) - price
 
-    def _residuals(self, node: int, fit: Regression) -> Floats:
+    def _residuals(self, node: int, fit: FamilyFit) -> Floats:
         found: Floats = self._unrounded[node] - fit.coefficients[:, 0].astype(np.float32) @ self._features[fit.features]
         return found[~np.isnan(found)] if self._has_gaps else found
 
@@ -206,12 +212,12 @@ class _Stages:
         return Scored(search, "linear-non-gaussian" if self._by_shape else "linear" if all_numbers else "mixed", gram)
 
     def curved(self, sketch: OrderSearch) -> Scored:
-        raw = self.data.bent(self.data.straight)
+        raw = self.data.nonlinear(self.data.straight)
         search = self.search(self._score(raw), self._short, sketch.dag)
         rescaled, view = self._best_scale(raw, search.dag)
         if rescaled:
             search = self.search(self._score(view), self._short, search.dag)
-        inflation = 1.0 if self.alpha is not None else background(view.gram, search.dag)
+        inflation = 1.0 if self.alpha is not None else genomic_control(view.gram, search.dag)
         if inflation > 1:
             search = self.search(self._score(view, inflation), self._short, search.dag)
         # On real data the model seldom holds, and a long search would only find its flaws.
@@ -220,7 +226,10 @@ class _Stages:
             approximate = misfits(self.data, view, search.run("full").dag)
         search = self._sparsest(search, view, inflation) if approximate else search.run("full")
         if not (
-            approximate or rescaled or inflation > 1 or uses_bends(GaussianScore(view.gram, self.alpha), search.dag)
+            approximate
+            or rescaled
+            or inflation > 1
+            or uses_nonlinear_terms(GaussianScore(view.gram, self.alpha), search.dag)
         ):
             return self.straight(self.search(sketch.score, "parents", search.dag))
         unscored = links_in_spread(self.data, view, search.dag) if approximate else None
@@ -233,7 +242,7 @@ class _Stages:
         choices = dict.fromkeys(tuple(np.flatnonzero(some).tolist()) for some in (heavy, odd) if some.any())
         if not choices:
             return (), raw
-        views = ((variables, self.data.bent(self.data.rescaled(variables))) for variables in choices)
+        views = ((variables, self.data.nonlinear(self.data.rescaled(variables))) for variables in choices)
         return max(chain([((), raw)], views), key=lambda choice: self._information(choice[1], dag))
 
     def _information(self, view: View, dag: Mask) -> float:
@@ -245,16 +254,16 @@ class _Stages:
 
         So scores that lean on them less propose orders too, and the one that leaves fewest pairs dependent wins.
         """
-        bent, straight = (
-            GaussianScore(gram, self.alpha, view.skewness, inflation) for gram in (view.gram, view.gram.without_bends())
+        nonlinear, straight = (
+            GaussianScore(gram, self.alpha, view.skewness, inflation) for gram in (view.gram, view.gram.linear_part())
         )
         plain = self.search(straight, self._short, found.dag).dag
-        rivals = [found, self.search(bent, "parents", plain)]
+        rivals = [found, self.search(nonlinear, "parents", plain)]
         if self._by_shape:
-            rivals.append(self.search(bent, self._short, plain))
+            rivals.append(self.search(nonlinear, self._short, plain))
         rivals = [rival for rival in rivals if rival.dag.sum() <= found.dag.sum()]
         linked = np.logical_or.reduce([rival.dag | rival.dag.T for rival in rivals])
-        return min(rivals, key=lambda rival: dependent_pairs(view.gram, rival.dag, linked, bent.penalty))
+        return min(rivals, key=lambda rival: dependent_pairs(view.gram, rival.dag, linked, nonlinear.penalty))
 
     @property
     def _short(self) -> Effort:

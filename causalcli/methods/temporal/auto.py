@@ -14,11 +14,11 @@ from causalcli.methods.temporal.links import Dynamics, Link, Rules
 from causalcli.methods.temporal.sparse import USUAL_RATE, Selection, Sparse
 from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, LEVEL, Block, Terms
 from causalcli.stats.algebra import ridge_weights
-from causalcli.stats.basis import Layout, normal_scores, with_bends
-from causalcli.stats.diagnostics import bending, lumpy, skewness_and_kurtosis, standardized
+from causalcli.stats.basis import Layout, normal_scores, with_nonlinear_terms
+from causalcli.stats.diagnostics import has_point_mass, nonlinearity, skewness_and_kurtosis, standardized
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.redundancy import TOLERANCE
-from causalcli.stats.time.deterministic import Baseline
+from causalcli.stats.time.deterministic import DeterministicTerms
 from causalcli.stats.time.series import Series, thinned
 from causalcli.stats.time.var import usual_lags
 
@@ -51,15 +51,15 @@ def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
     kept = thinned(len(rows), int(np.clip(_WORK / (size**2 * lags), 1000, _MOST_FOR_CURVES)))
     scaled = series.holding(standardized(series.values).values)
     past = scaled.lagged(lags, rows[kept])[:, 1:].reshape(len(kept), -1)
-    found: Mask = bending(residuals[kept], past).reshape(-1, size).max(axis=0) > 1
+    found: Mask = nonlinearity(residuals[kept], past).reshape(-1, size).max(axis=0) > 1
     return found
 
 
-def curves_of(source: int, values: Floats, baseline: Baseline) -> list[Block]:
+def curves_of(source: int, values: Floats, deterministic: DeterministicTerms) -> list[Block]:
     """From the series' values, shape (steps, 1)."""
     line = np.where(np.isnan(values), np.nan, standardized(values).values)
-    features, layout = with_bends(line, Layout.straight([1]), [0], WIDTHS)
-    features = baseline.removed(features)
+    features, layout = with_nonlinear_terms(line, Layout.straight([1]), [0], WIDTHS)
+    features = deterministic.removed(features)
     kinds = zip((BEND, FINE_BEND), layout.features[1:], strict=False)
     return [Block(kind, source, features[:, columns]) for kind, columns in kinds]
 
@@ -67,7 +67,7 @@ def curves_of(source: int, values: Floats, baseline: Baseline) -> list[Block]:
 def bursty(series: Series) -> list[int]:
     values = series.values[thinned(len(series.values), _MOST_ROWS)]
     heavy = np.flatnonzero(skewness_and_kurtosis(values)[1] > _HEAVY_TAILS).tolist()
-    return [k for k in heavy if not lumpy(values[:, k]) or _is_swamped(values[:, k])]
+    return [k for k in heavy if not has_point_mass(values[:, k]) or _is_swamped(values[:, k])]
 
 
 def by_ranks(series: Series, which: list[int]) -> Series:
@@ -87,7 +87,9 @@ def information(series: Series, sparse: Sparse) -> float:
         scale = standardized(values[seen, None]).sd
         before, after = values[seen] / scale, left[seen] / scale
         # Ties have no entropy, so a coarse series is judged as if it were Gaussian.
-        total += -np.log(after.std()) if lumpy(values) else float(spacing_entropy(before) - spacing_entropy(after))
+        total += (
+            -np.log(after.std()) if has_point_mass(values) else float(spacing_entropy(before) - spacing_entropy(after))
+        )
     return total
 
 
@@ -111,7 +113,7 @@ def _stretched_scores(values: Floats) -> Floats:
 @dataclass(frozen=True, eq=False)
 class Search:
     series: Series
-    baseline: Baseline
+    deterministic: DeterministicTerms
     rules: Rules
     rate: float | None = None
     """The expected share of false links, if the user chose one."""
@@ -122,7 +124,7 @@ class Search:
 
     def rescaled(self) -> Self:
         """With the bursty series read by their ranks, if the past then tells more."""
-        which = [k for k in bursty(self.series) if not self.baseline.drifting[k]]
+        which = [k for k in bursty(self.series) if not self.deterministic.unit_root[k]]
         if not which or len(self.series.rows(2)) < _FEWEST_FOR_CURVES:
             return self
         ranked = tuple(self.series.names[k] for k in which)
@@ -148,20 +150,20 @@ class Search:
         """Without a `level` for each term, the rate of false links sets one."""
         refuse_lags(self.series, lags)
         model = Model(self, lags, level, self.fitted(lags, [], level))
-        return model.with_factors().with_bends()
+        return model.with_factors().with_nonlinear_terms()
 
     def fitted(self, lags: int, extras: list[Block], level: float | None) -> Sparse:
-        series, baseline = self._detrended, self.baseline
-        drifting = np.flatnonzero(baseline.drifting).tolist()
-        changes = series.select(drifting).changes()
-        blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(drifting)]
-        terms = Terms(series, lags, [*blocks, *extras], baseline.fitted)
-        selection = Selection(terms, baseline.drifting, self.rules, level or USUAL_RATE / (series.size * lags))
+        series, deterministic = self._detrended, self.deterministic
+        unit_root = np.flatnonzero(deterministic.unit_root).tolist()
+        changes = series.select(unit_root).changes()
+        blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(unit_root)]
+        terms = Terms(series, lags, [*blocks, *extras], deterministic.fitted)
+        selection = Selection(terms, deterministic.unit_root, self.rules, level or USUAL_RATE / (series.size * lags))
         return Sparse.at_level(selection) if level else Sparse.at_rate(selection, self.rate)
 
     @cached_property
     def _detrended(self) -> Series:
-        return self.series.holding(self.baseline.removed(self.series.values))
+        return self.series.holding(self.deterministic.removed(self.series.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,17 +191,17 @@ class Model:
         is_simpler = len(before) - len(after) >= max(size / 3, 0.2 * len(before))
         return other if is_simpler or size >= (6 if self.search.within_steps else 10) else self
 
-    def with_bends(self) -> Self:
-        baseline = self.search.baseline
-        series = self.search.series.differenced(baseline.drifting)
+    def with_nonlinear_terms(self) -> Self:
+        deterministic = self.search.deterministic
+        series = self.search.series.differenced(deterministic.unit_root)
         suspects = bending_series(series, self.lags, self.sparse.residuals)
         if not suspects.any():
             return self
         room = max(USUAL_FEATURES // (self.lags + 1) // 2 // sum(WIDTHS), 20)
         sources = range(series.size) if series.size <= room else np.flatnonzero(suspects)[: 2 * room].tolist()
-        curves = [block for k in sources for block in curves_of(k, series.values[:, [k]], baseline)]
+        curves = [block for k in sources for block in curves_of(k, series.values[:, [k]], deterministic)]
         other = self._with([*(block for block in self.sparse.selection.terms.extras if block.kind != CHANGE), *curves])
-        return other if other.sparse.bends else self
+        return other if other.sparse.nonlinear_terms else self
 
     def innovations(self, rng: np.random.Generator) -> Floats:
         """What the lags leave, shape (rows, p). Effects within a step spread each lag thinly over many equations, so

@@ -11,7 +11,7 @@ from causalcli.arrays import Floats, Indices
 from causalcli.methods.temporal.terms import Terms
 from causalcli.stats.diagnostics import non_gaussian, skewness_and_kurtosis
 from causalcli.stats.distributions import Mixture
-from causalcli.stats.groups import Runs, runs_of
+from causalcli.stats.groups import Groups, groups_of
 from causalcli.stats.time.series import thinned
 
 RIDGE = 1e-12
@@ -20,9 +20,9 @@ _EM_STEPS = 15
 _ROWS_FOR_A_SHAPE = 5000
 
 
-def deviance(explained: Floats, freedom: float, width: Indices | int) -> Floats:
+def deviance(explained: Floats, df: float, width: Indices | int) -> Floats:
     """From what `width` features explain over what is then left: a statistic that is all but exactly chi-squared."""
-    return np.maximum(freedom + width / 2 - 1, 0) * np.log1p(explained)
+    return np.maximum(df + width / 2 - 1, 0) * np.log1p(explained)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Equation:
     _evidence: dict[tuple[int, ...], float] = field(default_factory=dict, init=False)
 
     @cached_property
-    def freedom(self) -> int:
+    def df(self) -> int:
         return max(len(self._noise) - len(self._precision) - self.terms.fitted - self._unit_count, 0)
 
     @cached_property
@@ -57,7 +57,7 @@ class Equation:
 
     def lightened(self) -> Self:
         """The same equation without its copy of the rows, which it gathers again if it must."""
-        _ = self.residuals, self.freedom, self.weights, self._robust
+        _ = self.residuals, self.df, self.weights, self._robust
         vars(self).pop("_data", None)
         return self
 
@@ -82,18 +82,18 @@ class Equation:
 
     def _robust_deviance(self, terms: Sequence[int]) -> float:
         at = self._at(terms)
-        plain, robust = self.explained(terms), _form(self._robust, self.weights, at) / max(self.freedom, 1)
+        plain, robust = self.explained(terms), _form(self._robust, self.weights, at) / max(self.df, 1)
         if any(self.terms.width[term] > 1 for term in terms):
             robust = min(robust, self._seen_from_the_null(at))
-        is_inflated = self._has_many_units or plain > robust * (1 + 5 / np.sqrt(max(self.freedom, 1)))
-        return float(deviance(np.array(min(plain, robust) if is_inflated else plain), self.freedom, len(at)))
+        is_inflated = self._has_many_units or plain > robust * (1 + 5 / np.sqrt(max(self.df, 1)))
+        return float(deviance(np.array(min(plain, robust) if is_inflated else plain), self.df, len(at)))
 
     @cached_property
     def _likeliest_weights(self) -> Floats:
         """Under noise of whatever shape it has, where that is not Gaussian. Least squares ignores what it tells."""
         inputs, output, *_ = self._data
         skewness, kurtosis = skewness_and_kurtosis(self._noise[:, None])
-        has_shape = self._noise.any() and non_gaussian(skewness, kurtosis, np.array([self.freedom]))[0]
+        has_shape = self._noise.any() and non_gaussian(skewness, kurtosis, np.array([self.df]))[0]
         if self._has_many_units or not has_shape:
             return self.weights
         inputs, noise, weights = np.vstack([inputs, np.ones(len(output))]), self._noise, self.weights
@@ -125,14 +125,14 @@ class Equation:
         return {term: range(end - width, end) for term, width, end in zip(self.chosen, widths, ends, strict=True)}
 
     @cached_property
-    def _data(self) -> tuple[Floats, Floats, Runs, Indices]:
+    def _data(self) -> tuple[Floats, Floats, Groups, Indices]:
         """The inputs (k, n) and the output, centred in each unit; the units, and each row's place among all rows."""
         values = self.terms.gather([self.target, *self.terms.features(self.chosen)])
         kept = np.flatnonzero(~np.isnan(values.sum(axis=0)))
         labels = self.terms.units
         if len(kept) < len(labels):
             values, labels = values[:, kept], labels[kept]
-        units = runs_of(labels)
+        units = groups_of(labels)
         values = units.centred(values)
         return values[1:], values[0], units, kept
 

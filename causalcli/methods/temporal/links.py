@@ -60,8 +60,8 @@ def link_of(equation: Equation, terms: Sequence[int], p_value: float, likeliest:
     """The link that these terms of an equation make, which are all of one series at one lag."""
     every, explained = equation.terms, equation.explained(terms)
     straight = {term: equation.weight(term, likeliest) for term in terms if every.kind[term] <= CHANGE}
-    bent = [term for term in terms if term not in straight]
-    is_straight = bool(straight) and (not bent or equation.explained(bent) < explained / 4)
+    nonlinear = [term for term in terms if term not in straight]
+    is_straight = bool(straight) and (not nonlinear or equation.explained(nonlinear) < explained / 4)
     weight = sum(straight.values()) if is_straight else None
     strength = float(np.copysign(np.sqrt(explained / (1 + explained)), weight or 1))
     on_change = sum(slope for term, slope in straight.items() if every.kind[term] == CHANGE and is_straight)
@@ -84,8 +84,8 @@ def textbook(series: Series, lags: int, rules: Rules, alpha: float, same_step: M
     within = np.zeros((size, size), dtype=bool) if same_step is None else same_step
     weights, squares = np.zeros((2, lags + 1, size, size))
     weights[1:], squares[1:] = fit.weights.mT, (fit.weights / fit.errors).mT ** 2
-    statistics, freedom, residuals = fit.granger_statistics(), np.full(size, fit.freedom), fit.residuals.copy()
-    p_values = fdtrc(lags, freedom, statistics).astype(float)
+    statistics, df, residuals = fit.granger_statistics(), np.full(size, fit.df), fit.residuals.copy()
+    p_values = fdtrc(lags, df, statistics).astype(float)
     overruled = (p_values <= alpha) & rules.forbidden
     complete = np.where(np.isnan(series.values).any(axis=1, keepdims=True), np.nan, series.values)
     terms = Terms(series.holding(complete), lags)
@@ -93,18 +93,18 @@ def textbook(series: Series, lags: int, rules: Rules, alpha: float, same_step: M
     for target in np.flatnonzero(rules.forbidden.any(axis=0) | (same_step is not None)).tolist():
         chosen = np.where(terms.lag > 0, ~rules.forbidden[terms.source, target], within[terms.source, target])
         equation = Equation(terms, target, np.flatnonzero(chosen).tolist())
-        freedom[target], weights[..., target], squares[..., target] = max(equation.freedom, 1), 0, 0
+        df[target], weights[..., target], squares[..., target] = max(equation.df, 1), 0, 0
         residuals[:, target] = equation.residuals[np.isin(terms.rows, fit.rows)]
         for term in equation.chosen:
             place = terms.lag[term], terms.source[term], target
             weights[place] = equation.weight(term, likeliest=same_step is not None)
-            squares[place] = equation.explained([term]) * freedom[target]
+            squares[place] = equation.explained([term]) * df[target]
         for source in np.flatnonzero(~rules.forbidden[:, target]).tolist():
             explained = equation.explained([terms.level(source, lag) for lag in range(1, lags + 1)])
-            statistics[source, target] = explained * freedom[target] / lags
-            p_values[source, target] = fdtrc(lags, freedom[target], statistics[source, target])
-    strengths = np.sign(weights) * np.sqrt(squares / (squares + freedom))
-    each, shown = fdtrc(1, freedom, squares).astype(float), (p_values <= alpha) & ~rules.forbidden
+            statistics[source, target] = explained * df[target] / lags
+            p_values[source, target] = fdtrc(lags, df[target], statistics[source, target])
+    strengths = np.sign(weights) * np.sqrt(squares / (squares + df))
+    each, shown = fdtrc(1, df, squares).astype(float), (p_values <= alpha) & ~rules.forbidden
     forced = rules.required & ~shown & ~within
     # A pair is linked at the lags that its t tests show, and always at its strongest.
     strongest = np.arange(lags + 1)[:, None, None] == 1 + np.abs(strengths[1:]).argmax(axis=0)

@@ -111,6 +111,6 @@ def _links(equation: Equation, p_values: Floats, shown: Mask, likeliest: bool) -
         link = link_of(equation, [term], float(p_values[place]), likeliest)._replace(required=not shown[place])
         ends = (columns[link.source], columns[link.target])
         has_labels = any(end.kind == "category" and len(end.levels) > 2 for end in ends)
-        is_faint = link.strength**2 * equation.freedom < -np.log(max(link.p_value, 1e-300))
+        is_faint = link.strength**2 * equation.df < -np.log(max(link.p_value, 1e-300))
         yield link._replace(weight=None, strength=abs(link.strength)) if has_labels or is_faint else link
     equation.lightened()

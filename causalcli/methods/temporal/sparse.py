@@ -1,7 +1,7 @@
 """The default search: few terms for each series, with the share of false links held down over all pairs and lags.
 
 `selection` chooses each equation's terms from sums of products, and `Sparse` checks them on the rows. `auto` finds out
-what that needs: the order, and whether to allow for `bursts`, `factors` and `bends`.
+what that needs: the order, and whether to allow for `bursts`, `factors` and `nonlinear_terms`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
     """The deviance of every term, beside the chosen ones other than itself."""
     correlations: Floats
     """Likewise the partial correlation of every term's first feature."""
-    freedom: int
+    df: int
     deviance: float
 
 
@@ -50,7 +50,7 @@ class Selection:
     """A term between two series must reach `level`."""
 
     terms: Terms
-    drifting: Mask
+    unit_root: Mask
     rules: Rules
     level: float
     same_step: Mask | None = None
@@ -61,7 +61,7 @@ class Selection:
         held, allowed = self.held(target, parents), self._candidates(target)
         fit = self.fit(target, list(dict.fromkeys([*held, *start])))
         while True:
-            surplus = fit.evidence - self.prices(target, fit.chosen, fit.evidence)
+            surplus = fit.evidence - self.penalties(target, fit.chosen, fit.evidence)
             weakest = min((term for term in fit.chosen if term not in held), key=surplus.__getitem__, default=None)
             if weakest is not None and surplus[weakest] < 0:
                 fit = self.fit(target, [term for term in fit.chosen if term != weakest])
@@ -71,7 +71,7 @@ class Selection:
             if surplus[best] <= 0 or len(fit.chosen) >= len(held) + _MOST_TERMS:
                 return fit
             allowed[best] = False  # Each term is tried once, so the search ends.
-            if (larger := self.fit(target, [*fit.chosen, best])).freedom >= _FEWEST_FREE:
+            if (larger := self.fit(target, [*fit.chosen, best])).df >= _FEWEST_FREE:
                 fit = larger
 
     def held(self, target: int, parents: Sequence[int] | None = None) -> list[int]:
@@ -87,15 +87,15 @@ class Selection:
         candidates: Mask = terms.lagged & ~repeated & ~self.rules.forbidden[terms.source, target]
         return candidates
 
-    def prices(self, target: int, chosen: Sequence[int], evidence: Floats) -> Floats:
+    def penalties(self, target: int, chosen: Sequence[int], evidence: Floats) -> Floats:
         """The deviance that each term must reach."""
         terms, (strict, lenient) = self.terms, self._price_lists
-        prices = np.where((terms.source == target) & (terms.kind <= CHANGE), self._own_price, strict)
+        penalties = np.where((terms.source == target) & (terms.kind <= CHANGE), self._own_price, strict)
         for term in chosen if terms.extras else ():
             if terms.kind[term] != FACTOR and evidence[term] >= strict[term]:
                 kin = (terms.link == terms.link[term]) & (terms.kind != FACTOR) & (terms.kind != terms.kind[term])
-                prices[kin] = np.minimum(prices, lenient)[kin]
-        return prices
+                penalties[kin] = np.minimum(penalties, lenient)[kin]
+        return penalties
 
     def cost(self, target: int, parents: Sequence[int]) -> float:
         """The penalized deviance of the best equation with these same-step parents."""
@@ -117,7 +117,7 @@ class Selection:
         terms = self.terms
         features = terms.features(chosen)
         rows, cross, squares = terms.moments([target, *features])
-        freedom = rows - len(features) - terms.fitted - terms.series.unit_count
+        df = rows - len(features) - terms.fitted - terms.series.unit_count
         floor = RIDGE * len(terms.rows)
         inverse = np.linalg.inv(cross[1:, features] + floor * np.eye(len(features)))
         slopes = inverse @ cross[1:]
@@ -127,16 +127,16 @@ class Selection:
         correlations = np.where(spread > 1e3 * floor, shared / np.sqrt(left * np.maximum(spread, floor)), 0)
         # For a block that is not chosen, the sum over its features is a close guess.
         shares = np.minimum(np.add.reduceat(correlations**2, terms.start), 1 - 1e-12)
-        evidence = deviance(shares / (1 - shares), freedom - 1, 1)
+        evidence = deviance(shares / (1 - shares), df - 1, 1)
         correlations, at = correlations[terms.start].clip(-1, 1), 0
         for term in chosen:
             block = slice(at, at := at + terms.width[term])
             weights, errors = slopes[block, target], inverse[block, block]
             scaled = weights / errors[0] if len(weights) == 1 else np.linalg.solve(errors, weights)
             explained = abs(weights @ scaled) / left
-            evidence[term] = deviance(explained, freedom, len(weights))
+            evidence[term] = deviance(explained, df, len(weights))
             correlations[term] = np.copysign(np.sqrt(explained / (1 + explained)), weights[0])
-        return Fit(tuple(chosen), evidence, correlations, freedom, len(terms.rows) * np.log(left / max(rows, 1)))
+        return Fit(tuple(chosen), evidence, correlations, df, len(terms.rows) * np.log(left / max(rows, 1)))
 
     @cached_property
     def _factor_terms(self) -> list[int]:
@@ -145,7 +145,7 @@ class Selection:
 
     @cached_property
     def _wandering(self) -> Mask:
-        wandering: Mask = (self.terms.kind == LEVEL) & self.drifting[self.terms.source] & (self.terms.lag > 0)
+        wandering: Mask = (self.terms.kind == LEVEL) & self.unit_root[self.terms.source] & (self.terms.lag > 0)
         return wandering
 
     @cached_property
@@ -160,12 +160,12 @@ class Selection:
     def _price_lists(self) -> tuple[Floats, Floats]:
         """For a term that makes a link, and for one that joins a link."""
         widths = range(1, self.terms.width.max() + 1)
-        straight, bent, lenient = (
+        straight, nonlinear, lenient = (
             np.array([critical_value(level, width) for width in widths])[self.terms.width - 1]
             for level in (self.level, BEND_SHARE * self.level, max(LENIENT, self.level))
         )
-        strict = np.where(self._bent, bent, straight * np.where(self._wandering, WANDERING, 1))
-        return strict, np.where(self.drifting[self.terms.source], strict, lenient)
+        strict = np.where(self._bent, nonlinear, straight * np.where(self._wandering, WANDERING, 1))
+        return strict, np.where(self.unit_root[self.terms.source], strict, lenient)
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,7 +218,7 @@ class Sparse:
         return [link for each in self.equations for link in self._links(each)]
 
     @property
-    def bends(self) -> bool:
+    def nonlinear_terms(self) -> bool:
         kinds = self.selection.terms.kind
         return any(kinds[term] in (BEND, FINE_BEND) for each in self.equations for term in each.chosen)
 
@@ -226,7 +226,7 @@ class Sparse:
         selection, terms = self.selection, self.selection.terms
         statistics, p_values, least = self._pair_tests()
         overruled = (least <= selection.level) & selection.rules.forbidden
-        told = {"method": "sparse", "false_discovery_rate": self.rate, "bends": self.bends, **told}
+        told = {"method": "sparse", "false_discovery_rate": self.rate, "bends": self.nonlinear_terms, **told}
         return Dynamics(
             terms.lags, self.links, statistics, p_values, self._strengths(), terms.rows, self.residuals, told, overruled
         )
@@ -272,9 +272,11 @@ class Sparse:
         # The evidence of a held term still sets the price of its kin.
         judged = [term for term in chosen if selection.terms.kind[term] != FACTOR]
         evidence[judged] = [equation.evidence([term]) for term in judged]
-        prices = selection.prices(target, chosen, evidence)
-        short = sorted((term for term in free if evidence[term] < prices[term]), key=(evidence - prices).__getitem__)
-        return [term for term in short if evidence[term] < prices[term] / 2] or short[:1]
+        penalties = selection.penalties(target, chosen, evidence)
+        short = sorted(
+            (term for term in free if evidence[term] < penalties[term]), key=(evidence - penalties).__getitem__
+        )
+        return [term for term in short if evidence[term] < penalties[term] / 2] or short[:1]
 
     def _required(self, target: int, chosen: Sequence[int]) -> Iterator[int]:
         terms = self.selection.terms
@@ -305,7 +307,7 @@ class Sparse:
 
     def _strengths(self) -> Floats:
         terms, size = self.selection.terms, len(self.fits)
-        shown: Mask = terms.kind == np.where(self.selection.drifting[terms.source], CHANGE, LEVEL)
+        shown: Mask = terms.kind == np.where(self.selection.unit_root[terms.source], CHANGE, LEVEL)
         strengths = np.zeros((terms.lags + 1, size, size))
         strengths[terms.lag[shown], terms.source[shown]] = np.array([fit.correlations[shown] for fit in self.fits]).T
         return strengths

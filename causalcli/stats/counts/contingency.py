@@ -118,23 +118,23 @@ def pearson_statistics(tables: Tables) -> Floats:
 def pearson_moments(tables: Tables) -> tuple[Floats, Floats, Floats]:
     """Under independence: the exact mean and variance of Pearson's statistic, and about its third cumulant."""
     n = tables.total
-    freedom, spread, unevenness, lopsidedness, slack = np.ones((5, len(n)))
+    df, spread, unevenness, lopsidedness, slack = np.ones((5, len(n)))
     for margin in (tables.first, tables.second):
         levels = np.bincount(margin.stratum)
         rarity = n[margin.stratum] / margin.total - levels[margin.stratum]
         squares = margin.total * rarity**2
         uneven = np.bincount(margin.stratum, squares) / (n * np.maximum(n - 2, 1))
-        freedom *= levels - 1
+        df *= levels - 1
         unevenness *= uneven
         lopsidedness *= np.bincount(margin.stratum, squares * rarity) / n**2
         slack *= n - levels
         spread *= (levels - 1) * (n - levels) / np.maximum(n - 1, 1) - uneven
     # Where a variable has one value, or another in every row, the statistic is a constant.
-    varies = freedom * slack > 0
+    varies = df * slack > 0
     even, rare = varies * 2 * n / np.maximum(n - 3, 1) * spread, varies * n**2 / np.maximum(n - 1, 1) * unevenness
     # A Poisson cell with mean E has the variance 2 + 1/E and the third cumulant 8 + 22/E + 1/E².
     third = 4 * even + 22 * rare + varies * lopsidedness
-    mean = freedom * n / np.maximum(n - 1, 1)
+    mean = df * n / np.maximum(n - 1, 1)
     return tables.by_query(mean), tables.by_query(even + rare), tables.by_query(third)
 
 
@@ -191,6 +191,6 @@ def _tail(statistics: Floats, mean: Floats, variance: Floats, scale: Floats) -> 
     """By the chi-square, times `scale` and shifted, that has this mean and variance."""
     from scipy.special import chdtrc
 
-    freedom = np.maximum(variance, NEGLIGIBLE) / (2 * scale**2)
-    tail = chdtrc(freedom, np.maximum((statistics - mean) / scale + freedom, 0))
+    df = np.maximum(variance, NEGLIGIBLE) / (2 * scale**2)
+    tail = chdtrc(df, np.maximum((statistics - mean) / scale + df, 0))
     return np.where(variance > NEGLIGIBLE, np.minimum(tail, 0.999999), 1.0)  # 1 is kept for nothing to compare.

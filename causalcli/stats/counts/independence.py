@@ -61,7 +61,7 @@ class Deletion:
 
     def drivers(self, column: int) -> list[int]:
         """The other columns on which the gaps in `column` depend."""
-        if not self._counts.gappy[column]:
+        if not self._counts.has_missing[column]:
             return []
         if column not in self._drivers:
             self._drivers[column] = _predictors(self._with_indicator(column), column)
@@ -127,7 +127,7 @@ class CountTest:
         queries = np.hstack([given, pairs]).tolist()
         cells = np.array(self._counts.levels, dtype=float)[np.hstack([given, pairs])].prod(axis=1)
         whole = cells <= self._counts.rows
-        if any(self._counts.gappy):
+        if any(self._counts.has_missing):
             whole &= np.array([not self.deletion.biasing(a, b, rest) for *rest, a, b in queries], dtype=bool)
         rounds = np.cumsum(cells * whole) // ROUND_CELLS
         joints = (

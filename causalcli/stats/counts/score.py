@@ -37,7 +37,7 @@ def completed(counts: Counts, learn: Callable[[Counts], Sequence[Sequence[int]]]
     """The same rows, in another order and with no gap. `learn` gives each column's parents in a table with none."""
     rng = np.random.default_rng(0)
     codes = np.ascontiguousarray(counts.codes[:, counts.rows_by_content()])
-    gaps = {k: np.flatnonzero(codes[k] == counts.levels[k]) for k in counts.by_name if counts.gappy[k]}
+    gaps = {k: np.flatnonzero(codes[k] == counts.levels[k]) for k in counts.by_name if counts.has_missing[k]}
     for k, rows in gaps.items():
         codes[k, rows] = rng.choice(np.delete(codes[k], rows), len(rows))
     for done in range(ROUNDS):
@@ -83,7 +83,7 @@ class MultinomialScore:
 
     def __init__(self, counts: Counts, alpha: float | None = None, screen: GaussianScore | None = None) -> None:
         self._weight = 1.0
-        if any(counts.gappy):
+        if any(counts.has_missing):
             # A drawn cell is no new evidence, so the likelihood counts as if for the rows that a typical pair shares.
             self._weight = float(np.mean([counts.present([k]).mean() for k in counts.by_name])) ** 2
             counts = completed(counts, lambda filled: MultinomialScore(filled, screen=screen).rough_parents())
@@ -97,7 +97,7 @@ class MultinomialScore:
 
     @property
     def penalty(self) -> float:
-        return self._per_parent + self._per_parameter * _typical_freedom(self._counts)
+        return self._per_parent + self._per_parameter * _typical_df(self._counts)
 
     @property
     def effort(self) -> float:
@@ -207,7 +207,7 @@ def _below(cost: float, costs: dict[int, float]) -> list[int]:
     return sorted((k for k in costs if costs[k] < cost - 1e-6), key=costs.__getitem__)
 
 
-def _typical_freedom(counts: Counts) -> int:
+def _typical_df(counts: Counts) -> int:
     """The parameters of an edge between two columns with the median number of levels."""
     return max(int(np.median(counts.levels)) - 1, 1) ** 2
 
@@ -220,7 +220,7 @@ def _prices_at(counts: Counts, alpha: float) -> tuple[float, float]:
     """The line that touches the G test's critical value at a typical edge, and lies above it elsewhere."""
     from scipy.special import chdtri
 
-    freedom = _typical_freedom(counts)
-    critical, following = chdtri([freedom, freedom + 1], alpha)
+    df = _typical_df(counts)
+    critical, following = chdtri([df, df + 1], alpha)
     slope = max(float(following - critical), LEAST_PER_PARAMETER)
-    return slope, max(float(critical) - slope * freedom, 0.0)
+    return slope, max(float(critical) - slope * df, 0.0)

@@ -44,12 +44,12 @@ class Tally:
     """`codes` (p, n) are as in `Counts`. `by_rows` counts the tables that are too large for bits."""
 
     def __init__(
-        self, codes: NDArray[Any], levels: Sequence[int], gappy: Sequence[bool], by_rows: Callable[[Key], Indices]
+        self, codes: NDArray[Any], levels: Sequence[int], has_missing: Sequence[bool], by_rows: Callable[[Key], Indices]
     ) -> None:
         self._codes, self._by_rows, self._words = codes, by_rows, -(-codes.shape[1] // 64)
-        self._kinds = [(size, size - (not gaps)) for size, gaps in zip(levels, gappy, strict=True)]
+        self._kinds = [(size, size - (not gaps)) for size, gaps in zip(levels, has_missing, strict=True)]
         """For each column: how many values it has, and how many of them need counting."""
-        self._ranks = np.argsort(np.lexsort((levels, gappy))).tolist()
+        self._ranks = np.argsort(np.lexsort((levels, has_missing))).tolist()
         self._bits: dict[int, Bits] = {}
         self._tables: dict[Key, Indices] = {}
         self._cells = 0
@@ -167,7 +167,7 @@ class Counts:
         return int(self.codes.shape[1])
 
     @cached_property
-    def gappy(self) -> tuple[bool, ...]:
+    def has_missing(self) -> tuple[bool, ...]:
         """Which columns have a gap."""
         return tuple((self.codes.max(axis=1, initial=0) == self.levels).tolist())
 
@@ -175,7 +175,7 @@ class Counts:
         """The rows (n,) that have a value in all these columns."""
         rows = np.ones(self.rows, dtype=bool)
         for k in columns:
-            if self.gappy[k]:
+            if self.has_missing[k]:
                 rows &= self.codes[k] != self.levels[k]
         return rows
 
@@ -202,7 +202,7 @@ class Counts:
         joint: Codes = np.zeros(self.rows, dtype=np.uint8)[chosen]
         bound = 1
         for k in columns:
-            levels = self.levels[k] + (rows is None and self.gappy[k])
+            levels = self.levels[k] + (rows is None and self.has_missing[k])
             bound *= levels
             joint = joint.astype(np.min_scalar_type(bound) if bound < 2**32 else np.int64, copy=False)
             joint *= levels
@@ -255,10 +255,10 @@ class Counts:
     @cached_property
     def _tally(self) -> Tally:
         # A copy does the counting by rows, since a cycle of references would keep the tables alive.
-        return Tally(self.codes, self.levels, self.gappy, replace(self)._by_rows)
+        return Tally(self.codes, self.levels, self.has_missing, replace(self)._by_rows)
 
     def _by_rows(self, columns: Sequence[int]) -> Indices:
-        rows = self.present(columns) if any(self.gappy[k] for k in columns) else None
+        rows = self.present(columns) if any(self.has_missing[k] for k in columns) else None
         flat = np.bincount(self.strata(columns, rows)[0], minlength=self.cells(columns))
         return flat.reshape([self.levels[k] for k in columns])
 

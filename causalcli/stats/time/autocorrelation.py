@@ -12,7 +12,7 @@ RESIDUAL_CAUTION = 6
 """A fit takes the slowest swings out of its residual, which then looks quicker than it is."""
 
 
-def independent_share(table: Table, keys: int, most_rows: int) -> Floats | None:
+def effective_fraction(table: Table, keys: int, most_rows: int) -> Floats | None:
     """For each pair of the other columns, what a row is worth, from 0 to 1. None if rows are independent enough.
 
     The last column is the time. With two `keys`, the one before it names units, each a series of its own.
@@ -28,8 +28,8 @@ def independent_share(table: Table, keys: int, most_rows: int) -> Floats | None:
     return np.minimum.reduce(shares) if shares else None
 
 
-def share_as_filed(rows: Floats) -> Floats | None:
-    """As `independent_share`, if these rows (n, p) follow one another in time."""
+def effective_fraction_as_filed(rows: Floats) -> Floats | None:
+    """As `effective_fraction`, if these rows (n, p) follow one another in time."""
     return _bartlett(rows, 1.0)
 
 
@@ -67,7 +67,7 @@ def _bartlett(series: Floats, part: float) -> Floats | None:
     return share
 
 
-def carry_over(series: Floats, stride: int = 1) -> Floats:
+def autocorrelation(series: Floats, stride: int = 1) -> Floats:
     """The autocorrelation of each series (..., n) at one stride, as far as it exceeds chance, from 0 to 0.99.
 
     It compares differences over two strides with those over one, so slow drift and jumps do not count.

@@ -23,7 +23,7 @@ _SLACK = 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Baseline:
+class DeterministicTerms:
     """A polynomial in time, some sinusoids, and shifts of level.
 
     A lag of any is again of its kind. So taking the same ones out of every series is as good as putting them
@@ -31,7 +31,7 @@ class Baseline:
     """
 
     ticks: Indices
-    drifting: Mask
+    unit_root: Mask
     """Shape (p,): the series for which a unit root cannot be ruled out."""
     degree: int = 0
     frequencies: tuple[float, ...] = ()
@@ -64,9 +64,11 @@ class Baseline:
         """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
         if self.units is not None:
             cuts = np.flatnonzero(np.diff(self.units)) + 1
-            each = (Baseline(at - at[0], self.drifting, 1, self.frequencies) for at in np.split(self.ticks, cuts))
+            each = (
+                DeterministicTerms(at - at[0], self.unit_root, 1, self.frequencies) for at in np.split(self.ticks, cuts)
+            )
             parts = np.split(replace(self, units=None).removed(values), cuts)
-            return np.vstack(list(map(Baseline.removed, each, parts)))
+            return np.vstack(list(map(DeterministicTerms.removed, each, parts)))
         if not (self.degree or self.frequencies or self.shifts):
             return values
         missing, basis = np.isnan(values), self.basis
@@ -81,65 +83,67 @@ class Baseline:
         return centred
 
 
-def baseline_of(series: Series) -> Baseline:
+def deterministic_terms(series: Series) -> DeterministicTerms:
     values = np.where(np.isnan(series.values), np.nan, standardized(series.values).values)
-    baseline = _with_cycles(Baseline(series.ticks, np.zeros(series.size, dtype=bool)), values)
-    widest = Baseline(series.ticks, baseline.drifting, int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE)))
-    plain = baseline.removed(values)
+    deterministic = _with_cycles(DeterministicTerms(series.ticks, np.zeros(series.size, dtype=bool)), values)
+    widest = DeterministicTerms(
+        series.ticks, deterministic.unit_root, int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE))
+    )
+    plain = deterministic.removed(values)
     widest = _with_shifts(widest, series, plain)
-    baseline, degree = replace(baseline, shifts=widest.shifts), _trend_degree(widest, series, plain)
+    deterministic, degree = replace(deterministic, shifts=widest.shifts), _trend_degree(widest, series, plain)
     if series.unit_count > 1:
-        baseline = _with_units(replace(baseline, degree=degree), series, values)
-        degree = baseline.degree
+        deterministic = _with_units(replace(deterministic, degree=degree), series, values)
+        degree = deterministic.degree
     # A wandering series may have a drift, so the test allows for a line.
-    trended = replace(baseline, degree=max(degree, 1))
-    drifting = _wanders(series, *_memory(series, trended.removed(values))[:2], trended)
-    return replace(trended if degree or drifting.any() else baseline, drifting=drifting)
+    trended = replace(deterministic, degree=max(degree, 1))
+    unit_root = _has_unit_root(series, *_memory(series, trended.removed(values))[:2], trended)
+    return replace(trended if degree or unit_root.any() else deterministic, unit_root=unit_root)
 
 
-def drifting_twice(series: Series, baseline: Baseline) -> Mask:
+def integrated_twice(series: Series, deterministic: DeterministicTerms) -> Mask:
     """Shape (p,): the series whose changes drift too, as a position's do under random forces."""
     twice = np.zeros(series.size, dtype=bool)
-    if baseline.drifting.any():
-        drifting = series.select(np.flatnonzero(baseline.drifting).tolist())
-        root, rows, _ = _memory(series, drifting.holding(baseline.removed(drifting.values)).changes())
-        twice[baseline.drifting] = (root > _LEAST_SECOND_ROOT) & _wanders(series, root, rows, baseline)
+    if deterministic.unit_root.any():
+        unit_root = series.select(np.flatnonzero(deterministic.unit_root).tolist())
+        root, rows, _ = _memory(series, unit_root.holding(deterministic.removed(unit_root.values)).changes())
+        twice[deterministic.unit_root] = (root > _LEAST_SECOND_ROOT) & _has_unit_root(series, root, rows, deterministic)
     return twice
 
 
-def _with_cycles(baseline: Baseline, values: Floats) -> Baseline:
-    room, span = min(_MOST_FREQUENCIES, len(values) // 8), baseline.ticks.max() + 1
+def _with_cycles(deterministic: DeterministicTerms, values: Floats) -> DeterministicTerms:
+    room, span = min(_MOST_FREQUENCIES, len(values) // 8), deterministic.ticks.max() + 1
     for _ in range(_SEARCHES):
-        frequencies, periods = list(baseline.frequencies), list(baseline.periods)
-        for cycle in cycles(np.nan_to_num(baseline.removed(values)), baseline.ticks):
+        frequencies, periods = list(deterministic.frequencies), list(deterministic.periods)
+        for cycle in cycles(np.nan_to_num(deterministic.removed(values)), deterministic.ticks):
             if len(frequencies) < room and all(abs(cycle[0] - known) * span > 1.5 for known in frequencies):
                 periods.append(1 / cycle[0])
             frequencies += [new for new in cycle if all(abs(new - known) * span > 0.01 for known in frequencies)]
-        if len(frequencies[:room]) == len(baseline.frequencies):
+        if len(frequencies[:room]) == len(deterministic.frequencies):
             break
-        baseline = replace(baseline, frequencies=tuple(frequencies[:room]), periods=tuple(periods))
-    return baseline
+        deterministic = replace(deterministic, frequencies=tuple(frequencies[:room]), periods=tuple(periods))
+    return deterministic
 
 
-def _with_units(shared: Baseline, series: Series, values: Floats) -> Baseline:
+def _with_units(shared: DeterministicTerms, series: Series, values: Floats) -> DeterministicTerms:
     """Let each unit of a panel have its own line and cycles, if they differ and the units are long enough."""
     left, steps = shared.removed(values), np.bincount(series.units)
     own = replace(shared, degree=max(shared.degree, 1), units=series.units)
     for unit in np.argsort(-steps, kind="stable")[:3]:
         ticks = series.ticks[series.units == unit]
-        alone = Baseline(ticks - ticks[0], own.drifting, 1, own.frequencies, own.periods)
+        alone = DeterministicTerms(ticks - ticks[0], own.unit_root, 1, own.frequencies, own.periods)
         alone = _with_cycles(alone, left[series.units == unit])
         own = replace(own, frequencies=alone.frequencies, periods=alone.periods)
     if own.fitted > len(values) / _ROWS_PER_TERM_OF_A_UNIT:
         return shared
-    rest, freedom = own.removed(values), own.fitted - shared.fitted
+    rest, df = own.removed(values), own.fitted - shared.fitted
     evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _memory(series, rest)[2]
     # In short units, the lines take so much of the slow motion that the long-run variance comes out too low.
-    allowance = 2 + 100 * freedom / len(values)
-    return own if evidence.max() > allowance * freedom + 20 + 2 * log(series.size) else shared
+    allowance = 2 + 100 * df / len(values)
+    return own if evidence.max() > allowance * df + 20 + 2 * log(series.size) else shared
 
 
-def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
+def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> DeterministicTerms:
     """Add, one by one, the sudden and lasting changes of level that no smooth trend can follow."""
     order = np.argsort(series.ticks, kind="stable")[::-1]
     ticks, later = series.ticks[order], np.arange(1, len(order) + 1)
@@ -164,7 +168,7 @@ def _with_shifts(smooth: Baseline, series: Series, values: Floats) -> Baseline:
     return smooth
 
 
-def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
+def _trend_degree(widest: DeterministicTerms, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
     most = widest.degree
     evidence, wanders = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
@@ -173,14 +177,16 @@ def _trend_degree(widest: Baseline, series: Series, values: Floats) -> int:
     return degree if degree < 2 else min(degree + 2, most)
 
 
-def _beyond_walks(baseline: Baseline, series: Series, values: Floats, weights: Floats) -> tuple[Floats, Mask]:
+def _beyond_walks(
+    deterministic: DeterministicTerms, series: Series, values: Floats, weights: Floats
+) -> tuple[Floats, Mask]:
     """The evidence for the `weights` (k, p) of some of a baseline's terms, and which series wander around it.
 
     A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
     """
-    left = baseline.removed(values)
+    left = deterministic.removed(values)
     root, rows, long_run = _memory(series, left)
-    plain, wanders, left = weights**2 / long_run, _wanders(series, root, rows, baseline), np.nan_to_num(left)
+    plain, wanders, left = weights**2 / long_run, _has_unit_root(series, root, rows, deterministic), np.nan_to_num(left)
     if not wanders.any():
         return plain, wanders
     norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
@@ -209,7 +215,7 @@ def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
     return 1 - pull / np.maximum(carry, 0.05), rows, noise / np.maximum(pull**2, 1e-12) + 1e-12
 
 
-def _wanders(series: Series, root: Floats, rows: Floats, removed: Baseline) -> Mask:
+def _has_unit_root(series: Series, root: Floats, rows: Floats, removed: DeterministicTerms) -> Mask:
     """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
     # A shift was put where it fits best, so it takes more from a walk than a fixed term does.
     fitted = removed.degree + 3 * len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)

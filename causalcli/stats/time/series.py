@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.stats.groups import runs_of
+from causalcli.stats.groups import groups_of
 from causalcli.table import Column
 
 
@@ -87,7 +87,7 @@ class Series:
         """With every unit brought to the same mean in the series marked in `which` (p,)."""
         if self.unit_count == 1:
             return self
-        levels = runs_of(self.units).means(self.values.T).T
+        levels = groups_of(self.units).means(self.values.T).T
         return self.holding(self.values - which * (levels - levels.mean(axis=0))[self.units])
 
     def holding(self, values: Floats, *warnings: str, **notes: Any) -> Self:

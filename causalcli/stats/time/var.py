@@ -27,7 +27,7 @@ class Var:
     """The n rows of the series that were fitted."""
     residuals: Floats
     """Shape (n, p)."""
-    freedom: int
+    df: int
     """The degrees of freedom that each equation has left."""
     precision: Floats
     """Shape (lags * p, lags * p): the inverse of the centred lags' sums of products."""
@@ -35,7 +35,7 @@ class Var:
     @property
     def covariance(self) -> Floats:
         """That of the noise, shape (p, p)."""
-        return self.residuals.T @ self.residuals / self.freedom
+        return self.residuals.T @ self.residuals / self.df
 
     @property
     def errors(self) -> Floats:
@@ -55,7 +55,7 @@ class Var:
 
     @property
     def _noise(self) -> Floats:
-        noise: Floats = np.maximum(np.einsum("ij,ij->j", self.residuals, self.residuals) / self.freedom, 1e-200)
+        noise: Floats = np.maximum(np.einsum("ij,ij->j", self.residuals, self.residuals) / self.df, 1e-200)
         return noise
 
 
@@ -70,7 +70,7 @@ def fit_var(series: Series, lags: int) -> Var:
     residuals = values[rows] - sum(values[rows - k - 1] @ slopes[k] for k in range(lags))
     weights = slopes.transpose(0, 2, 1) * sd[:, None] / sd
     residuals, scales = (residuals - residuals.mean(axis=0)) * sd, np.tile(sd, lags)
-    return Var(weights, rows, residuals, _freedom(series, lags), precision / scales / scales[:, None])
+    return Var(weights, rows, residuals, _residual_df(series, lags), precision / scales / scales[:, None])
 
 
 def lag_products(values: Floats, rows: Indices, lags: int) -> tuple[Floats, Floats]:
@@ -99,7 +99,7 @@ def lag_products(values: Floats, rows: Indices, lags: int) -> tuple[Floats, Floa
 
 def _refuse_too_many_lags(series: Series, lags: int) -> None:
     most = min(lags, len(series.values) // (series.size + 1))
-    while most and _freedom(series, most) < SPARE_ROWS:
+    while most and _residual_df(series, most) < SPARE_ROWS:
         most -= 1
     if most < lags:
         fix = f"Give --lags {most} or less" if most else "Choose fewer series with --columns, or add rows"
@@ -117,7 +117,7 @@ def usual_lags(steps: int) -> int:
 def choose_lags(series: Series) -> int:
     """The order with the least Hannan-Quinn criterion. All orders are compared on the same rows."""
     size, limit = series.size, usual_lags(len(series.values))
-    while limit > 1 and (_freedom(series, limit) < size * (limit + 1) or size * limit > 3000):
+    while limit > 1 and (_residual_df(series, limit) < size * (limit + 1) or size * limit > 3000):
         limit -= 1
     if limit == 1:
         return 1
@@ -133,7 +133,7 @@ def choose_lags(series: Series) -> int:
     return int(orders[np.argmin(fits + price)])
 
 
-def _freedom(series: Series, lags: int) -> int:
+def _residual_df(series: Series, lags: int) -> int:
     return len(series.complete_rows(lags)) - series.size * lags - series.unit_count
 
 

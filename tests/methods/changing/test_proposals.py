@@ -5,7 +5,7 @@ from causalcli.graph.equivalence import unshielded_triples
 from causalcli.methods.changing.directions import triples_of
 from causalcli.methods.changing.rows import Rows, features_of
 from causalcli.methods.changing.search import Proposals
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.segments import Segments
 from causalcli.table import Column
 
 SITES = np.repeat(np.arange(4.0), 200)
@@ -14,7 +14,7 @@ SITES = np.repeat(np.arange(4.0), 200)
 def rows_of(*columns):
     everywhere = np.ones(len(columns), dtype=bool)
     features = features_of(np.column_stack(columns), [Column(str(k)) for k in range(len(columns))])
-    return Rows(*features, Stretches.of_domains(SITES), everywhere, everywhere)
+    return Rows(*features, Segments.of_domains(SITES), everywhere, everywhere)
 
 
 @pytest.mark.parametrize("spread", [1 + 0 * SITES, 1 + SITES])

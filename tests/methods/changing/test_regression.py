@@ -1,20 +1,20 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, Prices, changing_regression
-from causalcli.methods.changing.segments import Stretches
+from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, Penalties, changing_regression
+from causalcli.methods.changing.segments import Segments
 from tests.drifting import lingering
 
 ROWS = 800
 TIMES = np.arange(float(ROWS))
 WAVE = np.sin(TIMES / 50)
 DOMAINS = TIMES // 100
-PRICES = Prices.usual(ROWS, 5)
-IN_TIME, AMONG_DOMAINS = Stretches.in_time(TIMES), Stretches.of_domains(DOMAINS)
+PRICES = Penalties.usual(ROWS, 5)
+IN_TIME, AMONG_DOMAINS = Segments.in_time(TIMES), Segments.of_domains(DOMAINS)
 
 
-def fitted(y, x, stretches=IN_TIME, **options):
-    return changing_regression(y[None], [x[None]], stretches, PRICES, **options)
+def fitted(y, x, segments=IN_TIME, **options):
+    return changing_regression(y[None], [x[None]], segments, PRICES, **options)
 
 
 @pytest.mark.parametrize("part", [LEVEL, 0, NOISE])
@@ -57,9 +57,9 @@ def test_a_curve_seen_over_a_shifting_range_is_no_change():
     x = rng.normal(size=ROWS) + 2 * WAVE
     y = 0.3 * x**2 + rng.normal(size=ROWS)
     assert fitted(y, x).changes
-    fit = fitted(y, x, bends=[Bend(x[None] ** 2, (0,))])
+    fit = fitted(y, x, nonlinear_terms=[Bend(x[None] ** 2, (0,))])
     assert not fit.changes
-    assert fit.bent == {0}
+    assert fit.nonlinear == {0}
 
 
 def test_a_slow_series_on_its_own_past_is_steady():

@@ -1,8 +1,8 @@
 import numpy as np
 
 from causalcli.methods.changing.prewhitening import innovations, memory_stride
-from causalcli.methods.changing.segments import JumpFinder, Stretches, jumping_rows
-from causalcli.stats.time.autocorrelation import carry_over
+from causalcli.methods.changing.segments import ChangePointSearch, Segments, jumping_rows
+from causalcli.stats.time.autocorrelation import autocorrelation
 from tests.drifting import lingering
 
 ROWS = 800
@@ -11,7 +11,7 @@ WAVE = np.sin(TIMES / 50)
 
 
 def test_jumps_are_told_from_drift():
-    noise, finder = np.random.default_rng(5).normal(size=ROWS), JumpFinder(np.ones(ROWS), np.empty((0, ROWS)))
+    noise, finder = np.random.default_rng(5).normal(size=ROWS), ChangePointSearch(np.ones(ROWS), np.empty((0, ROWS)))
     assert finder.find(noise + 2 * WAVE + TIMES / 100) == []
     assert finder.find(noise + 2 * WAVE + 5 * (TIMES >= 333)) == [333]
     assert finder.find(noise + 5 * (TIMES >= 100) - 5 * (TIMES >= 120)) == [100, 120]
@@ -20,7 +20,7 @@ def test_jumps_are_told_from_drift():
 def test_a_stretch_ends_at_a_jump_and_never_within_a_time():
     times = TIMES // 3
     series = np.random.default_rng(6).normal(size=(ROWS, 2)) + 6 * (times >= 111)[:, None]
-    starts = Stretches.in_time(times, jumping_rows(times, series)).starts
+    starts = Segments.in_time(times, jumping_rows(times, series)).starts
     assert 333 in starts
     assert not (starts % 3).any()
 
@@ -28,9 +28,9 @@ def test_a_stretch_ends_at_a_jump_and_never_within_a_time():
 def test_memory_is_told_from_drift_and_taken_out():
     rng = np.random.default_rng(7)
     slow = lingering(ROWS, 0.8, rng)
-    assert carry_over(rng.normal(size=ROWS) + 3 * WAVE + 9 * (TIMES > 300)) == 0
-    assert carry_over(slow) > 0.5
-    fresh, has_past = innovations(slow[None], 1, Stretches.in_time(TIMES).coarse(12))
+    assert autocorrelation(rng.normal(size=ROWS) + 3 * WAVE + 9 * (TIMES > 300)) == 0
+    assert autocorrelation(slow) > 0.5
+    fresh, has_past = innovations(slow[None], 1, Segments.in_time(TIMES).coarse(12))
     assert abs(np.corrcoef(fresh[0, has_past][1:], fresh[0, has_past][:-1])[0, 1]) < 0.1
 
 

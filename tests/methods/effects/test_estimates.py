@@ -6,7 +6,7 @@ import pytest
 from causalcli.methods.effects.adjusted import adjusted, curve
 from causalcli.methods.effects.controls import controls_of, with_jumps
 from causalcli.methods.effects.impulse_response import response
-from causalcli.stats.regression import Regression, stretches_in_time
+from causalcli.stats.regression import Regression, segments_in_time
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import fit_var
 from causalcli.table import Column
@@ -75,10 +75,10 @@ def test_a_curve_is_found_only_where_there_is_one():
     rng = np.random.default_rng(2)
     z, noise = rng.normal(size=(2, 3000))
     x = z + rng.normal(size=3000)
-    straight, bent = (curve(fitted(x, y, z), y) for y in (x + z**2 + noise, x**2 + z + noise))
-    assert not straight.bends
-    assert bent.bends
-    assert bent.heights.values == pytest.approx(x[bent.rows] ** 2 - np.median(x) ** 2, abs=0.4)
+    straight, nonlinear = (curve(fitted(x, y, z), y) for y in (x + z**2 + noise, x**2 + z + noise))
+    assert not straight.nonlinear_terms
+    assert nonlinear.nonlinear_terms
+    assert nonlinear.heights.values == pytest.approx(x[nonlinear.rows] ** 2 - np.median(x) ** 2, abs=0.4)
 
 
 def walk(rng, transition, steps):
@@ -93,7 +93,7 @@ def test_stretches_of_time_keep_intervals_honest():
     for _ in range(100):
         effects = fitted(*walk(rng, 0.9 * np.eye(2), 500).T).effects
         plain.append(covers(effects, 0))
-        clustered.append(covers(effects.clustered(stretches_in_time(np.arange(500.0), effects)), 0))
+        clustered.append(covers(effects.clustered(segments_in_time(np.arange(500.0), effects)), 0))
     assert np.mean(plain) < 0.6
     assert np.mean(clustered) > 0.88
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from causalcli.methods.hidden_time.gmm import Matching, answer_of
+from causalcli.methods.hidden_time.gmm import GmmObjective, answer_of
 from causalcli.methods.hidden_time.likelihood import Likelihood, _two_gaussians, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments, products_of
@@ -36,7 +36,7 @@ def test_a_far_row_widens_the_error_of_the_cumulant_that_it_moves():
 
 @pytest.mark.parametrize("fine", [False, True])
 def test_the_slopes_give_the_gradient_of_the_cost(fine):
-    matching = Matching(Aggregated(FREE, 2), recorded(averaged(CHAIN, 2, 500, "skewed")).moments(4, 10), fine)
+    matching = GmmObjective(Aggregated(FREE, 2), recorded(averaged(CHAIN, 2, 500, "skewed")).moments(4, 10), fine)
     point = matching.points(CHAIN[None] + 0.1)
     mismatch, slopes = matching.linearized(point)
     nudges = 1e-5 * np.eye(point.size)
@@ -45,7 +45,7 @@ def test_the_slopes_give_the_gradient_of_the_cost(fine):
 
 
 def test_a_wild_point_costs_infinitely_much_and_spoils_no_other():
-    matching = Matching(Subsampled(FREE, 4), recorded(sampled(CHAIN, 4, 300, "skewed")).moments(1, 10))
+    matching = GmmObjective(Subsampled(FREE, 4), recorded(sampled(CHAIN, 4, 300, "skewed")).moments(1, 10))
     points = matching.points(np.array([CHAIN, 1e60 * CHAIN]), np.ones((2, 3)))
     assert matching.costs(points).tolist() == [pytest.approx(matching.costs(points[:1])[0]), np.inf]
 

@@ -10,7 +10,7 @@ from causalcli.methods.latent.factor_graph import factor_pag
 from causalcli.methods.latent.factor_model import Items, fit_factors
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
-from causalcli.stats.noisy_covariance import Readings
+from causalcli.stats.noisy_covariance import NoisyCovariance
 from tests.oracles import dag_of, linear_rows, random_dag, true_pag
 from tests.questionnaires import blocks, correlated, items_of, measured
 
@@ -21,7 +21,7 @@ def test_exact_correlations_give_back_loadings_and_factors():
     correlation = np.outer(loadings, loadings) * among[np.ix_(owner, owner)] + np.diag(1 - loadings**2)
     model = fit_factors(Items(correlation, 1e7), ((0, 1, 2), (3, 4)))
     assert np.allclose(np.abs(model.loadings), np.abs(loadings), atol=1e-3)
-    assert model.fit.freedom == 4
+    assert model.fit.df == 4
     corrected = model.readings().corrected
     assert abs(corrected[0, 1]) / np.sqrt(corrected[0, 0] * corrected[1, 1]) == pytest.approx(0.4, abs=1e-3)
 
@@ -130,7 +130,7 @@ def test_a_link_that_cancelling_paths_hide_leaves_no_false_head():
     weights[[0, 0, 0, 1, 2, 3], [1, 2, 4, 4, 3, 4]] = 1, -1, -1, 0.5, 1, 0.5
     mixing = np.linalg.inv(np.eye(5) - weights)
     mixing /= np.linalg.norm(mixing, axis=0)
-    readings = Readings.known(mixing.T @ mixing + 0.2 * np.eye(5), np.full(5, 0.2), 2000)
+    readings = NoisyCovariance.known(mixing.T @ mixing + 0.2 * np.eye(5), np.full(5, 0.2), 2000)
     graph, _ = factor_pag(readings, Constraints.none(5), None, None, 1, np.random.default_rng(0))
     assert not (graph.marks == HEAD)[reachable(weights != 0).T].any()
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.latent.polychoric import scored, straightened
+from causalcli.methods.latent.polychoric import polychoric, scored
 from causalcli.methods.latent.ranks import FactorRankTest, rank_outcome
 from causalcli.search.fci import fci
 from causalcli.table import Table
@@ -41,9 +41,9 @@ def test_straightened_ratings_have_the_rank_of_what_was_cut():
     rng = np.random.default_rng(2)
     uncut = rng.normal(size=(100_000, 1)) * 1.3 + rng.normal(size=(100_000, 4))
     table, scales = scored(Table.of(rated(uncut, [1.2, -1.2, 1.2, -1.2])), dict.fromkeys(range(4), np.arange(1.0, 6)))
-    bent = np.corrcoef(table.values().T)
-    straight, _ = straightened(bent, list(scales.values()))
-    assert np.linalg.det(bent[:2, 2:]) > 0.015
+    nonlinear = np.corrcoef(table.values().T)
+    straight, _ = polychoric(nonlinear, list(scales.values()))
+    assert np.linalg.det(nonlinear[:2, 2:]) > 0.015
     assert abs(np.linalg.det(straight[:2, 2:])) < 0.003
 
 

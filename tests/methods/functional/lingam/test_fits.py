@@ -27,7 +27,7 @@ def arrows(model):
 
 
 def verdicts(model):
-    return {judged.verdict for judged in model.judgements.values()}
+    return {judged.verdict for judged in model.directions.values()}
 
 
 @every_method

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.discrete_anm import judge_categories
+from causalcli.methods.functional.discrete_anm import discrete_anm
 
 COUNTS = (True, True)
 
@@ -13,16 +13,16 @@ def cyclic(rng, rows=2000):
 
 def test_cyclic_noise_is_found_whatever_the_labels():
     cause, effect = cyclic(np.random.default_rng(0))
-    judgement = judge_categories(cause, effect)
-    assert judgement.verdict == "forward"
-    assert judge_categories(effect, cause) == judgement.mirrored()
-    assert judge_categories(9 - 2 * cause, np.array([3, 0, 1, 4, 2])[effect]).verdict == "forward"
+    direction_result = discrete_anm(cause, effect)
+    assert direction_result.verdict == "forward"
+    assert discrete_anm(effect, cause) == direction_result.mirrored()
+    assert discrete_anm(9 - 2 * cause, np.array([3, 0, 1, 4, 2])[effect]).verdict == "forward"
 
 
 def test_integer_noise_is_found():
     rng = np.random.default_rng(0)
     cause = rng.integers(-3, 4, 1000)
-    assert judge_categories(cause, cause**2 + rng.integers(-2, 3, 1000), COUNTS).verdict == "forward"
+    assert discrete_anm(cause, cause**2 + rng.integers(-2, 3, 1000), COUNTS).verdict == "forward"
 
 
 @pytest.mark.parametrize("rows", [60, 500, 5000])
@@ -32,7 +32,7 @@ def test_arbitrary_tables_get_no_arrow_and_raise_no_suspicion(rows):
         causes, effects = rng.integers(2, 5, 2)
         cause = rng.integers(causes, size=rows)
         effect = rng.multinomial(1, rng.dirichlet(np.ones(effects), causes)[cause]).argmax(axis=1)
-        assert judge_categories(cause, effect).verdict == "both"
+        assert discrete_anm(cause, effect).verdict == "both"
 
 
 def test_rounded_gaussians_get_no_arrow():
@@ -40,17 +40,17 @@ def test_rounded_gaussians_get_no_arrow():
     for step in (0.5, 1, 2):
         a = rng.normal(size=3000)
         b = 2 * a + 2 * rng.normal(size=3000)
-        judgement = judge_categories((a / step).round().astype(int), b.round().astype(int), COUNTS)
-        assert judgement.verdict in ("both", "neither")
+        direction_result = discrete_anm((a / step).round().astype(int), b.round().astype(int), COUNTS)
+        assert direction_result.verdict in ("both", "neither")
 
 
 def test_successes_are_not_taken_for_the_cause_of_their_trials():
     rng = np.random.default_rng(0)
     trials = rng.poisson(4, 10_000)
-    assert judge_categories(trials, rng.binomial(trials, 0.6), COUNTS).verdict == "both"
+    assert discrete_anm(trials, rng.binomial(trials, 0.6), COUNTS).verdict == "both"
 
 
 @pytest.mark.parametrize("counts", [(False, False), COUNTS])
 @pytest.mark.parametrize("a", [np.arange(0), np.zeros(9, dtype=int), np.arange(90) % 3, np.arange(500) * 10**9])
 def test_a_column_and_its_copy_fit_both_ways(a, counts):
-    assert judge_categories(a, a, counts).verdict == "both"
+    assert discrete_anm(a, a, counts).verdict == "both"

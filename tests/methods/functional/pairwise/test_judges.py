@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.direction_tests import JUDGES
+from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
 
 
 def judged(a, b, method="auto", parents=None):
     parents = np.empty((len(a), 0)) if parents is None else parents
-    return JUDGES[method](a, b, parents, parents, np.random.default_rng(0))
+    return DIRECTION_TESTS[method](a, b, parents, parents, np.random.default_rng(0))
 
 
 def verdicts(make, count, rows=1000, method="auto"):
@@ -66,25 +66,28 @@ def confounded(rng, rows):
     ],
 )
 def test_each_kind_of_mechanism_is_oriented_and_named(method, make, model):
-    judgement = judged(*make(np.random.default_rng(1), 1000), method)
-    assert (judgement.verdict, judgement.model) == ("forward", model)
-    assert judgement.leaning > 0
-    assert 0.9 < judgement.confidence < 1
+    direction_result = judged(*make(np.random.default_rng(1), 1000), method)
+    assert (direction_result.verdict, direction_result.model) == ("forward", model)
+    assert direction_result.log_odds > 0
+    assert 0.9 < direction_result.confidence < 1
 
 
-@pytest.mark.parametrize("method", JUDGES)
+@pytest.mark.parametrize("method", DIRECTION_TESTS)
 def test_swapping_mirrors_exactly_and_units_do_not_matter(method):
     rng = np.random.default_rng(0)
     a, b = (column.round(1) for column in fanning(rng, 300))
     p, q = rng.normal(size=(2, 300, 1))
 
     def judge(*arguments):
-        return JUDGES[method](*arguments, np.random.default_rng(0))
+        return DIRECTION_TESTS[method](*arguments, np.random.default_rng(0))
 
-    judgement = judge(a, b, p, q)
-    assert judge(b, a, q, p) == judgement.mirrored()
+    direction_result = judge(a, b, p, q)
+    assert judge(b, a, q, p) == direction_result.mirrored()
     rescaled = judge(5 - 1e6 * a, 1e-7 * b, -3 * p, q + 100)
-    assert (rescaled.verdict, rescaled.leaning) == (judgement.verdict, pytest.approx(judgement.leaning, abs=1e-4))
+    assert (rescaled.verdict, rescaled.log_odds) == (
+        direction_result.verdict,
+        pytest.approx(direction_result.log_odds, abs=1e-4),
+    )
 
 
 VIEWS = {
@@ -119,10 +122,10 @@ def test_a_hidden_cause_fits_neither_way():
 
 
 def test_the_bend_that_a_hidden_cause_makes_is_no_arrow():
-    def bent(rng, rows):
+    def nonlinear(rng, rows):
         return rng.exponential(size=rows) + np.array([0.6 * rng.normal(size=rows), rng.laplace(size=rows) / 2])
 
-    assert arrows(verdicts(bent, 10)) == 0
+    assert arrows(verdicts(nonlinear, 10)) == 0
 
 
 @pytest.mark.parametrize(("settings", "repeats"), [(25, 14), (150, 4)])
@@ -141,7 +144,7 @@ def test_points_that_only_rounding_repeats_all_count():
 def test_a_censored_effect_is_not_taken_for_the_cause():
     for seed in range(3):
         cause, effect = curved(np.random.default_rng(seed), 1000)
-        assert judged(cause, np.maximum(effect, 0.4)).leaning > 0
+        assert judged(cause, np.maximum(effect, 0.4)).log_odds > 0
 
 
 def test_rounding_and_a_wild_row_leave_a_plain_direction():
@@ -162,14 +165,14 @@ def test_a_parent_of_one_side_is_no_evidence():
     rng = np.random.default_rng(0)
     parent, first, second = rng.normal(size=(3, 1000))
     a = parent + first
-    assert JUDGES["auto"](a, a + second, parent[:, None], np.empty((1000, 0)), rng).verdict == "both"
+    assert DIRECTION_TESTS["auto"](a, a + second, parent[:, None], np.empty((1000, 0)), rng).verdict == "both"
 
 
 STEPS = np.random.default_rng(0).permutation(200).astype(float)
 NOISE = np.random.default_rng(1).normal(size=200)
 
 
-@pytest.mark.parametrize("method", JUDGES)
+@pytest.mark.parametrize("method", DIRECTION_TESTS)
 @pytest.mark.parametrize(
     ("a", "b", "parents"),
     [
@@ -185,9 +188,9 @@ NOISE = np.random.default_rng(1).normal(size=200)
     ],
 )
 def test_degenerate_pairs_get_no_arrow(method, a, b, parents):
-    judgement = judged(a, b, method, parents)
-    assert judgement.verdict in ("both", "neither")
-    assert np.isfinite(judgement.leaning)
+    direction_result = judged(a, b, method, parents)
+    assert direction_result.verdict in ("both", "neither")
+    assert np.isfinite(direction_result.log_odds)
 
 
 def test_a_category_with_many_levels_as_a_parent():
@@ -204,4 +207,4 @@ def test_igci_cannot_tell_on_a_noisy_pair():
 def test_igci_guesses_by_the_gaps_between_all_rows():
     rng = np.random.default_rng(0)
     even, with_strays = rng.normal(size=500), np.append(rng.uniform(size=498), [-40, 40])
-    assert judged(even, with_strays, "igci").leaning > 0 > judged(with_strays, even, "igci").leaning
+    assert judged(even, with_strays, "igci").log_odds > 0 > judged(with_strays, even, "igci").log_odds

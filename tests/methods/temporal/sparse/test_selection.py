@@ -23,7 +23,7 @@ def test_sums_of_products_agree_with_the_rows_when_cells_are_missing():
     evidence = selection.fit(2, chosen).evidence
     for terms, term in ((chosen, 9), ([*chosen, candidate], candidate)):
         equation = Equation(selection.terms, 2, terms)
-        assert evidence[term] == pytest.approx((equation.freedom - 0.5) * np.log1p(equation.explained([term])))
+        assert evidence[term] == pytest.approx((equation.df - 0.5) * np.log1p(equation.explained([term])))
 
 
 def test_the_deviance_gives_the_p_value_of_the_t_test():
