@@ -1,9 +1,10 @@
-"""The errors that users are meant to read, and the wording that messages share."""
+"""The errors and notes that users are meant to read, and the wording that messages share."""
 
 import shlex
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from importlib.util import find_spec
+from typing import Any, Self
 
 
 class InputError(ValueError):
@@ -46,3 +47,25 @@ def install_command(*libraries: str) -> str:
     """What adds libraries to this very environment, which under pipx or uv is not the one that a bare pip serves."""
     with_pip, with_uv = [sys.executable, "-m", "pip", "install"], ["uv", "pip", "install", "--python", sys.executable]
     return shlex.join([*(with_pip if find_spec("pip") else with_uv), *libraries])
+
+
+class Note(str):
+    """A warning, reason or finding. Users get its text; code asks for its `code`, `columns` and `values`."""
+
+    code: str
+    columns: tuple[str, ...]
+    values: dict[str, Any]
+
+    def __new__(cls, code: str, text: str, columns: Iterable[str] = (), **values: Any) -> Self:
+        note = super().__new__(cls, text)
+        note.code, note.columns, note.values = code, tuple(columns), values
+        return note
+
+    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
+        return self.code, str(self)
+
+
+def require_rows(rows: int, least: int, purpose: str, fix: str = "Add rows.", unit: str = "row") -> None:
+    """Refuse a table that is too short for a `purpose` such as "a test given 3 columns"."""
+    if rows < least:
+        raise InputError(f"Too few rows: {purpose} needs {counted(least, unit)}, and the data has {rows:,}. {fix}")

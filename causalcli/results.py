@@ -4,10 +4,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+DEFAULT_ALPHA = 0.01
+
 EdgeType: TypeAlias = Literal["---", "-->", "<->", "o->", "o-o", "--o"]
 Kind: TypeAlias = Literal["skeleton", "dag", "cpdag", "mpdag", "pag", "cyclic", "lagged"]
 Role: TypeAlias = Literal["observed", "latent", "context"]
 Verdict: TypeAlias = Literal["forward", "both", "neither"]
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """What the user knows beforehand, by column name. Pairs are (cause, effect)."""
+
+    tiers: tuple[tuple[str, ...], ...] = ()
+    """No variable causes one in an earlier tier, directly or through others."""
+    forbidden: tuple[tuple[str, str], ...] = ()
+    required: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -51,7 +63,7 @@ class Result:
     warnings: tuple[str, ...] = ()
     by: Mapping[str, Any] | None = None
     picture: object | None = field(default=None, compare=False, repr=False)
-    """A record from `causalcli.pictures`, where a plot was asked for. It is never stored."""
+    """A record from a command's `results`, where a plot was asked for. It is never stored."""
 
 
 @dataclass(frozen=True, kw_only=True)

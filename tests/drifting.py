@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.settings import Settings
+import causalcli
 from causalcli.table import Column, Table
 
 
@@ -24,7 +24,9 @@ def pooled(context, levels=None, **variables):
 
 
 def run(pipeline, table, **options):
-    return pipeline(table, Settings(**{"context": "c", **options}), np.random.default_rng(0))
+    return pipeline(
+        table, getattr(causalcli, pipeline.__name__).options(**{"context": "c", **options}), np.random.default_rng(0)
+    )
 
 
 def changing(graph):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from causalcli.commands.shared.hidden_time import Recording
-from causalcli.settings import Settings
+from causalcli.options import Fitting
 from causalcli.table import Table
 
 # The worked examples of Spirtes and Zhang (2016) and of Gong et al. (2015).
@@ -37,7 +37,7 @@ def averaged(matrix, factor, rows, noise, seed=0):
 
 
 def recorded(values):
-    return Recording.of(Table.of(values), Settings(), 12, 10)
+    return Recording.of(Table.of(values), Fitting(), 12, 10)
 
 
 def arrows(graph):

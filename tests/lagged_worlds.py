@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.pipeline import granger
-from causalcli.settings import Settings
 from causalcli.table import Table
 
 CHAIN = {(0, 1, 1): 0.4, (1, 2, 2): -0.35, (3, 2, 1): 0.3}
@@ -24,7 +24,7 @@ def simulated(effects, size, steps, seed=0, memory=0.5, noise=None, curve=None):
 
 def run(values, **settings):
     table = values if isinstance(values, Table) else Table.of(values)
-    return granger(table, Settings(**settings), np.random.default_rng(0))
+    return granger(table, GrangerOptions(**settings), np.random.default_rng(0))
 
 
 def edges(graph):

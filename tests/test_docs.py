@@ -8,11 +8,10 @@ import re
 import shlex
 import shutil
 import subprocess
-from importlib import import_module
 
 import pytest
 
-from causalcli.cli.commands import COMMANDS
+from causalcli.cli.commands import NAMES, subcommand
 from tests.commands import PROGRAM, ROOT, SAMPLES, call
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -111,9 +110,9 @@ def test_the_links_on_a_page_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_examples_in_the_help_run(name):
-    run_script("\n".join(import_module(f"causalcli.cli.commands.{name.replace('-', '_')}").EXAMPLES))
+    run_script("\n".join(subcommand(name).examples))
 
 
 def test_the_python_page_runs():
@@ -128,7 +127,7 @@ def test_a_broken_example_is_noticed(line):
         run_script(line)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", NAMES)
 def test_every_option_is_in_the_manual(name):
     flags = re.findall(r"^  (?:-\w, )?(--[\w-]+)", call(name, "--help").out.decode(), re.MULTILINE)
     manual = "".join(page.read_text() for page in PAGES)

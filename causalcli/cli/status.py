@@ -11,6 +11,7 @@ from causalcli.errors import InputError
 
 DONE, DIFFERENT, BAD_INPUT, FAILED = range(4)
 SIGNALLED = 128
+INTERRUPTED = SIGNALLED + signal.SIGINT
 DEBUG = "CAUSALCLI_DEBUG"
 
 
@@ -31,11 +32,11 @@ def status_of(run: Callable[[], int]) -> int:
     try:
         return run()
     except SystemExit as leaving:
-        # Typer exits with 1 when its help meets a closed pipe, and here 1 means a difference.
+        # Click exits with 1 when its help meets a closed pipe, and here 1 means a difference.
         closed_pipe = isinstance(leaving.__context__, BrokenPipeError)
         return leaving.code if isinstance(leaving.code, int) and not closed_pipe else DONE
     except KeyboardInterrupt:
-        return SIGNALLED + signal.SIGINT
+        return INTERRUPTED
     except InputError as error:
         tell(f"error: {error}")
         return BAD_INPUT

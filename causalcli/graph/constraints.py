@@ -12,7 +12,7 @@ from causalcli.arrays import Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import ancestors, descendants, topological_order
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 
 
 @dataclass(frozen=True)

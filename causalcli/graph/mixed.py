@@ -7,10 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Indices, Mask
+from causalcli.results import EdgeType
 
 NONE, TAIL, HEAD, CIRCLE = range(4)
 
 Pair: TypeAlias = tuple[int, int]
+
+EDGE_TYPES: dict[tuple[int, int], EdgeType] = {
+    (TAIL, TAIL): "---",
+    (TAIL, HEAD): "-->",
+    (HEAD, HEAD): "<->",
+    (CIRCLE, HEAD): "o->",
+    (CIRCLE, CIRCLE): "o-o",
+    (TAIL, CIRCLE): "--o",
+}
 
 
 def ordered(a: int, b: int) -> Pair:

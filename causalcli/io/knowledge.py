@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from causalcli.errors import InputError
 from causalcli.io.side_files import side_file
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 
 Pair = tuple[str, str]
 SECTIONS = ("addtemporal", "tierstructure", "forbiddirect", "requiredirect", "forbiddengroup", "requiredgroup")

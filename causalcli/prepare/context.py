@@ -12,10 +12,10 @@ from causalcli.graph.constraints import Constraints
 from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, memory_stride, prewhitened
 from causalcli.methods.changing.rows import Rows, features_of, loosened, lopsided, outlying
 from causalcli.methods.changing.segments import Segments
+from causalcli.options import Contextual, Fitting, GivenGraph, graph_file
 from causalcli.prepare.prepared import Study, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
 from causalcli.prepare.screening import screen
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.diagnostics import standardized
 from causalcli.table import Column, Table, Value
@@ -141,9 +141,13 @@ class Pooled:
         return self.rows.size
 
 
-def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
-    assert settings.context is not None
-    context, table = context_of(table, settings.context)
+class Pooling(Fitting, Contextual):
+    graph: GivenGraph = graph_file("The links.")
+
+
+def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
+    assert options.context is not None
+    context, table = context_of(table, options.context)
     screened = _screened(table, context)
     study = _variables(screened, context)
     columns, names = study.data.table.columns, [*study.names, context.name]
@@ -163,7 +167,7 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
         values[:, numbers] = features[layout.starts[numbers]].T
         segments = context.segments(cells, values)
     unused = set(table.names).union(table.left_out).difference(names)
-    constraints = _constraints(settings, names, unused)
+    constraints = _constraints(options, names, unused)
     notes = {
         "context": context.name,
         "domains": context.has_domains and len(segments),
@@ -173,9 +177,9 @@ def pool(table: Table, settings: Settings, rng: Generator) -> Pooled:
     }
     notes = {**study.notes, **{key: note for key, note in notes.items() if note}}
     data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
-    links = None if settings.graph is None else given_links(settings.graph, names, unused)
+    links = None if options.graph is None else given_links(options.graph, names, unused)
     as_filed = tuple(name for name in table.names if name not in unused)
-    rows = Rows(features, layout, segments, continuous, ~constraints.forbidden[-1, :-1], settings.alpha)
+    rows = Rows(features, layout, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha)
     apart = None if study.apart is None else np.pad(study.apart, (0, 1))
     study = Study(data, as_filed, constraints, links, notes, study.warnings, apart=apart)
     return Pooled(study, context, cells, rows, units)
@@ -205,7 +209,7 @@ def _variables(screened: Table, context: Context) -> Study:
         )
     aside = {f"fixed by {context.name!r}": restating, "time": times}
     warnings = [f"Set aside {listed(sorted(names))} ({reason})." for reason, names in aside.items() if names]
-    study = prepare(kept.described(warnings=warnings), Settings())
+    study = prepare(kept.described(warnings=warnings))
     return replace(study, warnings=tuple(dict.fromkeys(study.warnings)))
 
 
@@ -266,8 +270,8 @@ def _better_as_ranks(data: Dataset, values: Floats, segments: Segments, rng: Gen
     return best_dag(Dataset(Table.of(steady, data.table.columns)), None, rng).rescaled
 
 
-def _constraints(settings: Settings, names: list[str], unused: set[str]) -> Constraints:
-    known = Constraints.of(settings.knowledge, names, unused)
+def _constraints(options: Pooling, names: list[str], unused: set[str]) -> Constraints:
+    known = Constraints.of(options.knowledge, names, unused)
     if known.required[:, -1].any():
         raise InputError(
             f"The knowledge requires an edge into the context {names[-1]!r}, which has no causes. Remove it."

@@ -6,8 +6,8 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, refuse_unknown
+from causalcli.options import Arranging
 from causalcli.prepare.roles import distinct, is_whole, mark_times, step_name
-from causalcli.settings import Settings
 from causalcli.table import Column, Table
 
 _FIELDS = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 59, "second": 59}
@@ -40,34 +40,33 @@ class Keys:
     """In a table with one row per reading, the column that names the series."""
 
 
-def keys_of(table: Table, settings: Settings) -> tuple[Table, Keys]:
+def keys_of(table: Table, options: Arranging) -> tuple[Table, Keys]:
     """The table's other columns, and its keys."""
-    refuse_unknown((*settings.keys, *(settings.long or ())), table.names)
-    roles = [name for name in (settings.time, settings.panel, *(settings.long or ())) if name]
+    refuse_unknown((*options.keys, *(options.long or ())), table.names)
+    roles = [name for name in (options.time, options.panel, *(options.long or ())) if name]
     if len(set(roles)) < len(roles):
         raise InputError("--time, --panel and --long must name different columns.")
-    columns = _with_times_marked(table, settings)
+    columns = _with_times_marked(table, options)
     panel, context, reading = (
-        columns[name] if name else None
-        for name in (settings.panel, settings.context, settings.long and settings.long[0])
+        columns[name] if name else None for name in (options.panel, options.context, options.long and options.long[0])
     )
     free = {name: key for name, key in columns.items() if name not in roles}
-    time, parts = (_named(columns[settings.time]), []) if settings.time else _found(free, bool(panel or reading))
+    time, parts = (_named(columns[options.time]), []) if options.time else _found(free, bool(panel or reading))
     if not time and context and _is_a_clock(context):
         time = context
     if time and time.column.problem:
         raise InputError(time.column.problem)
-    rest = [key for name, key in columns.items() if name not in (*settings.keys, *parts)]
+    rest = [key for name, key in columns.items() if name not in (*options.keys, *parts)]
     if not rest:
         raise InputError("The table has no series beside its time. Check --columns, and --separator for a text file.")
     others = Table.of(np.stack([key.cells for key in rest]).T, (key.column for key in rest))
-    left_out = (*table.left_out, *settings.keys, *parts)
+    left_out = (*table.left_out, *options.keys, *parts)
     keys = Keys(time and _unpacked(time), panel, context, reading)
     return replace(others, warnings=table.warnings, left_out=left_out), keys
 
 
-def _with_times_marked(table: Table, settings: Settings) -> dict[str, Key]:
-    times = (settings.time, settings.context)
+def _with_times_marked(table: Table, options: Arranging) -> dict[str, Key]:
+    times = (options.time, options.context)
     table = table.described(replace(c, requested=False) if c.name in times else c for c in table.columns)
     table = mark_times(table)
     return {column.name: Key(column, cells) for column, cells in zip(table.columns, table.values().T, strict=True)}

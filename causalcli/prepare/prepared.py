@@ -13,8 +13,7 @@ from causalcli.errors import InputError, listed, listed_pairs, refuse_unknown
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
 from causalcli.prepare.screening import screen, variables
-from causalcli.results import Graph, Kind
-from causalcli.settings import Settings
+from causalcli.results import Graph, Kind, Knowledge
 from causalcli.stats.dataset import Dataset, sample_size
 from causalcli.stats.redundancy import redundant, seldom_together
 from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
@@ -76,7 +75,7 @@ class Study:
         return "cpdag" if self.constraints.empty else "mpdag"
 
 
-def prepare(table: Table, settings: Settings) -> Study:
+def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Study:
     screened = screen(table)
     usable = variables(screened)
     by_name = usable.named(sorted(usable.names))
@@ -84,11 +83,11 @@ def prepare(table: Table, settings: Settings) -> Study:
     data, dependence = without_redundant(Dataset(by_name, share))
     names = data.table.names
     unused = set(table.names).difference(names).union(table.left_out)
-    constraints = Constraints.of(settings.knowledge, names, unused)
-    links = None if settings.graph is None else given_links(settings.graph, names, unused)
+    constraints = Constraints.of(knowledge, names, unused)
+    links = None if graph is None else given_links(graph, names, unused)
     if links is not None and (barred := np.triu(links & constraints.forbidden & constraints.forbidden.T)).any():
         raise InputError(f"--graph links {named_pairs(barred, names)}, which the knowledge forbids. Change either.")
-    unheeded = _unheeded(settings, set(by_name.names).difference(names))
+    unheeded = _unheeded(knowledge, graph, set(by_name.names).difference(names))
     apart, untested = _apart(data)
     blocks = tuple(name for name in block_columns(usable) if name not in unused)
     if not (persistence or blocks):
@@ -98,15 +97,15 @@ def prepare(table: Table, settings: Settings) -> Study:
     return Study(data, as_filed, constraints, links, dict(_notes(data)), (*warnings, *_pooling(blocks)), blocks, apart)
 
 
-def _unheeded(settings: Settings, redundant_names: set[str]) -> Iterator[str]:
+def _unheeded(knowledge: Knowledge | None, graph: Graph | None, redundant_names: set[str]) -> Iterator[str]:
     """What the side files say that this run cannot use."""
-    if (knowledge := settings.knowledge) is not None:
+    if knowledge is not None:
         fix = "Use --exclude to leave out one of the columns that it follows from instead."
         if required := sorted(redundant_names.intersection(chain(*knowledge.required))):
             raise InputError(f"The knowledge requires an edge at {listed(required)}, which is redundant. {fix}")
         if named := sorted(redundant_names.intersection(chain(*knowledge.tiers, *knowledge.forbidden))):
             yield f"The knowledge on {listed(named)} was not used, since it is redundant. {fix}"
-    if settings.graph is not None and any(edge.type != "---" for edge in settings.graph.edges):
+    if graph is not None and any(edge.type != "---" for edge in graph.edges):
         yield "--graph gives only the links, so its arrows were not used. To fix a direction, use --knowledge."
 
 

@@ -15,7 +15,6 @@ from causalcli.methods.latent.polychoric import MOST_POINTS, polychoric, scored
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.roles import few_values, name_words, reasons_to_set_aside
 from causalcli.prepare.screening import by_reason, screen, variables
-from causalcli.settings import Settings
 from causalcli.stats.redundancy import SPARE_ROWS
 from causalcli.table import Table, complete_rows_of
 
@@ -138,7 +137,7 @@ def questionnaire_of(table: Table, wanted: Collection[str] | None = None) -> Que
     aside |= reasons_to_set_aside(table)
     table = _without(table, aside)
     table, scales = scored(table.described(warnings=_told(aside)), rating_values(table))
-    study = prepare(table.requesting(table.names), Settings())
+    study = prepare(table.requesting(table.names))
     gram = study.data.plain_gram if ratings else study.data.gram
     # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean(axis=0).min())

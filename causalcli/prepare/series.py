@@ -8,10 +8,10 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, joined, listed
+from causalcli.options import Arranging, Options
 from causalcli.prepare.keys import keys_of
 from causalcli.prepare.screening import screen, variables
 from causalcli.prepare.time_grid import arranged
-from causalcli.settings import Settings
 from causalcli.spill import slices
 from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import standardized
@@ -24,8 +24,6 @@ _FEWEST_RISES = 10
 _REGULAR = 0.8
 """The share of a counter's waits that must be alike, for them to be put down to its collector."""
 
-OPTIONS = ("time", "panel", "long")
-"""The settings that every time-series command can use. `series_of` also honours `difference` and `context`."""
 MOST_CELLS = 100_000_000
 
 
@@ -127,7 +125,7 @@ class PreparedTable(Table):
         return cls(columns, len(values), partial(slices, values), series=series)
 
 
-def series_of(table: Table, settings: Settings, categories: bool = False) -> Series:
+def series_of(table: Table, asked: Options, categories: bool = False) -> Series:
     """The usable columns, sorted by name, in time order. Those with over two categories stay only if asked for."""
     if table.rows * len(table.columns) > MOST_CELLS:
         raise InputError(
@@ -136,8 +134,9 @@ def series_of(table: Table, settings: Settings, categories: bool = False) -> Ser
         )
     if isinstance(table, PreparedTable):
         return cleaned(_screened(table.series, categories), difference=False)
-    series = arranged(*keys_of(table, settings), settings)
-    return cleaned(_screened(series, categories), settings.difference)
+    options = asked.to(Arranging)
+    series = arranged(*keys_of(table, options), options)
+    return cleaned(_screened(series, categories), options.difference)
 
 
 def _screened(series: Series, categories: bool) -> Series:

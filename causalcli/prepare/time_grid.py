@@ -6,9 +6,9 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, counted
+from causalcli.options import Arranging
 from causalcli.prepare.keys import DAY, Key, Keys
 from causalcli.prepare.roles import distinct
-from causalcli.settings import Settings
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table, refuse_too_wide
 
@@ -119,7 +119,7 @@ def _in_words(seconds: float) -> str:
     return f"{seconds:.3g} seconds"
 
 
-def arranged(table: Table, keys: Keys, settings: Settings) -> Series:
+def arranged(table: Table, keys: Keys, options: Arranging) -> Series:
     """All of the table's columns as series, not yet screened."""
     kept, warnings = _usable_rows(keys, table.rows)
     units, names = _numbered(keys.panel, kept), _numbered(keys.reading, kept)
@@ -131,8 +131,8 @@ def arranged(table: Table, keys: Keys, settings: Settings) -> Series:
         ticks, step = _places(tracks), None
     span = int(ticks.max()) + 1
     slots, at = np.unique(units * span + ticks, return_inverse=True)
-    if keys.reading and settings.long:
-        columns, values = _widened(table, keys.reading, settings.long[1], kept, at, names)
+    if keys.reading and options.long:
+        columns, values = _widened(table, keys.reading, options.long[1], kept, at, names)
     else:
         columns, values = table.columns, _gathered(table.values(), kept, at)
     context = None

@@ -6,10 +6,10 @@ from typing import Any, Generic
 
 import numpy as np
 
-from causalcli.commands import Pipeline, R
+from causalcli.command import Pipeline, R
 from causalcli.errors import InputError
+from causalcli.options import Options
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.table import Table
 
 
@@ -17,18 +17,20 @@ from causalcli.table import Table
 class Job(Generic[R]):
     """All that a run needs beside its table."""
 
-    pipeline: Pipeline[R]
-    settings: Settings
+    pipeline: Pipeline[Any, R]
+    options: Options
     seed: int
 
     def __call__(self, table: Table) -> R:
         # A fresh generator each time makes a group's result that of a run on the group alone.
-        return self.pipeline(table, self.settings, np.random.default_rng(self.seed))
+        return self.pipeline(table, self.options, np.random.default_rng(self.seed))
 
 
 def jobs_by_group(job: Job[R], column: str, values: Iterable[Any], graphs: Sequence[Graph]) -> dict[Any, Job[R]]:
     """One graph serves every group. Of several, each group gets its own, and one that has none gets no job."""
-    jobs = [replace(job, settings=replace(job.settings, graph=_within(graph, column))) for graph in graphs] or [job]
+    jobs = [
+        replace(job, options=job.options.to(type(job.options), graph=_within(graph, column))) for graph in graphs
+    ] or [job]
     if len(jobs) == 1:
         return dict.fromkeys(values, jobs[0])
     # Values are matched as text, since an edge list cannot tell 2024 from "2024".

@@ -19,13 +19,13 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.graph.distance import Place, placed
 from causalcli.graph.stability import Tally
+from causalcli.options import Arranging, Contextual, Options, Resampling
 from causalcli.prepare.roles import mark_times, reasons_to_set_aside
 from causalcli.prepare.screening import coded
 from causalcli.results import Edge, Graph
 from causalcli.run import RESAMPLES_STAGE
 from causalcli.run.groups import Parts
 from causalcli.run.workers import Workers
-from causalcli.settings import Settings
 from causalcli.spill import Source
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
@@ -33,7 +33,6 @@ from causalcli.table import Column, Table
 Halving: TypeAlias = Callable[[Generator, bool], Table]
 """Splits the rows at random, and gives the first half or the second."""
 
-SERIES_COMMANDS = ("granger", "subsample", "confounded-var")
 MANY_UNITS = 20
 """A panel with so many units is split by unit."""
 
@@ -46,32 +45,32 @@ FEW_RESAMPLES = 20
 class Pinned:
     """What the run on the whole table made of it, so far as its halves must agree for their edges to be comparable."""
 
-    settings: Settings
+    options: Options
     variables: frozenset[str]
     categories: frozenset[str]
     lags: int | None
     """None unless the rows are a time series."""
 
     @classmethod
-    def of(cls, whole: Graph, settings: Settings) -> Self:
-        clusters = {node.id: tuple(node.extra["indicators"]) for node in whole.nodes if "indicators" in node.extra}
-        settings = replace(settings, plot=False, clusters=clusters or settings.clusters)
-        if whole.command == "granger" and whole.model.get("lags"):
-            settings = replace(settings, lags=whole.model["lags"])
+    def of(cls, whole: Graph, options: Options) -> Self:
+        assert isinstance(options, Resampling)
+        options = (
+            options.pinned(whole).to(type(options), plot=False) if options.asked(["plot"]) else options.pinned(whole)
+        )
+        items = [node.extra.get("indicators", ()) for node in whole.nodes]
         observed = frozenset(node.id for node in whole.nodes if node.role == "observed")
-        lags = (settings.lags or 1) if whole.command in SERIES_COMMANDS else None
-        return cls(settings, observed.union(*clusters.values()), frozenset(whole.settings.get("categorical", ())), lags)
+        return cls(options, observed.union(*items), frozenset(whole.settings.get("categorical", ())), options.reach)
 
 
 def halving(table: Table, reading: Pinned) -> Halving:
     """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
     if reading.lags is not None:
         return _series_halving(table, reading, reading.lags)
-    table, has_domains = _with_context_pinned(table, reading.settings.context)
+    table, has_domains = _with_context_pinned(table, reading.options.to(Contextual).context)
     table = _pinned(table, reading)
     order, domains = table.rows_by_content, None
     times = table.names_of("time")
-    if (context := reading.settings.context) and has_domains:
+    if (context := reading.options.to(Contextual).context) and has_domains:
         domains = table.cells(context)[order]
     elif context:
         times = [context]
@@ -85,15 +84,15 @@ def halving(table: Table, reading: Pinned) -> Halving:
 def _series_halving(table: Table, reading: Pinned, lags: int) -> Halving:
     from causalcli.prepare.series import series_of
 
-    settings, context = reading.settings, None
-    series = series_of(table, settings, categories=True)
+    options, context = reading.options.to(Arranging), None
+    series = series_of(table, options, categories=True)
     series = series.select([k for k, name in enumerate(series.names) if name in reading.variables])
     series = replace(series, columns=tuple(replace(c, requested=True, literal=True) for c in series.columns))
-    if settings.context and series.context is not None:
-        context = Column(settings.context, "time")
-        if _with_context_pinned(table, settings.context)[1]:
-            codes = coded(Table.of(series.context[:, None], [Column(settings.context)]), [settings.context])
-            series, (context,) = replace(series, context=codes.cells(settings.context)), codes.columns
+    if options.context and series.context is not None:
+        context = Column(options.context, "time")
+        if _with_context_pinned(table, options.context)[1]:
+            codes = coded(Table.of(series.context[:, None], [Column(options.context)]), [options.context])
+            series, (context,) = replace(series, context=codes.cells(options.context)), codes.columns
     return partial(_half_of_series, series, context, lags)
 
 
@@ -109,7 +108,7 @@ def _with_context_pinned(table: Table, name: str | None) -> tuple[Table, bool]:
 
 def _pinned(table: Table, reading: Pinned) -> Table:
     """The variables, keys and times, typed so that screening has nothing left to decide."""
-    used = reading.variables.union(reading.settings.keys)
+    used = reading.variables.union(reading.options.keys)
     table = table.described(
         replace(c, requested=True, declared=True, literal=True) if c.name in reading.variables else c
         for c in table.columns
@@ -190,7 +189,7 @@ def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resample
     """Each graph among the outcomes of the parts, with the stability of its edges."""
     graphs = {part: outcome for part, outcome in enumerate(outcomes) if isinstance(outcome, Graph)}
     runs = [
-        partial(_run_on_half, part, Pinned.of(graph, workers.shared.jobs[part].settings), _hidden_effects(graph))
+        partial(_run_on_half, part, Pinned.of(graph, workers.shared.jobs[part].options), _hidden_effects(graph))
         for part, graph in graphs.items()
     ]
     counts = [_Count() for _ in graphs]
@@ -213,7 +212,7 @@ def _run_on_half(
         if (latest := parts.latest)[0] != part:
             parts.latest = latest = part, halving(parts.table(part), reading)
         half = latest[1](np.random.default_rng([job.seed, 0, split]), bool(second))
-        graph = job.pipeline(half, reading.settings, np.random.default_rng([job.seed, 1, number]))
+        graph = job.pipeline(half, reading.options, np.random.default_rng([job.seed, 1, number]))
     except InputError as error:
         return error
     return list(map(placed, _renamed_like(graph, hidden)))

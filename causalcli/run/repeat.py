@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from causalcli import progress
-from causalcli.commands import R
+from causalcli.command import R
 from causalcli.errors import InputError
 from causalcli.results import Graph
 from causalcli.run import GROUPS_STAGE, GroupError

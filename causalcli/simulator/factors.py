@@ -9,11 +9,10 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.commands.shared.estimate import EDGE_TYPES
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
-from causalcli.graph.mixed import HEAD, entries
+from causalcli.graph.mixed import EDGE_TYPES, HEAD, entries
 from causalcli.graph.pag import orient_pag
 from causalcli.graph.treks import selected_graph
 from causalcli.graph.walks import ancestors

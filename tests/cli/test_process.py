@@ -25,14 +25,14 @@ def imported_by(*words):
 @pytest.mark.parametrize("words", [["--help"], ["orient", "--help"], ["compare", TRUTH, TRUTH], ["render", TRUTH]])
 def test_help_and_stored_graphs_load_no_large_library(words):
     imported = imported_by(*words)
-    assert "typer" in imported
-    assert not imported & {"numpy", "polars", "rich", "pydantic"}
+    assert "click" in imported
+    assert not imported & {"numpy", "polars", "rich"}
 
 
 def test_the_main_job_loads_only_what_it_uses():
     imported = imported_by("orient", SAMPLES / "linear.csv")
     assert "numpy" in imported
-    assert not imported & {"rich", "pydantic", "pandas", "pyarrow", "matplotlib", "scipy.stats", "scipy.optimize"}
+    assert not imported & {"rich", "pandas", "pyarrow", "matplotlib", "scipy.stats", "scipy.optimize"}
 
 
 @pytest.mark.parametrize("words", [ENDLESS, ("render", TRUTH), ("--help",)])

@@ -1,13 +1,10 @@
 import inspect
-import typing
 
 import pytest
-import typer
 
 import causalcli
-from causalcli.cli.commands import COMMANDS
-from causalcli.cli.parsing import names
-from causalcli.cli.program import application
+from causalcli.cli.commands import NAMES, subcommand
+from causalcli.options import split_names
 from causalcli.simulator.kinds import KINDS
 from tests.commands import SAMPLES, call
 
@@ -21,10 +18,10 @@ def test_the_version_is_the_packages():
 def test_no_arguments_list_the_commands():
     done = call()
     assert done.status == 0
-    assert all(f"\n  {name} ".encode() in done.out for name in COMMANDS)
+    assert all(f"\n  {name} ".encode() in done.out for name in NAMES)
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", NAMES)
 def test_help_is_plain_grouped_and_has_an_example(name):
     text = call(name, "--help").out.decode()
     assert text.isascii()
@@ -32,14 +29,10 @@ def test_help_is_plain_grouped_and_has_an_example(name):
     assert f"causalcli {name} " in text.partition("\nExamples:\n")[2]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize("name", NAMES)
 def test_each_command_is_a_function_with_the_same_options(name):
     function = getattr(causalcli, name.replace("-", "_"))
-    keywords = set()
-    for parameter in inspect.signature(function).parameters.values():
-        shared = parameter.kind is parameter.VAR_KEYWORD
-        keywords |= set(typing.get_args(parameter.annotation)[0].__annotations__ if shared else [parameter.name])
-    params = typer.main.get_command(application([name])).commands[name].params
+    keywords, params = set(inspect.signature(function).parameters), subcommand(name).params
     about_files = {"output", "format", "quiet", "truth"}
     assert {param.name for param in params} - about_files == keywords - about_files
 
@@ -81,7 +74,7 @@ def test_bad_usage_gets_one_plain_line(words, naming):
     [("a, b,", ("a", "b")), ("", ()), ('"a,b",c', ("a,b", "c")), ('say "hi"', ('say "hi"',)), ("-99", ("-99",))],
 )
 def test_lists_of_names(text, expected):
-    assert names(text) == expected
+    assert split_names(text) == expected
 
 
 def test_a_repeated_list_adds_to_it():
@@ -98,7 +91,21 @@ def test_a_repeated_list_adds_to_it():
     ],
 )
 def test_completion(line, expected, monkeypatch):
-    monkeypatch.setenv("_CAUSALCLI_COMPLETE", "complete_bash")
+    monkeypatch.setenv("_CAUSALCLI_COMPLETE", "bash_complete")
     monkeypatch.setenv("COMP_WORDS", line)
     monkeypatch.setenv("COMP_CWORD", str(line.count(" ")))
-    assert call().out.split() == [expected]
+    assert call().out.split() == [b"plain," + expected]
+
+
+def test_completion_is_installed_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("SHELL", "/bin/zsh")
+    (tmp_path / ".zshrc").write_text("mine")
+    assert call("--install-completion").status == call("--install-completion").status == 0
+    assert (tmp_path / ".zshrc").read_text() == "mine\nsource ~/.causalcli-complete.zsh\n"
+    assert call("--show-completion").out.strip() == (tmp_path / ".causalcli-complete.zsh").read_bytes().strip()
+
+
+def test_type_checkers_are_told_of_every_command():
+    source = inspect.getsource(causalcli)
+    assert all(f"import {name} as {name}\n" in source for name in causalcli.COMMANDS.values())

@@ -28,7 +28,9 @@ def answer(monkeypatch):
     """Make `orient` return this, or whatever this function returns."""
 
     def set_to(result):
-        monkeypatch.setitem(vars(causalcli), "orient", lambda *_, **__: result() if callable(result) else result)
+        monkeypatch.setattr(
+            type(causalcli.orient), "__call__", lambda *_, **__: result() if callable(result) else result
+        )
 
     return set_to
 

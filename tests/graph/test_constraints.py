@@ -3,7 +3,7 @@ import pytest
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 
 NAMES = ["age", "diet", "mood", "weight"]
 

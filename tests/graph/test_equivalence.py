@@ -4,7 +4,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag, extension
 from causalcli.graph.meek import add_arrow
 from causalcli.graph.mixed import MixedGraph, pairs_in
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from tests.oracles import all_dags, dag_of, is_acyclic, random_dag, true_cpdag
 
 

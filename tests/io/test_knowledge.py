@@ -2,7 +2,7 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io.knowledge import read_knowledge
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 
 TOML = '# Known\ntiers = [["âge"], ["b", "c"]]\nforbidden = [["c", "b"]]\nrequired = [["âge", "c"]]\n'
 TETRAD = "// Known\n/knowledge\naddtemporal\n\n7  b\tc\n0 âge\n\nforbiddirect\nc b\n\nRequireDirect\nâge c"

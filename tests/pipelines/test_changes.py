@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from causalcli.commands.changes.pipeline import changes
+from causalcli.commands.changes.report import _sparkline
 from causalcli.commands.changes.system import doubts
 from causalcli.errors import InputError
-from causalcli.io.formats.reports.changes import _sparkline
 from causalcli.io.plots import draw
 from causalcli.results import Edge, Graph, Node
 from tests.commands import call

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.confounded_var.pipeline import confounded_var
 from causalcli.errors import InputError
 from causalcli.io.plots import draw
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.table import Column, Table
 from tests.commands import call
 from tests.hidden_dynamics import CHAIN, NOISES, SHARED_DRIVER, arrows, run, sampled
 
 
 def fitted(values, columns=None, **options):
-    return confounded_var(Table.of(values, columns), Settings(**options), np.random.default_rng(0))
+    return confounded_var(Table.of(values, columns), ConfoundedVarOptions(**options), np.random.default_rng(0))
 
 
 def driven(rows=20_000):
@@ -94,7 +95,7 @@ def test_knowledge_binds():
 
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
-    [(50, {}, "Too few rows"), (3000, {"hidden": 3}, "2 at most"), (3000, {"factor": 2}, "cannot use --factor")],
+    [(50, {}, "Too few rows"), (3000, {"hidden": 3}, "2 at most")],
 )
 def test_refusals(rows, options, message):
     with pytest.raises(InputError, match=message):

@@ -7,8 +7,7 @@ from causalcli.commands.orient.pipeline import orient, skeleton
 from causalcli.errors import InputError
 from causalcli.io.formats import encode
 from causalcli.prepare.prepared import block_columns
-from causalcli.results import Edge, Graph, Node
-from causalcli.settings import Knowledge
+from causalcli.results import Edge, Graph, Knowledge, Node
 from tests.commands import call
 from tests.drifting import chain, changing, edges, lingering, pooled, run
 

@@ -7,7 +7,7 @@ import pytest
 from causalcli.errors import InputError
 from causalcli.io.formats.unrolled import unrolled
 from causalcli.io.plots import draw
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
 from causalcli.table import Column, Table

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.test import IndependenceOptions
 from causalcli.commands.test.pipeline import independence
 from causalcli.errors import InputError
-from causalcli.settings import TESTS, Settings
+from causalcli.options import TESTS
 from causalcli.stats import kci as kernel_test
 from causalcli.table import Column, Table
 from tests.categories import noisy_copy
@@ -11,7 +12,7 @@ from tests.categories import noisy_copy
 
 def run(columns, x="x", y="y", given=(), **settings):
     table = Table.of(np.column_stack(list(columns.values())).astype(float), map(Column, columns))
-    return independence(table, Settings(**settings), np.random.default_rng(0), x=x, y=y, given=given)
+    return independence(table, IndependenceOptions(x=x, y=y, given=given, **settings), np.random.default_rng(0))
 
 
 @pytest.fixture
@@ -78,7 +79,6 @@ def test_a_set_that_leaves_nothing_to_test_is_pointed_out(nonlinear):
         ({"x": "flat"}, r"'flat' \(constant\). Choose"),
         ({"given": ("flat",)}, r"'flat' \(constant\). Leave"),
         ({"test": "chisq"}, "numbers in 'x', 'y'"),
-        ({"depth": 1}, "cannot use --depth"),
     ],
 )
 def test_refusals_name_the_cause(nonlinear, options, message):

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.lingam import linear_non_gaussian
 from causalcli.errors import InputError
 from causalcli.prepare.prepared import prepare
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.table import Column, Table
 from tests.linear_models import equilibrium, noises, weights_of
 
@@ -16,9 +17,9 @@ def rows_of(weights, kinds=None):
 
 
 def orient(values, names="zyx", method="lingam", **options):
-    settings = Settings(method=method, **options)
+    settings = OrientOptions(method=method, **options)
     table = Table.of(values, [name if isinstance(name, Column) else Column(name) for name in names])
-    return linear_non_gaussian(prepare(table, settings), settings, np.random.default_rng(0))
+    return linear_non_gaussian(prepare(table, settings.knowledge, settings.graph), settings, np.random.default_rng(0))
 
 
 def drawn(graph):

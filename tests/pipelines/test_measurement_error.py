@@ -3,11 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from causalcli.commands.measurement_error import MeasurementErrorOptions
 from causalcli.commands.measurement_error.pipeline import measurement_error
+from causalcli.commands.measurement_error.report import lines
 from causalcli.errors import InputError
 from causalcli.io.formats import View
-from causalcli.io.formats.reports.measurement_error import lines
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
 from causalcli.table import Column, Table
@@ -21,7 +22,9 @@ FUNNEL_LINKS = {"ac", "bc", "cd", "de"}
 
 
 def run(values, **options):
-    return measurement_error(table(values, NAMES[: values.shape[1]]), Settings(**options), np.random.default_rng(0))
+    return measurement_error(
+        table(values, NAMES[: values.shape[1]]), MeasurementErrorOptions(**options), np.random.default_rng(0)
+    )
 
 
 def links(graph):
@@ -136,7 +139,7 @@ def test_order_units_and_gaps_leave_the_graph():
     rng, values = np.random.default_rng(1), readings(FUNNEL, 0.4)
     changed = rng.permutation(values * [1e-4, 5, 1e6, -1, 3] + 7)[:, ::-1]
     changed[rng.random(changed.shape) < 0.03] = np.nan
-    graph = measurement_error(table(changed, NAMES[::-1]), Settings(), rng)
+    graph = measurement_error(table(changed, NAMES[::-1]), MeasurementErrorOptions(), rng)
     assert (links(graph), arrows(graph)) == (FUNNEL_LINKS, FUNNEL_LINKS - {"de"})
 
 
@@ -193,7 +196,6 @@ def test_variances_that_the_other_columns_deny_are_named():
         ({"variances": {"z": 0.1}}, "no column 'z' for --variances"),
         ({"variances": {"a": -1.0}}, "of 'a' must be a number"),
         ({"variances": dict.fromkeys("abcd", 0.1), "equal": True}, "--equal is for"),
-        ({"depth": 1}, "--depth"),
     ],
 )
 def test_bad_options_are_refused(options, message):
@@ -208,13 +210,13 @@ def test_categories_and_short_tables_are_refused():
     values[:, 0] = np.arange(90) % 3
     columns = [Column("a", "category", ("x", "y", "z")), *map(Column, "bcd")]
     with pytest.raises(InputError, match="categories: 'a'"):
-        measurement_error(Table.of(values, columns), Settings(), np.random.default_rng(0))
+        measurement_error(Table.of(values, columns), MeasurementErrorOptions(), np.random.default_rng(0))
 
 
 def test_the_simulated_errors_are_those_of_the_truth():
     made = simulate("measurement-error", Design(variables=6, rows=20_000), np.random.default_rng(0))
     stated = extras(made.truth, "error_variance")
-    graph = measurement_error(made.table, Settings(variances=stated), np.random.default_rng(0))
+    graph = measurement_error(made.table, MeasurementErrorOptions(variances=stated), np.random.default_rng(0))
     assert arrows(graph) == arrows(made.truth)
 
 

@@ -5,7 +5,7 @@ import pytest
 import causalcli
 from causalcli.commands.rank_factor.pipeline import factor_names
 from causalcli.errors import InputError
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from tests.commands import call
 from tests.questionnaires import measured, rated
 

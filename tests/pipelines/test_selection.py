@@ -3,13 +3,14 @@ from functools import cache
 import numpy as np
 import pytest
 
+from causalcli.commands.selection import SelectionOptions
 from causalcli.commands.selection.pipeline import selection
+from causalcli.commands.selection.report import lines
 from causalcli.errors import InputError
 from causalcli.io.formats import View
-from causalcli.io.formats.reports.selection import lines
 from causalcli.io.plots import draw
 from causalcli.methods.selection.grid import Grid
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
 from causalcli.table import Column, Table
@@ -18,7 +19,7 @@ from tests.oracles import dag_of
 
 
 def run(values, names="xy", **options):
-    return selection(table(values, names), Settings(**options), np.random.default_rng(0))
+    return selection(table(values, names), SelectionOptions(**options), np.random.default_rng(0))
 
 
 @cache
@@ -68,7 +69,7 @@ def test_a_named_pair_still_discounts_rows_that_repeat_in_time(kind):
     walks = np.random.default_rng(0).normal(size=(2000, 3)).cumsum(axis=0)
     timed = Table.of(np.column_stack([np.arange(2000), walks]), [Column("time", kind), *map(Column, "xyz")])
     with pytest.raises(InputError, match="independent rows"):
-        selection(timed, Settings(cause="x", outcome="y"), np.random.default_rng(0))
+        selection(timed, SelectionOptions(cause="x", outcome="y"), np.random.default_rng(0))
 
 
 def test_a_second_fit_sees_the_table_of_the_columns_turned_over():
@@ -167,7 +168,7 @@ def test_bad_input_is_refused(columns, rows, options, message):
 def test_the_simulated_pair_has_the_curve_of_its_truth():
     made = simulate("selection", Design(variables=2, rows=4000), np.random.default_rng(1))
     true, cause = made.truth.model["curve"], made.truth.edges[0].source
-    model = selection(made.table, Settings(cause=cause), np.random.default_rng(0)).model
+    model = selection(made.table, SelectionOptions(cause=cause), np.random.default_rng(0)).model
     assert model["selected"]
     assert error(model["curve"], lambda causes: np.interp(causes, true["x"], true["y"])) < 0.15
 

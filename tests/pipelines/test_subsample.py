@@ -3,10 +3,11 @@ import json
 import numpy as np
 import pytest
 
+from causalcli.commands.subsample import SubsampleOptions
 from causalcli.commands.subsample.pipeline import subsample
 from causalcli.errors import InputError
 from causalcli.io.plots import draw
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.table import Column, Table
 from tests.commands import call
 from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, NOISES, SHARED_DRIVER, arrows, averaged, run, sampled
@@ -15,7 +16,7 @@ CHAIN_ARROWS = {("x0", "x1"), ("x1", "x2")}
 
 
 def fitted(values, columns=None, **options):
-    return subsample(Table.of(values, columns), Settings(**options), np.random.default_rng(0))
+    return subsample(Table.of(values, columns), SubsampleOptions(**options), np.random.default_rng(0))
 
 
 def error(graph, truth):

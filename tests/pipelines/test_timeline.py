@@ -8,8 +8,8 @@ import pytest
 from causalcli.errors import InputError
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
+from causalcli.options import Arranging
 from causalcli.prepare.series import series_of
-from causalcli.settings import Settings
 
 STEPS = 120
 VALUES = np.random.default_rng(0).normal(size=(STEPS, 2))
@@ -28,7 +28,7 @@ def runs(found):
 
 
 def series(table, **options):
-    settings = Settings(**options)
+    settings = Arranging(**options)
     return series_of(read_table(table, ReadOptions(keys=settings.keys)), settings)
 
 

@@ -8,10 +8,10 @@ import pytest
 
 import causalcli
 from causalcli import Edge, Graph, InputError, Node
+from causalcli.options import Resampling
 from causalcli.run.groups import Job
 from causalcli.run.repeat import repeated
 from causalcli.run.workers import Resources
-from causalcli.settings import Settings
 from causalcli.table import Table
 from tests.commands import SAMPLES, call
 
@@ -30,7 +30,7 @@ def scripted(whole, *outcomes):
         return replace(whole, edges=tuple(outcomes[turn]))
 
     table = Table.of(np.random.default_rng(0).normal(size=(20, 2)))
-    return repeated(Job(pipeline, Settings(), 0), lambda: table, None, len(outcomes), Resources(jobs=1))
+    return repeated(Job(pipeline, Resampling(), 0), lambda: table, None, len(outcomes), Resources(jobs=1))
 
 
 def test_links_and_directions_are_counted_apart():

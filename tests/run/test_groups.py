@@ -6,13 +6,13 @@ import pytest
 
 import causalcli
 from causalcli import progress
+from causalcli.commands.orient import OrientOptions
 from causalcli.errors import InputError
 from causalcli.results import Result
 from causalcli.run import GroupError
 from causalcli.run.groups import Job
 from causalcli.run.repeat import repeated
 from causalcli.run.workers import Resources
-from causalcli.settings import Settings
 from causalcli.table import Table
 from tests.commands import call
 
@@ -23,7 +23,7 @@ def drawing(table, settings, rng):
     return Result(command="draw", rows=table.rows, settings={"draw": rng.random(), "names": table.names})
 
 
-JOB = Job(drawing, Settings(), seed=3)
+JOB = Job(drawing, OrientOptions(), seed=3)
 
 
 def by_group(table, column):

@@ -5,11 +5,11 @@ import pytest
 import causalcli
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
+from causalcli.options import Arranging
 from causalcli.prepare.context import context_of
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.series import series_of
 from causalcli.run.half_sampling import Pinned, halving
-from causalcli.settings import Settings
 
 
 def noise(rows, **more):
@@ -18,7 +18,7 @@ def noise(rows, **more):
 
 
 def halves(frame, command=causalcli.skeleton, **options):
-    settings = Settings(**options)
+    settings = command.options(**options)
     table = read_table(frame, ReadOptions(keys=settings.keys))
     split = halving(table, Pinned.of(command(frame, **options), settings))
     return [split(np.random.default_rng(1), second) for second in (False, True)]
@@ -40,7 +40,7 @@ def test_halves_share_out_the_rows_whatever_their_order(more):
 def test_rows_with_a_time_go_in_blocks_and_the_time_stays_a_time():
     half, _ = halves(noise(400, step=np.arange(400), index=np.arange(400), no=np.arange(400)))
     assert np.mean(np.diff(np.sort(cells(half, "step"))) == 1) > 0.9
-    assert prepare(half, Settings()).names == ["a", "b"]
+    assert prepare(half).names == ["a", "b"]
 
 
 def test_codes_and_amounts_stay_what_they_were_on_the_whole():
@@ -48,7 +48,7 @@ def test_codes_and_amounts_stay_what_they_were_on_the_whole():
     for odd, kind in ((2, "category"), (2.5, "number")):
         frame = pl.DataFrame({"a": [odd, *codes[1:, 0].tolist()], "b": codes[:, 1]}, strict=False)
         for half in halves(frame):
-            assert [column.kind for column in prepare(half, Settings()).data.table.columns] == [kind, kind]
+            assert [column.kind for column in prepare(half).data.table.columns] == [kind, kind]
 
 
 @pytest.mark.parametrize("more", [{}, {"step": np.arange(126)}])
@@ -66,8 +66,8 @@ def test_a_context_in_time_is_covered_from_end_to_end():
 
 def test_the_halves_of_a_series_share_out_its_steps_with_their_true_past():
     frame = noise(400, step=np.arange(400) + 50 * (np.arange(400) > 99))
-    whole = series_of(read_table(frame, ReadOptions()), Settings())
-    steps = [series_of(half, Settings()).lagged(2) for half in halves(frame.reverse(), causalcli.granger, lags=2)]
+    whole = series_of(read_table(frame, ReadOptions()), Arranging())
+    steps = [series_of(half, Arranging()).lagged(2) for half in halves(frame.reverse(), causalcli.granger, lags=2)]
     assert sorted(np.concatenate(steps).tolist()) == sorted(whole.lagged(2).tolist())
     assert abs(len(steps[0]) - len(steps[1])) < 10
 
@@ -83,5 +83,5 @@ def test_a_panel_is_split_by_unit_if_it_has_many(units, kept):
 def test_a_series_is_not_differenced_twice():
     frame = noise(200)
     half, _ = halves(frame, causalcli.granger, difference=True, lags=1)
-    values = series_of(half, Settings(difference=True)).values[:, 0]
+    values = series_of(half, Arranging(difference=True)).values[:, 0]
     assert set(values[~np.isnan(values)]) < set(np.diff(frame["a"]))

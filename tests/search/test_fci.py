@@ -4,10 +4,10 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
 from causalcli.graph.pag import Pag
+from causalcli.results import Knowledge
 from causalcli.search import colliders
 from causalcli.search.fci import fci
 from causalcli.search.pc import pc_skeleton
-from causalcli.settings import Knowledge
 from causalcli.stats.independence import FisherZ
 from tests.oracles import Oracle, dag_of, is_acyclic, linear_rows, random_dag, true_mag, true_pag, with_hidden
 

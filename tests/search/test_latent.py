@@ -3,8 +3,8 @@ import numpy as np
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL
 from causalcli.graph.walks import topological_order
+from causalcli.results import Knowledge
 from causalcli.search.fci import fci, pag_from_dag
-from causalcli.settings import Knowledge
 from tests.oracles import Oracle, dag_of, random_dag, true_mag, with_hidden
 
 CONFOUNDED = dag_of(5, (0, 1), (3, 2), (4, 1), (4, 2))

@@ -4,9 +4,9 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.walks import descendants
+from causalcli.results import Knowledge
 from causalcli.search import ordering
 from causalcli.search.order import order_search, sinks_last
-from causalcli.settings import Knowledge
 from causalcli.stats.basis import Layout
 from causalcli.stats.gram import Gram
 from causalcli.stats.scores import GaussianScore

@@ -8,10 +8,10 @@ from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import pairs_in
+from causalcli.results import Knowledge
 from causalcli.search import subsets
 from causalcli.search.colliders import orient_dag, orient_links
 from causalcli.search.pc import pc_skeleton
-from causalcli.settings import Knowledge
 from causalcli.stats.independence import FisherZ
 from tests.oracles import Oracle, all_dags, dag_of, is_acyclic, linear_rows, random_dag, true_cpdag
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.confounded_var.pipeline import confounded_var
+from causalcli.commands.subsample import SubsampleOptions
 from causalcli.commands.subsample.pipeline import subsample
-from causalcli.settings import Settings
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
 
@@ -11,9 +12,9 @@ from causalcli.simulator.kinds import simulate
 @pytest.mark.parametrize(
     ("kind", "pipeline", "settings"),
     [
-        ("subsampled", subsample, Settings(factor=2)),
-        ("aggregated", subsample, Settings(factor=2, aggregate=True)),
-        ("confounded-var", confounded_var, Settings()),
+        ("subsampled", subsample, SubsampleOptions(factor=2)),
+        ("aggregated", subsample, SubsampleOptions(factor=2, aggregate=True)),
+        ("confounded-var", confounded_var, ConfoundedVarOptions()),
     ],
 )
 def test_each_kind_is_recovered_by_its_command(kind, pipeline, settings):

@@ -142,7 +142,7 @@ def test_strength_is_partial_and_signed_only_along_an_order():
     assert (ordered.strength(0, 1, [])[1], ordered.strength(0, 2, [])[1]) == (-1, None)
 
 
-@pytest.mark.parametrize("gappy", [(), (0, 3), (0, 1, 2, 3, 4)])
+@pytest.mark.parametrize("has_missing", [(), (0, 3), (0, 1, 2, 3, 4)])
 def test_many_joint_counts_equal_a_plain_tally(has_missing):
     rng, levels = np.random.default_rng(0), np.array([3, 2, 1, 4, 40])
     values = rng.integers(0, levels, (1000, 5)).astype(float)

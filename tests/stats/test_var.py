@@ -56,7 +56,7 @@ def test_lags_that_repeat_each_other_are_named():
         fit_var(Series.of(values), 2)
 
 
-@pytest.mark.parametrize("freedom", [1, 2, 3, 8, 9])
+@pytest.mark.parametrize("df", [1, 2, 3, 8, 9])
 def test_the_chi_square_tail_and_its_inverse(df):
     statistics = np.array([0, 0.3, 4, 30, 400])
     assert np.allclose(chi_square_tail(statistics, df), chi2.sf(statistics, df), rtol=1e-7, atol=0)

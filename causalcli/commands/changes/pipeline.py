@@ -8,6 +8,8 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
+from causalcli.commands.changes import ChangesOptions
+from causalcli.commands.changes.results import Changes, ChangesPicture, Course, parts_in_words
 from causalcli.commands.changes.system import System, system_of
 from causalcli.commands.shared.context import account_of, drivers_of
 from causalcli.errors import InputError
@@ -16,9 +18,6 @@ from causalcli.methods.changing.forces import driving_forces, jumps_of
 from causalcli.methods.changing.regression import ChangingFit
 from causalcli.methods.changing.search import sample_of
 from causalcli.methods.changing.segments import Segments
-from causalcli.pictures.changes import ChangesPicture, Course
-from causalcli.reports.changes import Changes, parts_in_words
-from causalcli.settings import Settings
 from causalcli.table import Table
 
 SECOND_FORCE = 0.1
@@ -26,16 +25,16 @@ SECOND_FORCE = 0.1
 MOVED = 0.01
 
 
-def changes(table: Table, settings: Settings, rng: Generator) -> Changes:
-    if settings.context is None:
+def changes(table: Table, options: ChangesOptions, rng: Generator) -> Changes:
+    if options.context is None:
         raise InputError("Name the column of times or domains with --context, as in --context date.")
-    edges = () if settings.graph is None else settings.graph.edges
-    if settings.lags is not None or any(edge.lag for edge in edges):
+    edges = () if options.graph is None else options.graph.edges
+    if options.lags is not None or any(edge.lag for edge in edges):
         from causalcli.commands.changes.system import lagged_system_of
 
-        system = lagged_system_of(table, settings, rng)
+        system = lagged_system_of(table, options, rng)
     else:
-        system = system_of(table, settings, rng)
+        system = system_of(table, options, rng)
     fits = {node: fit for node, own in enumerate(system.parents) if (fit := system.rows.fit(node, own)).changes}
     jumps = {node: _jumps(system, node, fit) for node, fit in fits.items()}
     segments, fits = _sharpened(system, fits, jumps)
@@ -57,7 +56,7 @@ def changes(table: Table, settings: Settings, rng: Generator) -> Changes:
         steady=[name for name in system.as_filed if name not in forces and name not in downstream],
         shared_drivers=drivers_of(fits, system.names, segments),
     )
-    return replace(result, picture=_picture(system, result, moments, jumps)) if settings.plot else result
+    return replace(result, picture=_picture(system, result, moments, jumps)) if options.plot else result
 
 
 def _causes(system: System, node: int) -> list[Floats]:

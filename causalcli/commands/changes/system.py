@@ -9,7 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
-from causalcli.commands.shared.context import checked, likeliest_parents, oriented
+from causalcli.commands.changes import ChangesOptions
+from causalcli.commands.orient import OrientOptions
+from causalcli.commands.shared.context import likeliest_parents, oriented
 from causalcli.errors import InputError, listed, listed_pairs
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
@@ -18,11 +20,10 @@ from causalcli.graph.mixed import ordered, pairs_in
 from causalcli.methods.changing.prewhitening import less_their_past
 from causalcli.methods.changing.rows import Rows, features_of, loosened, outlying
 from causalcli.methods.changing.search import Search
-from causalcli.prepare.context import FEWEST_ROWS, MOST_CELLS, Context, context_of, pool
+from causalcli.prepare.context import FEWEST_ROWS, MOST_CELLS, Context, Pooling, context_of, pool
 from causalcli.prepare.prepared import refuse_foreign_nodes
-from causalcli.prepare.series import OPTIONS, series_of
-from causalcli.results import Graph
-from causalcli.settings import Knowledge, Settings
+from causalcli.prepare.series import series_of
+from causalcli.results import Graph, Knowledge
 from causalcli.stats.diagnostics import has_point_mass
 from causalcli.stats.time.series import Series
 from causalcli.table import Table
@@ -49,16 +50,18 @@ class System:
         return f"{self.names[variable]}[t-{lag}]" if lag else self.names[variable]
 
 
-def system_of(table: Table, settings: Settings, rng: Generator) -> System:
+def system_of(table: Table, asked: ChangesOptions, rng: Generator) -> System:
     """The causes are those of --graph, as far as it has arrows, and otherwise those that `orient` favours."""
-    settings = checked(settings, "graph", "plot")
-    if settings.graph is not None:
-        graph = without_context(settings.graph, settings.context)
-        known = settings.knowledge or Knowledge()
+    for flag in asked.asked(("time", "panel", "long")):
+        raise InputError(f"{flag} is for a time series. Add --lags, or leave it out.")
+    options = asked.to(OrientOptions)
+    if options.graph is not None:
+        graph = without_context(options.graph, options.context)
+        known = options.knowledge or Knowledge()
         arrows = tuple((edge.source, edge.target) for edge in graph.edges if edge.type == "-->")
-        settings = replace(settings, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
-    pooled = pool(table, settings, rng)
-    finding, study = oriented(pooled, settings, rng), pooled.study
+        options = replace(options, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
+    pooled = pool(table, options.to(Pooling), rng)
+    finding, study = oriented(pooled, options, rng), pooled.study
     parents = likeliest_parents(pooled, finding)
     changing = [node for node in range(pooled.size) if pooled.rows.fit(node, parents[node]).changes]
     return System(
@@ -99,18 +102,17 @@ def without_context(graph: Graph, context: str | None) -> Graph:
     return replace(graph, nodes=nodes, edges=tuple(edge for edge in graph.edges if {edge.source, edge.target} <= kept))
 
 
-def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System:
+def lagged_system_of(table: Table, options: ChangesOptions, rng: Generator) -> System:
     """Causes in the same step are sought too, or a change would seem to strike all that it reaches within a step."""
-    assert settings.context is not None
-    if settings.method != "auto":
-        raise InputError(f"--method {settings.method} cannot use lags. Leave it out.")
-    settings.allow_only("context", "graph", "lags", "alpha", "plot", *OPTIONS)
-    context, table = context_of(table, settings.context)
-    if settings.time is None and settings.long is None and not context.has_domains and _once_each(table, settings):
-        settings = replace(settings, time=context.name)
-    series = series_of(table, settings)
-    graph = None if settings.graph is None else without_context(settings.graph, context.name)
-    lags = _lags(series, settings.lags, graph)
+    assert options.context is not None
+    if options.knowledge is not None:
+        raise InputError("--knowledge cannot go with lags here. Leave it out, or give the causes with --graph.")
+    context, table = context_of(table, options.context)
+    if options.time is None and options.long is None and not context.has_domains and _once_each(table, options):
+        options = replace(options, time=context.name)
+    series = series_of(table, options)
+    graph = None if options.graph is None else without_context(options.graph, context.name)
+    lags = _lags(series, options.lags, graph)
     steps = series.rows(lags)
     assert series.context is not None
     steps = steps[~np.isnan(series.context[steps])]
@@ -123,7 +125,7 @@ def lagged_system_of(table: Table, settings: Settings, rng: Generator) -> System
     continuous = np.array([not has_point_mass(column) for column in values.T])
     values[outlying(values, segments) & continuous] = np.nan
     present = np.arange(values.shape[1]) < series.size
-    rows = Rows(*features_of(values, series.columns * (lags + 1)), segments, continuous, present, settings.alpha)
+    rows = Rows(*features_of(values, series.columns * (lags + 1)), segments, continuous, present, options.alpha)
     constraints = _constraints(series, present, graph)
     dag = Search.over(rows, rng).best_dag(constraints, rng)
     unsure = doubts(_open_links(dag, constraints, series.size), np.flatnonzero(dag[-1]).tolist(), series.names)
@@ -155,9 +157,9 @@ def _open_links(dag: Mask, constraints: Constraints, size: int) -> Mask:
     return pdag.graph.undirected[:size, :size]
 
 
-def _once_each(table: Table, settings: Settings) -> bool:
+def _once_each(table: Table, options: ChangesOptions) -> bool:
     """Whether the context can be the time: it tells each unit's rows apart."""
-    keys = table.only((settings.context, settings.panel))
+    keys = table.only((options.context, options.panel))
     return len(np.unique(keys.values(), axis=0)) == table.rows
 
 

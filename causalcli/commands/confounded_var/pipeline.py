@@ -8,13 +8,12 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Mask
+from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.shared.hidden_time import Findings, Recording, fit_of
+from causalcli.commands.shared.results import Candidate, DynamicsPicture
 from causalcli.errors import InputError, counted
 from causalcli.methods.hidden_time.confounding import MOST_HIDDEN, Confounding, confounding
-from causalcli.pictures.dynamics import Candidate, DynamicsPicture
-from causalcli.prepare.series import OPTIONS
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.stats.time.var import choose_lags
 from causalcli.table import Table
 
@@ -23,24 +22,23 @@ _ROWS_PER_SERIES = 25
 _MOST_LAGS = 12
 
 
-def confounded_var(table: Table, settings: Settings, rng: Generator) -> Graph:
-    settings.allow_only("hidden", "alpha", "knowledge", "plot", *OPTIONS)
-    recording = Recording.of(table, settings, MOST_SERIES, _ROWS_PER_SERIES)
+def confounded_var(table: Table, options: ConfoundedVarOptions, rng: Generator) -> Graph:
+    recording = Recording.of(table, options, MOST_SERIES, _ROWS_PER_SERIES)
     series = recording.series
-    if (settings.hidden or 0) > (most := min(series.size, MOST_HIDDEN)):
-        raise InputError(f"Behind {series.size} series, --hidden can be {most} at most, not {settings.hidden}.")
+    if (options.hidden or 0) > (most := min(series.size, MOST_HIDDEN)):
+        raise InputError(f"Behind {series.size} series, --hidden can be {most} at most, not {options.hidden}.")
     plain_lags = choose_lags(series)
     # A hidden series leaves a trace at every lag. The more rows, the more of what is cut off would show as misfit.
     lags = min(max(plain_lags + 2, round(2 * np.log10(len(recording.naive.rows))) - 1), _MOST_LAGS)
     moments = recording.moments(lags, _ROWS_PER_SERIES)
-    found = confounding(moments, recording.free, settings.hidden, plain_lags, rng)
+    found = confounding(moments, recording.free, options.hidden, plain_lags, rng)
     unused = (f"hidden{k}" for k in count(1) if f"hidden{k}" not in (*series.names, *series.unused))
     hidden = list(islice(unused, len(found.chosen.model.free) - series.size))
     # Links within a row have other explanations, which need no hidden series.
     rival = found.rival or (found.by_hidden[0] if hidden and plain_lags == 1 else None)
-    rivals = rival.solutions if rival and settings.hidden is None else ()
+    rivals = rival.solutions if rival and options.hidden is None else ()
     trusted = found.chosen.fits and not recording.dominated
-    findings = Findings(recording, found.chosen, settings.level, rivals, hidden, trusted)
+    findings = Findings(recording, found.chosen, options.level, rivals, hidden, trusted)
     doubts = list(_doubts(findings, found, plain_lags))
     model = {
         "hidden": len(hidden),
@@ -56,11 +54,11 @@ def confounded_var(table: Table, settings: Settings, rng: Generator) -> Graph:
         ],
         "gaussian_p_value": moments.gaussian_p_value,
     }
-    told = {"method": "cumulants", "alpha": settings.level, "reason": _reason(found, len(hidden), settings)}
+    told = {"method": "cumulants", "alpha": options.level, "reason": _reason(found, len(hidden), options)}
     if hidden and moments.gaussian:
         doubts.append("The noise cannot be told from Gaussian, so the fit rests on covariances alone.")
     graph = replace(recording.graph("confounded-var", findings.edges(), told, model, doubts, hidden), rows=moments.rows)
-    return replace(graph, picture=_picture(findings, found, graph)) if settings.plot else graph
+    return replace(graph, picture=_picture(findings, found, graph)) if options.plot else graph
 
 
 def _longer_lags(found: Confounding) -> int:
@@ -86,8 +84,8 @@ def _verdicts(findings: Findings) -> dict[str, list[dict[str, str]]]:
     }
 
 
-def _reason(found: Confounding, hidden: int, settings: Settings) -> str:
-    if settings.hidden is not None:
+def _reason(found: Confounding, hidden: int, options: ConfoundedVarOptions) -> str:
+    if options.hidden is not None:
         return f"The number of hidden series, {hidden}, was given."
     if found.chosen is found.longer:
         return f"A plain VAR of {_longer_lags(found)} lags explains the series better than hidden ones do."

@@ -7,15 +7,15 @@ from itertools import compress, product
 import numpy as np
 
 from causalcli.arrays import Mask
+from causalcli.commands.effect import EffectOptions
 from causalcli.commands.effect.plan import NO_EFFECT, answer, as_evidence, may_hide_a_cause, overall, points, spelt
+from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point
 from causalcli.errors import InputError, listed
 from causalcli.graph.walks import ancestors, descendants, topological_order
 from causalcli.methods.effects.impulse_response import ImpulseResponse, response
-from causalcli.pictures.effect import EffectPicture
+from causalcli.options import Arranging
 from causalcli.prepare.series import series_of
-from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Edge, Graph
-from causalcli.settings import Settings
 from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
@@ -27,16 +27,16 @@ _NOTABLE = 0.1
 """A correlation within a step below this is not worth a warning, however sure."""
 
 
-def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
-    assert settings.cause and settings.outcome
-    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], settings.cause, settings.outcome)
+def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> Effect:
+    assert options.cause and options.outcome
+    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], options.cause, options.outcome)
     _refuse_changing(graph, edges)
-    series = _series(table, graph, settings, edges)
+    series = _series(table, graph, options, edges)
     deterministic = deterministic_terms(series)
     # A curved trend would take up the very wandering that carries the effect.
     deterministic = replace(deterministic, degree=1) if deterministic.unit_root.any() else deterministic
     series = series.holding(deterministic.removed(series.values))
-    x, y = series.names.index(settings.cause), series.names.index(settings.outcome)
+    x, y = series.names.index(options.cause), series.names.index(options.outcome)
     lines = [edge for edge in edges if edge.type == "---" and not edge.lag]
     unbounded, provided = _hidden_causes(graph, edges, lines)
     ways = _directed(edges, lines, series.names) if len(lines) <= MOST_OPEN_EDGES else ()
@@ -44,14 +44,14 @@ def lagged_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
     span = (
         {"steps": max(len(fit.steps.values) for fit in fits) - 1, "fades": all(f.fades for f in fits)} if fits else {}
     )
-    result = answer(settings, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span))
+    result = answer(options, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span))
     doubts = (*_doubts(graph, series, fits, edges, carriers), *_drift(series, deterministic, carriers))
     return replace(
         result,
         rows=fits[0].rows if fits else len(series.values),
         settings={"method": "response", "graph": "lagged", **span, **series.notes},
         warnings=(*series.warnings, *doubts),
-        picture=_picture(result, cases, series) if settings.plot else None,
+        picture=_picture(result, cases, series) if options.plot else None,
     )
 
 
@@ -110,14 +110,14 @@ def _is_open(edge: Edge) -> bool:
     return edge.type != "-->" and not edge.lag
 
 
-def _series(table: Table, graph: Graph, settings: Settings, edges: Sequence[Edge]) -> Series:
+def _series(table: Table, graph: Graph, options: EffectOptions, edges: Sequence[Edge]) -> Series:
     """Those that the question or the edges name, read as they were when the graph was found."""
-    series = series_of(table, replace(settings, difference=graph.settings.get("difference") is True))
+    series = series_of(table, options.to(Arranging, difference=graph.settings.get("difference") is True))
     if (step := graph.settings.get("step")) and series.step and step != series.step:
         raise InputError(f"The graph's step is {step} and the data's is {series.step}. Find the graph on this data.")
-    if graph.settings.get("units") and not settings.panel and not series.step:
+    if graph.settings.get("units") and not options.panel and not series.step:
         raise InputError("The graph was found in a panel. Name the column of its units with --panel.")
-    needed = {*filter(None, (settings.cause, settings.outcome)), *(n for e in edges for n in (e.source, e.target))}
+    needed = {*filter(None, (options.cause, options.outcome)), *(n for e in edges for n in (e.source, e.target))}
     if lacking := sorted(needed.difference(series.names)):
         raise InputError(f"The effect rests on {listed(lacking)}, for which the data has no usable series. Add it.")
     return series.select([k for k, name in enumerate(series.names) if name in needed])

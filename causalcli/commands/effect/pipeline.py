@@ -4,40 +4,36 @@ from dataclasses import replace
 
 from numpy.random import Generator
 
+import causalcli
+from causalcli.commands.effect import EffectOptions
+from causalcli.commands.effect.results import Effect
+from causalcli.commands.granger import GrangerOptions
+from causalcli.commands.orient import OrientOptions
 from causalcli.errors import InputError, listed, suggestion
 from causalcli.prepare.screening import screen, variables
-from causalcli.reports.effect import Effect
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.table import Table
 
 _FINDING = ("alpha", "knowledge", "latent", "context")
 """The options that serve the search for a graph."""
-_OTHER_MODELS = {
-    "subsample": "steps finer than the data's",
-    "confounded-var": "series with hidden drivers",
-    "measurement-error": "variables without their errors of measurement",
-    "rank-factor": "factors that are no columns",
-}
-"""Commands whose graphs are not about the columns as they were measured."""
 
 
-def effect(table: Table, settings: Settings, rng: Generator) -> Effect:
-    _refuse_options(settings)
-    if not settings.long:
-        _refuse_unknown(settings, table.names, "The data")
-    settings = settings if settings.graph or settings.keys or settings.latent else _in_time(table, settings)
-    graph = settings.graph or _found(table, settings, rng)
-    _refuse_graph(graph, settings)
+def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
+    _refuse_options(options)
+    if not options.long:
+        _refuse_unknown(options, table.names, "The data")
+    options = options if options.graph or options.keys or options.latent else _in_time(table, options)
+    graph = options.graph or _found(table, options, rng)
+    _refuse_graph(graph, options)
     if graph.kind == "lagged" or any(edge.lag for edge in graph.edges):
         from causalcli.commands.effect.lagged import lagged_effect
 
-        result = lagged_effect(table, graph, settings)
+        result = lagged_effect(table, graph, options)
     else:
         from causalcli.commands.effect.static import static_effect
 
-        result = static_effect(table, graph, settings)
-    if settings.graph is not None:
+        result = static_effect(table, graph, options)
+    if options.graph is not None:
         return result
     reason = f"The graph was found by `causalcli {graph.command}` and taken as true, though it may miss weak links."
     return replace(
@@ -47,47 +43,47 @@ def effect(table: Table, settings: Settings, rng: Generator) -> Effect:
     )
 
 
-def _refuse_options(settings: Settings) -> None:
-    if not (settings.cause and settings.outcome):
+def _refuse_options(options: EffectOptions) -> None:
+    if not (options.cause and options.outcome):
         raise InputError("Name the column to be set with --cause, and the one to be watched with --outcome.")
-    if settings.cause == settings.outcome:
-        raise InputError(f"--cause and --outcome are both {settings.cause!r}. Name two different columns.")
-    if named := sorted({settings.cause, settings.outcome} & {*settings.keys, *(settings.long or ())}):
+    if options.cause == options.outcome:
+        raise InputError(f"--cause and --outcome are both {options.cause!r}. Name two different columns.")
+    if named := sorted({options.cause, options.outcome} & {*options.keys, *(options.long or ())}):
         raise InputError(
             f"{listed(named)} cannot be both a part of the question and --time, --panel, --long or --context."
         )
-    if settings.graph is not None and (idle := [name for name in _FINDING if getattr(settings, name)]):
+    if options.graph is not None and (idle := [name for name in _FINDING if getattr(options, name)]):
         raise InputError(f"--{idle[0]} is for finding the graph, which --graph has given. Leave one of them out.")
 
 
-def _in_time(table: Table, settings: Settings) -> Settings:
+def _in_time(table: Table, options: EffectOptions) -> EffectOptions:
     """With the column of times, if the cause or the outcome is a series. A graph without lags would mislead."""
     screened = screen(table)
     if not screened.names_of("time"):
-        return settings
+        return options
     from causalcli.commands.inspect.rows import as_series
 
-    return as_series(table, variables(screened).names, settings) or settings
+    found = as_series(table, variables(screened).names, (options.cause, options.outcome))
+    return options if found is None else replace(options, time=found.time, panel=found.panel)
 
 
-def _found(table: Table, settings: Settings, rng: Generator) -> Graph:
-    table = table.requesting((settings.cause, settings.outcome))
-    searching = replace(settings, cause=None, outcome=None, plot=False)
-    if not (settings.time or settings.panel or settings.long):
+def _found(table: Table, options: EffectOptions, rng: Generator) -> Graph:
+    table = table.requesting((options.cause, options.outcome))
+    if not (options.time or options.panel or options.long):
         from causalcli.commands.orient.pipeline import orient
 
-        return orient(table, searching, rng)
-    if settings.latent:
+        return orient(table, options.to(OrientOptions, plot=False), rng)
+    if options.latent:
         raise InputError("--latent cannot go with a time series. Leave it out, or see `causalcli confounded-var`.")
     from causalcli.commands.granger.pipeline import granger
 
-    return granger(table, replace(searching, instantaneous=True), rng)
+    return granger(table, options.to(GrangerOptions, instantaneous=True, plot=False), rng)
 
 
-def _refuse_graph(graph: Graph, settings: Settings) -> None:
-    if graph.command in _OTHER_MODELS:
+def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
+    if graph.command in causalcli.COMMANDS and (about := getattr(causalcli, causalcli.COMMANDS[graph.command]).about):
         raise InputError(
-            f"A graph from `causalcli {graph.command}` is about {_OTHER_MODELS[graph.command]}, so a regression on "
+            f"A graph from `causalcli {graph.command}` is about {about}, so a regression on "
             "the columns would be wrong. Read the effects from that graph's own weights."
         )
     if graph.model.get("selected") is True:
@@ -96,13 +92,13 @@ def _refuse_graph(graph: Graph, settings: Settings) -> None:
             "Read the effect from that graph's model.curve."
         )
     nodes = [node.id for node in graph.nodes]
-    if settings.graph is None and (aside := [name for name in (settings.cause, settings.outcome) if name not in nodes]):
+    if options.graph is None and (aside := [name for name in (options.cause, options.outcome) if name not in nodes]):
         told = " ".join(warning for warning in graph.warnings if repr(aside[0]) in warning)
         raise InputError(f"The search for the graph could not use {aside[0]!r}. {told} Choose other columns.")
-    _refuse_unknown(settings, nodes, "The graph")
+    _refuse_unknown(options, nodes, "The graph")
 
 
-def _refuse_unknown(settings: Settings, names: list[str], where: str) -> None:
-    for flag, name in (("--cause", settings.cause), ("--outcome", settings.outcome)):
+def _refuse_unknown(options: EffectOptions, names: list[str], where: str) -> None:
+    for flag, name in (("--cause", options.cause), ("--outcome", options.outcome)):
         if name is not None and name not in names:
             raise InputError(f"{where} has no {name!r} for {flag}. {suggestion(name, names)}")

@@ -7,13 +7,13 @@ from itertools import combinations, islice
 
 import numpy as np
 
+from causalcli.commands.effect import EffectOptions
+from causalcli.commands.effect.results import Case, Effect, Point
 from causalcli.errors import InputError, listed
 from causalcli.graph.adjustment import Branch, Query, branches, with_doubts
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
 from causalcli.graph.walks import descendants, topological_order
-from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Edge, EdgeType, Graph
-from causalcli.settings import Settings
 from causalcli.stats.regression import Estimates
 
 NO_EFFECT = Case(estimate=0.0, interval=(0.0, 0.0), adjustment=())
@@ -37,15 +37,15 @@ def overall(found: Case | Effect) -> Point | None:
 
 
 def answer(
-    settings: Settings, cases: Sequence[Case], open_edges: Sequence[str], unbounded: str | None, meaning: str
+    options: EffectOptions, cases: Sequence[Case], open_edges: Sequence[str], unbounded: str | None, meaning: str
 ) -> Effect:
     """The effect is identified if the cases are all there are, and all the same."""
-    assert settings.cause and settings.outcome
+    assert options.cause and options.outcome
     different = list(dict.fromkeys(replace(case, assuming=()) for case in cases))
     undecided = Effect(
         command="effect",
-        cause=settings.cause,
-        outcome=settings.outcome,
+        cause=options.cause,
+        outcome=options.outcome,
         identifiable=False,
         why=unbounded or _undirected(open_edges),
         meaning=meaning,
@@ -55,7 +55,7 @@ def answer(
     if unbounded or len(different) > 1:
         return replace(undecided, open_edges=tuple(open_edges), cases=tuple(cases))
     figures = {name: value for name, value in vars(different[0]).items() if name != "assuming"}
-    return replace(undecided, identifiable=True, why=_identified(different[0], settings), **figures)
+    return replace(undecided, identifiable=True, why=_identified(different[0], options), **figures)
 
 
 def may_hide_a_cause(edges: Sequence[str]) -> str:
@@ -69,9 +69,9 @@ def _undirected(edges: Sequence[str]) -> str:
     )
 
 
-def _identified(case: Case, settings: Settings) -> str:
+def _identified(case: Case, options: EffectOptions) -> str:
     if case == NO_EFFECT:
-        return f"The graph has no directed path from {settings.cause!r} to {settings.outcome!r}."
+        return f"The graph has no directed path from {options.cause!r} to {options.outcome!r}."
     if case.response:
         return "The graph's edges were refitted, and the change was followed along them."
     if case.adjustment:

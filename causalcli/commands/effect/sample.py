@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.commands.effect import EffectOptions
 from causalcli.errors import InputError, listed, refuse_unknown
 from causalcli.prepare.roles import reasons_to_set_aside
 from causalcli.prepare.screening import coded, screen, without_unused_levels
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL, MOST_LEVEL_FEATURES
 from causalcli.table import Column, Table
 
@@ -23,20 +23,20 @@ MOST_LEVELS = 50
 _TERMS_PER_NUMBER = 20
 
 
-def screened_for(table: Table, graph: Graph, settings: Settings) -> tuple[Table, set[str]]:
+def screened_for(table: Table, graph: Graph, options: EffectOptions) -> tuple[Table, set[str]]:
     """The usable columns that the graph has, with any times and units, and the names of those that are constant."""
-    asked = (settings.cause, settings.outcome)
+    asked = (options.cause, options.outcome)
     nodes = {node.id for node in graph.nodes if node.role != "latent"}
     if latent := [name for name in asked if name and name not in nodes]:
         raise InputError(f"The graph calls {listed(latent)} latent, so it is not the column. Ask about another node.")
-    refuse_unknown(settings.keys, table.names)
-    wanted = nodes.union(settings.keys, table.names_of("time"))
+    refuse_unknown(options.keys, table.names)
+    wanted = nodes.union(options.keys, table.names_of("time"))
     table = without_unused_levels(table.only(wanted).requesting(asked))
     reasons = reasons_to_set_aside(table)
     if table.rows > 1 and (unusable := [f"{name!r} ({reasons[name]})" for name in asked if name in reasons]):
         raise InputError(f"An effect cannot use {' or '.join(unusable)}. Choose other columns.")
     # Screening leaves the cells of a time alone, whatever they hold.
-    keys = {c.name: c for c in table.columns if c.name in settings.keys and c.name not in nodes}
+    keys = {c.name: c for c in table.columns if c.name in options.keys and c.name not in nodes}
     table = screen(table.described(replace(c, kind="time") if c.name in keys else c for c in table.columns))
     contexts = {node.id for node in graph.nodes if node.role == "context"}.intersection(table.names_of("number"))
     table = coded(table, [name for name in sorted(contexts) if _has_domains(table, name)])
@@ -68,15 +68,15 @@ class Sample:
     notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, table: Table, settings: Settings, sets: Sequence[Sequence[str]]) -> Self:
-        assert settings.cause and settings.outcome
+    def of(cls, table: Table, options: EffectOptions, sets: Sequence[Sequence[str]]) -> Self:
+        assert options.cause and options.outcome
         columns = {column.name: column for column in table.columns}
-        cause, outcome = columns[settings.cause], columns[settings.outcome]
+        cause, outcome = columns[options.cause], columns[options.outcome]
         _refuse_many_levels("cause", cause)
         _refuse_many_levels("outcome", outcome)
         times = sorted(name for name, column in columns.items() if column.kind == "time" and not column.problem)
-        time = settings.time or next(iter(times), None)
-        needed = {cause.name, outcome.name, *(name for names in sets for name in names), time, settings.panel}
+        time = options.time or next(iter(times), None)
+        needed = {cause.name, outcome.name, *(name for names in sets for name in names), time, options.panel}
         used = table.only(needed)
         for column in used.columns:
             if column.problem:
@@ -87,7 +87,7 @@ class Sample:
         cells = dict(zip(used.names, used.sample(limit).T, strict=True))
         levels, notes = _levels("cause", cause, cells) if cause.kind == "category" else ((), ())
         watched, rare = _levels("outcome", outcome, cells) if outcome.unordered else ((), ())
-        panel = settings.panel if settings.panel in cells else None
+        panel = options.panel if options.panel in cells else None
         time = time if time in cells else None
         return cls(cause, outcome, columns, cells, levels, watched, time, panel, table.rows, (*notes, *rare))
 

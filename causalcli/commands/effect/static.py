@@ -8,16 +8,15 @@ import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.commands.effect import EffectOptions
 from causalcli.commands.effect.plan import NO_EFFECT, answer, overall, plan_of, points
+from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point
 from causalcli.commands.effect.sample import Sample, screened_for
 from causalcli.errors import InputError, listed
 from causalcli.methods.effects.adjusted import Adjusted, adjusted, curve
 from causalcli.methods.effects.controls import Controls, Overlap, acts_as_code, controls_of, overlap, with_jumps
-from causalcli.pictures.effect import EffectPicture
 from causalcli.prepare.roles import distinct
-from causalcli.reports.effect import Case, Effect, Point
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL
 from causalcli.stats.regression import Estimates, segments_in_time
 from causalcli.table import Table
@@ -133,13 +132,13 @@ def _with_curve(found: Fitted, sample: Sample, rows: _Rows, fit: Adjusted, clust
 
 
 def _poor_overlap(sample: Sample, names: tuple[str, ...], shared: Overlap, discrete: bool) -> Iterator[str]:
-    cause, consequence = sample.cause.name, "so the estimate leans on the form of the regression"
+    cause, so = sample.cause.name, "so the estimate leans on the form of the regression"
     if shared.left < POOR_OVERLAP:
-        yield f"Adjusting for {listed(names)} leaves only {shared.left:.1%} of the variance of {cause!r}, {consequence}."
+        yield f"Adjusting for {listed(names)} leaves only {shared.left:.1%} of the variance of {cause!r}, {so}."
     elif discrete and shared.unmatched > MOST_UNMATCHED:
         yield (
             f"For {shared.unmatched:.0%} of the rows, hardly any that are alike in {listed(names)} have another "
-            f"value of {cause!r}, {consequence}."
+            f"value of {cause!r}, {so}."
         )
 
 
@@ -188,19 +187,19 @@ def _clusters(
     return None, {}
 
 
-def static_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
-    assert settings.cause and settings.outcome
-    if settings.long:
+def static_effect(table: Table, graph: Graph, options: EffectOptions) -> Effect:
+    assert options.cause and options.outcome
+    if options.long:
         raise InputError("--long is for time series, and the graph has no lags. Give one column for each variable.")
-    usable, fixed = screened_for(table, graph, settings)
+    usable, fixed = screened_for(table, graph, options)
     hidden = {node.id for node in graph.nodes}.difference(usable.names, fixed)
-    plan = plan_of(graph, settings.cause, settings.outcome, hidden, fixed)
+    plan = plan_of(graph, options.cause, options.outcome, hidden, fixed)
     sets = {
         branch.adjustment: tuple(plan.names[node] for node in branch.adjustment)
         for branch in plan.branches
         if branch.causal and branch.adjustment is not None
     }
-    sample = Sample.of(usable, settings, list(sets.values()))
+    sample = Sample.of(usable, options, list(sets.values()))
     fits = {}
     for done, (nodes, names) in enumerate(sets.items()):
         progress.report("Estimating each case", done / len(sets))
@@ -213,9 +212,9 @@ def static_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
         for branch in plan.branches
     ]
     unbounded = plan.unbounded or next((fit.failure for fit in fits.values() if fit.failure), None)
-    result = answer(settings, cases, plan.open_edges, unbounded, sample.meaning)
+    result = answer(options, cases, plan.open_edges, unbounded, sample.meaning)
     notes = {name: note for fit in fits.values() for name, note in fit.notes.items()}
-    if outside := sorted(set(table.names).difference(plan.names, settings.keys)):
+    if outside := sorted(set(table.names).difference(plan.names, options.keys)):
         notes["not_in_graph"] = outside
     warnings = (*usable.warnings, *_absent(graph, hidden), *(w for fit in fits.values() for w in fit.warnings))
     return replace(
@@ -223,7 +222,7 @@ def static_effect(table: Table, graph: Graph, settings: Settings) -> Effect:
         rows=min((fit.rows for fit in fits.values()), default=usable.rows),
         settings={"method": "adjustment", "graph": graph.kind, **notes},
         warnings=tuple(dict.fromkeys(warnings)),
-        picture=_picture(result, list(fits.values())) if settings.plot else None,
+        picture=_picture(result, list(fits.values())) if options.plot else None,
     )
 
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Floats
+from causalcli.commands.granger import GrangerOptions
+from causalcli.commands.granger.results import LagPicture, PairOverLags
 from causalcli.commands.granger.study import Found, TimeStudy
 from causalcli.commands.granger.warnings import corrections, doubts, reason
 from causalcli.commands.shared.estimate import in_order, undirected
@@ -16,10 +18,8 @@ from causalcli.graph.mixed import ordered
 from causalcli.methods.changing.regression import ChangingFit, Penalties, changing_regression
 from causalcli.methods.changing.segments import Segments
 from causalcli.methods.temporal.links import Dynamics, Link
-from causalcli.pictures.lags import LagPicture, PairOverLags
 from causalcli.prepare.context import context_of
 from causalcli.results import Edge, Graph, Node
-from causalcli.settings import Settings
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import critical_value
 from causalcli.table import Table
@@ -30,13 +30,13 @@ _BLOCKS = 8
 _FEWEST_PER_BLOCK = 20
 
 
-def described(study: TimeStudy, found: Found, settings: Settings) -> Graph:
+def described(study: TimeStudy, found: Found, options: GrangerOptions) -> Graph:
     whole, dynamics = study.whole, found.dynamics
     place = {name: k for k, name in enumerate(whole.as_filed)}
     searched = [_searched(link, study, found, place) for link in dynamics.links]
     edges = in_order([*searched, *(_edge(link, whole.names) for link in study.copies)], whole.as_filed)
-    told = {**dynamics.told, "lags": dynamics.lags, "order": "given" if settings.lags else "chosen"}
-    told |= {"instantaneous": settings.instantaneous, "unrolled": settings.unrolled, **dict(corrections(study, found))}
+    told = {**dynamics.told, "lags": dynamics.lags, "order": "given" if options.lags else "chosen"}
+    told |= {"instantaneous": options.instantaneous, "unrolled": options.unrolled, **dict(corrections(study, found))}
     told = {name: value for name, value in told.items() if value is not False}
     return Graph(
         command="granger",
@@ -47,7 +47,7 @@ def described(study: TimeStudy, found: Found, settings: Settings) -> Graph:
         settings={**told, **whole.notes, "reason": reason(told, dynamics.lags)},
         warnings=(*whole.warnings, *doubts(study, found)),
         model={"lags": dynamics.lags, "tests": list(_tests(study, found))},
-        picture=_picture(study, found, edges) if settings.plot else None,
+        picture=_picture(study, found, edges) if options.plot else None,
     )
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.graph import described
 from causalcli.commands.granger.study import Found, TimeStudy, prepare
 from causalcli.methods.temporal.auto import Search, bending_series, refuse_lags
@@ -15,7 +16,6 @@ from causalcli.methods.temporal.links import Dynamics
 from causalcli.methods.temporal.pcmci import pcmci
 from causalcli.prepare import series
 from causalcli.results import Graph
-from causalcli.settings import Settings
 from causalcli.spill import BATCH_CELLS
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.independence import FisherZ
@@ -24,71 +24,62 @@ from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import choose_lags, lag_products
 from causalcli.table import Table
 
-Method = Callable[[TimeStudy, Settings, Generator], Found]
-
-OPTIONS = ("alpha", "knowledge", "context", "lags", "instantaneous", "difference", "unrolled", "plot")
+Method = Callable[[TimeStudy, GrangerOptions, Generator], Found]
 
 Fit = Callable[[Mask | None], Dynamics]
 
 
-def granger(table: Table, settings: Settings, rng: Generator) -> Graph:
-    if settings.method == "auto" and (settings.test != "auto" or settings.depth is not None):
-        settings = replace(settings, method="pcmci")
-    method, options = settings.method_among(METHODS)
-    settings.allow_only(*series.OPTIONS, *OPTIONS, *options)
-    study = prepare(series.series_of(table, settings, categories=settings.method == "pcmci"), settings)
-    found = method(study, settings, rng)
-    graph = described(study, found, settings)
-    if settings.context is None:
+def granger(table: Table, options: GrangerOptions, rng: Generator) -> Graph:
+    options = options.resolved("pcmci")
+    options.check_method()
+    study = prepare(series.series_of(table, options, categories=options.method == "pcmci"), options)
+    found = METHODS[options.method](study, options, rng)
+    graph = described(study, found, options)
+    if options.context is None:
         return graph
     from causalcli.commands.granger.graph import with_changes
 
-    return with_changes(graph, study, found.dynamics, table, settings.context)
+    return with_changes(graph, study, found.dynamics, table, options.context)
 
 
-def _sparse(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
-    search = Search(study.series, study.deterministic, study.rules, settings.alpha, settings.instantaneous).rescaled()
-    model = search.model(settings.lags or search.order())
-    if not settings.instantaneous:
+def _sparse(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
+    search = Search(study.series, study.deterministic, study.rules, options.alpha, options.instantaneous).rescaled()
+    model = search.model(options.lags or search.order())
+    if not options.instantaneous:
         return Found(model.dynamics())
     from causalcli.commands.granger.instantaneous import with_same_step
 
-    return with_same_step(model.dynamics, model.innovations(rng), study, settings.alpha, rng, model.sparse.selection)
+    return with_same_step(model.dynamics, model.innovations(rng), study, options.alpha, rng, model.sparse.selection)
 
 
-def _var(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
+def _var(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
     from causalcli.methods.temporal.links import textbook
 
-    fit = partial(textbook, study.series, settings.lags or choose_lags(study.series), study.rules, settings.level)
-    if not settings.instantaneous:
+    fit = partial(textbook, study.series, options.lags or choose_lags(study.series), study.rules, options.level)
+    if not options.instantaneous:
         return Found(fit())
     from causalcli.commands.granger.instantaneous import with_same_step
 
-    return with_same_step(fit, fit().residuals, study, settings.alpha, rng)
+    return with_same_step(fit, fit().residuals, study, options.alpha, rng)
 
 
-def _pcmci(study: TimeStudy, settings: Settings, rng: Generator) -> Found:
+def _pcmci(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
 
-    fit, dynamics = with_suitable_test(study, settings, rng)
-    if not settings.instantaneous:
+    fit, dynamics = with_suitable_test(study, options, rng)
+    if not options.instantaneous:
         return Found(dynamics)
     from causalcli.commands.granger.instantaneous import with_same_step
 
-    return with_same_step(fit, dynamics.residuals, study, settings.alpha, rng)
+    return with_same_step(fit, dynamics.residuals, study, options.alpha, rng)
 
 
-METHODS: dict[str, tuple[Method, tuple[str, ...]]] = {
-    "auto": (_sparse, ()),
-    "var": (_var, ()),
-    "pcmci": (_pcmci, ("test", "depth")),
-}
-"""Each with the options that it can use beyond those that all can."""
+METHODS: dict[str, Method] = {"auto": _sparse, "var": _var, "pcmci": _pcmci}
 
 
-def with_suitable_test(study: TimeStudy, settings: Settings, rng: Generator) -> tuple[Fit, Dynamics]:
+def with_suitable_test(study: TimeStudy, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
     """PCMCI as a function of the effects within a step, and what it finds with none."""
-    series, name = study.series, settings.test
-    lags = settings.lags or Search(series, study.deterministic, study.rules).order()
+    series, name = study.series, options.test
+    lags = options.lags or Search(series, study.deterministic, study.rules).order()
     refuse_lags(series, lags, reach=2)
     labelled = np.array([column.kind == "category" for column in series.columns])
     if name == "auto":
@@ -97,12 +88,12 @@ def with_suitable_test(study: TimeStudy, settings: Settings, rng: Generator) -> 
         series = series.holding(np.where(labelled, series.values, study.deterministic.removed(series.values)))
 
     def fit(same_step: Mask | None = None) -> Dynamics:
-        found = pcmci(series, lags, test, study.rules, settings.level, settings.depth, same_step)
+        found = pcmci(series, lags, test, study.rules, options.level, options.depth, same_step)
         return replace(found, told={**found.told, "test": name})
 
     test = _unrolled_test(name, series, 2 * lags, rng)
     dynamics = fit()
-    if settings.test == "auto" and name == "fisherz" and bending_series(series, lags, dynamics.residuals).any():
+    if options.test == "auto" and name == "fisherz" and bending_series(series, lags, dynamics.residuals).any():
         name, test = "mixed", _unrolled_test("mixed", series, 2 * lags, rng)
         dynamics = fit()
     return fit, dynamics

@@ -7,12 +7,13 @@ from itertools import compress
 
 import numpy as np
 
+from causalcli.commands.granger import GrangerOptions
 from causalcli.errors import listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, Pair
 from causalcli.methods.temporal.auto import lagged_copies
 from causalcli.methods.temporal.links import Dynamics, Link, Rules
-from causalcli.settings import Knowledge, Settings
+from causalcli.results import Knowledge
 from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms, integrated_twice
 from causalcli.stats.time.series import Series
 
@@ -52,14 +53,14 @@ class Found:
     """The open links of `within` that fit neither way, each in order."""
 
 
-def prepare(whole: Series, settings: Settings) -> TimeStudy:
-    reach = min(max(len(whole.values) // 8, settings.lags or 1), _MOST_COPY_LAGS)
-    rules = rules_of(settings.knowledge, whole)
+def prepare(whole: Series, options: GrangerOptions) -> TimeStudy:
+    reach = min(max(len(whole.values) // 8, options.lags or 1), _MOST_COPY_LAGS)
+    rules = rules_of(options.knowledge, whole)
     copies = [link for link in lagged_copies(whole, reach) if _may_stand_alone(link, rules)]
     copied = {link.target for link in copies}
     series = whole.select([k for k in range(whole.size) if k not in copied]) if copies else whole
-    study = TimeStudy(whole, copies, series, settings.knowledge)
-    return study if settings.method == "var" else _with_one_drift_at_most(study)
+    study = TimeStudy(whole, copies, series, options.knowledge)
+    return study if options.method == "var" else _with_one_drift_at_most(study)
 
 
 def _with_one_drift_at_most(study: TimeStudy) -> TimeStudy:

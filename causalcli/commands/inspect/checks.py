@@ -14,6 +14,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
+from causalcli.commands.inspect.results import ColumnSummary, Finding
 from causalcli.errors import InputError, joined, listed
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
 from causalcli.methods.latent.factor_model import Items
@@ -23,8 +24,6 @@ from causalcli.prepare.prepared import block_columns, without_redundant
 from causalcli.prepare.questionnaire import Questionnaire, questionnaire_of, rating_values, stem
 from causalcli.prepare.roles import name_words, naturally, reasons_to_set_aside
 from causalcli.prepare.screening import missing_codes, screen, variables, without_unused_levels
-from causalcli.reports.inspect import ColumnSummary, Finding
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.table import Column, Table
 
@@ -193,10 +192,10 @@ def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
 
 def _differing(table: Table, context: str, in_time: bool, rng: Generator) -> list[str]:
     """None where the column cannot serve as a context."""
-    from causalcli.prepare.context import pool
+    from causalcli.prepare.context import Pooling, pool
 
     try:
-        pooled = pool(table, Settings(context=context), rng)
+        pooled = pool(table, Pooling(context=context), rng)
     except InputError:
         return []
     if not (in_time or pooled.context.has_domains):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from numpy.random import Generator
 
+from causalcli.commands.inspect import InspectOptions
 from causalcli.commands.inspect.checks import (
     Advice,
     Check,
@@ -11,13 +12,14 @@ from causalcli.commands.inspect.checks import (
     check_items,
     check_shapes,
     command_line,
+    list_option,
     readings,
     with_codes_declared,
 )
+from causalcli.commands.inspect.results import Inspection
 from causalcli.commands.inspect.rows import check_time
+from causalcli.options import names_from
 from causalcli.prepare.screening import screen
-from causalcli.reports.inspect import Inspection
-from causalcli.settings import Settings
 from causalcli.table import Table
 
 _PLAIN = Advice(
@@ -25,8 +27,20 @@ _PLAIN = Advice(
 )
 
 
-def inspect(table: Table, settings: Settings, rng: Generator, *, invocation: tuple[str, ...]) -> Inspection:
-    """`invocation` is the data argument and the reading options, as the user gave them."""
+def _invocation(options: InspectOptions) -> tuple[str, ...]:
+    """The words that make a command line read the data in the same way."""
+    words = [options.path]
+    for name, declared in options.declared().items():
+        if declared.section == "reading" and options.asked([name]):
+            values = names_from(getattr(options, name))
+            if declared.metavar == "A,B":
+                words += list_option(declared.flag, filter(None, values))
+            else:
+                words += [word for value in values for word in (declared.flag, value)]
+    return (*words, *(() if options.grouped_by is None else ("--by", options.grouped_by)))
+
+
+def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection:
     table, coded, declaring = with_codes_declared(table)
     screened = screen(table)
     described, about_columns = readings(table, screened)
@@ -38,7 +52,7 @@ def inspect(table: Table, settings: Settings, rng: Generator, *, invocation: tup
     checks = (items, groups, in_time)
     advice = next((check.advice for check in checks if check.advice), _PLAIN)
     shapes = check_shapes(screened, rng, with_links=advice is _PLAIN)
-    if invocation[0] == "-":
+    if options.path == "-":
         advice = replace(advice, why=f"{advice.why} Give the data again on stdin, or put its file in place of -.")
     return Inspection(
         command="inspect",
@@ -46,6 +60,6 @@ def inspect(table: Table, settings: Settings, rng: Generator, *, invocation: tup
         warnings=table.warnings,
         columns=described,
         findings=(*coded, *about_columns, *shapes, *(found for check in checks for found in check.findings)),
-        suggested=command_line(advice.command, (*invocation, *declaring, *advice.options)),
+        suggested=command_line(advice.command, (*_invocation(options), *declaring, *advice.options)),
         why=advice.why,
     )

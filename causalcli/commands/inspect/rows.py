@@ -9,11 +9,11 @@ import numpy as np
 
 from causalcli.arrays import Mask
 from causalcli.commands.inspect.checks import Advice, Check, finding, list_option, option, some
+from causalcli.commands.inspect.results import Finding
 from causalcli.errors import InputError
+from causalcli.options import Arranging
 from causalcli.prepare import series as timeline
 from causalcli.prepare.roles import few_values, is_whole
-from causalcli.reports.inspect import Finding
-from causalcli.settings import Settings
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.groups import groups_of
 from causalcli.stats.time.autocorrelation import autocorrelation
@@ -41,39 +41,39 @@ _UNSTAMPED = "The rows follow one another as steps in time do. If they are only 
 def check_time(table: Table, screened: Table) -> Check:
     head = _head(table)
     try:
-        series, settings = _read(head)
+        series, options = _read(head)
     except InputError as refusal:
         return _in_file_order(table, head, screened, str(refusal))
-    return _judged(table, series, _options(settings))
+    return _judged(table, series, _options(options))
 
 
-def as_series(table: Table, variables: Collection[str], asked: Settings) -> Settings | None:
+def as_series(table: Table, variables: Collection[str], asked: Collection[str | None]) -> Arranging | None:
     """The settings with the times and units, if all variables are series and the past tells of the cause or outcome."""
     try:
-        series, settings = _read(_head(table))
+        series, options = _read(_head(table))
     except InputError:
         return None
-    ends = [k for k, name in enumerate(series.names) if name in (asked.cause, asked.outcome)]
-    if "time" not in series.notes or len(ends) < 2 or set(variables).difference(series.names, [settings.panel]):
+    ends = [k for k, name in enumerate(series.names) if name in asked]
+    if "time" not in series.notes or len(ends) < 2 or set(variables).difference(series.names, [options.panel]):
         return None
     pair = _beginning(series.select(ends))
     remembers = len(pair.rows(LAGS)) >= FEWEST_STEPS and _following(pair).any()
-    return replace(asked, time=series.notes["time"], panel=settings.panel) if remembers else None
+    return Arranging(time=series.notes["time"], panel=options.panel) if remembers else None
 
 
-def _read(head: Table) -> tuple[Series, Settings]:
+def _read(head: Table) -> tuple[Series, Arranging]:
     """In the first way that works. If none does, the plainest way's refusal is raised."""
     refusals = []
-    for settings in _readings(head):
+    for options in _readings(head):
         try:
-            series = timeline.series_of(head, settings)
+            series = timeline.series_of(head, options)
         except InputError as refusal:
             refusals.append(refusal)
             continue
-        if settings.long and np.isfinite(series.values).sum(axis=1).max() < 2:
+        if options.long and np.isfinite(series.values).sum(axis=1).max() < 2:
             continue  # No time repeats, so the names are a variable.
-        if "time" in series.notes or not settings.keys:
-            return series, settings
+        if "time" in series.notes or not options.keys:
+            return series, options
     raise refusals[0]
 
 
@@ -82,7 +82,7 @@ def _in_file_order(table: Table, head: Table, screened: Table, refusal: str) -> 
     times = screened.names_of("time")
     unusable = (finding("time", times, refusal),) if times else ()
     try:
-        series = timeline.series_of(head.without(times), Settings())
+        series = timeline.series_of(head.without(times), Arranging())
     except InputError:
         return Check(unusable)
     in_order = _judged(table, series, list_option("--exclude", times) if times else ())
@@ -100,24 +100,24 @@ def _head(table: Table) -> Table:
     return Table.of(np.concatenate(batches)[:rows], table.columns)
 
 
-def _readings(table: Table) -> Iterator[Settings]:
+def _readings(table: Table) -> Iterator[Arranging]:
     """One row a step; else, since times repeat, one row a unit or a reading, by each column that could name them."""
-    yield Settings()
+    yield Arranging()
     numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
     worded = sorted(column.name for column in table.columns if column.kind == "category" and len(column.levels) > 1)
     few = few_values(table, numbers[:MOST_SERIES], min(MOST_UNITS, table.rows // 4))
     coded = sorted(table.names[k] for k, values in few.items() if len(values) > 1 and is_whole(values))
     labels = [*worded[:MOST_LABELS], *coded[:MOST_LABELS]]
-    yield from (Settings(panel=label) for label in labels)
+    yield from (Arranging(panel=label) for label in labels)
     for name in worded[:MOST_LABELS]:
         for value in sorted((table.names[k] for k in numbers), key=lambda name: (name in coded, name))[:1]:
-            yield Settings(long=(name, value))
-            yield from (Settings(long=(name, value), panel=unit) for unit in labels if unit not in (name, value))
+            yield Arranging(long=(name, value))
+            yield from (Arranging(long=(name, value), panel=unit) for unit in labels if unit not in (name, value))
 
 
-def _options(settings: Settings) -> tuple[str, ...]:
-    panel = option("--panel", settings.panel) if settings.panel else ()
-    return panel + (list_option("--long", settings.long) if settings.long else ())
+def _options(options: Arranging) -> tuple[str, ...]:
+    panel = option("--panel", options.panel) if options.panel else ()
+    return panel + (list_option("--long", options.long) if options.long else ())
 
 
 def _beginning(series: Series) -> Series:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.measurement_error import MeasurementErrorOptions
 from causalcli.commands.shared import mechanisms
 from causalcli.commands.shared.estimate import Finding, described
 from causalcli.errors import InputError, listed, refuse_unknown
@@ -34,7 +35,6 @@ from causalcli.prepare.screening import refuse_categories
 from causalcli.results import Edge, Graph, Node
 from causalcli.search.colliders import orient_dag
 from causalcli.search.order import order_search
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.distributions import critical_value
 from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, NoisyCovariance, fit_graph
@@ -132,11 +132,11 @@ def check_variances(variances: Mapping[str, float], table: Table) -> None:
             raise InputError(f"The error variance of {name!r} must be a number, 0 or more, not {variance!r}.")
 
 
-def instruments_of(study: Study, settings: Settings) -> Instruments:
+def instruments_of(study: Study, options: MeasurementErrorOptions) -> Instruments:
     """A column of two categories is taken as free of error, since an additive one would leave it neither."""
     table = study.data.table
     _refuse_unfit(table)
-    own, given = standard_deviations(study) ** 2, settings.variances or {}
+    own, given = standard_deviations(study) ** 2, options.variances or {}
     exact = [0.0 if column.kind == "category" else np.nan for column in table.columns]
     stated = np.array([given.get(name, default) for name, default in zip(study.names, exact, strict=True)]) / own
     for k in np.flatnonzero(stated >= 1):
@@ -144,9 +144,9 @@ def instruments_of(study: Study, settings: Settings) -> Instruments:
             f"The error variance of {study.names[k]!r} is given as {stated[k] * own[k]:.4g}, but the whole column's "
             f"variance is only {own[k]:.4g}. Give a variance, not a standard deviation, in the column's own units."
         )
-    if settings.equal and not np.isnan(stated).any():
+    if options.equal and not np.isnan(stated).any():
         raise InputError("--equal is for the columns that --variances leaves out, and there is none. Leave one out.")
-    equal = own[np.isnan(stated)].min() / own if settings.equal else None
+    equal = own[np.isnan(stated)].min() / own if options.equal else None
     return Instruments(study.data.gram.correlation, _rows_of_every_pair(study), stated, equal)
 
 
@@ -196,27 +196,26 @@ def cautions(study: Study, instruments: Instruments) -> Iterator[str]:
         )
 
 
-def measurement_error(table: Table, settings: Settings, rng: Generator) -> Graph:
-    settings.allow_only("alpha", "knowledge", "variances", "equal")
-    check_variances(settings.variances or {}, table)
-    study = prepare(table, settings)
-    instruments, spreads = instruments_of(study, settings), standard_deviations(study)
-    penalty = log(instruments.rows * study.data.size) if settings.alpha is None else critical_value(settings.alpha, 1)
+def measurement_error(table: Table, options: MeasurementErrorOptions, rng: Generator) -> Graph:
+    check_variances(options.variances or {}, table)
+    study = prepare(table, options.knowledge)
+    instruments, spreads = instruments_of(study, options), standard_deviations(study)
+    penalty = log(instruments.rows * study.data.size) if options.alpha is None else critical_value(options.alpha, 1)
     found = infer(study, instruments, penalty, rng)
     errors = error_bounds(found.fit, instruments, np.any(found.twins | found.twins.T, axis=0))
-    told, warnings = _told(study, settings, instruments, penalty), (*cautions(study, instruments), *_bent(study, found))
+    told, warnings = _told(study, options, instruments, penalty), (*cautions(study, instruments), *_bent(study, found))
     result = described("measurement-error", study, replace(found.finding, settings=told, warnings=warnings))
     return replace(
         result,
         nodes=tuple(_node(study, node.id, errors, spreads) for node in result.nodes),
         edges=tuple(_edge(study, edge, found.fit, errors, spreads) for edge in result.edges),
-        model=_groups(study, found, errors) | _against_plain(study, found, settings, rng),
+        model=_groups(study, found, errors) | _against_plain(study, found, options, rng),
     )
 
 
-def _told(study: Study, settings: Settings, instruments: Instruments, penalty: float) -> dict[str, Any]:
-    rest = "equal" if settings.equal else "unknown" if instruments.unknown.any() else "known"
-    known = sum(name in (settings.variances or ()) for name in study.names)
+def _told(study: Study, options: MeasurementErrorOptions, instruments: Instruments, penalty: float) -> dict[str, Any]:
+    rest = "equal" if options.equal else "unknown" if instruments.unknown.any() else "known"
+    known = sum(name in (options.variances or ()) for name in study.names)
     how = f"known for {known} of the columns and otherwise {rest}" if known and rest != "known" else rest
     moments = "; higher moments judged the open edges" if study.data.non_gaussian.any() else ""
     reason = f"Order search behind the errors, whose variances are {how}{moments}."
@@ -271,9 +270,9 @@ def _groups(study: Study, found: Inferred, errors: Errors) -> dict[str, Any]:
     }
 
 
-def _against_plain(study: Study, found: Inferred, settings: Settings, rng: Generator) -> dict[str, Any]:
+def _against_plain(study: Study, found: Inferred, options: MeasurementErrorOptions, rng: Generator) -> dict[str, Any]:
     """The links on which `orient`'s linear search, which takes the readings for the variables, differs."""
-    score, start = GaussianScore(study.data.gram, settings.alpha), topological_order(found.fit.arrows)
+    score, start = GaussianScore(study.data.gram, options.alpha), topological_order(found.fit.arrows)
     dag = order_search(score, study.constraints, rng, start, "quick")
     plain, links, names = dag | dag.T, found.finding.graph.links, study.names
     differences = {"artefacts": plain & ~links, "missed": links & ~plain}

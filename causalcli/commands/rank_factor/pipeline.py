@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from causalcli.commands.rank_factor import RankFactorOptions
 from causalcli.commands.shared.estimate import doubts, in_order, marked_edges
 from causalcli.errors import InputError, listed, suggestion
 from causalcli.graph.constraints import Constraints
@@ -25,7 +26,6 @@ from causalcli.prepare.screening import by_reason
 from causalcli.results import Edge, Graph, Node
 from causalcli.search.fci import fci
 from causalcli.search.subsets import p_values_given
-from causalcli.settings import Settings
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.interfaces import IndependenceTest
 from causalcli.stats.noisy_covariance import CorrectedTest
@@ -80,10 +80,10 @@ class Measured:
     """The items that are in no factor, with the reason."""
 
 
-def measure(table: Table, settings: Settings, rng: Generator) -> Measured:
-    if settings.clusters is None:
+def measure(table: Table, options: RankFactorOptions, rng: Generator) -> Measured:
+    if options.clusters is None:
         return _found(questionnaire_of(table), table.names, rng)
-    clusters, shared = _checked(settings.clusters, table, settings.items)
+    clusters, shared = _checked(options.clusters, table, options.items)
     return _given(questionnaire_of(table, set(chain(*clusters.values()))), clusters, shared)
 
 
@@ -158,20 +158,20 @@ def _measured(survey: Questionnaire, assignment: Assignment, names: list[str], s
     return Measured(survey, names, items, model, assignment.route, strays)
 
 
-def link(measured: Measured, settings: Settings, rng: Generator) -> tuple[MixedGraph, dict[Pair, Figures]]:
+def link(measured: Measured, options: RankFactorOptions, rng: Generator) -> tuple[MixedGraph, dict[Pair, Figures]]:
     """A factor has no units, so an edge has no weight."""
     model, size = measured.model, len(measured.names)
-    constraints, readings = _constraints(settings, measured.names), model.readings()
+    constraints, readings = _constraints(options, measured.names), model.readings()
     if size == 1:
         return MixedGraph.from_links(np.zeros((1, 1), dtype=bool)), {}
     test: IndependenceTest
-    if settings.method == "fci":
+    if options.method == "fci":
         clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
         test = FactorRankTest(model.items.correlation, model.items.rows, clusters)
-        graph, fit = fci(test, constraints, settings.level, settings.depth), None
+        graph, fit = fci(test, constraints, options.level, options.depth), None
     elif size <= MOST_FACTORS:
         test = CorrectedTest(readings)
-        graph, fit = factor_pag(readings, constraints, settings.alpha, settings.depth, model.fit.dispersion, rng)
+        graph, fit = factor_pag(readings, constraints, options.alpha, options.depth, model.fit.dispersion, rng)
     else:
         raise InputError(
             f"There are {size} factors, and the default method takes up to {MOST_FACTORS}. "
@@ -189,8 +189,8 @@ def link(measured: Measured, settings: Settings, rng: Generator) -> tuple[MixedG
     }
 
 
-def _constraints(settings: Settings, names: list[str]) -> Constraints:
-    if knowledge := settings.knowledge:
+def _constraints(options: RankFactorOptions, names: list[str]) -> Constraints:
+    if knowledge := options.knowledge:
         mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required))
         if unknown := sorted(mentioned.difference(names)):
             raise InputError(
@@ -239,19 +239,19 @@ def cautions(measured: Measured) -> Iterator[str]:
         yield f"All items measure one factor, so there is no graph among factors. {ELSEWHERE}"
 
 
-def rank_factor(table: Table, settings: Settings, rng: Generator) -> Graph:
-    method, reason = settings.method_among(METHODS)
-    settings.allow_only("alpha", "depth", "knowledge", "clusters", "items")
-    measured = measure(table, settings, rng)
-    graph, figures = link(measured, settings, rng)
+def rank_factor(table: Table, options: RankFactorOptions, rng: Generator) -> Graph:
+    options.check_method()
+    method, reason = METHODS[options.method]
+    measured = measure(table, options, rng)
+    graph, figures = link(measured, options, rng)
     survey, nodes = measured.survey, _factor_nodes(measured, graph)
     place = {node.id: k for k, node in enumerate(nodes)}
     edges = in_order(marked_edges(graph, measured.names, place, figures).values(), place)
-    if settings.items:
+    if options.items:
         edges += tuple(_item_edges(nodes))
         nodes += [Node(name) for name in survey.as_filed if name in measured.items]
     unassigned = survey.aside | measured.strays
-    chosen = {"method": method, "alpha": settings.level if method == "fci" else settings.alpha, "depth": settings.depth}
+    chosen = {"method": method, "alpha": options.level if method == "fci" else options.alpha, "depth": options.depth}
     chosen |= {"clusters": measured.route, "reason": reason and f"{ROUTES[measured.route]} {reason}"}
     return Graph(
         command="rank-factor",

@@ -8,6 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.orient import OrientOptions
+from causalcli.commands.selection import SelectionOptions
+from causalcli.commands.selection.results import SelectionPicture
 from causalcli.commands.shared import mechanisms
 from causalcli.commands.shared.estimate import Finding, described
 from causalcli.commands.shared.structure import build_test
@@ -19,18 +22,14 @@ from causalcli.methods.functional.pair_rule import log_odds_of
 from causalcli.methods.selection import candidates
 from causalcli.methods.selection.candidates import CLOSE, Way, fit_way, preference
 from causalcli.methods.selection.grid import Grid
-from causalcli.pictures.selection import SelectionPicture
 from causalcli.prepare.prepared import Study, prepare
 from causalcli.prepare.roles import mark_times
 from causalcli.results import Graph, Node
 from causalcli.search.colliders import orient_links
-from causalcli.settings import Settings
 from causalcli.stats.diagnostics import fences, has_point_mass
 from causalcli.stats.smoother import Smoother
 from causalcli.table import Table, complete_rows_of
 
-PAIR_OPTIONS = {"best_guess": "--best-guess", "plot": "--plot"}
-GRAPH_OPTIONS = {"depth": "--depth", "test": "--test"}
 SHOWN = (
     "Each variable marked as selected affects which rows are in the sample, directly or through its effects. Links "
     "among them may come from the selection alone. Of the unmarked variables, the data does not say."
@@ -57,26 +56,27 @@ KNOWN_UP_TO = {
 }
 
 
-def selection(table: Table, settings: Settings, rng: Generator) -> Graph:
-    settings.allow_only("alpha", "knowledge", "cause", "outcome", *PAIR_OPTIONS, *GRAPH_OPTIONS)
-    study = prepare(_asked_pair(table, settings), settings)
+def selection(table: Table, options: SelectionOptions, rng: Generator) -> Graph:
+    study = prepare(_asked_pair(table, options), options.knowledge)
     if study.data.size > 2:
-        _refuse(settings, PAIR_OPTIONS, "is for a pair. Choose one with --cause and --outcome, or leave it out")
-        return _among_many(study, settings, rng)
+        _refuse(
+            options.asked(("best_guess", "plot")),
+            "is for a pair. Choose one with --cause and --outcome, or leave it out",
+        )
+        return _among_many(study, options, rng)
 
-    _refuse(settings, GRAPH_OPTIONS, "is for three columns or more. Leave it out")
-    return selected_pair(study, settings, rng)
-
-
-def _refuse(settings: Settings, options: dict[str, str], why: str) -> None:
-    for option, flag in options.items():
-        if getattr(settings, option) != getattr(Settings(), option):
-            raise InputError(f"{flag} {why}.")
+    _refuse(options.asked(("depth", "test")), "is for three columns or more. Leave it out")
+    return selected_pair(study, options, rng)
 
 
-def _asked_pair(table: Table, settings: Settings) -> Table:
+def _refuse(flags: list[str], why: str) -> None:
+    if flags:
+        raise InputError(f"{flags[0]} {why}.")
+
+
+def _asked_pair(table: Table, options: SelectionOptions) -> Table:
     """The two columns that were named, if any were. Of two columns, one name is enough."""
-    named = [name for name in (settings.cause, settings.outcome) if name is not None]
+    named = [name for name in (options.cause, options.outcome) if name is not None]
     refuse_unknown(named, table.names)
     if not named or (len(named) == 1 and len(table.columns) == 2):
         return table
@@ -89,11 +89,11 @@ def _asked_pair(table: Table, settings: Settings) -> Table:
     return replace(pair, columns=columns, left_out=(*table.left_out, *others))
 
 
-def _among_many(study: Study, settings: Settings, rng: Generator) -> Graph:
+def _among_many(study: Study, options: SelectionOptions, rng: Generator) -> Graph:
     """In a PAG, only an ancestor of selection has an edge with two tails."""
     from causalcli.commands.shared.structure import by_fci
 
-    finding = by_fci(study, replace(settings, method="fci"), rng)
+    finding = by_fci(study, options.to(OrientOptions, method="fci"), rng)
     shown = {name: bool(edges.any()) for name, edges in zip(study.names, finding.graph.undirected, strict=True)}
     graph = described("selection", study, finding)
     nodes = tuple(Node(node.id, extra={"selected": shown[node.id]}) for node in graph.nodes)
@@ -101,24 +101,24 @@ def _among_many(study: Study, settings: Settings, rng: Generator) -> Graph:
     return replace(graph, nodes=nodes, model={"selected": any(shown.values()), "meaning": meaning})
 
 
-def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
+def selected_pair(study: Study, options: SelectionOptions, rng: Generator) -> Graph:
     complete, kept = _usable_rows(study)
     rows = complete[kept]
     worth = min(len(rows), MOST_WORTH)
     test = build_test("kernel", Table.of(rows[:MOST_WORTH], study.data.table.columns), rng)
-    linked = bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < settings.level)
-    graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, settings.level, None)
+    linked = bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < options.level)
+    graph = orient_links(~np.eye(2, dtype=bool) & linked, test, study.constraints, options.level, None)
     grid = Grid.of(complete, kept, worth)
     ways = replace(fit_way(grid), linked=linked), replace(fit_way(grid.reversed()), linked=linked)
     direction_result = _judgement(ways, rows, rng)
-    told: dict[str, Any] = {"method": "likelihood", "alpha": settings.level}
+    told: dict[str, Any] = {"method": "likelihood", "alpha": options.level}
     if aside := len(complete) - len(rows):
         told["reason"] = f"{aside:,} rows that are stray, or piled at a floor or a ceiling, were set aside."
     finding = Finding(graph, study.class_kind, test, told)
     if graph.links.any():
         finding = mechanisms.with_verdicts(study, replace(finding, directions={(0, 1): direction_result}))
-    cause = _cause(study, settings, graph, direction_result)
-    if settings.best_guess:
+    cause = _cause(study, options, graph, direction_result)
+    if options.best_guess:
         finding = mechanisms.with_guesses(study, finding)
     way, names = ways[cause], (study.names[cause], study.names[1 - cause])
     direction_result = direction_result.mirrored() if cause else direction_result
@@ -128,7 +128,7 @@ def selected_pair(study: Study, settings: Settings, rng: Generator) -> Graph:
     result = described("selection", study, replace(finding, warnings=(*finding.warnings, *doubts)))
     # A regression weight would be the very slope that selection bends.
     edges = tuple(replace(edge, weight=None) for edge in result.edges)
-    picture = _picture(model, rows, direction_result) if settings.plot else None
+    picture = _picture(model, rows, direction_result) if options.plot else None
     return replace(result, edges=edges, rows=len(rows), model=model, picture=picture)
 
 
@@ -173,10 +173,10 @@ def _judgement(ways: tuple[Way, Way], rows: Floats, rng: Generator) -> Direction
     return DirectionResult(arrow(appeal) if decided else "both", log_odds, best.mechanism)
 
 
-def _cause(study: Study, settings: Settings, graph: MixedGraph, direction_result: DirectionResult) -> int:
+def _cause(study: Study, options: SelectionOptions, graph: MixedGraph, direction_result: DirectionResult) -> int:
     """The side that the mechanism is reported from: as the user says, or else as the data leans."""
-    if settings.cause in study.names or settings.outcome in study.names:
-        return int(settings.cause == study.names[1] or settings.outcome == study.names[0])
+    if options.cause in study.names or options.outcome in study.names:
+        return int(options.cause == study.names[1] or options.outcome == study.names[0])
     return int(graph.arrows[1, 0]) if graph.arrows.any() else int(direction_result.log_odds < 0)
 
 

@@ -1,6 +1,6 @@
 """Graphs over the variables and their context: the search, the arrows that the changes add, and what changes."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -9,9 +9,9 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared import mechanisms, structure
 from causalcli.commands.shared.estimate import Finding, described
-from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension, orient_triples
 from causalcli.graph.mixed import MixedGraph, pairs_in
@@ -23,10 +23,9 @@ from causalcli.methods.changing.rows import ChangeTest, Rows
 from causalcli.methods.changing.search import ChangingScore, Search, sample_of
 from causalcli.methods.changing.segments import Segments
 from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, direction_tests_of_open_edges
-from causalcli.prepare.context import Pooled, pool
+from causalcli.prepare.context import Pooled, Pooling, pool
 from causalcli.prepare.prepared import named_pairs
 from causalcli.results import Edge, Graph, Node
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.table import Table, Value
 
@@ -39,9 +38,9 @@ JUDGED_ROWS = 20_000
 _PARTS = {LEVEL: "level", NOISE: "noise"}
 
 
-def by_order(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
     study, context = pooled.study, pooled.size
-    dag, links, searched = _best_dag(pooled, settings, rng)
+    dag, links, searched = _best_dag(pooled, options, rng)
     loose = np.triu(links & ~(dag | dag.T))
     graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), study.constraints, set(pairs_in(loose)))
     unshown = (
@@ -58,53 +57,37 @@ def by_order(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
     return _credited(finding, context)
 
 
-def by_pc(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
     """CD-NOD as published: PC with the context as one more variable, which nothing causes."""
-    test = "kernel" if settings.test == "auto" else settings.test
+    test = "kernel" if options.test == "auto" else options.test
     study = replace(pooled.study, data=Dataset(_tested_table(pooled, test)), links=None)
     if pooled.study.links is not None:
-        free = None if _fixes_changes(pooled, settings) else structure.by_pc(study, replace(settings, test=test), rng)
+        free = None if _fixes_changes(pooled, options) else structure.by_pc(study, replace(options, test=test), rng)
         study = replace(
-            study, links=_given_links(pooled, settings, pooled.study.links if free is None else free.graph.links)
+            study, links=_given_links(pooled, options, pooled.study.links if free is None else free.graph.links)
         )
-    finding = structure.by_pc(study, replace(settings, test=test), rng)
+    finding = structure.by_pc(study, replace(options, test=test), rng)
     told: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
     if study.data.table.rows < pooled.rows.count:
         told["rows_searched"] = study.data.table.rows
     return _credited(replace(finding, kind="mpdag", settings=told, test=ChangeTest(pooled.rows)), pooled.size)
 
 
-METHODS: dict[str, tuple[Callable[[Pooled, Settings, Generator], Finding], tuple[str, ...]]] = {
-    "auto": (by_order, ()),
-    "order": (by_order, ()),
-    "pc": (by_pc, ("test", "depth")),
-}
-"""Each with the options that it can use beyond those that all can."""
+METHODS = {"auto": by_order, "order": by_order, "pc": by_pc}
 
 
-def checked(settings: Settings, *usable: str) -> Settings:
-    """The settings with their method resolved, unless they hold what a context cannot go with."""
-    if settings.latent:
-        raise InputError("--context stands in for the hidden causes, and allows no others. Leave it or --latent out.")
-    settings = settings.resolved()
-    if settings.method not in METHODS:
-        raise InputError(f"--method {settings.method} cannot use --context. Choose from {', '.join(METHODS)}.")
-    settings.allow_only("context", "alpha", "knowledge", *METHODS[settings.method][1], *usable)
-    return settings
-
-
-def _best_dag(pooled: Pooled, settings: Settings, rng: Generator) -> tuple[Mask, Mask, Rows]:
+def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[Mask, Mask, Rows]:
     """The DAG, the links to draw (which --graph may make more), and the rows with the prices that found it."""
     search, known = Search.over(pooled.rows, rng), _among_variables(pooled.study.constraints)
     dag = search.best_dag(known, rng)
-    if settings.alpha is None and (inflation := search.background(dag)) > 1:
+    if options.alpha is None and (inflation := search.background(dag)) > 1:
         search = Search.over(replace(pooled.rows, inflation=inflation), rng)
         dag = search.best_dag(known, rng, dag)
-    links = _given_links(pooled, settings, dag)
+    links = _given_links(pooled, options, dag)
     if (links != (dag | dag.T)).any():
         # The free search came first, so that the links which it finds, when given back, lead to the same graph.
         dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng, dag)
-        links = _given_links(pooled, settings, dag)
+        links = _given_links(pooled, options, dag)
     return dag & links, links, search.rows
 
 
@@ -114,15 +97,15 @@ def _among_variables(constraints: Constraints) -> Constraints:
     )
 
 
-def _fixes_changes(pooled: Pooled, settings: Settings) -> bool:
-    return settings.graph is not None and any(node.id == pooled.context.name for node in settings.graph.nodes)
+def _fixes_changes(pooled: Pooled, options: OrientOptions) -> bool:
+    return options.graph is not None and any(node.id == pooled.context.name for node in options.graph.nodes)
 
 
-def _given_links(pooled: Pooled, settings: Settings, found: Mask) -> Mask:
+def _given_links(pooled: Pooled, options: OrientOptions, found: Mask) -> Mask:
     """Those of --graph, or else those found. A graph that lacks the context leaves it to the data what changes."""
     links = found | found.T
     if (given := pooled.study.links) is not None:
-        fixed = slice(None if _fixes_changes(pooled, settings) else -1)
+        fixed = slice(None if _fixes_changes(pooled, options) else -1)
         links[fixed, fixed] = given[fixed, fixed]
     return pooled.study.constraints.bind(links)
 
@@ -165,9 +148,9 @@ def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
     return reason + "."
 
 
-def oriented(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
+def oriented(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
     """If an edge that is judged against the search explains a change away, it is run again without that change."""
-    finding, rows = _oriented_once(pooled, settings, rng), pooled.rows
+    finding, rows = _oriented_once(pooled, options, rng), pooled.rows
     if finding.favoured is None:
         return finding
     arrows, may_change = finding.graph.arrows, rows.may_change.copy()
@@ -175,7 +158,7 @@ def oriented(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
         may_change[node] = bool(rows.fit(node, np.flatnonzero(arrows[:-1, node]).tolist()).changes)
     if (may_change == rows.may_change).all():
         return finding
-    return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), settings, rng)
+    return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), options, rng)
 
 
 def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
@@ -187,9 +170,9 @@ def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
     return [np.flatnonzero(parents).tolist() for parents in dag[:-1, :-1].T]
 
 
-def _oriented_once(pooled: Pooled, settings: Settings, rng: Generator) -> Finding:
-    finding = METHODS[settings.method][0](pooled, settings, rng)
-    return mechanisms.with_verdicts(pooled.study, _judged(pooled, finding, rng, forms=settings.method == "auto"))
+def _oriented_once(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
+    finding = METHODS[options.method](pooled, options, rng)
+    return mechanisms.with_verdicts(pooled.study, _judged(pooled, finding, rng, forms=options.method == "auto"))
 
 
 def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Finding:
@@ -250,19 +233,18 @@ def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], segments: 
     ]
 
 
-def graph_with_context(command: str, table: Table, settings: Settings, rng: Generator) -> Graph:
-    settings = checked(settings, *(("graph", "best_guess") if command == "orient" else ()))
-    pooled = pool(table, settings, rng)
-    if command == "orient":
-        finding = oriented(pooled, settings, rng)
+def graph_with_context(table: Table, options: OrientOptions, rng: Generator, directed: bool = True) -> Graph:
+    pooled = pool(table, options.to(Pooling), rng)
+    if directed:
+        finding = oriented(pooled, options, rng)
     else:
-        finding = replace(METHODS[settings.method][0](pooled, settings, rng), kind="skeleton")
+        finding = replace(METHODS[options.method](pooled, options, rng), kind="skeleton")
     parents = likeliest_parents(pooled, finding)
-    if command == "skeleton":
+    if not directed:
         finding.graph.conflicts.clear()
-    elif settings.best_guess:
+    elif options.best_guess:
         finding = mechanisms.with_guesses(pooled.study, finding)
-    graph = described(command, pooled.study, finding)
+    graph = described("orient" if directed else "skeleton", pooled.study, finding)
     changing = np.flatnonzero(finding.graph.links[pooled.size]).tolist()
     for node in changing:
         if finding.favoured is not None and not pooled.rows.fit(node, parents[node]).changes:

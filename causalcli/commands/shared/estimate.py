@@ -11,23 +11,14 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import listed_pairs
 from causalcli.graph.equivalence import cpdag, extension
 from causalcli.graph.meek import Pdag
-from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.mixed import EDGE_TYPES, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.direction import UNFITTED, DirectionResult
 from causalcli.methods.structure.figures import Figures, edge_figures
 from causalcli.prepare.prepared import Study
-from causalcli.results import Edge, EdgeType, Graph, Kind, Node
+from causalcli.results import Edge, Graph, Kind, Node
 from causalcli.stats.interfaces import IndependenceTest
 
 OVERRULED = "The data disagrees with the knowledge, which was followed, on {}."
-
-EDGE_TYPES: dict[tuple[int, int], EdgeType] = {
-    (TAIL, TAIL): "---",
-    (TAIL, HEAD): "-->",
-    (HEAD, HEAD): "<->",
-    (CIRCLE, HEAD): "o->",
-    (CIRCLE, CIRCLE): "o-o",
-    (TAIL, CIRCLE): "--o",
-}
 
 
 def in_order(edges: Iterable[Edge], nodes: Iterable[str]) -> tuple[Edge, ...]:

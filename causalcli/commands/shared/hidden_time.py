@@ -9,15 +9,15 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.commands.shared.estimate import in_order
+from causalcli.commands.shared.results import Effects
 from causalcli.errors import InputError, counted, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.solutions import MOST_LISTED, Answer, Solution
-from causalcli.pictures.dynamics import Effects
+from causalcli.options import Fitting
 from causalcli.prepare.series import series_of
 from causalcli.results import Edge, Graph, Node
-from causalcli.settings import Settings
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import Var, fit_var
@@ -124,9 +124,9 @@ class Recording:
     """The plain VAR(1)."""
 
     @classmethod
-    def of(cls, table: Table, settings: Settings, most_series: int, rows_per_series: int) -> Self:
-        series, naive = screened(series_of(table, settings), most_series, rows_per_series)
-        return cls(series, Constraints.of(settings.knowledge, series.names, series.unused), naive)
+    def of(cls, table: Table, options: Fitting, most_series: int, rows_per_series: int) -> Self:
+        series, naive = screened(series_of(table, options), most_series, rows_per_series)
+        return cls(series, Constraints.of(options.knowledge, series.names, series.unused), naive)
 
     @cached_property
     def units(self) -> Floats:

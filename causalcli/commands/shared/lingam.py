@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import OVERRULED, assembled
 from causalcli.commands.shared.structure import gram_test
 from causalcli.errors import InputError, listed, listed_pairs
@@ -19,7 +20,6 @@ from causalcli.methods.functional.lingam import ica_lingam, lingam
 from causalcli.methods.structure.figures import edge_figures
 from causalcli.prepare.prepared import Study, missing_warnings, named_pairs
 from causalcli.results import Edge, Graph, Kind
-from causalcli.settings import Settings
 from causalcli.table import complete_rows_of
 
 MOST_ROWS = 100_000
@@ -28,13 +28,13 @@ MOST_CELLS = 5_000_000
 _FITS = {"lingam": lingam, "ica-lingam": ica_lingam, "cyclic": cyclic}
 
 
-def linear_non_gaussian(study: Study, settings: Settings, rng: Generator) -> Graph:
-    sampled = _sampled(study, settings.method)
+def linear_non_gaussian(study: Study, options: OrientOptions, rng: Generator) -> Graph:
+    sampled = _sampled(study, options.method)
     complete = complete_rows_of(sampled)
-    model = _FITS[settings.method](complete, study.constraints, rng, settings.alpha, study.links)
-    told: dict[str, Any] = {"method": settings.method}
-    if settings.alpha is not None:
-        told["alpha"] = settings.alpha
+    model = _FITS[options.method](complete, study.constraints, rng, options.alpha, study.links)
+    told: dict[str, Any] = {"method": options.method}
+    if options.alpha is not None:
+        told["alpha"] = options.alpha
     if len(sampled) < study.data.table.rows:
         told["rows_sampled"] = len(sampled)
     if model.rows < len(complete):
@@ -45,8 +45,8 @@ def linear_non_gaussian(study: Study, settings: Settings, rng: Generator) -> Gra
         notes = set(missing_warnings(study.data))
         study = replace(study, warnings=tuple(warning for warning in study.warnings if warning not in notes))
         warnings.insert(0, f"Only the {len(complete):,} of {len(sampled):,} rows that have no gap were used.")
-    edges = list(_edges(study, model, settings.best_guess))
-    kind = _kind(model, settings.best_guess)
+    edges = list(_edges(study, model, options.best_guess))
+    kind = _kind(model, options.best_guess)
     graph = assembled("orient", study, kind, edges, told, tuple(warnings))
     return replace(graph, rows=model.rows, model=_loops(model, study))
 

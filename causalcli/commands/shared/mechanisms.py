@@ -6,6 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices
+from causalcli.commands.orient.results import PairPicture
 from causalcli.commands.shared.estimate import Finding
 from causalcli.errors import listed_pairs
 from causalcli.graph.equivalence import extension
@@ -18,7 +19,6 @@ from causalcli.methods.functional.direction import (
     follow_verdicts,
     guess_the_rest,
 )
-from causalcli.pictures.pair import PairPicture
 from causalcli.prepare.prepared import Study
 from causalcli.results import Edge, Graph
 from causalcli.stats.dataset import Dataset

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Mask
-from causalcli.catalogue import INDEPENDENCE_TESTS
+from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Finding
 from causalcli.errors import counted, listed
 from causalcli.graph.constraints import Constraints
@@ -16,7 +16,6 @@ from causalcli.methods.structure.scored import CROWD, NARROW, Scored, best_dag, 
 from causalcli.prepare.prepared import Study, named_pairs
 from causalcli.prepare.screening import refuse_categories
 from causalcli.search.colliders import orient_dag, orient_links
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.gram import Gram
 from causalcli.stats.independence import BlockTest, FisherZ
@@ -35,8 +34,8 @@ PAIR_LEVEL = 1e-4
 
 def build_test(name: str, data: Dataset | Table, rng: Generator) -> IndependenceTest:
     """The test that `--test` names."""
-    test: IndependenceTest = INDEPENDENCE_TESTS[name].load()(data if isinstance(data, Dataset) else Dataset(data), rng)
-    return test
+    tests = {"fisherz": fisherz, "rank": rank, "chisq": chisq, "gsq": gsq, "mixed": mixed, "kernel": kernel}
+    return tests[name](data if isinstance(data, Dataset) else Dataset(data), rng)
 
 
 def suitable_test(data: Dataset, rng: Generator) -> tuple[IndependenceTest, str, str]:
@@ -92,66 +91,66 @@ def kernel(data: Dataset, rng: Generator) -> IndependenceTest:
     return KernelTest(data.independent_table(), rng)
 
 
-def by_order(study: Study, settings: Settings, rng: Generator) -> Finding:
-    free = best_dag(study.data, settings.alpha, rng)
+def by_order(study: Study, options: OrientOptions, rng: Generator) -> Finding:
+    free = best_dag(study.data, options.alpha, rng)
     test = _test_beside(free, study, rng)
     bound = _bound(free, study, study.constraints, rng)
     dag = bound.dag
-    links = bound.links | _linked_pair(free, study, settings, rng) if study.links is None else study.links
+    links = bound.links | _linked_pair(free, study, options, rng) if study.links is None else study.links
     graph = orient_dag(dag, links, test, study.constraints, bound.rivalled(rng))
     if not study.constraints.empty:
         unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.rivalled(rng))
         graph.overruled |= study.constraints.denied_by(unbound)
-    warnings = (*_unsupported(study, bound.links), *_by_chance(study, settings))
+    warnings = (*_unsupported(study, bound.links), *_by_chance(study, options))
     return Finding(
-        graph, study.class_kind, test, dict(_told(free, study, settings)), warnings, favoured=1.0 * dag - dag.T
+        graph, study.class_kind, test, dict(_told(free, study, options)), warnings, favoured=1.0 * dag - dag.T
     )
 
 
-def by_order_with_hidden_causes(study: Study, settings: Settings, rng: Generator) -> Finding:
+def by_order_with_hidden_causes(study: Study, options: OrientOptions, rng: Generator) -> Finding:
     from causalcli.search.fci import pag_from_dag
 
     # Here --alpha is the level of the tests. A score that let in 1% of all pairs would drown them in false links.
     # Hidden causes leave triangles that no order removes, so a wide table does not pay for restarts.
     free = best_dag(study.data, None, rng, "full" if study.data.size <= NARROW else "settled")
-    test = _test_beside(free, study, rng) if settings.test == "auto" else build_test(settings.test, study.data, rng)
+    test = _test_beside(free, study, rng) if options.test == "auto" else build_test(options.test, study.data, rng)
     dag = _bound(free, study, study.constraints.with_hidden_causes(), rng).dag
-    pag = pag_from_dag(dag, test, study.constraints, settings.level, settings.depth, study.links)
-    told = dict(_told(free, study, settings))
-    return Finding(pag, "pag", test, told | {"latent": True, "alpha": settings.level})
+    pag = pag_from_dag(dag, test, study.constraints, options.level, options.depth, study.links)
+    told = dict(_told(free, study, options))
+    return Finding(pag, "pag", test, told | {"latent": True, "alpha": options.level})
 
 
-def by_pc(study: Study, settings: Settings, rng: Generator) -> Finding:
+def by_pc(study: Study, options: OrientOptions, rng: Generator) -> Finding:
     from causalcli.search.pc import Skeleton, pc_skeleton
 
-    test, told = _chosen_test(study, settings, rng)
+    test, told = _chosen_test(study, options, rng)
     if study.links is None:
-        skeleton = pc_skeleton(test, study.constraints, settings.level, settings.depth)
+        skeleton = pc_skeleton(test, study.constraints, options.level, options.depth)
     else:
         skeleton = Skeleton(study.links, frozenset(), frozenset())
-    graph = orient_links(skeleton.links, test, study.constraints, settings.level, settings.depth)
+    graph = orient_links(skeleton.links, test, study.constraints, options.level, options.depth)
     graph.overruled |= skeleton.overruled
     graph.capped |= skeleton.capped
     return Finding(graph, study.class_kind, test, told)
 
 
-def by_fci(study: Study, settings: Settings, rng: Generator) -> Finding:
+def by_fci(study: Study, options: OrientOptions, rng: Generator) -> Finding:
     from causalcli.search.fci import fci
 
-    test, told = _chosen_test(study, settings, rng)
-    return Finding(fci(test, study.constraints, settings.level, settings.depth, study.links), "pag", test, told)
+    test, told = _chosen_test(study, options, rng)
+    return Finding(fci(test, study.constraints, options.level, options.depth, study.links), "pag", test, told)
 
 
-def _chosen_test(study: Study, settings: Settings, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:
-    told: dict[str, Any] = {"method": settings.method, "test": settings.test, "alpha": settings.level}
-    if settings.depth is not None:
-        told["depth"] = settings.depth
-    if settings.test != "auto":
-        return build_test(settings.test, study.data, rng), told
+def _chosen_test(study: Study, options: OrientOptions, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:
+    told: dict[str, Any] = {"method": options.method, "test": options.test, "alpha": options.level}
+    if options.depth is not None:
+        told["depth"] = options.depth
+    if options.test != "auto":
+        return build_test(options.test, study.data, rng), told
     test, name, why = suitable_test(study.data, rng)
     if name != "chisq" and (outliers := study.data.outliers()):
         told["outliers"] = outliers
-    return test, told | {"test": name, "reason": f"{settings.method.upper()} with the {name} test, since {why}."}
+    return test, told | {"test": name, "reason": f"{options.method.upper()} with the {name} test, since {why}."}
 
 
 def _test_beside(scored: Scored, study: Study, rng: Generator) -> IndependenceTest:
@@ -170,11 +169,11 @@ def _bound(free: Scored, study: Study, constraints: Constraints, rng: Generator)
     return found
 
 
-def _linked_pair(free: Scored, study: Study, settings: Settings, rng: Generator) -> Mask:
+def _linked_pair(free: Scored, study: Study, options: OrientOptions, rng: Generator) -> Mask:
     """Two columns can afford a test of any dependence at all."""
     if study.data.size == len(study.data.numbers) == 2 and not free.links.any():
         outcome = build_test("kernel", study.data, rng).run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp))
-        return ~np.eye(2, dtype=bool) & bool(outcome.p_values[0] < min(settings.level, PAIR_LEVEL))
+        return ~np.eye(2, dtype=bool) & bool(outcome.p_values[0] < min(options.level, PAIR_LEVEL))
     return np.zeros_like(free.dag)
 
 
@@ -184,16 +183,16 @@ def _unsupported(study: Study, shown: Mask) -> Iterator[str]:
         yield f"The data does not show these links of --graph, which were kept: {named}."
 
 
-def _by_chance(study: Study, settings: Settings) -> Iterator[str]:
-    if study.links is None and (expected := chance_links(study.data.size, settings.alpha)) >= CROWD:
+def _by_chance(study: Study, options: OrientOptions) -> Iterator[str]:
+    if study.links is None and (expected := chance_links(study.data.size, options.alpha)) >= CROWD:
         yield (
-            f"With {study.data.size:,} columns, --alpha {settings.alpha:g} lets in some {expected:,.0f} links by "
+            f"With {study.data.size:,} columns, --alpha {options.alpha:g} lets in some {expected:,.0f} links by "
             "chance. Leave it out for a bar that rises with the number of columns."
         )
 
 
-def _told(scored: Scored, study: Study, settings: Settings) -> Iterator[tuple[str, Any]]:
-    yield "method", "order" if settings.method == "auto" else settings.method
+def _told(scored: Scored, study: Study, options: OrientOptions) -> Iterator[tuple[str, Any]]:
+    yield "method", "order" if options.method == "auto" else options.method
     yield "score", scored.name
     yield "penalty", round((scored.lenient or scored.search.score).penalty, 2)
     reason = _REASONS[scored.name]

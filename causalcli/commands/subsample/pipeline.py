@@ -6,56 +6,50 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
-from causalcli.catalogue import Entry
 from causalcli.commands.shared.hidden_time import Recording
 from causalcli.commands.shared.structure import suitable_test
+from causalcli.commands.subsample import SubsampleOptions
 from causalcli.errors import InputError
 from causalcli.graph.mixed import entries, pairs_in
 from causalcli.methods.hidden_time.solutions import MOST_LISTED
 from causalcli.methods.hidden_time.structure import Explanations, explanations
 from causalcli.methods.temporal.sparse import discovery_level
-from causalcli.prepare.series import OPTIONS
 from causalcli.results import Edge, Graph
-from causalcli.settings import Settings
 from causalcli.stats.dataset import Dataset
 from causalcli.table import Table
-
-METHODS = {
-    "auto": Entry("commands.subsample.linear:by_linear_model"),
-    "structure": Entry("commands.subsample.pipeline:by_structure"),
-}
 
 MOST_SERIES = 16
 MOST_FACTOR = 8
 USUAL_FACTORS = (1, 2, 3, 4)
 
 
-def subsample(table: Table, settings: Settings, rng: Generator) -> Graph:
-    graph: Graph = settings.method_among(METHODS).load()(table, settings, rng)
-    return graph
+def subsample(table: Table, options: SubsampleOptions, rng: Generator) -> Graph:
+    from causalcli.commands.subsample.linear import by_linear_model
+
+    options.check_method()
+    return (by_structure if options.method == "structure" else by_linear_model)(table, options, rng)
 
 
-def by_structure(table: Table, settings: Settings, rng: Generator) -> Graph:
-    settings.allow_only("factor", "alpha", "knowledge", *OPTIONS)
-    if (settings.factor or 1) > MOST_FACTOR:
-        raise InputError(f"--method structure takes a --factor of {MOST_FACTOR} at most, not {settings.factor}.")
-    recording = Recording.of(table, settings, MOST_SERIES, rows_per_series=10)
+def by_structure(table: Table, options: SubsampleOptions, rng: Generator) -> Graph:
+    if (options.factor or 1) > MOST_FACTOR:
+        raise InputError(f"--method structure takes a --factor of {MOST_FACTOR} at most, not {options.factor}.")
+    recording = Recording.of(table, options, MOST_SERIES, rows_per_series=10)
     p_values, test = _tested(recording, rng)
     # One false finding among all the tests is enough to leave no exact match.
     level, _ = discovery_level(
-        np.r_[p_values[0].ravel(), p_values[1][~np.tri(len(p_values[1]), dtype=bool)]], settings.level
+        np.r_[p_values[0].ravel(), p_values[1][~np.tri(len(p_values[1]), dtype=bool)]], options.level
     )
     measured, constraints = p_values <= level, recording.constraints
     # A walk that is there can be too weak to see, so a clear dependence outweighs any other finding.
-    weights = np.where(p_values < min(level, settings.level**2), 3.0, 1.0)
-    factors = USUAL_FACTORS if settings.factor is None else (settings.factor,)
+    weights = np.where(p_values < min(level, options.level**2), 3.0, 1.0)
+    factors = USUAL_FACTORS if options.factor is None else (options.factor,)
     found = explanations(measured, weights, factors, constraints.required, ~constraints.forbidden)
     names, order = recording.series.names, recording.order
     fitting = sorted({factor for factor, _ in found.graphs})
     doubts = list(_doubts(found))
     links = measured[1] | measured[1].T
     model = {
-        "factor": min(fitting, default=settings.factor),
+        "factor": min(fitting, default=options.factor),
         "transition": None,
         "alternatives": [],
         "identifiable": not doubts and len(found.graphs) <= MOST_LISTED,
@@ -72,7 +66,7 @@ def by_structure(table: Table, settings: Settings, rng: Generator) -> Graph:
         for a, b in pairs_in(found.shared)
     )
     reason = "The arrows are those of every graph at the causal rate that explains what the tests found between rows."
-    told = {"method": "structure", "test": test, "alpha": settings.level, "reason": reason}
+    told = {"method": "structure", "test": test, "alpha": options.level, "reason": reason}
     return recording.graph("subsample", edges, told, model, doubts)
 
 

@@ -10,6 +10,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats
 from causalcli.commands.shared.structure import build_test
+from causalcli.commands.test import IndependenceOptions
 from causalcli.errors import InputError, listed, refuse_unknown
 from causalcli.methods.latent.polychoric import polychoric, scored
 from causalcli.methods.latent.ranks import RankOutcome, rank_outcome
@@ -17,7 +18,6 @@ from causalcli.prepare.questionnaire import rating_values
 from causalcli.prepare.roles import reasons_to_set_aside
 from causalcli.prepare.screening import refuse_categories, screen, variables, without_unused_levels
 from causalcli.results import Independence
-from causalcli.settings import Settings
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.dataset import Dataset, sample_size
 from causalcli.stats.redundancy import redundant
@@ -42,27 +42,25 @@ class _ChoosesRows(Protocol):
     def rows_used(self, first: int, second: int, given: Sequence[int]) -> int: ...
 
 
-def independence(
-    table: Table, settings: Settings, rng: Generator, *, x: str, y: str, given: tuple[str, ...] = ()
-) -> Independence:
-    refuse_search_options(replace(settings, time=None, panel=None))
+def independence(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
+    (x,), (y,), given = options.x, options.y, options.given
     names, whole = (x, y, *given), table
-    table = tested_columns(whole, names, codes_as_categories=settings.test in ("auto", "chisq", "gsq"))
-    share = _share_in_time(whole, names, settings)
-    name, reason = _automatic(table) if settings.test == "auto" else (settings.test, None)
+    table = tested_columns(whole, names, codes_as_categories=options.test in ("auto", "chisq", "gsq"))
+    share = _share_in_time(whole, names, options)
+    name, reason = _automatic(table) if options.test == "auto" else (options.test, None)
     others = list(range(2, len(table.columns)))
     complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
     refuse_few_rows(table, complete)
     test = build_test(name, Dataset(table, share), rng)
     rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
-    notes = [*_row_notes(table, complete, rows), *_time_notes(table, share, settings)]
+    notes = [*_row_notes(table, complete, rows), *_time_notes(table, share, options)]
     if given and p_values[0] == 1 and (statistics[0] == 0 or isinstance(test, _ChoosesRows)):
         notes.append(
             f"Given {listed(given)}, too little variation may be left in {x!r} or {y!r} to show a link. "
             "Do not read the p-value of 1 as independence; give fewer columns, or more rows."
         )
-    chosen = {"test": name, "reason": reason, "time": settings.time, "panel": settings.panel}
+    chosen = {"test": name, "reason": reason, "time": options.time, "panel": options.panel}
     return Independence(
         command="test",
         rows=rows,
@@ -74,11 +72,6 @@ def independence(
         statistic=float(statistics[0]),
         p_value=float(p_values[0]),
     )
-
-
-def refuse_search_options(settings: Settings) -> None:
-    if flag := settings.other_than("test"):
-        raise InputError(f"A single test cannot use {flag}. Leave it out.")
 
 
 def _named(table: Table, names: tuple[str, ...]) -> Table:
@@ -99,26 +92,26 @@ def tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bo
     return variables(screen(table, codes_as_categories))
 
 
-def _share_in_time(table: Table, names: tuple[str, ...], settings: Settings) -> Floats | None:
+def _share_in_time(table: Table, names: tuple[str, ...], options: IndependenceOptions) -> Floats | None:
     """What a row is worth for each pair of the tested columns, if --time says how the rows follow one another."""
-    if settings.time is None:
-        if settings.panel is not None:
+    if options.time is None:
+        if options.panel is not None:
             raise InputError("--panel names the units of a series in time. Give --time too.")
         return None
-    keys = (settings.time,) if settings.panel is None else (settings.panel, settings.time)
+    keys = (options.time,) if options.panel is None else (options.panel, options.time)
     timed = _named(table, (*names, *keys))
     if (time := timed.columns[-1]).problem or time.kind in ("category", "text"):
         raise InputError(time.problem or f"--time needs dates or numbers, and {time.name!r} holds text. Change it.")
     return effective_fraction(timed, len(keys), sample_size(len(names)))
 
 
-def _time_notes(table: Table, share: Floats | None, settings: Settings) -> Iterator[str]:
+def _time_notes(table: Table, share: Floats | None, options: IndependenceOptions) -> Iterator[str]:
     if share is not None:
         yield (
-            f"Rows close in {settings.time!r} are strongly correlated, so the {table.rows:,} rows count as "
+            f"Rows close in {options.time!r} are strongly correlated, so the {table.rows:,} rows count as "
             f"{max(round(table.rows * share[0, 1]), 1):,} independent ones."
         )
-    elif settings.time is None:
+    elif options.time is None:
         # The file may as well be sorted by a common cause, so its order alone must not change the p-value.
         as_filed = effective_fraction_as_filed(next(table.batches())[: sample_size(2), :2])
         if as_filed is not None and as_filed[0, 1] < REPETITIVE:
@@ -155,21 +148,21 @@ def _row_notes(table: Table, complete: int, used: int) -> list[str]:
     return notes
 
 
-def rank_test(
-    table: Table, settings: Settings, rng: Generator, *, x: tuple[str, ...], y: tuple[str, ...], given: tuple[str, ...]
-) -> Independence:
-    refuse_search_options(replace(settings, rank=None))
-    if settings.test not in ("auto", "fisherz", "rank"):
-        raise InputError(f"--rank is about covariances, so it cannot use --test {settings.test}. Leave that out.")
+def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
+    x, y, given = options.x, options.y, options.given
+    for flag in options.asked(("time", "panel")):
+        raise InputError(f"A single test cannot use {flag}. Leave it out.")
+    if options.test not in ("auto", "fisherz", "rank"):
+        raise InputError(f"--rank is about covariances, so it cannot use --test {options.test}. Leave that out.")
     # A column on both sides adds one to the rank, and is otherwise as good as given.
     shared = tuple(name for name in x if name in y)
     sides = [tuple(name for name in side if name not in shared) for side in (x, y)]
-    rank = _checked_rank(settings.rank or 0, min(len(x), len(y)), shared)
+    rank = _checked_rank(options.rank or 0, min(len(x), len(y)), shared)
     table = _numbers(tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False))
     sizes = len(sides[0]), len(sides[1])
     # Cutting into steps bends a correlation, but leaves zero where it is.
-    ratings = rating_values(table) if settings.test == "auto" and (rank or shared or given) else {}
-    data = Dataset(_ranked(table) if settings.test == "rank" else table)
+    ratings = rating_values(table) if options.test == "auto" and (rank or shared or given) else {}
+    data = Dataset(_ranked(table) if options.test == "rank" else table)
     outcomes = [_outcome(data, sizes, rank)]
     if ratings:
         scores, scales = scored(table, ratings)
@@ -178,7 +171,7 @@ def rank_test(
         inflation = max(float((growth[: sizes[0], sizes[0] : sum(sizes)] ** 2).mean()), 1)
         outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
     outcome = max(outcomes, key=lambda outcome: outcome.p_value)
-    test = "ratings" if ratings else settings.test.replace("auto", "fisherz")
+    test = "ratings" if ratings else options.test.replace("auto", "fisherz")
     notes = [
         f"There are gaps in {listed(table.has_missing)}; the test estimated the covariances from the cells present."
     ]

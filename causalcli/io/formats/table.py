@@ -17,8 +17,7 @@ from causalcli.io.formats.text import (
     stability_of,
     traits,
 )
-from causalcli.results import Comparison, Edge, EdgeType, Graph, Independence, Result
-from causalcli.settings import DEFAULT_ALPHA
+from causalcli.results import DEFAULT_ALPHA, Comparison, Edge, EdgeType, Graph, Independence, Result
 
 BAR_WIDTH = 8
 SIGN_STYLES = {1: "blue", -1: "red", 0: ""}

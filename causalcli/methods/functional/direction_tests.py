@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.commands.orient.results import FittedWay, PairPicture
 from causalcli.errors import InputError, listed
 from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, Verdict, arrow, tested
 from causalcli.methods.functional.mechanism import fit_additive, fit_linear, smoother_for
@@ -22,7 +23,6 @@ from causalcli.methods.functional.pair_rule import (
     log_odds_of,
     weigh,
 )
-from causalcli.pictures.pair import FittedWay, PairPicture
 from causalcli.stats.entropy import spacing_entropy, spread_ties
 from causalcli.stats.kernels import hsic, standardized_column
 

@@ -20,12 +20,12 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import HEAD, MixedGraph, entries, ordered, pairs_in, successors
 from causalcli.graph.pag import orient_pag
+from causalcli.results import DEFAULT_ALPHA
 from causalcli.search.colliders import Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.fci import DEPTH, REMOVAL_LEVEL, without_spurious_adjacencies
 from causalcli.search.order import order_search
 from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.search.sweep import refined
-from causalcli.settings import DEFAULT_ALPHA
 from causalcli.stats.algebra import padded
 from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, NoisyCovariance, fit_graph
 

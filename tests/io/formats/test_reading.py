@@ -7,10 +7,10 @@ from typing import get_args
 import networkx as nx
 import pytest
 
-from causalcli.api.inputs import graph_from
 from causalcli.errors import InputError
 from causalcli.graph.distance import compare, compare_all
 from causalcli.io.formats import encode, read_graphs
+from causalcli.options import graph_from
 from causalcli.results import Edge, EdgeType
 from tests.example_graphs import AWKWARD, HOSTILE, detailed, graph_of
 

@@ -6,7 +6,7 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
 from causalcli.methods.functional.confounding import refine_pag
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from tests.linear_models import equilibrium, noises, random_weights, weights_of
 
 

@@ -7,7 +7,7 @@ from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.methods.functional import cyclic as equivalents
 from causalcli.methods.functional.cyclic import MOST_MODELS, cyclic, gain, readings
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from tests.linear_models import equilibrium, noises, weights_of
 
 LOOP = weights_of(5, {(0, 1): 0.7, (1, 2): -0.6, (2, 3): 0.8, (3, 1): 0.7, (3, 4): 0.5})

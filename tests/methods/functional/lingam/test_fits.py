@@ -6,7 +6,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.methods.functional.cyclic import cyclic
 from causalcli.methods.functional.lingam import ica_lingam, lingam
-from causalcli.settings import Knowledge
+from causalcli.results import Knowledge
 from tests.linear_models import equilibrium, f1, noises, random_weights, weights_of
 
 every_method = pytest.mark.parametrize("method", [lingam, ica_lingam, cyclic])

@@ -1,0 +1,139 @@
+"""An effect on a terminal, and as rows."""
+
+from collections.abc import Iterator, Sequence
+
+from causalcli.commands.effect.results import Case, Effect, Interval, Point
+from causalcli.errors import counted
+from causalcli.io.formats import View
+from causalcli.io.formats.document import Json
+from causalcli.io.formats.screen import Cell, Column, aligned, cut_short, more, paragraph
+from causalcli.io.formats.text import figure
+
+COLUMNS = ("cause", "outcome", "identifiable", "assuming", "at", "estimate", "low", "high", "adjustment")
+_BAR_WIDTH = 16
+
+
+def lines(effect: Effect, view: View) -> Iterator[str]:
+    yield from paragraph(
+        f"Effect of {effect.cause} on {effect.outcome}: {_verdict(effect)}",
+        view,
+        "bold" if effect.identifiable else "bold yellow",
+    )
+    if effect.identifiable and effect.interval != (0, 0):
+        yield from paragraph(_meaning(effect), view)
+    yield from paragraph(effect.why, view)
+    for note in _notes(effect):
+        yield from paragraph(note, view, "dim")
+    tables = (
+        (effect.cause, effect.levels or effect.curve),
+        (effect.outcome, effect.chances),
+        ("step", effect.response),
+    )
+    for heading, points in tables:
+        if points:
+            yield ""
+            yield from aligned(_point_columns(heading, shown := points[: view.limit]), view)
+            yield from more(len(points), len(shown), view)
+    if effect.cases:
+        yield ""
+        yield from aligned(_case_columns(cases := effect.cases[: view.limit]), view)
+        yield from more(len(effect.cases), len(cases), view)
+        yield ""
+        yield from paragraph(effect.meaning + " Other values are possible too." * (not effect.exhaustive), view, "dim")
+
+
+def _verdict(effect: Effect) -> str:
+    if effect.estimate is None or effect.interval is None:
+        if not effect.exhaustive or len(effect.possible) < 2:
+            return "cannot be told from this graph"
+        low, high = _value(effect.possible[0]), _value(effect.possible[-1])
+        return (
+            f"cannot be told from this graph, which allows {low} {'or' if len(effect.possible) == 2 else 'to'} {high}"
+        )
+    if effect.interval == (0, 0):
+        return "none in this graph"
+    rows = counted(effect.rows or 0, "row")
+    if effect.response and not effect.settings["fades"]:
+        last = effect.response[-1]
+        return f"still {_with_interval(last.estimate, last.interval)} after {last.at} steps, from {rows}"
+    return f"{_with_interval(effect.estimate, effect.interval)}, from {rows}"
+
+
+def _meaning(effect: Effect) -> str:
+    """The sum of a lasting response says little, so the headline has left it out."""
+    if effect.settings.get("fades", True) or effect.estimate is None or effect.interval is None:
+        return effect.meaning
+    return f"In all, {_with_interval(effect.estimate, effect.interval)}. {effect.meaning}"
+
+
+def _with_interval(estimate: float, interval: Interval) -> str:
+    return f"{figure(estimate)} (95% interval {_range(interval)})"
+
+
+def _value(estimate: float | None) -> str:
+    return "any" if estimate is None else figure(estimate) if estimate else "0"
+
+
+def _notes(effect: Effect) -> Iterator[str]:
+    settings = effect.settings
+    if settings.get("varies"):
+        yield "The effect varies with the adjusted columns, and is averaged over the rows."
+    if column := settings.get("clustered_by"):
+        yield f"The interval allows for rows that share, or are close in, {column}."
+    if "reason" in settings:
+        yield settings["reason"]
+        if effect.interval == (0, 0):
+            yield "If you know of such a link, require it in a --knowledge file."
+    elif outside := settings.get("not_in_graph"):
+        yield f"Not in the graph, so taken to confound nothing: {cut_short(outside, 5)}."
+
+
+def _point_columns(heading: str, points: Sequence[Point]) -> list[Column]:
+    largest = max(abs(point.estimate) for point in points) or 1
+    places = [figure(point.at) if isinstance(point.at, float) else str(point.at) for point in points]
+    bars = [
+        Cell("━" * round(_BAR_WIDTH * abs(p.estimate) / largest), "blue" if p.estimate > 0 else "red") for p in points
+    ]
+    return [
+        Column(heading, list(map(Cell, places)), right=not isinstance(points[0].at, str)),
+        *_figure_columns(points),
+        Column("", bars, spare=True),
+    ]
+
+
+def _case_columns(cases: Sequence[Case]) -> list[Column]:
+    return [
+        Column("if", [Cell(", ".join(case.assuming)) for case in cases]),
+        *_figure_columns(cases),
+        Column("adjusted for", [Cell(", ".join(case.adjustment or ())) for case in cases], spare=True),
+    ]
+
+
+def _figure_columns(items: Sequence[Point | Case]) -> list[Column]:
+    ranges = ["" if item.interval is None or item.interval == (0, 0) else _range(item.interval) for item in items]
+    return [
+        Column("effect", [Cell(_value(item.estimate)) for item in items], right=True),
+        Column("95% interval", [Cell(text, "dim") for text in ranges], right=True),
+    ]
+
+
+def _range(interval: Interval) -> str:
+    return " to ".join(map(figure, interval))
+
+
+def rows(effect: Json) -> list[Json]:
+    """For each case, a row for its estimate, and then one for each level, point of the curve, step or chance."""
+    asked = {key: effect[key] for key in COLUMNS[:3]}
+    found = []
+    for case in effect["cases"] or [effect]:
+        about = asked | {key: "; ".join(case.get(key) or ()) or None for key in ("assuming", "adjustment")}
+        points = (case, *case.get("levels", ()), *case.get("curve", ()), *case.get("response", ()))
+        found += [about | _figures(point) | {"at": point.get("at")} for point in points]
+        chances = case.get("chances", ())
+        found += [about | _figures(point) | {"outcome": f"{asked['outcome']} = {point['at']}"} for point in chances]
+    return found
+
+
+def _figures(point: Json) -> Json:
+    low, high = point.get("interval") or (None, None)
+    return {"estimate": point.get("estimate"), "low": low, "high": high}

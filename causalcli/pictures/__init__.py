@@ -1,1 +1,0 @@
-"""What plots show: plain numbers in the data's own units, one record per kind of plot."""

@@ -1,1 +1,0 @@
-"""The results that are no graph: one plain record per command."""
