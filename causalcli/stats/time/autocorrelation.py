@@ -82,3 +82,18 @@ def autocorrelation(series: Floats, stride: int = 1) -> Floats:
     moves = (near > 1e-9 * near.max(axis=-1, keepdims=True)).sum(axis=-1)
     found: Floats = (ratio**2 - 1 - 3 / np.sqrt(np.maximum(moves, 1))).clip(0, 0.99)
     return found
+
+
+def long_run_factor(series: Floats) -> float:
+    """The long-run variance of a series (n,) over its variance, (1 + ρ) / (1 - ρ), as for an AR(1) process."""
+    rho = float(autocorrelation(series))
+    return (1 + rho) / (1 - rho)
+
+
+def prewhitened(series: Floats) -> Floats:
+    """Each centred series (p, n) less its AR(1) prediction. A 0 is a missing cell, and makes the next one 0 too."""
+    now, before = series[:, 1:], series[:, :-1]
+    rho = np.einsum("ij,ij->i", now, before) / np.maximum(np.einsum("ij,ij->i", series, series), 1e-300)
+    innovations = np.zeros(series.shape)
+    innovations[:, 1:] = (now - rho[:, None] * before) * ((now != 0) & (before != 0))
+    return innovations

@@ -6,6 +6,7 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.stats.time.autocorrelation import prewhitened
 
 FEWEST_CYCLES = 3
 _BAND = 64
@@ -28,18 +29,19 @@ def waves(ticks: Indices, frequencies: Sequence[float]) -> Floats:
     return pairs
 
 
-def cycles(values: Floats, ticks: Indices) -> list[list[float]]:
+def cycles(values: Floats, ticks: Indices, bar: float | None = None) -> list[list[float]]:
     """Each series' strongest cycle, if it has one: its frequency, then those of the harmonics that show.
 
     `values` (steps, p) are standardized, with 0 for a missing cell. A strong cycle can hide weaker ones, so ask
-    again once it is removed.
+    again once it is removed. A line must be `bar` times as high as the spectrum around it, which by chance happens
+    at about exp(-bar) of the frequencies (Fisher's test). The default allows for the number of steps and series.
     """
     span, size = int(ticks.max()) + 1, values.shape[1]
     if span < 8 * FEWEST_CYCLES or span * size > max(_MOST_CELLS, 2 * values.size):
         return []
-    signals = _whitened(values, ticks, span)
+    signals = prewhitened(_on_grid(values, ticks, span))
     heights = _heights(signals)
-    bar = 1.5 * log(span * size) + 7
+    bar = bar or 1.5 * log(span * size) + 7
     found: list[list[float]] = []
     for k in np.argsort(-heights[:, 2 * FEWEST_CYCLES :].max(axis=1), kind="stable").tolist():
         peak = int(heights[k, 2 * FEWEST_CYCLES :].argmax()) + 2 * FEWEST_CYCLES
@@ -59,17 +61,11 @@ def _is_line(heights: Floats, peak: int) -> bool:
     return all(heights[peak] > 10 * np.sort(side)[len(side) // 2] for side in sides if len(side))
 
 
-def _whitened(values: Floats, ticks: Indices, span: int) -> Floats:
-    """Shape (p, span): the series on the full grid with units added up, less what their last value predicts."""
+def _on_grid(values: Floats, ticks: Indices, span: int) -> Floats:
+    """Shape (p, span): the series on the full grid, with the rows of one tick added up."""
     if len(ticks) == span and (np.diff(ticks) == 1).all():
-        grid = values.T
-    else:
-        grid = np.array([np.bincount(ticks, column, span) for column in values.T])
-    now, before = grid[:, 1:], grid[:, :-1]
-    memory = np.einsum("ij,ij->i", now, before) / np.maximum(np.einsum("ij,ij->i", grid, grid), 1e-300)
-    signals = np.zeros(grid.shape)
-    signals[:, 1:] = (now - memory[:, None] * before) * ((now != 0) & (before != 0))
-    return signals
+        return values.T
+    return np.array([np.bincount(ticks, column, span) for column in values.T])
 
 
 def _heights(signals: Floats) -> Floats:

@@ -1,0 +1,4 @@
+"""Sizes and work budgets of time series."""
+
+CHANGE_POINTS = 12
+"""In one series."""
