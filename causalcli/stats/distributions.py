@@ -1,6 +1,7 @@
-"""Probability laws: normal and chi-squared tails, and Gaussian mixtures.
+"""Probability laws: tails and quantiles of the normal, χ², F, t and beta distributions, and Gaussian mixtures.
 
-Importing scipy would cost more than most searches do, and so would a call of `math.erfc` for each query.
+Importing scipy would cost more than most searches do, and so would a call of `math.erfc` for each query. So the normal
+and the common χ² tails are computed here, and scipy is loaded only when another is asked for.
 """
 
 import math
@@ -9,23 +10,24 @@ from functools import cache
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from causalcli.arrays import Floats
+from causalcli.limits.hidden import SERIES_TAIL_DF
 
 LARGEST_Z, STEPS_PER_Z = 37, 256
 SMALLEST_SHARE = 1e-12
-
 _LEAST_VARIANCE = 1e-3
 """As a share of the whole variance. Without a floor, a component can collapse onto a few values."""
 
 
 def two_sided_tail(z: Floats) -> Floats:
     """P(|Z| > |z|) for a standard normal Z, to nine digits however small it is, down to 1e-299 and then 0."""
-    level, slope, bend = _log_tail_table()
+    level, slope, curvature = _log_tail_table()
     steps = np.fmin(np.abs(z), LARGEST_Z) * STEPS_PER_Z
     nearest = (steps + 0.5).astype(np.intp)
     steps -= nearest
-    tails: Floats = np.exp(level.take(nearest) + steps * (slope.take(nearest) + steps * bend.take(nearest)))
+    tails: Floats = np.exp(level.take(nearest) + steps * (slope.take(nearest) + steps * curvature.take(nearest)))
     return tails * (np.abs(z) < LARGEST_Z)
 
 
@@ -40,6 +42,13 @@ def normal_quantiles(shares: Floats) -> Floats:
     return quantiles
 
 
+def normal_quantile(share: float) -> float:
+    """The same for one value, exactly and however far out."""
+    from statistics import NormalDist
+
+    return NormalDist().inv_cdf(share)
+
+
 @cache
 def _log_tail_table() -> tuple[Floats, Floats, Floats]:
     """The logarithm of the tail is nearly a parabola. These are its coefficients around each point of a grid."""
@@ -48,50 +57,79 @@ def _log_tail_table() -> tuple[Floats, Floats, Floats]:
     return logs[1:-1], (logs[2:] - logs[:-2]) / 2, np.diff(logs, 2) / 2
 
 
-def chi_square_tail(statistics: Floats, df: int) -> Floats:
-    """Each two more degrees of freedom add one term to the tail of one degree, or of none."""
-    half = np.clip(statistics / 2, 1e-300, 1e4)
-    tail = two_sided_tail(np.sqrt(2 * half)) if df % 2 else np.zeros_like(half)
-    for power in np.arange(df % 2, df, 2) / 2:
-        tail = tail + np.exp(power * np.log(half) - half - math.lgamma(power + 1))
+def chi_square_tail(statistics: ArrayLike, df: ArrayLike) -> Floats:
+    """P(X > statistic) for X ~ χ²(df). One whole `df` needs no scipy: each two degrees add a term to a finite sum."""
+    if np.ndim(df) or (whole := float(np.asarray(df))) % 1 or whole > SERIES_TAIL_DF:
+        return _special("chdtrc", df, np.maximum(statistics, 0))
+    half = np.clip(np.divide(statistics, 2), 1e-300, SERIES_TAIL_DF)
+    tail = two_sided_tail(np.sqrt(2 * half)) if whole % 2 else np.zeros_like(half)
+    logs = np.log(half)
+    for power in np.arange(whole % 2, whole, 2) / 2:
+        tail = tail + np.exp(power * logs - half - math.lgamma(power + 1))
     return np.minimum(tail, 1)
 
 
-def chi_square_p(statistic: float, df: int) -> float:
-    """The tail of one statistic. With no freedom there is nothing to test, and it is 1."""
-    return float(chi_square_tail(np.array(statistic), df)) if df > 0 else 1.0
+def chi_square_p(statistic: float, df: float) -> float:
+    """The tail of one statistic. With no degrees of freedom there is nothing to test, and it is 1."""
+    return float(chi_square_tail(statistic, df)) if df > 0 else 1.0
+
+
+def critical_value(level: float, df: int) -> float:
+    """The χ² statistic whose tail is `level`, to three digits or more and below 1,296, without scipy."""
+    return float(np.interp(-math.log(level), *_chi_square_table(df)))
+
+
+@cache
+def _chi_square_table(df: int) -> tuple[Floats, Floats]:
+    statistics = np.linspace(0, 36, 1441) ** 2
+    return -np.log(chi_square_tail(statistics, df)), statistics
 
 
 def as_z(chi_square: Floats | float, df: float) -> Floats:
-    """The standard normal value with about the same tail, by Wilson and Hilferty's cube root."""
+    """Wilson and Hilferty's cube-root transform: the standard normal value with about the same tail."""
     variance = 2 / (9 * df)
     z: Floats = (np.cbrt(chi_square / df) - 1 + variance) / np.sqrt(variance)
     return z
 
 
 def matched_tail(standard_score: float, df: float) -> float:
-    """The tail so many standard deviations above the mean, for any freedom from 1 up: between two whole ones."""
+    """The χ² tail so many standard deviations above the mean, for any `df` from 1 up, between two whole ones."""
     fewer = max(math.floor(df), 1)
     below, above = (chi_square_p(whole + standard_score * math.sqrt(2 * whole), whole) for whole in (fewer, fewer + 1))
-    # The skewness, to which the tail responds about evenly, goes with the inverse root of the freedom.
+    # The skewness, to which the tail responds about evenly, goes with the inverse root of the degrees of freedom.
     share = (fewer**-0.5 - max(df, 1) ** -0.5) / (fewer**-0.5 - (fewer + 1) ** -0.5)
     return float(below ** (1 - share) * above**share)
 
 
-def critical_value(level: float, df: int) -> float:
-    """The statistic whose tail is `level`."""
-    return float(np.interp(-math.log(level), *_surprises(df)))
+def chi_square_quantile(level: ArrayLike, df: ArrayLike) -> Floats:
+    """The χ² statistic whose upper tail is `level`, exactly and for any `df`. Loads scipy."""
+    return _special("chdtri", df, level)
 
 
-@cache
-def _surprises(df: int) -> tuple[Floats, Floats]:
-    statistics = np.linspace(0, 36, 1441) ** 2
-    return -np.log(chi_square_tail(statistics, df)), statistics
+def f_tail(statistics: ArrayLike, df: ArrayLike, residual_df: ArrayLike) -> Floats:
+    """P(F > statistic) for F ~ F(df, residual_df). Loads scipy."""
+    return _special("fdtrc", df, residual_df, statistics)
+
+
+def t_quantile(share: ArrayLike, df: ArrayLike) -> Floats:
+    """The inverse of Student's distribution function. Loads scipy."""
+    return _special("stdtrit", df, share)
+
+
+def beta_cdf(values: ArrayLike, a: ArrayLike, b: ArrayLike) -> Floats:
+    """P(B < value) for B ~ Beta(a, b), the law of an R² under independence. Loads scipy."""
+    return _special("betainc", a, b, values)
+
+
+def _special(name: str, *arguments: ArrayLike) -> Floats:
+    from scipy import special
+
+    return np.asarray(getattr(special, name)(*arguments), dtype=float)
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """One entry per component."""
+    """A mixture of Gaussians on the line, fitted by EM. One entry per component."""
 
     shares: Floats
     means: Floats

@@ -1,16 +1,24 @@
-"""Fisher scoring: Newton steps on the expected information, halved until the cost falls."""
+"""The optimizers: Fisher scoring, batched Levenberg-Marquardt, BFGS and L-BFGS.
 
+Importing scipy.optimize would cost more than most fits do, and it could not move many starts at once.
+"""
+
+from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.limits.hidden import FEWEST_SCORING_STEPS, SCORING_STEPS, SCORING_WORK
 
-FEWEST_STEPS, MOST_STEPS, MOST_HALVINGS = 5, 40, 10
-MOST_WORK = 3e9
-"""In steps times parameters cubed. A large fit that has not settled by then is creeping towards a boundary."""
 RIDGE = 1e-9
 """Relative to the diagonal of an information matrix, so that what is not identified gets a vast standard error."""
+_HALVINGS = 10
+_DAMPINGS = np.array([0.03, 0.5, 10.0])
+"""Each Levenberg-Marquardt step tries these multiples of the last damping at once."""
+_LONGEST_STEP = 0.6
+_HOPELESS_COST = 1e12
 
 
 def ridged(information: Floats) -> Floats:
@@ -26,11 +34,14 @@ def newton_step(score: Floats, information: Floats) -> tuple[Floats, float]:
 def fisher_scoring(
     start: Floats, cost: Callable[[Floats], float], step: Callable[[Floats], tuple[Floats, float]], tolerance: float
 ) -> tuple[Floats, float]:
-    """The parameters with the least cost, and that cost. `step` gives a full move and the fall that it promises."""
+    """Fisher scoring with step halving: the parameters with the least cost, and that cost.
+
+    `step` gives a full move and the fall that it promises.
+    """
     point, least = start, cost(start)
-    for _ in range(int(np.clip(MOST_WORK / len(start) ** 3, FEWEST_STEPS, MOST_STEPS))):
+    for _ in range(int(np.clip(SCORING_WORK / len(start) ** 3, FEWEST_SCORING_STEPS, SCORING_STEPS))):
         move, promise = step(point)
-        trials = (point + move / 2**halvings for halvings in range(MOST_HALVINGS))
+        trials = (point + move / 2**halvings for halvings in range(_HALVINGS))
         better = next(((trial, found) for trial in trials if (found := cost(trial)) < least), None)
         if better is None:
             break
@@ -38,3 +49,113 @@ def fisher_scoring(
         if promise < 5 * tolerance or gain < tolerance:
             break
     return point, least
+
+
+class SumOfSquares(Protocol):
+    """A nonlinear least-squares problem, asked about s points (s, n) at once."""
+
+    def costs(self, points: Floats) -> Floats:
+        """(s,)."""
+
+    def normal_equations(self, points: Floats) -> tuple[Floats, Floats]:
+        """J'J (s, n, n) and J'r (s, n, 1), for the residuals r and their Jacobian J."""
+
+
+def levenberg_marquardt(problem: SumOfSquares, points: Floats, steps: int, tolerance: float) -> tuple[Floats, Floats]:
+    """Levenberg-Marquardt from s starts (s, n): where each ends, and its cost (s,).
+
+    A point stops once a step gains no more than `tolerance`.
+    """
+    size = points.shape[1]
+    points, costs, damping = points.copy(), problem.costs(points), np.full(len(points), 0.01)
+    moving = np.flatnonzero(costs < _HOPELESS_COST)
+    for _ in range(steps):
+        if not len(moving):
+            break
+        dampings = damping[moving, None] * _DAMPINGS
+        curvature, gradient = problem.normal_equations(points[moving])
+        ridges = (dampings * np.einsum("sii->s", curvature)[:, None] / size)[:, :, None, None] * np.eye(size)
+        moves = np.linalg.solve(curvature[:, None] + ridges, gradient[:, None])[..., 0]
+        trials = points[moving, None] - moves / np.maximum(np.abs(moves).max(axis=2) / _LONGEST_STEP, 1)[:, :, None]
+        tried = problem.costs(trials.reshape(-1, size)).reshape(dampings.shape)
+        best = np.arange(len(moving)), tried.argmin(axis=1)
+        gains = costs[moving] - tried[best]
+        better = gains > 0
+        points[moving[better]], costs[moving[better]] = trials[best][better], tried[best][better]
+        damping[moving] = np.where(better, np.maximum(dampings[best], 1e-6), 100 * dampings[:, -1])
+        # A point that crawls far above the best will not catch up with it.
+        enough = tolerance + 0.01 * (costs[moving] - costs.min())
+        moving = moving[np.where(better, gains > enough, (gains < -tolerance) & (damping[moving] < 1e4))]
+    return points, costs
+
+
+def bfgs(
+    objective: Callable[[Floats], tuple[float, Floats]],
+    point: Floats,
+    inverse: Floats,
+    steps: int,
+    floor: float = -np.inf,
+) -> tuple[Floats, float]:
+    """BFGS ascent of a log-likelihood: the maximum and its value. It gives up once `floor` is out of reach.
+
+    `objective` gives a value and its gradient (n,), and `inverse` (n, n) is a guess at the inverse information.
+    """
+    value, gradient = objective(point)
+    for taken in range(steps):
+        step = inverse @ gradient
+        promised = float(step @ gradient)
+        if promised < 0.05 or (taken > 3 and value + 20 * promised + 10 < floor):
+            break
+        step /= max(np.abs(step).max(), 1)
+        for _ in range(8):
+            higher, next_gradient = objective(point + step)
+            if higher > value:
+                break
+            step /= 3
+        else:
+            break
+        if (curvature := step @ (gradient - next_gradient)) > 0:
+            across = np.eye(len(point)) - np.outer(step, gradient - next_gradient) / curvature
+            inverse = across @ inverse @ across.T + np.outer(step, step) / curvature
+        point, value, gradient = point + step, higher, next_gradient
+    return point, value
+
+
+def lbfgs(
+    objective: Callable[[Floats], tuple[float, Callable[[], tuple[Floats, Floats]]]],
+    point: Floats,
+    retract: Callable[[Floats, Floats], Floats],
+    steps: int,
+    tolerance: float,
+    memory: int,
+) -> tuple[Floats, float]:
+    """L-BFGS ascent on a manifold, around a diagonal Hessian: the maximum and its value. Every step must gain.
+
+    `objective` gives a value, and a function for the gradient and the diagonal there. `retract(point, step)` moves.
+    """
+    value, derivatives = objective(point)
+    gradient, diagonal = derivatives()
+    history: deque[tuple[Floats, Floats]] = deque(maxlen=memory)
+    for _ in range(steps):
+        step, weights = gradient.copy(), []
+        for earlier, change in reversed(history):
+            weights.append(np.vdot(earlier, step) / np.vdot(earlier, change))
+            step -= weights[-1] * change
+        step /= diagonal
+        for (earlier, change), weight in zip(history, reversed(weights), strict=True):
+            step += (weight - np.vdot(change, step) / np.vdot(earlier, change)) * earlier
+        step /= max(1.0, float(np.linalg.norm(step, axis=-1).max()))
+        before = gradient
+        for _ in range(_HALVINGS):
+            higher, derivatives = objective(trial := retract(point, step))
+            if (gain := higher - value) > 0:
+                point, value, (gradient, diagonal) = trial, value + gain, derivatives()
+                break
+            step /= 2
+        if gain < tolerance:
+            if not history:
+                break
+            history.clear()
+        elif np.vdot(step, before - gradient) > 0:
+            history.append((step, before - gradient))
+    return point, value
