@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from causalcli.cli.status import INTERRUPTED
 from causalcli.errors import InputError
 from causalcli.options import SHARED_SECTIONS, Option, Source
 
@@ -40,10 +39,7 @@ class Subcommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> int | None:
         given = {name: _joined(value) for name, value in ctx.params.items() if value is not None and value != ()}
-        try:
-            return self.function(_inputs(given), **{name: value for name, value in given.items() if value is not False})
-        except KeyboardInterrupt:  # Click would answer it with an empty line.
-            return INTERRUPTED
+        return self.function(_inputs(given), **{name: value for name, value in given.items() if value is not False})
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*(argument.metavar or "" for argument in self.sections["Arguments"]), "[OPTIONS]"]

@@ -37,11 +37,13 @@ def _completion(ctx: click.Context, param: click.Parameter, asked: bool) -> None
         return
     from click.shell_completion import get_completion_class
 
-    shell = Path(os.environ.get("SHELL", "")).name
-    if shell not in START_UP_FILES or (completion := get_completion_class(shell)) is None:
-        raise InputError(f"There is completion for {', '.join(START_UP_FILES)}. Set SHELL to one of them.")
+    shell = Path(os.environ.get("SHELL", "pwsh")).stem.replace("pwsh", "powershell")
+    if (completion := get_completion_class(shell)) is None:
+        raise InputError("There is completion for bash, zsh, fish and pwsh. Set SHELL to one of them.")
     script = completion(ctx.command, {}, NAME, "_CAUSALCLI_COMPLETE").source()
     if param.name == "install_completion":
+        if shell not in START_UP_FILES:
+            raise InputError(f"Add this line to $PROFILE: {NAME} --show-completion | Out-String | Invoke-Expression")
         saved, start_up = Path(f"~/.{NAME}-complete.{shell}").expanduser(), Path(START_UP_FILES[shell]).expanduser()
         saved.write_text(script)
         start_up.parent.mkdir(parents=True, exist_ok=True)

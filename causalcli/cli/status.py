@@ -11,19 +11,18 @@ from causalcli.errors import InputError
 
 DONE, DIFFERENT, BAD_INPUT, FAILED = range(4)
 SIGNALLED = 128
-INTERRUPTED = SIGNALLED + signal.SIGINT
 DEBUG = "CAUSALCLI_DEBUG"
 
 
 def exit_on_signals() -> None:
-    """Unwind on SIGTERM and SIGHUP as on Ctrl-C, so that temporary files are removed."""
+    """Unwind quietly on Ctrl-C, SIGTERM and SIGHUP, so that temporary files are removed."""
 
     def leave(number: int, _: FrameType | None) -> None:
         sys.exit(SIGNALLED + number)
 
-    for name in ("SIGTERM", "SIGHUP"):
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         # One that the caller ignores, as nohup does, stays ignored.
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), leave)
 
 
@@ -33,10 +32,9 @@ def status_of(run: Callable[[], int]) -> int:
         return run()
     except SystemExit as leaving:
         # Click exits with 1 when its help meets a closed pipe, and here 1 means a difference.
-        closed_pipe = isinstance(leaving.__context__, BrokenPipeError)
-        return leaving.code if isinstance(leaving.code, int) and not closed_pipe else DONE
+        return leaving.code if isinstance(leaving.code, int) and leaving.code != DIFFERENT else DONE
     except KeyboardInterrupt:
-        return INTERRUPTED
+        return SIGNALLED + signal.SIGINT
     except InputError as error:
         tell(f"error: {error}")
         return BAD_INPUT
