@@ -1,7 +1,7 @@
 """A command on a table: its options, its pipeline and its examples. Calling it reads the table and runs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, update_wrapper
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, Union, cast, overload
@@ -89,7 +89,8 @@ class Command(Generic[P, R]):
 
     def run(self, table: "Table", options: Options, rng: "Generator") -> R:
         """The pipeline, in a form that another process can find by name."""
-        return self.pipeline(table, options, rng)
+        result = self.pipeline(table, options, rng)
+        return replace(result, warnings=(*options.notes(), *result.warnings))
 
 
 def command(

@@ -5,12 +5,13 @@ module loads no numpy.
 """
 
 import csv
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from os import PathLike, fspath
 from typing import Any, Generic, Self, TypeAlias, TypeVar, dataclass_transform, overload
 
-from causalcli.errors import InputError
+from causalcli.errors import InputError, Note
 from causalcli.results import DEFAULT_ALPHA, Graph, Knowledge
 
 Given = TypeVar("Given")
@@ -19,6 +20,7 @@ Group = TypeVar("Group", bound="Options")
 
 File: TypeAlias = str | PathLike[str]
 Columns: TypeAlias = str | Sequence[str]
+Tiers: TypeAlias = tuple[tuple[str, ...], ...]
 Graphs: TypeAlias = Graph | Sequence[Graph] | File
 
 TESTS = ("auto", "fisherz", "rank", "chisq", "gsq", "mixed", "kernel")
@@ -87,6 +89,18 @@ def split_names(text: str) -> tuple[str, ...]:
     except csv.Error:
         raise ValueError("put double quotes around a name that holds a line break.") from None
     return tuple(cell.strip() for cell in cells if cell.strip())
+
+
+def split_tiers(text: str) -> Tiers:
+    """`age,sex < * < death`. Double quotes protect a name that holds a comma or a <."""
+    tiers = tuple(map(split_names, re.split(r'<(?=(?:[^"]*"[^"]*")*[^"]*$)', text)))
+    if len(tiers) < 2 or not all(tiers):
+        raise InputError(f"--tiers {text!r} orders nothing. Put < between lists of names, as in 'age,sex < * < death'.")
+    return tiers
+
+
+def _tiers_from(tiers: str | Iterable[Columns]) -> Tiers:
+    return split_tiers(tiers) if isinstance(tiers, str) else tuple(map(names_from, tiers))
 
 
 def _some_names(text: str) -> tuple[str, ...]:
@@ -209,6 +223,10 @@ class Options:
         """The only columns to read, or none for all."""
         return self.to(Selecting).columns
 
+    def notes(self) -> Iterator[Note]:
+        """Warnings about the options themselves, which every result carries."""
+        yield from ()
+
     def reading(self, data: object, by: str | None) -> Self:
         """Told where the table comes from, for a command that has to say so."""
         return self
@@ -273,11 +291,33 @@ class Fitting(Selecting, Seeded):
         convert=_knowledge_from,
         section="searching",
     )
+    tiers: Option[str | Sequence[Columns], Tiers] = Option(
+        "'A,B < C'",
+        "What comes before what, as in 'age,sex < * < death'. * is every other column.",
+        default=(),
+        convert=_tiers_from,
+        section="searching",
+    )
+    randomized: Option[Columns, tuple[str, ...]] = name_list(
+        "These were assigned by chance, so nothing causes them.", _some_names, default=(), section="searching"
+    )
 
     def __post_init__(self) -> None:
+        """`knowledge` comes to hold the tiers and the randomized columns too."""
         super().__post_init__()
+        if self.tiers or self.randomized:
+            known = self.knowledge or Knowledge()
+            if self.tiers and known.tiers not in ((), self.tiers):
+                raise InputError("Both --tiers and the knowledge file have tiers. Keep them in one place.")
+            randomized = tuple(dict.fromkeys((*known.randomized, *self.randomized)))
+            vars(self)["knowledge"] = replace(known, tiers=self.tiers or known.tiers, randomized=randomized)
         if self.alpha is not None and not 0 < self.alpha < 1:
             raise InputError(f"--alpha is a probability and must lie between 0 and 1, not {self.alpha:g}.")
+
+    def notes(self) -> Iterator[Note]:
+        if self.knowledge is not None and len(self.knowledge.tiers) == 1:
+            text = 'One tier alone orders nothing. To put its columns before all others, add the tier ["*"] after it.'
+            yield Note("single-tier", text, self.knowledge.tiers[0])
 
     @property
     def level(self) -> float:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 DEFAULT_ALPHA = 0.01
+OTHERS = "*"
+"""In a tier, every column that no tier names."""
 
 EdgeType: TypeAlias = Literal["---", "-->", "<->", "o->", "o-o", "--o"]
 Kind: TypeAlias = Literal["skeleton", "dag", "cpdag", "mpdag", "pag", "cyclic", "lagged"]
@@ -17,9 +19,11 @@ class Knowledge:
     """What the user knows beforehand, by column name. Pairs are (cause, effect)."""
 
     tiers: tuple[tuple[str, ...], ...] = ()
-    """No variable causes one in an earlier tier, directly or through others."""
+    """No variable causes one in an earlier tier, directly or through others. "*" stands for every other column."""
     forbidden: tuple[tuple[str, str], ...] = ()
     required: tuple[tuple[str, str], ...] = ()
+    randomized: tuple[str, ...] = ()
+    """Assigned by chance, so that nothing causes them, whether measured or hidden."""
 
 
 @dataclass(frozen=True)

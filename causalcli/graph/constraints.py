@@ -1,7 +1,7 @@
 """Background knowledge, by position instead of by name."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import chain
 from typing import Self
@@ -12,7 +12,7 @@ from causalcli.arrays import Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import ancestors, descendants, topological_order
-from causalcli.results import Knowledge
+from causalcli.results import OTHERS, Knowledge
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Constraints:
     required: Mask
     not_ancestor: Mask
     """No effect at all, direct or through others, as from a later tier to an earlier one."""
+    randomized: frozenset[int] = field(default=frozenset(), kw_only=True)
+    """Variables with no cause at all. That no measured one causes them is in `not_ancestor`."""
 
     @classmethod
     def none(cls, size: int) -> Self:
@@ -35,14 +37,22 @@ class Constraints:
         if knowledge is None:
             return cls.none(len(names))
         known = list(dict.fromkeys([*names, *sorted(ignored)]))
+        knowledge = replace(knowledge, tiers=_spelt_out(knowledge.tiers, known))
         _refuse_unknown(knowledge, known)
         position = {name: k for k, name in enumerate(known)}
         not_ancestor = _later_tier(knowledge.tiers, position)
+        randomized = [position[name] for name in knowledge.randomized]
         forbidden, required = _mask(knowledge.forbidden, position), _mask(knowledge.required, position)
         _refuse_contradictions(forbidden, required, not_ancestor, known)
+        for a, b in pairs_in(required):
+            if b in randomized:
+                raise InputError(f"The knowledge requires {known[a]!r} -> {known[b]!r}, which is randomized. Drop one.")
+        not_ancestor[:, randomized] = True
+        np.fill_diagonal(not_ancestor, False)
         np.fill_diagonal(forbidden, False)
         kept = np.s_[: len(names), : len(names)]
-        return cls((forbidden | not_ancestor)[kept], required[kept], not_ancestor[kept])
+        by_chance = frozenset(k for k in randomized if k < len(names))
+        return cls((forbidden | not_ancestor)[kept], required[kept], not_ancestor[kept], randomized=by_chance)
 
     @property
     def empty(self) -> bool:
@@ -63,8 +73,18 @@ class Constraints:
         return replace(self, forbidden=self.not_ancestor)
 
 
+def _spelt_out(tiers: tuple[tuple[str, ...], ...], known: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+    """With the wildcard replaced by the columns that no tier names, unless a column is itself called so."""
+    if OTHERS in known:
+        return tiers
+    if sum(OTHERS in tier for tier in tiers) > 1:
+        raise InputError(f"The knowledge puts {OTHERS!r} in two tiers. Keep it in one.")
+    others = sorted(set(known).difference(*tiers))
+    return tuple(tuple(chain(*(others if name == OTHERS else [name] for name in tier))) for tier in tiers)
+
+
 def _refuse_unknown(knowledge: Knowledge, known: Sequence[str]) -> None:
-    mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required))
+    mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required, knowledge.randomized))
     if unknown := sorted(mentioned.difference(known)):
         by_case = {name.casefold(): name for name in known}
         close = get_close_matches(unknown[0].casefold(), by_case, n=1)

@@ -1,0 +1,55 @@
+"""`--tiers` and `--randomized`, on a Gaussian chain whose directions no data can tell."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import causalcli
+from causalcli.options import split_tiers
+
+CHAIN = pl.DataFrame(np.cumsum(np.random.default_rng(0).normal(size=(1000, 4)), axis=1), schema=list("abcd"))
+
+
+def arrows(**options):
+    return {edge.source + edge.target for edge in causalcli.orient(CHAIN, **options).edges if edge.type == "-->"}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, set()),
+        ({"tiers": "a < *"}, {"ab", "bc", "cd"}),
+        ({"tiers": [["d"], "*"]}, {"dc", "cb", "ba"}),
+        ({"tiers": "* < d"}, {"cd"}),
+        ({"randomized": "b"}, {"ba", "bc", "cd"}),
+        ({"tiers": "* < d", "knowledge": causalcli.Knowledge(required=(("b", "a"),))}, {"ba", "cd"}),
+    ],
+)
+def test_what_follows(options, expected):
+    assert arrows(**options) == expected
+
+
+def test_quotes_protect_names():
+    assert split_tiers('"age<30, men" , b<*< c') == (("age<30, men", "b"), ("*",), ("c",))
+
+
+@pytest.mark.parametrize(
+    ("options", "naming"),
+    [
+        ({"tiers": "a,b"}, "orders nothing"),
+        ({"tiers": "a <"}, "orders nothing"),
+        ({"tiers": "* < a < *"}, "two tiers"),
+        ({"tiers": "A < *"}, "Did you mean 'a'"),
+        ({"randomized": "z"}, "'z'"),
+        ({"tiers": "a < b", "knowledge": causalcli.Knowledge(tiers=(("c",), ("d",)))}, "one place"),
+        ({"randomized": "b", "knowledge": causalcli.Knowledge(required=(("a", "b"),))}, "randomized"),
+    ],
+)
+def test_refusals(options, naming):
+    with pytest.raises(causalcli.InputError, match=naming):
+        arrows(**options)
+
+
+def test_a_single_tier_is_pointed_out():
+    graph = causalcli.orient(CHAIN, knowledge=causalcli.Knowledge(tiers=(("a",),)))
+    assert [warning.code for warning in graph.warnings] == ["single-tier"]
