@@ -1,19 +1,19 @@
 """What a method found, by position, and how that becomes a graph by name."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.errors import listed_pairs
+from causalcli.errors import Note, listed_pairs
 from causalcli.graph.equivalence import cpdag, extension
 from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import EDGE_TYPES, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.direction import UNFITTED, DirectionResult
-from causalcli.methods.structure.figures import Figures, edge_figures
+from causalcli.methods.structure.edges import EdgeStatistics, edge_statistics
 from causalcli.prepare.prepared import Study
 from causalcli.results import Edge, Graph, Kind, Node
 from causalcli.stats.interfaces import IndependenceTest
@@ -33,33 +33,92 @@ def undirected(edge: Edge, place: Mapping[str, int]) -> Edge:
     return Edge(source, target, "---", edge.lag, strength=edge.strength, sign=edge.sign, p_value=edge.p_value)
 
 
+def sign_of(weight: float | None) -> Literal[-1, 1] | None:
+    return None if not weight else 1 if weight > 0 else -1
+
+
+class Variables(Protocol):
+    """What a method was run on: a prepared table, series or factors."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """By position."""
+
+    @property
+    def as_filed(self) -> Sequence[str]:
+        """In the order of the graph's nodes."""
+
+    @property
+    def notes(self) -> Mapping[str, Any]:
+        """Settings that the preparation chose."""
+
+    @property
+    def warnings(self) -> Sequence[str]: ...
+
+
 @dataclass(frozen=True)
-class Finding:
-    graph: MixedGraph
-    kind: Kind
-    test: IndependenceTest
-    """What gives each edge its p-value."""
-    settings: Mapping[str, Any]
+class Estimate:
+    """What a method found."""
+
+    graph: MixedGraph = field(default_factory=lambda: MixedGraph(np.zeros((0, 0), dtype=np.int8)))
+    """The marks and their evidence, by position. Empty where all is in `edges`."""
+    kind: Kind = "dag"
+    test: IndependenceTest | None = None
+    """What gives each edge of `graph` its statistics, on a prepared table."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
     directions: Mapping[Pair, DirectionResult] = field(default_factory=dict)
     """For edges (a, b) with a < b."""
     favoured: Floats | None = None
     """Shape (p, p): 1 at [a, b] and -1 at [b, a] where the search itself chose a --> b."""
+    statistics: Mapping[Pair, EdgeStatistics] = field(default_factory=dict)
+    """Without a `test`: for each edge of `graph`, with its ends in either order."""
+    edges: Sequence[Edge] = ()
+    """What marks cannot hold: lagged edges and feedback. In any order; undirected ones from either end."""
+    nodes: Sequence[Node] = ()
+    """Each replaces the plain node of its name, or else follows the variables."""
+    model: Mapping[str, Any] = field(default_factory=dict)
+    rows: int | None = None
+    """Those that the method used. By default all of a prepared table."""
+    picture: object | None = None
 
 
-def described(command: str, study: Study, finding: Finding) -> Graph:
-    """The result of a search over the study's variables."""
-    graph, names = finding.graph, study.names
-    figures = edge_figures(study.data, finding.test, _one_dag(finding))
-    place = {name: k for k, name in enumerate(study.as_filed)}
-    marked = marked_edges(graph, names, place, figures)
-    edges = [_judged(edge, finding.directions, *ends) for ends, edge in marked.items()]
-    if finding.kind == "skeleton":
+def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
+    """The estimate by name, with the settings and warnings of the preparation, in the order of the file."""
+    graph, names, rows = estimate.graph, list(variables.names), estimate.rows
+    nodes = {name: Node(name) for name in variables.as_filed} | {node.id: node for node in estimate.nodes}
+    place = {name: k for k, name in enumerate(nodes)}
+    statistics, untested = estimate.statistics, set[str]()
+    if isinstance(variables, Study):
+        rows = variables.data.table.rows if rows is None else rows
+        if estimate.test is not None:
+            statistics = edge_statistics(variables.data, estimate.test, _one_dag(estimate))
+            if variables.apart is not None:
+                untested = set(compress(names, _around(variables.apart, graph.links)))
+    marked = marked_edges(graph, names, place, statistics)
+    edges = [_judged(edge, estimate.directions, *ends) for ends, edge in marked.items()]
+    if estimate.kind == "skeleton":
         edges = [undirected(edge, place) for edge in edges]
-    elif study.apart is not None:
-        doubted = set(compress(names, _around(study.apart, graph.links)))
-        edges = [_withheld(e, finding.kind, place) if doubted & {e.source, e.target} else e for e in edges]
-    return assembled(command, study, finding.kind, edges, finding.settings, (*finding.warnings, *doubts(names, graph)))
+    elif untested:
+        edges = [_withheld(e, estimate.kind, place) if untested & {e.source, e.target} else e for e in edges]
+    for edge in estimate.edges:
+        backward = edge.type == "---" and place[edge.source] > place[edge.target]
+        edges.append(replace(edge, source=edge.target, target=edge.source) if backward else edge)
+    return Graph(
+        command=command,
+        kind=estimate.kind,
+        rows=rows,
+        nodes=tuple(nodes.values()),
+        edges=in_order(edges, nodes),
+        settings={**estimate.settings, **variables.notes},
+        warnings=(*variables.warnings, *estimate.warnings, *doubts(names, graph)),
+        model=estimate.model,
+        picture=estimate.picture,
+    )
+
+
+Finding = Estimate
+described = to_graph
 
 
 def _around(apart: Mask, links: Mask) -> Mask:
@@ -78,11 +137,11 @@ def _withheld(edge: Edge, kind: Kind, place: Mapping[str, int]) -> Edge:
     return replace(undirected(edge, place), type="o-o" if kind == "pag" else "---")
 
 
-def _one_dag(finding: Finding) -> Mask:
+def _one_dag(estimate: Estimate) -> Mask:
     """A DAG that agrees with the graph and, where that is open, with the class in which the search found the links."""
-    graph = MixedGraph(finding.graph.marks.copy())
-    if finding.favoured is not None:
-        Pdag(graph).orient(dict.fromkeys(pairs_in(cpdag(finding.favoured > 0).arrows), "guess"))
+    graph = MixedGraph(estimate.graph.marks.copy())
+    if estimate.favoured is not None:
+        Pdag(graph).orient(dict.fromkeys(pairs_in(cpdag(estimate.favoured > 0).arrows), "guess"))
     return extension(graph)
 
 
@@ -102,7 +161,7 @@ def assembled(
 
 
 def marked_edges(
-    graph: MixedGraph, names: list[str], place: Mapping[str, int], figures: Mapping[Pair, Figures]
+    graph: MixedGraph, names: list[str], place: Mapping[str, int], figures: Mapping[Pair, EdgeStatistics]
 ) -> dict[Pair, Edge]:
     """By source and target. An edge that reads alike from both ends starts at the one with the earlier place."""
     edges = {}
@@ -113,7 +172,7 @@ def marked_edges(
     return edges
 
 
-def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers: Figures) -> Edge:
+def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers: EdgeStatistics) -> Edge:
     kind = EDGE_TYPES[graph.marks[target, source], graph.marks[source, target]]
     evidence = graph.evidence.get((source, target)) or graph.evidence.get((target, source))
     return Edge(
@@ -150,10 +209,21 @@ def _judged(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int,
     return edge
 
 
-def doubts(names: list[str], graph: MixedGraph) -> Iterator[str]:
-    messages = (
-        (graph.conflicts, "The evidence points both ways or in a circle, so no arrow is drawn, for {}."),
-        (graph.overruled, OVERRULED),
-        (graph.capped, "The search for a set that separates them was cut short, so these links may be false: {}."),
-    )
-    return (message.format(listed_pairs(sorted(pairs), names)) for pairs, message in messages if pairs)
+def overruled_warning(pairs: Sequence[Pair], names: Sequence[str]) -> Note:
+    return _on_pairs("overruled", OVERRULED, pairs, names)
+
+
+def _on_pairs(code: str, text: str, pairs: Sequence[Pair], names: Sequence[str]) -> Note:
+    columns = dict.fromkeys(names[end] for pair in pairs for end in pair)
+    return Note(code, text.format(listed_pairs(pairs, names)), columns, pairs=[(names[a], names[b]) for a, b in pairs])
+
+
+def doubts(names: list[str], graph: MixedGraph) -> Iterator[Note]:
+    if graph.conflicts:
+        text = "The evidence points both ways or in a circle, so no arrow is drawn, for {}."
+        yield _on_pairs("conflict", text, sorted(graph.conflicts), names)
+    if graph.overruled:
+        yield overruled_warning(sorted(graph.overruled), names)
+    if graph.capped:
+        text = "The search for a set that separates them was cut short, so these links may be false: {}."
+        yield _on_pairs("capped", text, sorted(graph.capped), names)
