@@ -1,4 +1,4 @@
-"""Each column as a block of features: itself or its categories, and the ways in which it can bend."""
+"""Bases: each column as a block of features (itself, contrasts, orthogonal polynomials, B-splines or normal scores)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +10,6 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.stats.distributions import normal_quantiles
-from causalcli.stats.smoother import spread_evenly
 from causalcli.table import Column, Summary, Table
 
 FEWEST_ROWS_PER_LEVEL = 5
@@ -20,7 +19,7 @@ MOST_LEVEL_FEATURES = 3000
 
 @dataclass(frozen=True)
 class Layout:
-    """Features come in terms, which enter a regression whole. Term v < size is variable v itself; the rest bend."""
+    """Features come in terms, which enter a regression whole. Term v < size is variable v itself, and linear."""
 
     size: int
     widths: tuple[int, ...]
@@ -41,31 +40,28 @@ class Layout:
 
     @cached_property
     def nonlinear_terms(self) -> list[list[int]]:
-        """The bend terms of each variable."""
-        nonlinear_terms: list[list[int]] = [[] for _ in range(self.size)]
+        """Those of each variable."""
+        terms: list[list[int]] = [[] for _ in range(self.size)]
         for term in range(self.size, len(self.owners)):
-            nonlinear_terms[self.owners[term]].append(term)
-        return nonlinear_terms
+            terms[self.owners[term]].append(term)
+        return terms
 
     @cached_property
     def blocks(self) -> list[list[int]]:
         """All features of each variable."""
-        return [
-            [k for term in (v, *nonlinear_terms) for k in self.features[term]]
-            for v, nonlinear_terms in enumerate(self.nonlinear_terms)
-        ]
+        return [[k for term in (v, *more) for k in self.features[term]] for v, more in enumerate(self.nonlinear_terms)]
 
 
 @dataclass(frozen=True)
 class Coding:
-    """Turns any batch of a table into features of mean about 0 and variance about 1. A gap stays NaN."""
+    """Turns any batch of a table into features of mean about 0 and variance about 1. NaN stays NaN."""
 
     centre: Floats
     scale: Floats
     contrasts: dict[int, Floats]
     """For each column with categories, the features of each level, and a last row of NaN."""
     fences: Floats | None
-    """Shape (2, p). A cell outside counts as a gap."""
+    """Shape (2, p). A cell outside counts as missing."""
 
     @classmethod
     def fit(
@@ -133,10 +129,10 @@ def with_nonlinear_terms(
     found[:, :used] = features
     term_widths, owners = list(layout.widths), list(layout.owners)
     for variable in numbers:
-        nonlinear_terms = _nonlinear_basis(found[:, layout.starts[variable]], sum(widths))
-        found[:, used : used + nonlinear_terms.shape[1]] = nonlinear_terms
-        used += nonlinear_terms.shape[1]
-        for start, stop in pairwise(np.minimum(np.cumsum([0, *widths]), nonlinear_terms.shape[1]).tolist()):
+        basis = _nonlinear_basis(found[:, layout.starts[variable]], sum(widths))
+        found[:, used : used + basis.shape[1]] = basis
+        used += basis.shape[1]
+        for start, stop in pairwise(np.minimum(np.cumsum([0, *widths]), basis.shape[1]).tolist()):
             if stop > start:
                 term_widths.append(stop - start)
                 owners.append(variable)
@@ -148,20 +144,42 @@ def _nonlinear_basis(values: Floats, most: int) -> Floats:
     present = ~np.isnan(values)
     seen = values[present]
     count = max(min(most, len(np.unique(seen)) - 2), 0)
-    nonlinear_terms = np.full((len(values), count), np.nan)
+    basis = np.full((len(values), count), np.nan)
     if count:
         polynomials = np.polynomial.legendre.legvander(2 * spread_evenly(seen) - 1, count + 1)
         polynomials[:, 1] = seen
         # The triangle of a QR factorization costs a fraction of the whole, and a product gives the rest.
         triangle = np.linalg.qr(polynomials, mode="r")
-        nonlinear_terms[present] = polynomials @ (np.linalg.pinv(triangle)[:, 2:] * np.sqrt(len(seen)))
-    return nonlinear_terms
+        basis[present] = polynomials @ (np.linalg.pinv(triangle)[:, 2:] * np.sqrt(len(seen)))
+    return basis
 
 
 def normal_scores(values: Floats) -> Floats:
-    """The normal quantile of each value's rank, ties sharing theirs. Gaps stay. Shapes: (n,) -> (n,)."""
+    """The normal quantile of each value's rank, ties sharing theirs. NaN stays. Shapes: (n,) -> (n,)."""
     present = ~np.isnan(values)
     _, level, counts = np.unique(values[present], return_inverse=True, return_counts=True)
     scores = np.full(len(values), np.nan)
     scores[present] = normal_quantiles((np.cumsum(counts) - counts / 2) / counts.sum())[level]
     return scores
+
+
+def b_splines(positions: Floats, pieces: int) -> Floats:
+    """The cubic B-splines on equal pieces of [0, 1]. Shapes: (n,) -> (n, pieces + 3)."""
+    piece = np.minimum((positions * pieces).astype(np.intp), pieces - 1)
+    t = positions * pieces - piece
+    s = 1 - t
+    basis = np.zeros((len(positions), pieces + 3))
+    first = np.arange(len(positions)) * (pieces + 3) + piece
+    for k, height in enumerate([s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]):
+        basis.ravel()[first + k] = height / 6
+    return basis
+
+
+def spread_evenly(values: Floats) -> Floats:
+    """Halfway between rank and value, on [0, 1]: equal pieces then follow the data, yet reach into its tails. (n,)."""
+    levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
+    if len(levels) == 1:
+        return np.zeros(len(values))
+    ranks = np.cumsum(counts) - counts / 2
+    positions: Floats = ((ranks - ranks[0]) / np.ptp(ranks) + (levels - levels[0]) / np.ptp(levels))[level] / 2
+    return positions

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.stats.basis import b_splines, spread_evenly
 
 _PENALTIES = np.logspace(-7, 3, 41)
 """The candidates for each penalty, per unit of total weight."""
@@ -28,28 +29,6 @@ class Alike(NamedTuple):
     """(m, m): the weighted mean product of each column with what the smoother leaves of each."""
     curve: Callable[[Floats], Curve]
     """The fit of a weighted sum of the columns, given its m factors."""
-
-
-def b_splines(positions: Floats, pieces: int) -> Floats:
-    """The cubic B-splines on equal pieces of [0, 1]. Shapes: (n,) -> (n, pieces + 3)."""
-    piece = np.minimum((positions * pieces).astype(np.intp), pieces - 1)
-    t = positions * pieces - piece
-    s = 1 - t
-    basis = np.zeros((len(positions), pieces + 3))
-    first = np.arange(len(positions)) * (pieces + 3) + piece
-    for k, height in enumerate([s * s * s, 4 - 3 * t * t * (1 + s), 4 - 3 * s * s * (1 + t), t * t * t]):
-        basis.ravel()[first + k] = height / 6
-    return basis
-
-
-def spread_evenly(values: Floats) -> Floats:
-    """Halfway between rank and value, on [0, 1]: equal pieces then follow the data, yet reach into its tails. (n,)."""
-    levels, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    if len(levels) == 1:
-        return np.zeros(len(values))
-    ranks = np.cumsum(counts) - counts / 2
-    positions: Floats = ((ranks - ranks[0]) / np.ptp(ranks) + (levels - levels[0]) / np.ptp(levels))[level] / 2
-    return positions
 
 
 def can_be_nonlinear(values: Floats) -> bool:

@@ -17,7 +17,7 @@ from causalcli.commands.shared.structure import build_test
 from causalcli.errors import InputError, refuse_unknown
 from causalcli.graph.mixed import MixedGraph
 from causalcli.methods.functional.direction import DirectionResult, arrow
-from causalcli.methods.functional.pair import dependence, piled
+from causalcli.methods.functional.pair import piled
 from causalcli.methods.functional.pair_rule import log_odds_of
 from causalcli.methods.selection import candidates
 from causalcli.methods.selection.candidates import CLOSE, Way, fit_way, preference
@@ -27,6 +27,7 @@ from causalcli.prepare.roles import mark_times
 from causalcli.results import Graph, Node
 from causalcli.search.colliders import orient_links
 from causalcli.stats.diagnostics import fences, has_point_mass
+from causalcli.stats.residuals import dependence
 from causalcli.stats.smoother import Smoother
 from causalcli.table import Table, complete_rows_of
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.methods.functional.ica import negentropy
+from causalcli.stats.entropy import negentropy
 
 _BLOCK_CELLS = 2**16
 """Small enough that a block and its temporaries stay in the processor's cache."""

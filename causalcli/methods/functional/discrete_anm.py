@@ -12,8 +12,9 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.methods.functional.direction import NO_EVIDENCE, UNFITTED, DirectionResult, tested
-from causalcli.methods.functional.pair import latent_scores, line_dependence
+from causalcli.methods.functional.pair import latent_scores
 from causalcli.stats.counts.contingency import Tables, pearson
+from causalcli.stats.residuals import line_dependence
 
 MODEL = "discrete-additive-noise"
 _MOST_LEVELS = 200

@@ -6,7 +6,6 @@ These are sqrt(1 + x²) and x / (1 + x²): shaped like the usual log cosh x and 
 
 from collections import deque
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -14,27 +13,13 @@ from numpy.typing import NDArray
 
 from causalcli.arrays import Floats
 from causalcli.stats.algebra import symmetric_whitener
-
-Real = TypeVar("Real", np.float32, np.float64)
+from causalcli.stats.entropy import negentropy, negentropy_gradient
 
 _MOST_STEPS = 200
 _MEMORY = 7
 _LEAST_CURVATURE = 0.01
 _SETTLED = 0.01
 """The climb ends when a step gains less log-likelihood than this."""
-
-
-def _gaussian_moments() -> tuple[float, float, float]:
-    """The even statistic's mean, and each statistic's variance beyond what mean and variance explain."""
-    x = np.linspace(-10, 10, 201)
-    density = np.exp(-(x**2) / 2) / np.exp(-(x**2) / 2).sum()
-    even, odd = np.sqrt(1 + x**2), x / (1 + x**2)
-    mean = density @ even
-    even_variance = density @ (even - mean) ** 2 - (density @ (even * (x**2 - 1))) ** 2 / 2
-    return float(mean), float(even_variance), float(density @ odd**2 - (density @ (odd * x)) ** 2)
-
-
-_EVEN_MEAN, _EVEN_VARIANCE, _ODD_VARIANCE = _gaussian_moments()
 
 
 @dataclass(frozen=True)
@@ -45,12 +30,6 @@ class Components:
     """(p, p), indexed [source, column], in the data's units."""
     sources: Floats
     """(n, p), uncorrelated and of unit variance. Any rotation of the Gaussian ones fits as well."""
-
-
-def negentropy(rows: NDArray[Real]) -> Floats:
-    """How far each standardized row of (m, n) is from Gaussian. For Gaussian rows, 2n times it is about χ²(2)."""
-    even, odd = _departures(rows)
-    return (even**2 / _EVEN_VARIANCE + odd**2 / _ODD_VARIANCE) / 2
 
 
 def ica(data: Floats, rng: Generator, restarts: int = 1) -> Components:
@@ -75,32 +54,10 @@ def ica(data: Floats, rng: Generator, restarts: int = 1) -> Components:
 def leakage(sources: Floats) -> Floats:
     """(p, p): the sampling variance of the share of source j that ends up in the estimate of source i, at [i, j]."""
     rows = sources.T
-    scores, curvature = _scores(rows)
+    scores, curvature = negentropy_gradient(rows)
     spread = scores.var(axis=1) - np.mean(scores * rows, axis=1) ** 2
     variance: Floats = (spread[:, None] + spread + curvature**2) / _pair_curvature(curvature) ** 2 / len(sources)
     return variance
-
-
-def _departures(rows: NDArray[Real]) -> tuple[Floats, Floats]:
-    work = np.square(rows)
-    work += 1
-    odd = (rows / work).sum(axis=1).astype(np.float64)
-    even = np.sqrt(work, out=work).sum(axis=1).astype(np.float64)
-    return even / rows.shape[1] - _EVEN_MEAN, odd / rows.shape[1]
-
-
-def _scores(rows: NDArray[Real]) -> tuple[NDArray[Real], Floats]:
-    """The slope of each row's negentropy in each of its cells, and how fast it falls as other sources mix in."""
-    even, odd = _departures(rows)
-    even, odd = even / _EVEN_VARIANCE, odd / _ODD_VARIANCE
-    inverse = 1 / (1 + np.square(rows))
-    root = np.sqrt(inverse)
-    of_even, of_odd = np.array([even, odd], dtype=rows.dtype)[..., None]
-    scores = of_even * rows * root + of_odd * inverse * (2 * inverse - 1)
-    nonlinear_terms = even * np.mean(inverse * root, axis=1) + odd * np.mean(
-        rows * inverse**2 * (2 - 8 * inverse), axis=1
-    )
-    return scores, np.mean(scores * rows, axis=1) - nonlinear_terms
 
 
 def _pair_curvature(curvature: Floats) -> Floats:
@@ -137,7 +94,7 @@ def _climb(white: NDArray[np.float32], rotation: Floats) -> tuple[float, Floats]
 
 def _slope(rows: NDArray[np.float32]) -> tuple[Floats, Floats]:
     """The gradient in the angle of each pair of rows, and the Hessian's diagonal were the rows independent."""
-    scores, curvature = _scores(rows)
+    scores, curvature = negentropy_gradient(rows)
     moments = (scores @ rows.T).astype(np.float64) / rows.shape[1]
     return moments - moments.T, _pair_curvature(curvature)
 

@@ -7,24 +7,23 @@ Each variable's features serve all its edges, and need no ranks, so ties do no h
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import log
 from statistics import NormalDist
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.graph.mixed import Pair, entries
 from causalcli.graph.walks import topological_order
 from causalcli.methods.functional.direction import DirectionResult
-from causalcli.methods.functional.ica import negentropy
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Layout
-from causalcli.stats.distributions import as_z
+from causalcli.stats.entropy import negentropy
+from causalcli.stats.entropy import non_gaussian as non_gaussian
 from causalcli.stats.gram import RIDGE, Gram
 from causalcli.stats.interfaces import Family
+from causalcli.stats.residuals import fourier_dependence, fourier_features
 from causalcli.stats.scores import GaussianScore
 
 LEAST_ROWS = 20
@@ -34,14 +33,6 @@ _FENCES = ((1, 0.05), (2, 0.2))
 """How many widths of its column's central 90% beyond them a wild cell lies (5 or 8 Gaussian standard deviations),
 and the largest share of the rows that each fence may cost."""
 _SINGULAR = 1e-11
-
-_MOST_ROWS = 5000
-"""No model is exact, and with more rows than this the test would reject for flaws that do not matter."""
-
-_FREQUENCIES = np.array([[0.7], [1.4], [2.1]], dtype=np.float32)
-_LEAST_VARIANCE = 0.02
-"""A feature that varies less than this lives on a few rows in the tails, where the χ² law does not hold."""
-
 
 EVIDENCE = "non-gaussian"
 LEVEL = 0.01
@@ -123,56 +114,6 @@ def tame_rows(columns: Floats) -> Mask:
     return np.ones(columns.shape[1], dtype=bool)
 
 
-def non_gaussian(standard: Floats, level: float) -> Mask:
-    """(m,): which standardized rows of (m, n) are clearly not Gaussian, with about that chance of any false one."""
-    clear: Mask = standard.shape[1] * negentropy(standard) > log(len(standard) / level)
-    return clear
-
-
-class Features(NamedTuple):
-    """Bounded, uncorrelated functions of one variable."""
-
-    values: NDArray[np.float32]
-    """(k, n), each of mean 0 and variance 1."""
-    slopes: Floats
-    """(k,): the mean derivative of each."""
-    trends: Floats
-    """(k,): the covariance of each with the variable."""
-
-
-def features(variable: Floats) -> Features:
-    """Sines and cosines of an (n,) variable in any units."""
-    centred = variable[:_MOST_ROWS] - variable[:_MOST_ROWS].mean()
-    # The mean distance is moved less by a heavy tail than the standard deviation, and is not 0 under ties.
-    scaled = (centred / (1.25 * np.abs(centred).mean() or 1)).astype(np.float32)
-    waves = np.concatenate([np.cos(_FREQUENCIES * scaled), np.sin(_FREQUENCIES * scaled)])
-    means = waves.mean(axis=1, keepdims=True)
-    cosines, sines = np.split(means, 2)
-    slopes = np.concatenate([-_FREQUENCIES * sines, _FREQUENCIES * cosines]).ravel()
-    waves -= means
-    variances, axes = np.linalg.eigh(waves @ waves.T / len(scaled))
-    kept = variances > _LEAST_VARIANCE
-    whitening = (axes[:, kept] / np.sqrt(variances[kept])).T
-    values = whitening @ waves
-    return Features(values, whitening @ slopes, values @ scaled / len(scaled))
-
-
-def residual_score(regressor: Features, residual: Features) -> float:
-    """A score that is about standard normal if the noise is independent of the regressor, and large if not.
-
-    A general test rejects too often here: the error in the fitted slope leaves a little of the regressor in
-    the residual. That moves the features' correlations in one known direction, which is therefore left out.
-    """
-    rows = regressor.values.shape[1]
-    correlations = (regressor.values @ residual.values.T).astype(np.float64) / rows
-    df = correlations.size - 1
-    if df < 1:
-        return 0.0
-    drift = np.outer(regressor.trends, residual.slopes)
-    left = np.vdot(correlations, correlations) - np.vdot(drift, correlations) ** 2 / (np.vdot(drift, drift) or 1)
-    return float(as_z(rows * float(left), df))
-
-
 @dataclass(frozen=True, eq=False)
 class LinearModel:
     """Every matrix is (p, p), indexed [cause, effect]."""
@@ -228,13 +169,13 @@ def _misfits(edges: Indices, noises: Floats, inputs: Floats) -> Mask:
     One clear failure spoils every edge of its equation. It also shows that the model is wrong somewhere, so the other
     edges lose the benefit of the doubt.
     """
-    of_input = {a: features(inputs[a]) for a in set(edges[:, 0].tolist())}
-    of_noise = {node: features(noises[node]) for node in set(edges.ravel().tolist())}
-    scores = np.array([residual_score(of_input[a], of_noise[b]) for a, b in edges.tolist()])
+    of_input = {a: fourier_features(inputs[a]) for a in set(edges[:, 0].tolist())}
+    of_noise = {node: fourier_features(noises[node]) for node in set(edges.ravel().tolist())}
+    scores = np.array([fourier_dependence(of_input[a], of_noise[b]) for a, b in edges.tolist()])
     failed = scores > -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
     if not failed.any():
         return failed
-    scores = np.maximum(scores, [residual_score(of_noise[a], of_noise[b]) for a, b in edges.tolist()])
+    scores = np.maximum(scores, [fourier_dependence(of_noise[a], of_noise[b]) for a, b in edges.tolist()])
     doubted: Mask = scores > -NormalDist().inv_cdf(LEVEL)
     return doubted | np.isin(edges[:, 1], edges[failed, 1])
 

@@ -27,10 +27,11 @@ from causalcli.methods.functional.mechanism import (
     fit_post_nonlinear,
     smoother_for,
 )
-from causalcli.methods.functional.pair import Dependence, Pair, dependence, line_dependence
+from causalcli.methods.functional.pair import Pair
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.kernels import standardized_column
+from causalcli.stats.residuals import Dependence, dependence, line_dependence
 from causalcli.stats.smoother import Smoother
 
 _HIDDEN_CAUSE_FITS = 1.645

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.stats.smoother import b_splines, spread_evenly
+from causalcli.stats.basis import b_splines, spread_evenly
 
 BINS = 64
 BLUR = 0.3
