@@ -48,10 +48,14 @@ class Groups:
         found: Floats = (ranked[self.starts + (present - 1) // 2] + ranked[self.starts + present // 2]) / 2
         return found
 
-    def centred(self, values: Floats) -> Floats:
-        """Less the mean of their run. Shape: (..., n)."""
+    def centred(self, values: Floats, trend: Floats | None = None) -> Floats:
+        """The within transformation: `values` (..., n) less each group's mean, and its slope along any `trend` (n,)."""
         means = self.means(values)
-        return values - (means if len(self) == 1 else self.per_row(means))
+        left = values - (means if len(self) == 1 else self.per_row(means))
+        if trend is not None:
+            line = self.centred(trend)
+            left -= line * self.per_row(self.sums(line * left) / self.sums(line**2))
+        return left
 
     def halved(self, shortest: int = 2) -> "Groups":
         """With each run of at least `shortest` rows cut in two, as the half-panel jackknife needs."""

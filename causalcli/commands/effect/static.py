@@ -13,12 +13,12 @@ from causalcli.commands.effect.plan import NO_EFFECT, answer, overall, plan_of, 
 from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point
 from causalcli.commands.effect.sample import Sample, screened_for
 from causalcli.errors import InputError, listed
-from causalcli.methods.effects.adjusted import Adjusted, adjusted, curve
+from causalcli.methods.effects.adjusted import Adjusted, adjusted, curve, segments_in_time
 from causalcli.methods.effects.controls import Controls, Overlap, acts_as_code, controls_of, overlap, with_jumps
 from causalcli.prepare.roles import distinct
 from causalcli.results import Graph
 from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL
-from causalcli.stats.regression import Estimates, segments_in_time
+from causalcli.stats.regression import Estimates
 from causalcli.table import Table
 
 SPARE_ROWS = 5
@@ -108,7 +108,7 @@ def _estimate(sample: Sample, names: tuple[str, ...]) -> Fitted:
         return Fitted(Case(adjustment=names), len(rows.x), {}, warnings, failure=failure)
     clusters, notes = _clusters(sample, rows.used, fit.effects, code)
     fit = fit if clusters is None and controls is smooth else rows.fit(controls, clusters)
-    case = replace(_case(sample, fit.effects.combined(np.diag(1 / rows.units)).clustered(clusters)), adjustment=names)
+    case = replace(_case(sample, fit.effects.combined(np.diag(1 / rows.units))), adjustment=names)
     found = Fitted(case, len(rows.x), notes, (*warnings, *_poor_overlap(sample, names, shared, rows.discrete)))
     return found.varying(fit.varies) if rows.discrete else _with_curve(found, sample, rows, fit, clusters)
 
@@ -121,7 +121,7 @@ def _case(sample: Sample, effects: Estimates) -> Case:
 
 def _with_curve(found: Fitted, sample: Sample, rows: _Rows, fit: Adjusted, clusters: Indices | None) -> Fitted:
     shape = curve(fit, rows.outcome, clusters)
-    line = points(rows.x[shape.rows].tolist(), shape.heights.clustered(clusters))
+    line = points(rows.x[shape.rows].tolist(), shape.heights)
     found = replace(
         found.varying(shape.varies), line=line, scatter=np.column_stack([rows.x, shape.partial])[:_MOST_DRAWN]
     )

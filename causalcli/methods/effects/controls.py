@@ -12,7 +12,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.stats.basis import Coding, with_nonlinear_terms
-from causalcli.stats.regression import pseudo_inverse
+from causalcli.stats.regression import LinearFit
 from causalcli.table import Column
 
 ROWS_PER_TERM = 10
@@ -103,9 +103,7 @@ def overlap(cause: Floats, controls: Controls) -> Overlap:
 
 def expected(cause: Floats, features: Floats) -> Floats:
     """The part of each column of the cause that the features predict."""
-    design = np.column_stack([np.ones(len(cause)), features])
-    fitted: Floats = design @ np.linalg.lstsq(design.T @ design, design.T @ cause, rcond=1e-9)[0]
-    return fitted
+    return LinearFit(np.column_stack([np.ones(len(cause)), features]), cause).fitted
 
 
 def acts_as_code(values: Floats, residuals: Floats) -> bool:
@@ -131,9 +129,8 @@ def with_jumps(controls: Controls, numbers: Floats, cause: Floats, outcome: Floa
     ranked, both = np.take_along_axis(numbers.T, orders, axis=1), np.column_stack([cause, outcome])
     widened, kept = controls, np.zeros((rows, 0), dtype=bool)
     while numbers.size and kept.shape[1] < room:
-        design = np.column_stack([np.ones(rows), widened.all])
-        inverse = pseudo_inverse(design.T @ design)[0]
-        left = both - design @ (inverse @ (design.T @ both))
+        fit = LinearFit(np.column_stack([np.ones(rows), widened.all]), both)
+        left = fit.residuals
         left[:, -1] -= expected(left[:, -1:], left[:, :-1])[:, 0]
         left = left[:, left.std(axis=0) > 1e-7 * both.std(axis=0)]
         if not left.size:
@@ -142,8 +139,8 @@ def with_jumps(controls: Controls, numbers: Floats, cause: Floats, outcome: Floa
         cuts = [_likeliest_cut(values, left[order]) for values, order in zip(ranked, orders, strict=True)]
         a, b = np.triu_indices(min(kept.shape[1], MOST_CROSSED), 1)
         steps = np.hstack([numbers > cuts, kept[:, a] & kept[:, b]])
-        shared = design.T @ steps
-        unexplained = steps.sum(axis=0) - (shared * (inverse @ shared)).sum(axis=0)
+        shared = fit.features.T @ steps
+        unexplained = steps.sum(axis=0) - (shared * (fit.inverse @ shared)).sum(axis=0)
         gains = ((left.T @ steps) ** 2).max(axis=0) / np.maximum(unexplained, 0.5)
         best = np.argsort(-gains)[: room - kept.shape[1]]
         if not (clear := best[gains[best] > max(np.log(rows) + CLEAR_JUMP, gains.max() / 4)]).size:

@@ -7,8 +7,8 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.groups import Groups, groups_of
-from causalcli.stats.regression import Estimates, Regression
+from causalcli.stats.groups import groups_of
+from causalcli.stats.regression import Block, Design, Estimates, HalfPanelJackknife, LinearFit
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import SPARE_ROWS
 
@@ -69,43 +69,27 @@ def response(series: Series, edges: Mask, x: int, y: int, trended: bool = False)
         if slopes.any():
             influence += equation.influence @ slopes[:, :steps]
     scale = sd[y] / sd[x]
-    found = Estimates(forwards[:steps, y] * scale, influence * scale, df)
-    if units >= MANY_UNITS:
-        found = found.clustered(series.units[rows])
+    clusters = series.units[rows] if units >= MANY_UNITS else None
+    found = Estimates(forwards[:steps, y] * scale, influence * scale, df, clusters)
     return ImpulseResponse(found, fades, len(rows), len(complete), residuals)
 
 
 def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[Floats, list[_Equation], Floats]:
-    """Each series on its own parents. The weights are indexed like `edges`.
-
-    To take out a level or a trend makes memory look shorter, most of all in a panel of short units (Nickell's bias).
-    Levels for each half of each unit double that bias, so the difference removes it: the half-panel jackknife.
-    """
+    """Each series on its own parents, within units and jackknifed. The weights are indexed like `edges`."""
+    design = Design([Block(series.values)], len(edges) - 1, rows)
     units = groups_of(series.units[rows])
-    ticks = series.ticks[rows].astype(float) if trended and series.unit_count == 1 else None
+    trend = series.ticks[rows].astype(float) if trended and series.unit_count == 1 else None
     weights, equations, residuals = np.zeros(edges.shape), [], np.empty((len(rows), series.size))
     for target in range(series.size):
         lags, sources = np.nonzero(edges[:, target])
-        terms = np.column_stack([series.values[rows[:, None] - lags, sources], series.values[rows, target]])
-        if not len(lags):
-            residuals[:, target] = _within(terms, units, ticks)[:, 0]
-            continue
-        whole, halved = (
-            Regression.fit(t[:, :-1], t[:, -1]) for t in (_within(terms, g, ticks) for g in (units, units.halved()))
-        )
-        once, twice = whole.estimates(slice(None)), halved.estimates(slice(None))
-        weights[lags, target, sources], residuals[:, target] = 2 * once.values - twice.values, whole.residuals
-        equations.append(_Equation(target, lags, sources, 2 * once.influence - twice.influence))
+        values = units.centred(design.gather([target, *(lags * series.size + sources)]), trend)
+        fit = LinearFit(values[1:].T, values[0])
+        residuals[:, target] = fit.residuals
+        if len(lags):
+            jackknife = HalfPanelJackknife(fit, units.halved(), trend)
+            weights[lags, target, sources] = jackknife.coefficients
+            equations.append(_Equation(target, lags, sources, jackknife.influence()))
     return weights, equations, residuals
-
-
-def _within(values: Floats, runs: Groups, ticks: Floats | None) -> Floats:
-    """Columns (n, k) less their level in each run and, given ticks, their slope there."""
-    left = runs.centred(values.T)
-    if ticks is not None:
-        line = runs.centred(ticks)
-        left -= line * runs.per_row(runs.sums(line * left) / runs.sums(line**2))
-    return left.T
 
 
 def _spread(weights: Floats, start: int, horizon: int) -> Floats:

@@ -3,10 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from causalcli.methods.effects.adjusted import adjusted, curve
+from causalcli.methods.effects.adjusted import adjusted, curve, segments_in_time
 from causalcli.methods.effects.controls import controls_of, with_jumps
 from causalcli.methods.effects.impulse_response import response
-from causalcli.stats.regression import Regression, segments_in_time
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import fit_var
 from causalcli.table import Column
@@ -28,14 +27,6 @@ def test_an_interval_follows_the_units(unit):
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
     effects = fitted(x, x + noise).effects
     np.testing.assert_allclose(effects.combined(np.array([[unit]])).intervals() / unit, effects.intervals())
-
-
-def test_influence_is_the_change_without_each_row():
-    rng = np.random.default_rng(0)
-    design, y = rng.normal(size=(20, 3)), rng.normal(size=20)
-    whole = Regression.fit(design, y).estimates(slice(3))
-    without = [np.linalg.lstsq(np.delete(design, k, 0), np.delete(y, k))[0] for k in range(20)]
-    assert whole.influence == pytest.approx(whole.values - without)
 
 
 def uneven_noise(rng, z):
@@ -93,7 +84,7 @@ def test_stretches_of_time_keep_intervals_honest():
     for _ in range(100):
         effects = fitted(*walk(rng, 0.9 * np.eye(2), 500).T).effects
         plain.append(covers(effects, 0))
-        clustered.append(covers(effects.clustered(segments_in_time(np.arange(500.0), effects)), 0))
+        clustered.append(covers(replace(effects, clusters=segments_in_time(np.arange(500.0), effects)), 0))
     assert np.mean(plain) < 0.6
     assert np.mean(clustered) > 0.88
 
