@@ -12,10 +12,10 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, listed, listed_pairs, refuse_unknown
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.prepare.screening import screen, variables
+from causalcli.prepare.screening import Screened
 from causalcli.results import Graph, Kind, Knowledge
 from causalcli.stats.dataset import Dataset, sample_size
-from causalcli.stats.redundancy import redundant, seldom_together
+from causalcli.stats.gram import redundant, seldom_together
 from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
 from causalcli.table import Table
 
@@ -50,8 +50,11 @@ def _are_codes(levels: tuple[str, ...]) -> bool:
 
 
 @dataclass(frozen=True)
-class Study:
-    """Variables are numbered in the order of their names, so that the order of the file's columns changes nothing."""
+class Prepared(Screened):
+    """A screened table, ready for a search: no variable is redundant, and rows count for what they are worth.
+
+    Variables are numbered in the order of their names, so that the order of the file's columns changes nothing.
+    """
 
     data: Dataset
     as_filed: tuple[str, ...]
@@ -71,15 +74,23 @@ class Study:
         return self.data.table.names
 
     @property
+    def unused(self) -> set[str]:
+        """The file's other columns, which side files may still name."""
+        return {*self.aside, *self.table.names, *self.table.left_out}.difference(self.names)
+
+    @property
     def class_kind(self) -> Kind:
         return "cpdag" if self.constraints.empty else "mpdag"
 
 
-def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Study:
-    screened = screen(table)
-    usable = variables(screened)
+Study = Prepared
+
+
+def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Prepared:
+    screened = Screened.of(table)
+    usable = screened.variables
     by_name = usable.named(sorted(usable.names))
-    share, persistence = _persistence(screened, by_name.names)
+    share, persistence = _persistence(screened.table, by_name.names)
     data, dependence = without_redundant(Dataset(by_name, share))
     names = data.table.names
     unused = set(table.names).difference(names).union(table.left_out)
@@ -94,7 +105,12 @@ def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | Non
         persistence = list(_drift_as_filed(data.table))
     warnings = (*usable.warnings, *dependence, *persistence, *missing_warnings(data), *untested, *unheeded)
     as_filed = tuple(name for name in usable.names if name not in unused)
-    return Study(data, as_filed, constraints, links, dict(_notes(data)), (*warnings, *_pooling(blocks)), blocks, apart)
+    aside = dict.fromkeys(set(screened.table.names).difference(usable.names), "time") | dict(screened.aside)
+    aside |= dict.fromkeys(unused.intersection(usable.names), "redundant")
+    warnings, settings = (*warnings, *_pooling(blocks)), dict(_notes(data))
+    return Prepared(
+        data, as_filed, constraints, links, settings, warnings, blocks, apart, table=screened.table, aside=aside
+    )
 
 
 def _unheeded(knowledge: Knowledge | None, graph: Graph | None, redundant_names: set[str]) -> Iterator[str]:

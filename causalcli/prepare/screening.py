@@ -3,15 +3,17 @@
 It sees only the table, so a group of rows is screened just as a file of those rows would be.
 """
 
-from collections.abc import Collection
-from dataclasses import replace
-from functools import partial
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
-from causalcli.arrays import Floats
+from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, counted, listed
 from causalcli.prepare.roles import distinct, few_values, is_whole, mark_times, reasons_to_set_aside
+from causalcli.spill import Source
 from causalcli.stats.diagnostics import standardized
 from causalcli.table import Table, refuse_too_wide
 
@@ -156,15 +158,50 @@ def _stands_apart(code: float, count: int, low: float, high: float) -> bool:
     return spread > 0 and gap > (3 if count > 1 else 10) * spread
 
 
+@dataclass(frozen=True, kw_only=True)
+class Screened:
+    """What every command starts from: the usable rows and columns of a table, with each column's kind settled."""
+
+    table: Table = field(default=Table((), 0, list))  # type: ignore[arg-type]
+    """The variables, times and keys, in the order of the file."""
+    aside: Mapping[str, str] = field(default_factory=dict)
+    """The columns that are no variables, each with the reason."""
+
+    @classmethod
+    def of(cls, table: Table, keys: Collection[str] = (), codes_as_categories: bool = True) -> Self:
+        """`keys` say where or when a row belongs. They keep their cells, and get the kind "time"."""
+        refuse_too_wide(len(table.columns))
+        _refuse_few_rows(table.rows)
+        # No check reads the cells of a time, so keys pass as times.
+        table = table.described(replace(c, kind="time", levels=()) if c.name in keys else c for c in table.columns)
+        table = without_unused_levels(_without_empty_rows(table))
+        aside = reasons_to_set_aside(table)
+        table = _without_empty_rows(mark_times(_set_aside(table, aside)))
+        refuse_missing_codes(table)
+        return cls(table=settle_codes(table) if codes_as_categories else table, aside=aside)
+
+    @cached_property
+    def variables(self) -> Table:
+        """Without the times and keys. A time that the user asked for by name stays, as a number."""
+        return variables(self.table)
+
+    def take(self, rows: Mask) -> Table:
+        """A resample: these rows, as a table that any command can be run on."""
+        return replace(
+            self.table, rows=int(rows.sum()), batches=partial(_taken, self.table.batches, rows)
+        ).consolidated()
+
+
+def _taken(source: Source, rows: Mask) -> Iterator[Floats]:
+    start = 0
+    for batch in source():
+        if len(part := batch.T.compress(rows[start : start + len(batch)], axis=1).T):
+            yield part
+        start += len(batch)
+
+
 def screen(table: Table, codes_as_categories: bool = True) -> Table:
-    """The rows and columns that can be used, with each column's kind settled. Time columns stay in."""
-    refuse_too_wide(len(table.columns))
-    _refuse_few_rows(table.rows)
-    table = without_unused_levels(_without_empty_rows(table))
-    table = mark_times(_set_aside(table, reasons_to_set_aside(table)))
-    table = _without_empty_rows(table)
-    refuse_missing_codes(table)
-    return settle_codes(table) if codes_as_categories else table
+    return Screened.of(table, (), codes_as_categories).table
 
 
 def variables(table: Table) -> Table:

@@ -11,8 +11,8 @@ from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.counts.tables import Counts
-from causalcli.stats.gram import Gram, completed, gram_of
-from causalcli.stats.robust import unexplained_fences
+from causalcli.stats.gram import Gram, gram_of, imputed
+from causalcli.stats.robust import beyond, unexplained_fences
 from causalcli.table import Table
 
 MOST_SAMPLED = 20_000
@@ -92,7 +92,7 @@ class Dataset:
     @cached_property
     def filled(self) -> Floats:
         """The features of `straight`, with gaps drawn from its linear fit, so that gaps alone never refute that."""
-        return completed(self.straight.features, self.straight.gram, np.random.default_rng(0))
+        return imputed(self.straight.features, np.random.default_rng(0), self.straight.gram)
 
     @cached_property
     def commonest_share(self) -> Floats:
@@ -140,7 +140,7 @@ class Dataset:
         """How many cells of the other columns lie beyond the fences."""
         if (fences := self.fences) is None:
             return 0
-        counts = sum(((batch < fences[0]) | (batch > fences[1])).sum(axis=0) for batch in self.table.batches())
+        counts = sum(beyond(batch, fences).sum(axis=0) for batch in self.table.batches())
         return int(np.delete(counts, list(besides)).sum())
 
     @cached_property

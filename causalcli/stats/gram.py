@@ -1,4 +1,4 @@
-"""The correlations among features, added up over batches of rows, with gaps filled in by EM."""
+"""Gram matrices over batches of rows: EM for missing cells, imputation, and exact collinearity."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,13 +8,17 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli import progress
-from causalcli.arrays import Floats, Indices
-from causalcli.spill import BATCH_CELLS, Source
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.spill import BATCH_CELLS, Source, slices
 from causalcli.stats.basis import Layout
 
 RIDGE = 1e-10
 """On the diagonal, so that every block has an inverse."""
 MOST_EM_STEPS = 60
+TOLERANCE = 1e-6
+"""The share of its variance that a redundant column may keep for itself."""
+SPARE_ROWS = 10
+"""With fewer rows than this beyond the number of columns, chance alone makes columns add up."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +75,14 @@ def _mean_and_covariance(moments: Floats) -> tuple[Floats, Floats]:
     return mean, moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
 
 
-def completed(rows: Floats, gram: Gram, rng: Generator) -> Floats:
-    """The rows (n, features) with each gap drawn from its Gaussian law, given the cells that are there."""
-    if gram.pair_rows is None or not np.isnan(rows).any():
+def imputed(rows: Floats, rng: Generator, gram: Gram | None = None) -> Floats:
+    """Stochastic imputation: each missing cell is drawn from its Gaussian law, given the rest of its row.
+
+    The rows (n, features) are of about unit scale. `gram` is theirs, where it is known already.
+    """
+    if not np.isnan(rows).any():
         return rows
+    gram = gram or gram_of(lambda: slices(rows), Layout.straight([1] * rows.shape[1]))
     filled = rows.copy()
     for part in _expectations(rows, gram.mean, _precision(gram.correlation * np.outer(gram.sd, gram.sd), gram.rows)):
         filled[part.rows] = part.values
@@ -152,3 +160,70 @@ def _per_pattern(matrices: Floats, pattern: Indices, vectors: Floats) -> Floats:
         return products
     runs = np.split(vectors, np.flatnonzero(np.diff(pattern)) + 1)
     return np.concatenate([run @ matrix.T for run, matrix in zip(runs, matrices, strict=True)])
+
+
+def redundant(features: Floats, gram: Gram) -> dict[int, list[int]]:
+    """Variables to set aside, each with those that determine it. `gram` is that of `features` (n, features).
+
+    Of equal copies the first stays. Of a sum and its parts the widest goes, which is nearly always the sum.
+    """
+    layout, correlation, rows = gram.layout, gram.correlation, gram.rows
+    if gram.pair_rows is not None:
+        complete = features[~np.isnan(features).any(axis=1)]
+        rows = len(complete)
+        enough = rows >= len(correlation) + SPARE_ROWS
+        correlation = gram_of(lambda: iter([complete]), layout).correlation if enough else _pairwise(features)
+    found = _copies(correlation, layout)
+    if rows >= len(correlation) + SPARE_ROWS and _nearly_singular(correlation):
+        found |= _sums(correlation, layout, [v for v in range(layout.size) if v not in found])
+    return found
+
+
+def _nearly_singular(correlation: Floats) -> bool:
+    """A factorization costs a fraction of the inverse that finds the columns at fault."""
+    return bool(np.linalg.cholesky(correlation + 1e-8 * np.eye(len(correlation))).diagonal().min() ** 2 < 1e-2)
+
+
+def _pairwise(features: Floats) -> Floats:
+    """The correlation of each pair on the rows that have both; 0 where those are too few."""
+    present, values = (~np.isnan(features)).astype(float), np.nan_to_num(features)
+    rows = np.maximum(present.T @ present, 1)
+    sums = values.T @ present
+    spread = np.maximum((values**2).T @ present - sums**2 / rows, 1e-9)
+    return np.where(rows > SPARE_ROWS, (values.T @ values - sums * sums.T / rows) / np.sqrt(spread * spread.T), 0)
+
+
+def _copies(correlation: Floats, layout: Layout) -> dict[int, list[int]]:
+    single = np.flatnonzero(np.array(layout.widths) == 1)
+    at = layout.starts[single]
+    alike = (correlation if len(at) == len(correlation) else correlation[at][:, at]) ** 2 > 1 - TOLERANCE
+    np.fill_diagonal(alike, True)
+    first = single[alike.argmax(axis=1)] if len(single) else single
+    return {
+        copy: [original] for copy, original in zip(single.tolist(), first.tolist(), strict=True) if copy != original
+    }
+
+
+def _sums(correlation: Floats, layout: Layout, variables: list[int]) -> dict[int, list[int]]:
+    found: dict[int, list[int]] = {}
+    while variables:
+        features = [k for v in variables for k in layout.features[v]]
+        owners = np.repeat(variables, [layout.widths[v] for v in variables])
+        precision = np.linalg.inv(correlation[features][:, features])
+        variables = np.unique(owners[precision.diagonal() > 1e3]).tolist()
+        blocks = {v: np.flatnonzero(owners == v) for v in variables}
+        left = {v: np.linalg.pinv(precision[np.ix_(block, block)], rcond=1e-14) for v, block in blocks.items()}
+        least = min((np.trace(spread) for spread in left.values()), default=1.0)
+        if least > TOLERANCE:
+            break
+        worst = max(v for v in variables if np.trace(left[v]) <= least * 1.001)
+        weights = np.abs(left[worst] @ precision[blocks[worst]]).max(axis=0)
+        found[worst] = [v for v in np.unique(owners[weights > 1e-3]).tolist() if v != worst]
+        variables.remove(worst)
+    return found
+
+
+def seldom_together(values: Floats) -> Mask:
+    """The pairs of columns of (n, p), each once, that share too few rows for any dependence to show."""
+    present = (~np.isnan(values)).astype(np.float32)
+    return np.triu(present.T @ present < min(SPARE_ROWS / 2, len(present)), 1)
