@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.stats.counts.tables import Counts
+from causalcli.stats.counts import Counts
 from causalcli.table import Column, Table
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import DirectionTest, Triples
+from causalcli.graph.equivalence import SepsetQuery, Triples
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in, successors
 from causalcli.graph.walks import joins, reach, walk
 
@@ -21,7 +21,7 @@ Marks: TypeAlias = tuple[int, int] | None
 class Pag:
     """Marks a graph in place, through a table of each node's edges, so that work follows the edges."""
 
-    def __init__(self, graph: MixedGraph, separates: DirectionTest = lambda *_: None) -> None:
+    def __init__(self, graph: MixedGraph, separates: SepsetQuery = lambda *_: None) -> None:
         self.graph, self.separates = graph, separates
         self.at: list[dict[int, int]] = [{} for _ in range(graph.size)]
         """at[a][b] is the mark at a on the edge between a and b."""
@@ -200,7 +200,7 @@ def with_colliders(pag: Pag, triples: Triples) -> Pag:
 
 
 def orient_pag(
-    links: Mask, triples: Triples, separates: DirectionTest, constraints: Constraints, selection: bool
+    links: Mask, triples: Triples, separates: SepsetQuery, constraints: Constraints, selection: bool
 ) -> MixedGraph:
     """Knowledge, then colliders, then Zhang's rules.
 

@@ -12,28 +12,24 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries, pairs_in, successors
 from causalcli.graph.pag import Pag, orient_pag, possible_d_sep, with_colliders
-from causalcli.search.colliders import (
+from causalcli.limits.structure import DROPPED_PARENTS, POSSIBLE_D_SEP_POOL
+from causalcli.search.pc import (
     SepsetSearch,
     Weights,
     one_at_a_time,
+    pc_skeleton,
     scored_triples,
     weigh_by_neighbours,
     weigh_together,
 )
-from causalcli.search.pc import pc_skeleton
 from causalcli.search.subsets import Draw, Pools, deepest, p_values_given
 from causalcli.stats.algebra import padded
 from causalcli.stats.interfaces import IndependenceTest
-
-SMALL_POOL = 8
-"""Larger pools of candidates are narrowed by tests before their subsets are tried."""
 
 DEPTH = 4
 """The largest sets on which triples are weighed, unless the user says otherwise."""
 REMOVAL_LEVEL = 0.1
 """The score found each link worth its price, so only a plainly large p-value removes one."""
-MOST_DROPPED = 3
-"""How many of a node's parents are left out at once in the search for a set that removes a link."""
 
 
 def fci(
@@ -129,7 +125,7 @@ class _Referee:
 
     def _narrow(self, node: int, pool: set[int]) -> set[int]:
         """A true member is joined to `node` by colliders that are members too, so they depend given the rest."""
-        while SMALL_POOL < len(pool) <= self.limit + 1:
+        while POSSIBLE_D_SEP_POOL < len(pool) <= self.limit + 1:
             members = np.array(sorted(pool))
             rest = np.tile(members, (len(pool), 1))[~np.eye(len(pool), dtype=bool)].reshape(len(pool), -1)
             p_values = self.test.run(np.column_stack([np.full_like(members, node), members]), rest).p_values
@@ -173,7 +169,7 @@ def without_spurious_adjacencies(dag: Mask, test: IndependenceTest, level: float
     queries = [
         ((a, b), parents[b].difference([a], dropped))
         for a, b in pairs_in(dag)
-        for count in range(max(1, len(parents[b]) - 1 - limit), MOST_DROPPED + 1)
+        for count in range(max(1, len(parents[b]) - 1 - limit), DROPPED_PARENTS + 1)
         for dropped in combinations(sorted(parents[b] & neighbours[a]), count)
     ]
     pairs = np.array([pair for pair, _ in queries], dtype=np.intp).reshape(-1, 2)

@@ -6,11 +6,13 @@ edges are tried first.
 """
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
+from math import inf, isinf, nextafter
 from random import Random
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
@@ -19,20 +21,26 @@ from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
-from causalcli.graph.mixed import pairs_in
-from causalcli.search.ordering import TIE, FamilyCache, Ordering
+from causalcli.graph.mixed import Pair, ordered, pairs_in
+from causalcli.limits.structure import (
+    CACHED_PROPOSALS,
+    FRUITLESS_RESTARTS,
+    ORDER_STEP_WORK,
+    ORDER_WORK,
+    ORDER_WORK_PER_VARIABLE,
+    RETRIED_VARIABLES,
+    SPARE_ROUNDS,
+    WIDEST_BLANKET,
+)
+from causalcli.limits.structure import SPARE_WORK as SPARE_WORK
 from causalcli.stats.interfaces import Score
 
-# Work is counted in nominal microseconds, never by the clock, so that every machine takes the same steps.
-STEP_EFFORT = 10
-BUDGET, BUDGET_PER_VARIABLE = 3_000_000, 20_000
-SPARE_WORK = 100_000
-"""Spent after the last gain on bolder restarts, when the triangles have nothing more to give."""
-SPARE_ROUNDS = 4
-FRUITLESS_RESTARTS = 50
-"""So many in a row that gain less than an edge's price end the search, if they took a quarter of its budget."""
-WIDE = 200
-"""With more variables, an edge is tried again only once a gain has stirred both of its ends."""
+TIE = 1e-4
+"""Costs closer than this are equal. Equivalent DAGs differ by rounding alone, which must decide nothing."""
+PATIENCE = 2
+"""A slide ends once it stands this many edges' worth above its best."""
+NARROWEST_GAP = 1e-6
+
 CLEAR_LEAD = 2.2
 """In units of cost: odds of 3 to 1."""
 
@@ -41,7 +49,240 @@ Effort: TypeAlias = Literal["parents", "settled", "quick", "full"]
 """Choose only the parents; also move each node; also restart for a short while; or go on while there are gains."""
 
 CLEAR_Z_SQUARED = 12
-WIDEST_BLANKET = 40
+
+
+@dataclass(slots=True, eq=False)
+class ScoredFamily:
+    """A scored family, with only the proposals that knowledge allows."""
+
+    node: int
+    parents: frozenset[int]
+    cost: float
+    total: float
+    """The cost less the family's credit: what orders are compared by."""
+    additions: list[int]
+    removals: list[int]
+    toggled: dict[int, "ScoredFamily"] = field(default_factory=dict)
+
+
+class FamilyCache:
+    """The memo of a score, and the count of what it has cost."""
+
+    def __init__(self, score: Score, constraints: Constraints) -> None:
+        self.score = score
+        self.scored = 0
+        self._required = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.required.T]
+        self._forbidden = [frozenset(np.flatnonzero(column).tolist()) for column in constraints.forbidden.T]
+        self._memo: dict[tuple[int, frozenset[int]], ScoredFamily] = {}
+        self._remembered = 0
+
+    def smallest(self, node: int) -> ScoredFamily:
+        """The node with only its required parents."""
+        return self._fit(node, self._required[node])
+
+    def toggle(self, fit: ScoredFamily, other: int) -> ScoredFamily:
+        """The same family with `other` added, or taken out if it is a parent."""
+        found = fit.toggled.get(other)
+        if found is None:
+            found = fit.toggled[other] = self._fit(fit.node, fit.parents ^ {other})
+        return found
+
+    def _fit(self, node: int, parents: frozenset[int]) -> ScoredFamily:
+        found = self._memo.get((node, parents))
+        if found is None:
+            if self._remembered > CACHED_PROPOSALS:
+                self._forget()
+            family = self.score.family(node, sorted(parents))
+            additions = _without(list(family.additions), self._forbidden[node])
+            removals = _without(list(family.removals), self._required[node])
+            found = ScoredFamily(node, parents, family.cost, family.cost - family.negentropy_gain, additions, removals)
+            self._memo[node, parents] = found
+            self._remembered += len(additions) + 25
+            self.scored += 1
+        return found
+
+    def _forget(self) -> None:
+        for fit in self._memo.values():
+            fit.toggled.clear()
+        self._memo.clear()
+        self._remembered = 0
+
+
+def _without(proposals: list[int], barred: frozenset[int]) -> list[int]:
+    return [other for other in proposals if other not in barred] if barred else proposals
+
+
+class Slot(NamedTuple):
+    """A stretch of positions for a sliding node, with the change in cost and the families that would result."""
+
+    change: float
+    near: float
+    far: float
+    fits: tuple[ScoredFamily, ...]
+
+
+class Ordering:
+    """An order of the variables with the best parents that it allows, and the two moves that change it.
+
+    Positions are real numbers, so a move shifts no other variable. It rescores only the nodes that have the mover as a
+    parent or would like to. `precedes[a, b]` says that a must stay before b, as it is in `start`.
+    """
+
+    def __init__(self, fits: FamilyCache, start: Sequence[int], precedes: Mask, random: Random) -> None:
+        self.fits, self.random = fits, random
+        self.position: list[float] = np.argsort(start).astype(float).tolist()
+        self.must_precede: list[list[int]] = [np.flatnonzero(column).tolist() for column in precedes.T]
+        self.must_follow: list[list[int]] = [np.flatnonzero(row).tolist() for row in precedes]
+        self.children: list[set[int]] = [set() for _ in start]
+        self.wanted_by: list[set[int]] = [set() for _ in start]
+        self.families = [self._settled(fits.smallest(node)) for node in range(len(start))]
+        for fit in self.families:
+            self._index(fit.node, fit.parents, set(fit.additions))
+        self.steps = 0
+        self.checkpoint()
+
+    def checkpoint(self) -> None:
+        self._saved_position = self.position.copy()
+        self._saved_families: dict[int, ScoredFamily] = {}
+
+    def changes(self) -> list[tuple[ScoredFamily, ScoredFamily]]:
+        """Each family that has changed since the checkpoint, as it was and as it is."""
+        return [(old, self.families[node]) for node, old in self._saved_families.items()]
+
+    def changed_links(self) -> tuple[set[Pair], set[Pair]]:
+        """The links of those families, before and after."""
+        before, after = (
+            {ordered(parent, fits[side].node) for fits in self.changes() for parent in fits[side].parents}
+            for side in (0, 1)
+        )
+        return before, after
+
+    def gain(self) -> float:
+        """How much the cost has fallen since the checkpoint."""
+        return sum(old.total - new.total for old, new in self.changes())
+
+    def roll_back(self) -> None:
+        self.position = self._saved_position
+        self._adopt(list(self._saved_families.values()))
+        self.checkpoint()
+
+    def reinsert(self, node: int) -> set[int]:
+        """Move a node to its best position, any one among equals. Returns the nodes that a gain concerns."""
+        slots = self._slide(node, 1) + self._slide(node, -1)
+        best = min(slot.change for slot in slots)
+        slot = self.random.choice([slot for slot in slots if slot.change < best + TIE])
+        self._place([node], slot.near, slot.far)
+        concerned = self._adopt(slot.fits)
+        return concerned if slot.change < -10 * TIE else set()
+
+    def tuck(self, parent: int, child: int) -> set[int]:
+        """Reverse an edge, whatever it costs, by moving the child and its ancestors to just before the parent.
+
+        This is the move of Lam, Andrews and Ramsey's GRaSP. Returns the nodes concerned.
+        """
+        position, limit = self.position, self.position[parent]
+        movers, stack, floor = {child}, [child], limit - 1
+        while stack:
+            node = stack.pop()
+            if parent in self.must_precede[node]:
+                return set()
+            for earlier in (*self.families[node].parents, *self.must_precede[node]):
+                if position[earlier] < limit:
+                    floor = max(floor, position[earlier])
+                elif earlier != parent and earlier not in movers:
+                    movers.add(earlier)
+                    stack.append(earlier)
+        self._place(sorted(movers, key=position.__getitem__), floor, limit)
+        fits = [self.families[node] for node in sorted(movers.union(*(self.wanted_by[node] for node in movers)))]
+        freed = (self.fits.toggle(fit, parent) if fit.node in movers and parent in fit.parents else fit for fit in fits)
+        self.steps += len(movers)
+        return self._adopt([self._settled(fit) for fit in freed])
+
+    def _slide(self, node: int, way: int) -> list[Slot]:
+        """The slots on one side of a node: after it for `way` 1, before it for -1."""
+        position, families = self.position, self.families
+        home = at = position[node]
+        nearest, end = (min, inf) if way > 0 else (max, -inf)
+        bound = (self.must_follow if way > 0 else self.must_precede)[node]
+        wall = nearest([position[other] for other in bound], default=end)
+        watchers = self.children[node] if way > 0 else (w for w in self.wanted_by[node] if position[w] < home)
+        waiting = sorted(watchers, key=position.__getitem__, reverse=way > 0)
+        own, slots, best = families[node], [], 0.0
+        passed: tuple[ScoredFamily, ...] = ()
+        others_change = -own.total
+        own_event = self._next_event(own, at, way)
+        while True:
+            event = nearest(own_event, wall, position[waiting[-1]] if waiting else end)
+            change = others_change + own.total
+            slots.append(Slot(change, at, event, (own, *passed)))
+            best = min(best, change)
+            if event == wall or change > best + PATIENCE * self.fits.score.penalty:
+                break
+            at = position[node] = nextafter(event, end)
+            if waiting and position[waiting[-1]] == event:
+                before = families[waiting.pop()]
+                after = self._settled(self.fits.toggle(before, node) if way > 0 else before)
+                passed += (after,)
+                others_change += after.total - before.total
+            if own_event == event:
+                lost = [u for u in own.parents if position[u] > at]
+                own = self._settled(self.fits.toggle(own, lost[0]) if lost else own)
+                own_event = self._next_event(own, at, way)
+        position[node] = home
+        self.steps += len(slots)
+        return slots
+
+    def _next_event(self, fit: ScoredFamily, at: float, way: int) -> float:
+        """Where a sliding node next meets a variable that it wants or, going back, one of its parents."""
+        if way > 0:
+            return min([place for place in map(self.position.__getitem__, fit.additions) if place > at], default=inf)
+        return max([place for place in map(self.position.__getitem__, fit.parents) if place < at], default=-inf)
+
+    def _settled(self, fit: ScoredFamily) -> ScoredFamily:
+        """Grow and shrink a family among the node's predecessors, until no single change lowers its cost."""
+        position, toggle = self.position, self.fits.toggle
+        limit = position[fit.node]
+        while True:
+            enough = fit.cost - TIE
+            for other in fit.additions:
+                if position[other] < limit and (better := toggle(fit, other)).cost < enough:
+                    break
+            else:
+                for other in fit.removals:
+                    if (better := toggle(fit, other)).cost < enough:
+                        break
+                else:
+                    return fit
+            fit = better
+
+    def _place(self, nodes: list[int], near: float, far: float) -> None:
+        """Scatter nodes between two positions. Chance keeps unrelated nodes from always blocking the same moves."""
+        if isinf(far):
+            far = max(near, len(self.position)) + 1 if far > 0 else min(near, 0) - 1
+        step = (far - near) / len(nodes)
+        for rank, node in enumerate(nodes):
+            self.position[node] = near + step * (rank + self.random.uniform(0.1, 0.9))
+        if abs(step) < NARROWEST_GAP:
+            self.position = np.argsort(np.argsort(self.position)).astype(float).tolist()
+
+    def _adopt(self, fits: Iterable[ScoredFamily]) -> set[int]:
+        concerned: set[int] = set()
+        for fit in fits:
+            old = self.families[fit.node]
+            if old is not fit:
+                self._saved_families.setdefault(fit.node, old)
+                self.families[fit.node] = fit
+                self._index(fit.node, old.parents ^ fit.parents, set(old.additions).symmetric_difference(fit.additions))
+                concerned.update((fit.node,), old.parents, fit.parents)
+        return concerned
+
+    def _index(self, node: int, parents: Set[int], additions: Set[int]) -> None:
+        """Note that these have become the node's parents and additions, or have ceased to be."""
+        own = {node}
+        for other in parents:
+            self.children[other] ^= own
+        for other in additions:
+            self.wanted_by[other] ^= own
 
 
 def order_search(
@@ -77,7 +318,7 @@ class OrderSearch:
         self.score, self.constraints = score, constraints
         self.ordering = Ordering(FamilyCache(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
         self.budget = 0.0
-        self._allowed = BUDGET + BUDGET_PER_VARIABLE * score.size
+        self._allowed = ORDER_WORK + ORDER_WORK_PER_VARIABLE * score.size
         self._fruitless_restarts, self._fruitless_work = 0, 0.0
         self._stirred: set[int] = set()
 
@@ -90,7 +331,7 @@ class OrderSearch:
 
     @property
     def work(self) -> float:
-        return self.ordering.fits.scored * self.score.effort + self.ordering.steps * STEP_EFFORT
+        return self.ordering.fits.scored * self.score.effort + self.ordering.steps * ORDER_STEP_WORK
 
     def run(self, effort: Effort) -> Self:
         if effort == "parents":
@@ -133,7 +374,7 @@ class OrderSearch:
 
     def _triangle_edges(self) -> list[tuple[int, int]]:
         ordering, stirred = self.ordering, self._stirred
-        if self.score.size > WIDE:
+        if self.score.size > RETRIED_VARIABLES:
             self._stirred = set()
         around = [fit.parents | children for fit, children in zip(ordering.families, ordering.children, strict=True)]
         return [(a, b) for a, b in self._edges() if {a, b} <= stirred and around[a] & around[b]]

@@ -10,11 +10,11 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.equivalence import ranks_within
 from causalcli.graph.mixed import entries
+from causalcli.limits.structure import QUERY_BATCH
 from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
 
-BATCH = 1 << 16
-"""The most queries that are put to a test at once."""
+BATCH = QUERY_BATCH
 COUNTLESS = 1 << 50
 
 
@@ -98,7 +98,7 @@ def subsets(draws: list[Draw], size: int, wanted: Mask, width: int = 1) -> Itera
     done = 0
     while any(len(which) for which in active):
         most = max(int(count[which].max(initial=0)) for count, which in zip(counts, active, strict=True))
-        width = min(width, BATCH, most - done)
+        width = min(width, QUERY_BATCH, most - done)
         places = _combinations(size, done, done + width)
         for side, draw in enumerate(draws):
             for which, ranks in _batches(active[side], np.minimum(counts[side][active[side]] - done, width), wanted):
@@ -114,7 +114,7 @@ def subsets(draws: list[Draw], size: int, wanted: Mask, width: int = 1) -> Itera
 
 def _batches(pairs: Indices, counts: Indices, wanted: Mask) -> Iterator[tuple[Indices, Indices]]:
     """(pair, rank) for each rank below each wanted pair's count, in batches of bounded length."""
-    step = BATCH // int(counts.max(initial=1))
+    step = QUERY_BATCH // int(counts.max(initial=1))
     for start in range(0, len(pairs), step):
         which = pairs[start : start + step]
         repeats = counts[start : start + step] * wanted[which]

@@ -5,10 +5,8 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import topological_order
+from causalcli.limits.structure import FEWEST_SWEEP_ROUNDS, SWEEP_ROUNDS, SWEEP_VARIABLES
 from causalcli.stats.noisy_covariance import GraphFit, Quadratic, fit_graph
-
-FEWEST_ROUNDS, MOST_ROUNDS, FULL_SIZE = 3, 12, 40
-"""Past this many variables a round is dear, and the late ones, which change little, are left out."""
 
 
 def refined(fit: GraphFit, constraints: Constraints, penalty: float, undirected: Mask | None = None) -> GraphFit:
@@ -19,7 +17,7 @@ def refined(fit: GraphFit, constraints: Constraints, penalty: float, undirected:
     links &= ~(constraints.forbidden & constraints.forbidden.T)
     required = constraints.required
     most = size * size
-    for _ in range(max(int(MOST_ROUNDS * min(FULL_SIZE / size, 1) ** 4), FEWEST_ROUNDS)):
+    for _ in range(max(int(SWEEP_ROUNDS * min(SWEEP_VARIABLES / size, 1) ** 4), FEWEST_SWEEP_ROUNDS)):
         arrows = _forward(fit.arrows | constraints.not_ancestor.T, undirected) & ~constraints.forbidden | fit.arrows
         held = np.concatenate([fit.arrows[arrows], fit.links[np.triu(links)]])
         fixed = np.concatenate([required[arrows], (required | required.T)[np.triu(links)]])

@@ -5,23 +5,23 @@ import math
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.limits.structure import BLOCK_CELLS as BLOCK_CELLS
+from causalcli.limits.structure import BLOCK_TEST_POOL
 from causalcli.spill import BATCH_CELLS
 from causalcli.stats.algebra import PAD, padded
-from causalcli.stats.distributions import two_sided_tail
+from causalcli.stats.distributions import f_tail, two_sided_tail
 from causalcli.stats.gram import Gram
-from causalcli.stats.interfaces import Outcome
+from causalcli.stats.interfaces import IndependenceTest, Outcome
 
 EXPLAINED = 1e-12
 """A variable with less than this share of its variance left is a function of those regressed out."""
-BLOCK_CELLS = 1 << 17
-"""Queries are worked in blocks of about this many numbers, which stay in the processor's cache."""
 
 RIDGE = 1e-8
 DETERMINED = 1e-7
 """A variable of which the set leaves less than this has only the ridge left to be explained."""
 
 
-class FisherZ:
+class FisherZ(IndependenceTest):
     """Tests for zero partial correlation. The statistic is the signed z.
 
     `rows` may be an effective number, and `pair_rows` (p, p) one for each pair.
@@ -32,14 +32,7 @@ class FisherZ:
         if np.isnan(self.correlation).any():
             self.correlation = np.nan_to_num(self.correlation)
         self.rows, self.pair_rows = rows, pair_rows
-
-    @property
-    def size(self) -> int:
-        return len(self.correlation)
-
-    @property
-    def most_given(self) -> int:
-        return max(0, math.floor(self.rows) - 4)
+        self.size, self.most_given = len(correlation), max(0, math.floor(rows) - 4)
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         rows = self.rows if self.pair_rows is None else self.pair_rows[pairs[:, 0], pairs[:, 1]]
@@ -87,14 +80,14 @@ def _inverse_root(variance: Floats) -> Floats:
     return (variance > EXPLAINED) / np.sqrt(np.maximum(variance, EXPLAINED))
 
 
-class BlockTest:
+class BlockTest(IndependenceTest):
     """Regresses one variable on all features of the other and of the set, and refers Wilks' lambda to Rao's F.
 
     Where there are bends, either variable may be the one that bends with the other: the stronger way round counts, at
     twice its p-value. Without bends the two ways are one, and between two numbers this is the usual t test.
     """
 
-    widest_pool = 10
+    widest_pool = BLOCK_TEST_POOL
 
     def __init__(self, gram: Gram) -> None:
         self.gram, self.size = gram, gram.layout.size
@@ -115,15 +108,13 @@ class BlockTest:
         return -np.expm1(self._log_lambda(pairs, given)[0])
 
     def _one_way(self, pairs: Indices, given: Indices) -> Outcome:
-        from scipy.special import fdtrc
-
         log_lambda, (held, cause, effect) = self._log_lambda(pairs, given)
         rows = self.gram.rows if self.gram.pair_rows is None else self.gram.pair_rows[pairs[:, 0], pairs[:, 1]]
         df, squares = cause * effect, cause**2 + effect**2
         power = np.sqrt(np.where(squares > 5, (df**2 - 4) / np.maximum(squares - 5, 1), 1))
         left = (rows - held - 1 - (cause + effect + 1) / 2) * power - df / 2 + 1
         statistics = np.expm1(-log_lambda / power) * np.maximum(left, 0) / df
-        return Outcome(statistics, fdtrc(df, np.maximum(left, 1), statistics))
+        return Outcome(statistics, f_tail(statistics, df, np.maximum(left, 1)))
 
     def _log_lambda(self, pairs: Indices, given: Indices) -> tuple[Floats, Indices]:
         """Also the number of features in the set, the first variable and the second, shape (3, m)."""

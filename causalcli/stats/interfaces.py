@@ -1,9 +1,12 @@
 """The two ways in which a search may ask about data."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from causalcli.arrays import Floats, Indices
+
+Strength: TypeAlias = tuple[float, Literal[-1, 1] | None]
+"""Like a partial correlation, and its sign if the link has one."""
 
 
 class Outcome(NamedTuple):
@@ -19,13 +22,10 @@ class IndependenceTest(Protocol):
     A slow test may also have a `widest_pool`: of how many variables PC can afford to try every subset.
     """
 
-    @property
-    def size(self) -> int:
-        """The number of variables."""
-
-    @property
-    def most_given(self) -> int:
-        """The largest conditioning set that the rows can support."""
+    size: int
+    """The number of variables."""
+    most_given: int
+    """The largest conditioning set that the rows can support."""
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         """Test pairs[t] conditional on given[t]. Shapes: (m, 2) and (m, k), where m and k may be 0."""

@@ -1,8 +1,7 @@
 import numpy as np
 
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import cpdag, extension
-from causalcli.graph.meek import add_arrow
+from causalcli.graph.equivalence import add_arrow, cpdag, extension
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.results import Knowledge
 from tests.oracles import all_dags, dag_of, is_acyclic, random_dag, true_cpdag

@@ -4,8 +4,7 @@ import pytest
 
 import causalcli
 from causalcli import Edge, Graph, InputError, Node
-from causalcli.graph.distance import placed
-from causalcli.graph.stability import Tally
+from causalcli.graph.distance import Tally, placed
 
 EMPTY = Graph(command="orient", kind="cpdag", nodes=(Node("a"), Node("b")), edges=())
 AB, BA, LINK = Edge("a", "b"), Edge("b", "a"), Edge("a", "b", "---")

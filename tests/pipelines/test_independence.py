@@ -5,7 +5,7 @@ from causalcli.commands.test import IndependenceOptions
 from causalcli.commands.test.pipeline import independence
 from causalcli.errors import InputError
 from causalcli.options import TESTS
-from causalcli.stats import kci as kernel_test
+from causalcli.stats import kernels as kernel_test
 from causalcli.table import Column, Table
 from tests.categories import noisy_copy
 
@@ -53,7 +53,7 @@ def test_gaps_and_samples_are_reported(nonlinear, monkeypatch):
     result = run(nonlinear)
     assert result.rows == 350
     assert result.warnings == ("50 of 400 rows have a gap in 'x'; the test left those rows out.",)
-    monkeypatch.setattr(kernel_test, "MOST_ROWS", 100)
+    monkeypatch.setattr(kernel_test, "KCI_ROWS", 100)
     assert "a sample of 100 of the 400" in run(nonlinear, x="z").warnings[0]
 
 

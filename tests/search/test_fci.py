@@ -5,7 +5,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
 from causalcli.graph.pag import Pag
 from causalcli.results import Knowledge
-from causalcli.search import colliders
+from causalcli.search import pc
 from causalcli.search.fci import fci
 from causalcli.search.pc import pc_skeleton
 from causalcli.stats.independence import FisherZ
@@ -75,7 +75,7 @@ def test_possible_d_sep_removes_a_link_that_neighbours_cannot():
 
 
 def test_a_search_that_is_cut_short_says_so(monkeypatch):
-    monkeypatch.setattr(colliders, "MOST_SETS", 2)
+    monkeypatch.setattr(pc, "SEPSETS_PER_SIZE", 2)
     dag = np.pad(BEYOND_NEIGHBOURS, (1, 0))
     dag[0, [2, 4]] = True
     found = run(dag, 6)

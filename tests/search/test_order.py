@@ -5,7 +5,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.walks import descendants
 from causalcli.results import Knowledge
-from causalcli.search import ordering
+from causalcli.search import order as ordering
 from causalcli.search.order import order_search, sinks_last
 from causalcli.stats.basis import Layout
 from causalcli.stats.gram import Gram
@@ -63,7 +63,7 @@ def test_knowledge_binds_however_wrong_it_is(seed):
 
 
 def test_a_full_memo_and_crowded_positions_lose_nothing(monkeypatch):
-    monkeypatch.setattr(ordering, "MOST_REMEMBERED", 3000)
+    monkeypatch.setattr(ordering, "CACHED_PROPOSALS", 3000)
     monkeypatch.setattr(ordering, "NARROWEST_GAP", 0.5)
     rng = np.random.default_rng(0)
     dag = random_dag(rng, 10, 3)

@@ -10,8 +10,7 @@ from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import pairs_in
 from causalcli.results import Knowledge
 from causalcli.search import subsets
-from causalcli.search.colliders import orient_dag, orient_links
-from causalcli.search.pc import pc_skeleton
+from causalcli.search.pc import orient_dag, orient_links, pc_skeleton
 from causalcli.stats.independence import FisherZ
 from tests.oracles import Oracle, all_dags, dag_of, is_acyclic, linear_rows, random_dag, true_cpdag
 
@@ -64,7 +63,7 @@ def test_true_knowledge_narrows_the_class_exactly():
 
 @pytest.mark.parametrize(("depth", "batch"), [(0, 1 << 16), (1, 1 << 16), (None, 1 << 16), (None, 7)])
 def test_the_skeleton_is_that_of_textbook_pc_stable(depth, batch, monkeypatch):
-    monkeypatch.setattr(subsets, "BATCH", batch)
+    monkeypatch.setattr(subsets, "QUERY_BATCH", batch)
     rng = np.random.default_rng(2)
     for _ in range(4):
         test = sampled(rng, 12, 4, 500)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.stats.counts import contingency
-from causalcli.stats.counts.independence import CountTest
-from causalcli.stats.counts.tables import Counts
+from causalcli.stats import contingency
+from causalcli.stats.contingency import CountTest
+from causalcli.stats.counts import Counts
 from causalcli.table import Column, Table
 from tests.categories import counts_of, noisy_copy
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.stats import kci as kernel_test
-from causalcli.stats.kci import KernelTest
-from causalcli.stats.kernels import hsic, kernel_features, power_traces, weighted_chi_square_tail
+from causalcli.stats import kernels as kernel_test
+from causalcli.stats.kernels import KernelTest, hsic, kernel_features, power_traces, weighted_chi_square_tail
 from causalcli.table import Column, Table
 
 
@@ -138,5 +137,5 @@ def test_a_pair_never_seen_together_has_p_value_one():
 
 
 def test_a_long_table_is_sampled(monkeypatch):
-    monkeypatch.setattr(kernel_test, "MOST_ROWS", 100)
+    monkeypatch.setattr(kernel_test, "KCI_ROWS", 100)
     assert build(*np.random.default_rng(0).normal(size=(2, 1000))).rows_used(0, 1, []) == 100

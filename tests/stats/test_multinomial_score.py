@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
+from causalcli.methods.structure import multinomial as multinomial_score
+from causalcli.methods.structure.multinomial import MultinomialScore
 from causalcli.search.order import order_search
-from causalcli.stats.counts import score as multinomial_score
-from causalcli.stats.counts.score import MultinomialScore
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.scores import GaussianScore
 from causalcli.table import Column, Table

@@ -9,8 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import Note, listed_pairs
-from causalcli.graph.equivalence import cpdag, extension
-from causalcli.graph.meek import Pdag
+from causalcli.graph.equivalence import Pdag, cpdag, extension
 from causalcli.graph.mixed import EDGE_TYPES, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.direction import UNFITTED, DirectionResult
 from causalcli.methods.structure.edges import EdgeStatistics, edge_statistics

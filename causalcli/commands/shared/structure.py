@@ -12,10 +12,11 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Finding
 from causalcli.errors import counted, listed
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.structure.scored import CROWD, NARROW, Scored, best_dag, chance_links
+from causalcli.limits.structure import RESTARTED_VARIABLES
+from causalcli.methods.structure.scored import CROWD, Scored, best_dag, chance_links
 from causalcli.prepare.prepared import Study, named_pairs
 from causalcli.prepare.screening import refuse_categories
-from causalcli.search.colliders import orient_dag, orient_links
+from causalcli.search.pc import orient_dag, orient_links
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.gram import Gram
 from causalcli.stats.independence import BlockTest, FisherZ
@@ -74,19 +75,19 @@ def mixed(data: Dataset, rng: Generator) -> IndependenceTest:
 
 
 def chisq(data: Dataset, rng: Generator) -> IndependenceTest:
-    from causalcli.stats.counts.independence import CountTest
+    from causalcli.stats.contingency import CountTest
 
     return CountTest(data.counts, "chisq")
 
 
 def gsq(data: Dataset, rng: Generator) -> IndependenceTest:
-    from causalcli.stats.counts.independence import CountTest
+    from causalcli.stats.contingency import CountTest
 
     return CountTest(data.counts, "gsq")
 
 
 def kernel(data: Dataset, rng: Generator) -> IndependenceTest:
-    from causalcli.stats.kci import KernelTest
+    from causalcli.stats.kernels import KernelTest
 
     return KernelTest(data.independent_table(), rng)
 
@@ -112,7 +113,7 @@ def by_order_with_hidden_causes(study: Study, options: OrientOptions, rng: Gener
 
     # Here --alpha is the level of the tests. A score that let in 1% of all pairs would drown them in false links.
     # Hidden causes leave triangles that no order removes, so a wide table does not pay for restarts.
-    free = best_dag(study.data, None, rng, "full" if study.data.size <= NARROW else "settled")
+    free = best_dag(study.data, None, rng, "full" if study.data.size <= RESTARTED_VARIABLES else "settled")
     test = _test_beside(free, study, rng) if options.test == "auto" else build_test(options.test, study.data, rng)
     dag = _bound(free, study, study.constraints.with_hidden_causes(), rng).dag
     pag = pag_from_dag(dag, test, study.constraints, options.level, options.depth, study.links)

@@ -1,14 +1,9 @@
-"""The default search: the order search, under the simplest score that the data does not contradict.
+"""The default search: the order search, under the simplest score that the residuals do not contradict."""
 
-The Gaussian score, with credit for noise that is not Gaussian.
-In the right order each residual is one source of noise, and in a wrong one it is a mixture, which is closer to
-Gaussian. The credit turns the Gaussian likelihood into that of the residual's own distribution.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from math import sqrt
+from math import erfc, sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -16,34 +11,28 @@ from numpy.random import Generator
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
-from causalcli.graph.walks import topological_order
-from causalcli.methods.structure.adequacy import (
-    dependent_pairs,
-    genomic_control,
-    links_in_spread,
-    misfits,
-    uses_nonlinear_terms,
-)
+from causalcli.graph.mixed import entries, pairs_in, successors
+from causalcli.graph.walks import reach, reachable, topological_order
+from causalcli.limits.structure import CHEAP_SEARCH_WORK, RESTARTED_VARIABLES, UNSCREENED_COLUMNS
 from causalcli.search.order import Effort, OrderSearch, sinks_last
+from causalcli.search.subsets import p_values_given
+from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset, View
 from causalcli.stats.entropy import FEWEST_ROWS, binned_negentropy, spacing_entropy, spread_ties
 from causalcli.stats.gram import Gram
+from causalcli.stats.independence import BlockTest
 from causalcli.stats.interfaces import Family, Score
-from causalcli.stats.scores import FamilyFit, GaussianScore
+from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
 HEAVY_TAILS = 6
 """The kurtosis above which a column may be better read by its ranks."""
 FINE = 0.1
 """The largest share of a column that one value may fill, if the shape of its noise is to count."""
-UNSCREENED_COLUMNS = 40
-"""In a table of categories no wider than this, every column is counted as a possible parent."""
-NARROW = 100
-"""A wider table does not pay for restarts under a model that may not hold."""
 FEW_ROWS = 500
 CROWD = 20
 """So many links let in by chance would slow the search for an order, and mislead it."""
-CHEAP = 150_000
-"""A short search that took less work than this may as well be finished before its model is given up."""
+
+SPREAD_CLARITY = 1.5
 
 
 class ShapeScore:
@@ -170,7 +159,7 @@ def is_curved(data: Dataset, rng: Generator) -> bool:
 
 def _by_counts(data: Dataset, alpha: float | None, rng: Generator) -> Scored:
     """In a wide table, main effects say cheaply which columns to count, and in what order to start."""
-    from causalcli.stats.counts.score import MultinomialScore
+    from causalcli.methods.structure.multinomial import MultinomialScore
 
     stages = _Stages(data, alpha, rng)
     if data.size <= UNSCREENED_COLUMNS:
@@ -222,7 +211,7 @@ class _Stages:
             search = self.search(self._score(view, inflation), self._short, search.dag)
         # On real data the model seldom holds, and a long search would only find its flaws.
         approximate = not self._by_shape or misfits(self.data, view, search.dag)
-        if approximate and self._by_shape and inflation == 1 and search.work < CHEAP:
+        if approximate and self._by_shape and inflation == 1 and search.work < CHEAP_SEARCH_WORK:
             approximate = misfits(self.data, view, search.run("full").dag)
         search = self._sparsest(search, view, inflation) if approximate else search.run("full")
         if not (
@@ -268,7 +257,7 @@ class _Stages:
     @property
     def _short(self) -> Effort:
         """That of a search whose model may yet be given up."""
-        return "quick" if self.data.size <= NARROW else "settled"
+        return "quick" if self.data.size <= RESTARTED_VARIABLES else "settled"
 
     @property
     def _by_shape(self) -> bool:
@@ -287,3 +276,73 @@ class _Stages:
             seen = ~np.isnan(unrounded[variable])
             unrounded[variable, seen] = spread_ties(unrounded[variable, seen], self.rng.random(seen.sum()))
         return ShapeScore(GaussianScore(view.gram, self.alpha, view.skewness, inflation), features, unrounded)
+
+
+def misfits(data: Dataset, view: View, dag: Mask) -> bool:
+    """Whether what a node's parents leave of it depends on anything but its own effects.
+
+    Its size is looked at too: a U fitted the wrong way round leaves noise that is level but fans out.
+    """
+    residuals, elsewhere = _residuals(data, view, dag), ~reachable(dag)
+    return data.curved(residuals, elsewhere) or data.curved(
+        np.sqrt(np.abs(residuals)), elsewhere & data.continuous[:, None], or_sloped=True
+    )
+
+
+def links_in_spread(data: Dataset, view: View, dag: Mask) -> Mask:
+    """Links that move no mean, as those of a and b to c = a * b do: the clearest between each two separate parts."""
+    clarity = data.nonlinearity(np.sqrt(np.abs(_residuals(data, view, dag))), or_sloped=True) * data.continuous[:, None]
+    neighbours = successors(dag | dag.T)
+    links, part = np.zeros_like(dag), list(range(len(dag)))
+    for node in range(len(dag)):
+        for other in reach([node], neighbours.__getitem__) if part[node] == node else ():
+            part[other] = node
+    joined = set()
+    for a, b in sorted(pairs_in(clarity > SPREAD_CLARITY), key=lambda pair: -clarity[pair]):
+        if part[a] != part[b] and (parts := frozenset((part[a], part[b]))) not in joined:
+            joined.add(parts)
+            links[a, b] = links[b, a] = True
+    return links
+
+
+def _residuals(data: Dataset, view: View, dag: Mask) -> Floats:
+    """What its parents leave of each variable's own features. NaN where one of them has a gap."""
+    layout = view.gram.layout
+    weights = np.eye(len(view.gram.correlation), sum(layout.widths[: layout.size]))
+    for node, fit in enumerate(_fits(GaussianScore(view.gram), dag)):
+        weights[np.ix_(fit.features, layout.features[node])] = -fit.coefficients
+    features = (View(data.filled, view.gram) if view is data.straight else view).standardized()
+    residuals = np.nan_to_num(features) @ weights
+    if (gaps := np.isnan(features)).any():
+        residuals[gaps.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
+    return residuals
+
+
+def uses_nonlinear_terms(score: GaussianScore, dag: Mask) -> bool:
+    return any(term >= score.size for fit in _fits(score, dag) for term in fit.terms)
+
+
+def genomic_control(gram: Gram, dag: Mask) -> float:
+    """How much more dependent than chance the typical pair is that the DAG calls independent.
+
+    Weak hidden causes and a model that is only roughly right lift every statistic alike, and an edge must stand out
+    from that background. Geneticists know this as genomic control.
+    """
+    size = gram.layout.size
+    single = np.array(gram.layout.widths[:size]) == 1
+    separated = ~(reachable(dag) | dag.T) & single & single[:, None]
+    gains = np.array([fit.gains[:size] for fit in _fits(GaussianScore(gram), dag)])
+    statistics = (gains if gram.pair_rows is None else gains * gram.pair_rows / gram.rows)[separated]
+    return inflation_of(statistics)
+
+
+def dependent_pairs(gram: Gram, dag: Mask, suspects: Mask, penalty: float) -> int:
+    """The DAG's edges, and those suspected links that it does without though they are worth `penalty`."""
+    rank = np.argsort(topological_order(dag))
+    unlinked = entries(suspects & ~(dag | dag.T) & (rank[:, None] < rank))
+    parents = padded(successors(dag.T))[unlinked[:, 1]]
+    return int(dag.sum() + np.sum(p_values_given(BlockTest(gram), unlinked, parents) < erfc(sqrt(penalty / 2))))
+
+
+def _fits(score: GaussianScore, dag: Mask) -> Iterator[FamilyFit]:
+    return (score.fit(node, sorted(parents)) for node, parents in enumerate(successors(dag.T)))

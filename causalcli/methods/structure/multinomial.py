@@ -1,8 +1,4 @@
-"""A penalized multinomial likelihood for tables in which every column is a category.
-
-Fills the gaps of a table of categories with draws from a network that is learnt along the way.
-This is structural EM with a stochastic E step. It is right whenever gaps depend only on cells that are present.
-"""
+"""The penalized multinomial likelihood, for tables in which every column is a category."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,13 +9,16 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices
-from causalcli.stats.counts.tables import FEW_CELLS, Counts
+from causalcli.limits.structure import (
+    BIT_COUNT_CELLS,
+    COUNTED_CELLS,
+    SCOUTED_ROWS,
+    STRUCTURAL_EM_ROUNDS,
+    STRUCTURAL_EM_SWEEPS,
+)
+from causalcli.stats.counts import Counts
 from causalcli.stats.interfaces import Family
 from causalcli.stats.scores import GaussianScore
-
-ROUNDS = 4
-SWEEPS = 4
-CHUNK_CELLS = 2**20
 
 PER_PARAMETER = 2.0
 LEAST_PER_PARAMETER = 1.3
@@ -29,8 +28,6 @@ LEAST_MAIN_EFFECT = 0.25
 """The share of a parent's price that its main effect must gain, for its interactions to be counted."""
 SCREENED_CANDIDATES = 8
 """About how many columns a screen lets through."""
-SCOUTED_ROWS = 50_000
-"""In a longer table, parents are proposed from a sample of this size, at a lenient level. Costs use every row."""
 
 
 def completed(counts: Counts, learn: Callable[[Counts], Sequence[Sequence[int]]]) -> Counts:
@@ -40,12 +37,12 @@ def completed(counts: Counts, learn: Callable[[Counts], Sequence[Sequence[int]]]
     gaps = {k: np.flatnonzero(codes[k] == counts.levels[k]) for k in counts.by_name if counts.has_missing[k]}
     for k, rows in gaps.items():
         codes[k, rows] = rng.choice(np.delete(codes[k], rows), len(rows))
-    for done in range(ROUNDS):
-        progress.report("Filling gaps", done / ROUNDS)
+    for done in range(STRUCTURAL_EM_ROUNDS):
+        progress.report("Filling gaps", done / STRUCTURAL_EM_ROUNDS)
         # Each `replace` forgets what was cached about the codes before they last changed.
         parents = learn(replace(counts, codes=codes))
         families = [[*parents[k], k] for k in counts.by_name]
-        for _ in range(SWEEPS):
+        for _ in range(STRUCTURAL_EM_SWEEPS):
             for k, rows in gaps.items():
                 _redraw(replace(counts, codes=codes), k, rows, [family for family in families if k in family], rng)
     return replace(counts, codes=codes)
@@ -58,7 +55,7 @@ def _redraw(counts: Counts, column: int, rows: Indices, families: list[list[int]
         others = [k for k in family if k != column]
         factors.append((others, np.moveaxis(_log_chances(counts, family), family.index(column), -1)))
     levels = counts.levels[column]
-    for chunk in np.array_split(rows, len(rows) * levels // CHUNK_CELLS + 1):
+    for chunk in np.array_split(rows, len(rows) * levels // COUNTED_CELLS + 1):
         weights = rng.gumbel(size=(len(chunk), levels))
         for others, table in factors:
             weights += table[tuple(counts.codes[k, chunk] for k in others)]
@@ -192,7 +189,7 @@ class MultinomialScore:
         given, whole, sums = tuple(sorted(parents)), tuple(sorted([*parents, node])), self._log_sums
         for columns in (whole, given):
             if columns not in sums:
-                by_bits = self._counts.rows > SCOUTED_ROWS and self._counts.cells(columns) <= FEW_CELLS
+                by_bits = self._counts.rows > SCOUTED_ROWS and self._counts.cells(columns) <= BIT_COUNT_CELLS
                 table = self._counts.joint(columns) if by_bits else np.bincount(self._counts.strata(columns)[0])
                 sums[columns] = _x_log_x(table)
         return 2 * (sums[given] - sums[whole])
