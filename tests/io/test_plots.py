@@ -4,16 +4,17 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from causalcli.commands.orient.plot import pair_picture
 from causalcli.errors import InputError
 from causalcli.io import plots
-from causalcli.methods.functional.direction import DirectionResult
-from causalcli.methods.functional.direction_tests import pair_picture
+from causalcli.results import Edge
 
 RNG = np.random.default_rng(0)
 DOSE = RNG.uniform(0, 40, 400)
 RESPONSE = 1000 + np.abs(DOSE - 20) + 3 * RNG.normal(size=400)
-FORWARD = DirectionResult("forward", 3.0, "additive-noise")
-PICTURE = pair_picture(DOSE, RESPONSE, ("$dose^$", "<b>&\x01血"), "auto", RNG, FORWARD)
+NAMES = "$dose^$", "<b>&\x01血"
+FORWARD = Edge(*NAMES, oriented_by="additive-noise", verdict="forward", confidence=0.95)
+PICTURE = pair_picture(np.c_[DOSE, RESPONSE], NAMES, FORWARD, "auto", RNG)
 
 
 def texts(picture):
@@ -22,7 +23,7 @@ def texts(picture):
 
 @pytest.mark.parametrize("model", ["additive-noise", "location-scale", "post-nonlinear"])
 def test_the_fit_is_in_the_units_of_the_data(model):
-    way = pair_picture(DOSE, RESPONSE.round(), ("a", "b"), "auto", RNG, DirectionResult("both", 0.1, model)).forward
+    way = pair_picture(np.c_[DOSE, RESPONSE.round()], NAMES, replace(FORWARD, oriented_by=model), "auto", RNG).forward
     assert np.abs(way.curve - 1000 - np.abs(way.cause - 20)).mean() < 1
     assert np.mean((way.low < way.effect) & (way.effect < way.high)) == pytest.approx(0.9, abs=0.03)
 
@@ -45,7 +46,7 @@ def test_refusals_name_the_fix(monkeypatch):
     with pytest.raises(InputError, match="png, svg, pdf"):
         plots.draw(PICTURE, "bmp")
     with pytest.raises(InputError, match="10 rows"):
-        pair_picture(DOSE[:5], RESPONSE[:5], ("a", "b"), "auto", RNG, FORWARD)
+        pair_picture(np.c_[DOSE, RESPONSE][:5], NAMES, FORWARD, "auto", RNG)
     monkeypatch.setattr(plots, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install .*matplotlib"):
         plots.draw(PICTURE, "png")

@@ -9,7 +9,7 @@ from causalcli.commands.selection.report import lines
 from causalcli.errors import InputError
 from causalcli.io.formats import View
 from causalcli.io.plots import draw
-from causalcli.methods.selection.grid import Grid
+from causalcli.methods.selection.model import Grid
 from causalcli.results import Knowledge
 from causalcli.simulator.design import Design
 from causalcli.simulator.kinds import simulate
@@ -106,6 +106,11 @@ def test_other_distortions_are_not_selection(values):
     graph = run(values)
     assert (graph.model["cause"], graph.model["selected"]) == ("x", False)
     assert error(graph.model["curve"]) < 0.12
+
+
+def test_rows_that_are_set_aside_are_counted():
+    reason = run(np.vstack([pair(rows=300), [[0.5, 1e6], [-1e5, 0.1]]])).settings["reason"]
+    assert reason == "2 rows that are stray, or piled at a floor or a ceiling, were set aside."
 
 
 def test_a_selected_gaussian_pair_has_no_direction_but_a_guess():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.interpolate import BSpline
 
-from causalcli.stats.smoother import Smoother, b_splines
+from causalcli.stats.basis import Smoother, b_splines
 
 
 def test_the_basis_matches_scipy():

@@ -1,14 +1,98 @@
-"""Draw a pair: the fit and what it leaves over, in both directions."""
+"""The picture of a pair: the fit and its noise in both directions, in the data's own units.
+
+Making the picture needs no matplotlib; only drawing it does.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from numpy.random import Generator
 
-from causalcli.commands.orient.results import FittedWay, PairPicture
+from causalcli.arrays import Floats
+from causalcli.errors import InputError, listed
 from causalcli.io.style import CHOSEN, FAINT, LONGEST_NAME, REJECTED, UNDECIDED, dots, label
+from causalcli.limits.functional import PAIR_PLOT_POINTS
+from causalcli.methods.functional.direction import ADDITIVE, LINEAR, LOCATION_SCALE, POST_NONLINEAR, DirectionResult
+from causalcli.methods.functional.pair import MODELS, outliers
+from causalcli.results import Edge
+from causalcli.stats.entropy import spread_ties
+from causalcli.stats.kernels import standardized_column
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_FEWEST_POINTS = 10
+_CLASSES = {"anm": ADDITIVE, "igci": ADDITIVE, "pnl": POST_NONLINEAR, "lingam": LINEAR, "ica-lingam": LINEAR}
+"""What a method's picture shows where no class has won. The others show the widest that keeps the data's scale."""
+
+
+@dataclass(frozen=True)
+class FittedDirection:
+    """One direction. The arrays have one entry per point, in rising order of the cause."""
+
+    cause_name: str
+    effect_name: str
+    cause: Floats
+    effect: Floats
+    curve: Floats
+    low: Floats
+    high: Floats
+    """With `low`, the band that should hold nine points in ten."""
+    noise: Floats
+    """What the fit leaves, with a variance of 1. Where the direction holds, it looks alike for every cause."""
+
+
+@dataclass(frozen=True)
+class PairPicture:
+    """Both directions under the same class of mechanism, and the verdict."""
+
+    forward: FittedDirection
+    backward: FittedDirection
+    verdict: str
+    """One of "forward", "backward", "both" and "neither"."""
+    model: str
+    confidence: float
+    rows: int
+    """How many rows there were. The points may be a sample of them."""
+
+
+def pair_picture(rows: Floats, names: tuple[str, str], edge: Edge | None, method: str, rng: Generator) -> PairPicture:
+    """Fit both directions by the class of mechanism behind the `edge`, whose verdict is shown. Outliers are left out.
+
+    `rows` (n, 2) are complete and in random order.
+    """
+    points = rows[:PAIR_PLOT_POINTS]
+    points = points[~outliers(points)] if len(points) >= _FEWEST_POINTS else points
+    if len(points) < _FEWEST_POINTS or not np.ptp(points, axis=0).all():
+        raise InputError(
+            f"To plot {listed(names)}, both must vary over {_FEWEST_POINTS} rows or more. Leave out --plot."
+        )
+    edge = edge or Edge(*names, "---")
+    result = DirectionResult(edge.verdict or "both", 0.0, edge.oriented_by or method)
+    verdict = (result if edge.source == names[0] else result.mirrored()).verdict
+    model = result.model if result.model in MODELS else _CLASSES.get(method, LOCATION_SCALE)
+    forward, backward = _fitted(points, names, model, rng), _fitted(points[:, ::-1], names[::-1], model, rng)
+    return PairPicture(forward, backward, verdict, result.model, edge.confidence or 0.5, len(rows))
+
+
+def _fitted(points: Floats, names: tuple[str, str], model: str, rng: Generator) -> FittedDirection:
+    cause, effect = points[np.argsort(points[:, 0], kind="stable")].T
+    untied = spread_ties(effect, rng.random(len(effect)))
+    mechanism = MODELS[model](standardized_column(cause)[:, None], standardized_column(untied))
+    curve, low, high = (
+        untied.mean() + untied.std() * mechanism.effect_at(level)
+        for level in np.quantile(mechanism.noise, [0.5, 0.05, 0.95])
+    )
+    return FittedDirection(*names, cause, effect, curve, low, high, standardized_column(mechanism.noise))
 
 
 def figure(picture: PairPicture) -> Figure:
+    from matplotlib.figure import Figure
+
     figure = Figure(figsize=(10, 7.2))
     margins = {"left": 0.085, "right": 0.975, "top": 0.83, "bottom": 0.115, "hspace": 0.34, "wspace": 0.22}
     panels = figure.subplots(2, 2, height_ratios=[3, 2], gridspec_kw=margins)
@@ -20,13 +104,13 @@ def figure(picture: PairPicture) -> Figure:
         f" direction holds. {len(picture.forward.cause):,} of {picture.rows:,} rows."
     )
     figure.text(0.085, 0.02, legend, size=8, color=FAINT)
-    for (above, below), (name, way) in zip(
+    for (above, below), (name, fit) in zip(
         panels.T, {"forward": picture.forward, "backward": picture.backward}.items(), strict=True
     ):
         decided = picture.verdict in ("forward", "backward")
         colour = UNDECIDED if not decided else CHOSEN if picture.verdict == name else REJECTED
-        _draw_fit(above, way, colour)
-        _draw_noise(below, way, colour)
+        _draw_fit(above, fit, colour)
+        _draw_noise(below, fit, colour)
         below.sharex(above)
     panels[1, 1].sharey(panels[1, 0])
     panels[1, 1].autoscale(axis="y")
@@ -38,29 +122,29 @@ def _verdict_in_words(picture: PairPicture) -> tuple[str, str]:
         return "Cannot tell: both directions fit", "Nothing in the form of the mechanism clearly parts them."
     if picture.verdict == "neither":
         return "Cannot tell: neither direction fits", "The noise depends on the cause. Suspect a hidden common cause."
-    way = picture.forward if picture.verdict == "forward" else picture.backward
-    return _arrow(way), f"Evidence: {picture.model}. Confidence: {min(picture.confidence, 0.99):.0%}."
+    fit = picture.forward if picture.verdict == "forward" else picture.backward
+    return _arrow(fit), f"Evidence: {picture.model}. Confidence: {min(picture.confidence, 0.99):.0%}."
 
 
-def _draw_fit(axes: Axes, way: FittedWay, colour: str) -> None:
-    axes.scatter(way.cause, way.effect, **dots(len(way.cause)))
+def _draw_fit(axes: Axes, fit: FittedDirection, colour: str) -> None:
+    axes.scatter(fit.cause, fit.effect, **dots(len(fit.cause)))
     # The points alone set the limits, since a band can flare where they are sparse.
     axes.set_ylim(axes.get_ylim())
-    axes.fill_between(way.cause, way.low, way.high, color=colour, alpha=0.16, linewidth=0)
-    axes.plot(way.cause, way.curve, color=colour, linewidth=2.2)
-    axes.set_title(_arrow(way, 18), color=colour, weight="bold", size=11.5)
-    axes.set(xlabel=label(way.cause_name), ylabel=label(way.effect_name))
+    axes.fill_between(fit.cause, fit.low, fit.high, color=colour, alpha=0.16, linewidth=0)
+    axes.plot(fit.cause, fit.curve, color=colour, linewidth=2.2)
+    axes.set_title(_arrow(fit, 18), color=colour, weight="bold", size=11.5)
+    axes.set(xlabel=label(fit.cause_name), ylabel=label(fit.effect_name))
 
 
-def _draw_noise(axes: Axes, way: FittedWay, colour: str) -> None:
-    axes.scatter(way.cause, way.noise, **dots(len(way.cause)))
-    segments = np.array_split(np.arange(len(way.cause)), int(np.clip(len(way.cause) // 100, 2, 12)))
-    middles = [np.median(way.cause[stretch]) for stretch in segments]
+def _draw_noise(axes: Axes, fit: FittedDirection, colour: str) -> None:
+    axes.scatter(fit.cause, fit.noise, **dots(len(fit.cause)))
+    segments = np.array_split(np.arange(len(fit.cause)), int(np.clip(len(fit.cause) // 100, 2, 12)))
+    middles = [np.median(fit.cause[segment]) for segment in segments]
     for level, width in ((0.1, 1.2), (0.5, 2.2), (0.9, 1.2)):
-        heights = [np.quantile(way.noise[stretch], level) for stretch in segments]
+        heights = [np.quantile(fit.noise[segment], level) for segment in segments]
         axes.plot(middles, heights, color=colour, linewidth=width)
-    axes.set(xlabel=label(way.cause_name), ylabel="noise")
+    axes.set(xlabel=label(fit.cause_name), ylabel="noise")
 
 
-def _arrow(way: FittedWay, longest: int = LONGEST_NAME) -> str:
-    return f"{label(way.cause_name, longest)} → {label(way.effect_name, longest)}"
+def _arrow(fit: FittedDirection, longest: int = LONGEST_NAME) -> str:
+    return f"{label(fit.cause_name, longest)} → {label(fit.effect_name, longest)}"

@@ -1,22 +1,25 @@
 """What the terminal says of a selected sample."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 from causalcli.io.formats import View
 from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
 from causalcli.io.formats.text import figure, visible
 from causalcli.results import Graph
 
+if TYPE_CHECKING:
+    from causalcli.commands.selection.pipeline import PairModel, SelectionFunction
+
 POINTS = 7
 BAR_WIDTH = 16
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
-    model = graph.model
-    if "curve" not in model:
-        yield from paragraph(model["meaning"], view)
+    if "curve" not in graph.model:
+        yield from paragraph(graph.model["meaning"], view)
         return
+    model = cast("PairModel", graph.model)
     cause, outcome = model["cause"], model["outcome"]
     found = f"rows were kept according to {outcome}" if model["selected"] else "there is no sign of selection"
     given = "" if model["identifiable"] else f"if {cause} causes {outcome}, "
@@ -30,7 +33,7 @@ def lines(graph: Graph, view: View) -> Iterator[str]:
         yield from _selection(outcome, model["selection"], view)
 
 
-def _selection(outcome: str, selection: Mapping[str, Any], view: View) -> Iterator[str]:
+def _selection(outcome: str, selection: "SelectionFunction", view: View) -> Iterator[str]:
     weights = _spaced(selection["weight"])
     bars = Column("", [Cell("━" * round(BAR_WIDTH * weight), "blue") for weight in weights], spare=True)
     shown = Column("weight", [Cell(f"{weight:.2f}") for weight in weights], right=True)

@@ -1,16 +1,24 @@
-"""Adds to a finding what the form of the mechanisms says."""
+"""What the form of the mechanisms says of a table: the directions of an estimate's edges, or a whole LiNGAM."""
 
+from __future__ import annotations
+
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices
-from causalcli.commands.orient.results import PairPicture
-from causalcli.commands.shared.estimate import Finding
-from causalcli.errors import listed_pairs
+from causalcli.commands.orient import OrientOptions
+from causalcli.commands.shared.estimate import Estimate, overruled_warning, sign_of, to_graph
+from causalcli.commands.shared.structure import gram_test
+from causalcli.errors import InputError, Note, listed, listed_pairs
 from causalcli.graph.equivalence import extension
+from causalcli.graph.mixed import Pair, pairs_in
+from causalcli.limits.functional import LINGAM_CELLS, LINGAM_ROWS
 from causalcli.methods.functional.direction import (
+    LINEAR,
     NO_EVIDENCE,
     UNFITTED,
     DirectionResult,
@@ -19,66 +27,94 @@ from causalcli.methods.functional.direction import (
     follow_verdicts,
     guess_the_rest,
 )
-from causalcli.prepare.prepared import Study
-from causalcli.results import Edge, Graph
+from causalcli.methods.structure.edges import edge_statistics
+from causalcli.prepare.prepared import Prepared, missing_warnings
+from causalcli.results import Edge, Graph, Kind
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
+
+if TYPE_CHECKING:
+    from causalcli.methods.functional.lingam import LinearModel
+
 
 MOST_COUNTED = 20
 SEARCH_LOG_ODDS = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
 
 
-def judged(study: Study, finding: Finding, method: str, rng: Generator) -> Finding:
-    """The finding with a judgement of each undirected edge."""
-    graph = finding.graph
-    dag = extension(graph) if finding.favoured is None else finding.favoured > 0
-    directions = direction_tests_of_open_edges(graph, dag, _judge(study.data, method, rng))
-    unfitted = sorted(edge for edge, direction_result in directions.items() if direction_result is UNFITTED)
+class WeightedEdge(TypedDict):
+    source: str
+    target: str
+    weight: float
+
+
+class Alternative(TypedDict):
+    stable: bool
+    edges: list[WeightedEdge]
+
+
+class FeedbackModel(TypedDict):
+    """`Graph.model` of a graph with loops."""
+
+    stable: bool
+    alternatives: list[Alternative]
+    all_listed: bool
+
+
+def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Generator) -> Estimate:
+    """The estimate with a direction test of each undirected edge."""
+    graph = estimate.graph
+    dag = extension(graph) if estimate.favoured is None else estimate.favoured > 0
+    directions = direction_tests_of_open_edges(graph, dag, _edge_test(prepared.data, method, rng))
+    unfitted = sorted(edge for edge, result in directions.items() if result is UNFITTED)
     if method != "auto" and unfitted:
-        warning = (
+        text = (
             f"--method {method} has no model for these links of a category, and did not judge their direction: "
-            f"{listed_pairs(unfitted, study.names)}. If its values have an order, give it with --levels."
+            f"{listed_pairs(unfitted, prepared.names)}. If its values have an order, give it with --levels."
         )
-        finding = replace(finding, warnings=(*finding.warnings, warning))
-    return replace(finding, directions=directions)
+        columns = dict.fromkeys(prepared.names[end] for edge in unfitted for end in edge)
+        estimate = replace(estimate, warnings=(*estimate.warnings, Note("unfitted", text, columns, method=method)))
+    return replace(estimate, directions=directions)
 
 
-def with_verdicts(study: Study, finding: Finding) -> Finding:
-    """The finding with the arrows that its judgements decide."""
-    before = finding.graph.arrows
-    follow_verdicts(finding.graph, finding.directions, study.constraints)
-    return replace(finding, kind="mpdag") if (finding.graph.arrows != before).any() else finding
+judged = with_directions
 
 
-def with_guesses(study: Study, finding: Finding) -> Finding:
-    """The finding as one DAG."""
-    favoured = np.zeros(finding.graph.marks.shape) if finding.favoured is None else finding.favoured
-    leanings = {edge: found.log_odds + SEARCH_LOG_ODDS * favoured[edge] for edge, found in finding.directions.items()}
-    guess_the_rest(finding.graph, leanings, study.constraints)
-    return replace(finding, kind="dag")
+def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
+    """The estimate with the arrows that its direction tests decide."""
+    before = estimate.graph.arrows
+    follow_verdicts(estimate.graph, estimate.directions, prepared.constraints)
+    return replace(estimate, kind="mpdag") if (estimate.graph.arrows != before).any() else estimate
 
 
-def with_circles_resolved(study: Study, finding: Finding) -> Finding:
-    data = study.data
+def with_guesses(prepared: Prepared, estimate: Estimate) -> Estimate:
+    """The estimate as one DAG."""
+    favoured = np.zeros(estimate.graph.marks.shape) if estimate.favoured is None else estimate.favoured
+    log_odds = {edge: found.log_odds + SEARCH_LOG_ODDS * favoured[edge] for edge, found in estimate.directions.items()}
+    guess_the_rest(estimate.graph, log_odds, prepared.constraints)
+    return replace(estimate, kind="dag")
+
+
+def with_circles_resolved(prepared: Prepared, estimate: Estimate) -> Estimate:
+    """The PAG with the marks that non-Gaussian noise decides."""
+    data = prepared.data
     if len(data.numbers) < data.size or data.linear_gaussian:
-        return finding
+        return estimate
     from causalcli.methods.functional.confounding import refine_pag
 
     rows = complete_rows_of(independent_rows(data))
-    return replace(finding, graph=refine_pag(finding.graph, rows, study.constraints))
+    return replace(estimate, graph=refine_pag(estimate.graph, rows, prepared.constraints))
 
 
-def picture_of_pair(study: Study, graph: Graph, method: str, rng: Generator) -> PairPicture:
+def picture_of_pair(prepared: Prepared, graph: Graph, method: str, rng: Generator) -> object:
     """Both fits of a two-column table, under the verdict that the graph reports."""
-    from causalcli.methods.functional.direction_tests import pair_picture
+    from causalcli.commands.orient.plot import pair_picture
 
-    first, second = study.as_filed
-    a, b = complete_rows_of(independent_rows(study.data))[:, [study.names.index(first), study.names.index(second)]].T
-    edge = graph.edges[0] if graph.edges else Edge(first, second, "---")
-    reported = DirectionResult(edge.verdict or "both", 0.0, edge.oriented_by or method)
-    reported = reported if edge.source == first else reported.mirrored()
-    return replace(pair_picture(a, b, (first, second), method, rng, reported), confidence=edge.confidence or 0.5)
+    first, second = prepared.as_filed
+    rows = complete_rows_of(independent_rows(prepared.data))[
+        :, [prepared.names.index(first), prepared.names.index(second)]
+    ]
+    return pair_picture(rows, (first, second), next(iter(graph.edges), None), method, rng)
 
 
 def independent_rows(data: Dataset) -> Floats:
@@ -86,16 +122,15 @@ def independent_rows(data: Dataset) -> Floats:
     return data.sample[: data.independent_table().rows]
 
 
-def _judge(data: Dataset, method: str, rng: Generator) -> EdgeTest:
+def _edge_test(data: Dataset, method: str, rng: Generator) -> EdgeTest:
     if method == "auto" and data.size > 2 and data.linear_gaussian:
         return lambda a, b, parents: NO_EVIDENCE
-    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
-    from causalcli.methods.functional.discrete_anm import discrete_anm
+    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS, discrete_anm
 
     rows, layout = independent_rows(data), data.coding.layout
     categories = set(range(data.size)).difference(data.numbers)
 
-    def judge(a: int, b: int, parents: list[int]) -> DirectionResult:
+    def test(a: int, b: int, parents: list[int]) -> DirectionResult:
         one_hot = [k for parent in parents if parent in categories for k in layout.features[parent]]
         numbers = [a, b, *(parent for parent in parents if parent not in categories)]
         values = complete_rows_of(np.hstack([rows[:, numbers], data.straight.features[: len(rows), one_hot]]))
@@ -107,7 +142,7 @@ def _judge(data: Dataset, method: str, rng: Generator) -> EdgeTest:
             return discrete_anm(*values.astype(np.intp).T)
         return UNFITTED
 
-    return judge
+    return test
 
 
 def _few_integers(data: Dataset, k: int) -> bool:
@@ -122,3 +157,114 @@ def _few_integers(data: Dataset, k: int) -> bool:
 def _integers(data: Dataset, k: int, values: Floats) -> Indices:
     column, codes = data.table.columns[k], values.astype(np.intp)
     return np.array(column.levels).astype(np.intp)[codes] if column.kind == "category" else codes
+
+
+def linear_non_gaussian(prepared: Prepared, options: OrientOptions, rng: Generator) -> Graph:
+    """`orient --method lingam`, `ica-lingam` and `cyclic`, on which `subsample` also falls back."""
+    from causalcli.methods.functional.ica import cyclic, ica_lingam
+    from causalcli.methods.functional.lingam import lingam
+
+    fit = {"lingam": lingam, "ica-lingam": ica_lingam, "cyclic": cyclic}[options.method]
+    sampled = _sampled(prepared, options.method)
+    complete = complete_rows_of(sampled)
+    model = fit(complete, prepared.constraints, rng, options.alpha, prepared.links)
+    settings: dict[str, Any] = {"method": options.method}
+    if options.alpha is not None:
+        settings["alpha"] = options.alpha
+    if len(sampled) < prepared.data.table.rows:
+        settings["rows_sampled"] = len(sampled)
+    if model.rows < len(complete):
+        settings["outlying_rows"] = len(complete) - model.rows
+    warnings = list(_warnings(model, prepared.names))
+    if len(complete) < len(sampled):
+        # The preparation's note on missing values is for the methods that can use incomplete rows.
+        notes = set(missing_warnings(prepared.data))
+        prepared = replace(prepared, warnings=tuple(warning for warning in prepared.warnings if warning not in notes))
+        text = f"Only the {len(complete):,} of {len(sampled):,} rows that have no gap were used."
+        warnings.insert(0, Note("complete_rows", text, used=len(complete), rows=len(sampled)))
+    estimate = Estimate(
+        kind=_kind(model, options.best_guess),
+        settings=settings,
+        warnings=tuple(warnings),
+        edges=list(_edges(prepared, model, options.best_guess)),
+        model=_feedback(model, prepared.names) if model.feedback else {},
+        rows=model.rows,
+    )
+    return to_graph("orient", prepared, estimate)
+
+
+def _sampled(prepared: Prepared, method: str) -> Floats:
+    data = prepared.data
+    if categories := data.table.names_of("category"):
+        raise InputError(
+            f"--method {method} needs numbers, and these are categories: {listed(categories)}. Leave them out with "
+            "--exclude, put their words in order with --levels, or use --method auto."
+        )
+    limit = min(max(min(LINGAM_ROWS, LINGAM_CELLS // data.size), len(data.sample)), data.independent_table().rows)
+    return data.sample[:limit] if limit <= len(data.sample) else data.table.sample(limit)
+
+
+def _kind(model: LinearModel, best_guess: bool) -> Kind:
+    if model.feedback:
+        return "cyclic"
+    if best_guess or not model.undirected.any():
+        return "dag"
+    return "mpdag" if {LINEAR, "knowledge"}.intersection(model.oriented_by.values()) else "cpdag"
+
+
+def _edges(prepared: Prepared, model: LinearModel, best_guess: bool) -> Iterator[Edge]:
+    guess = model.where("forward", "both", "neither")
+    # Regression gives the strength and the p-value of an edge only where there is no feedback.
+    statistics = {} if model.feedback else edge_statistics(prepared.data, gram_test(prepared.data.gram), guess)
+    drawn = guess if best_guess else model.arrows | guess & model.undirected & ~np.tril(guess.T)
+    for pair in pairs_in(drawn | np.triu(model.undirected & ~(guess | guess.T))):
+        edge = _edge(model, pair, prepared.names, best_guess)
+        if pair in statistics:
+            edge = replace(edge, strength=statistics[pair].strength, p_value=statistics[pair].p_value)
+        yield edge
+
+
+def _edge(model: LinearModel, pair: Pair, names: list[str], best_guess: bool) -> Edge:
+    """An arrow that follows from others, or from knowledge, owes nothing to its own verdict and shows none."""
+    result, weight = model.directions.get(pair, NO_EVIDENCE), float(model.weights[pair])
+    edge = Edge(names[pair[0]], names[pair[1]], weight=weight, sign=sign_of(weight))
+    if model.arrows[pair]:
+        edge = replace(edge, oriented_by=model.oriented_by[pair])
+        return replace(edge, verdict="forward", confidence=result.confidence) if result.verdict == "forward" else edge
+    edge = replace(edge, verdict="neither" if result.verdict == "neither" else "both", confidence=result.confidence)
+    if not best_guess:
+        return replace(edge, type="---", weight=None)
+    return replace(
+        edge, oriented_by="guess", confidence=result.confidence if result.log_odds >= 0 else 1 - result.confidence
+    )
+
+
+def _feedback(model: LinearModel, names: list[str]) -> FeedbackModel:
+    from causalcli.methods.functional.ica import spectral_radius
+
+    def named(weights: Floats) -> list[WeightedEdge]:
+        return [
+            {"source": names[a], "target": names[b], "weight": float(weights[a, b])} for a, b in pairs_in(weights != 0)
+        ]
+
+    return {
+        "stable": model.stable,
+        "alternatives": [
+            {"stable": spectral_radius(weights) < 1, "edges": named(weights)} for weights in model.alternatives
+        ],
+        "all_listed": model.complete,
+    }
+
+
+def _warnings(model: LinearModel, names: list[str]) -> Iterator[Note]:
+    if (misfits := model.where("neither") & ~model.arrows).any():
+        pairs = pairs_in(misfits & ~np.tril(misfits.T))  # A loop of two is named once.
+        text = (
+            f"A straight line with independent noise does not fit {listed_pairs(pairs, names)}, so the data gives no "
+            "arrow. Suspect a hidden cause (try --latent) or a curve (try --method auto)."
+        )
+        yield Note("linear_misfit", text, dict.fromkeys(names[end] for pair in pairs for end in pair))
+    if model.overruled:
+        yield overruled_warning(model.overruled, names)
+    if not model.stable:
+        yield Note("unstable", "No model that fits is stable, so the data may not be at an equilibrium.")

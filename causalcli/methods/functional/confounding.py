@@ -3,16 +3,6 @@
 Take an edge's two ends, less what their known parents explain. If a line from one to the other leaves independent
 noise, and the reverse line does not, the first is a cause of the second. If neither line does, there is a hidden
 cause, a curve, or a hidden cause beside a direct effect. Only the first of these is `<->` in a PAG.
-
-Which independent sources a pair of variables is made of.
-If x and y are sums of independent sources, their log characteristic function is a sum of one function per
-source, and each depends on (s, t) only through the source's loadings on x and y. A causal story is then a
-set of loadings, and fitting it is weighted least squares, whatever the sources' distributions.
-    x --> y alone:               (1, b), (0, 1)
-    a hidden cause alone:        (1, 0), (0, 1), (1, c)
-    x --> y and a hidden cause:  (1, b), (0, 1), (1, c)
-Each is a special case of the next. A loading is held as an angle: 0 for a source of x alone, and a right angle for
-one of y alone.
 """
 
 from collections.abc import Iterator
@@ -27,18 +17,14 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.pag import Pag
 from causalcli.graph.walks import ancestors, descendants
-from causalcli.methods.functional.linear_model import (
-    EVIDENCE,
-    LEAST_ROWS,
-    LEVEL,
-    non_gaussian,
-    standardized,
-    tame_rows,
-)
+from causalcli.limits.functional import CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS
+from causalcli.methods.functional.direction import LINEAR
+from causalcli.methods.functional.lingam import LEAST_ROWS, LEVEL, inliers, standardized
 from causalcli.stats.algebra import whitener
+from causalcli.stats.basis import Smoother
 from causalcli.stats.distributions import as_z
+from causalcli.stats.entropy import non_gaussian
 from causalcli.stats.residuals import fourier_dependence, fourier_features
-from causalcli.stats.smoother import Smoother
 
 _RADII = np.array([0.5, 0.9, 1.3, 1.7])
 _ANGLES = np.arange(12) * np.pi / 12
@@ -47,24 +33,32 @@ _DEGREE = 9
 _ROUGHNESS = 0.003
 """How closely a polynomial of that degree follows a source's log characteristic function."""
 
-MOST_ROWS = 10_000
 LEAST_LEVELS = 10
 """Coarse rounding makes a column look like the cause of whatever it is linked to."""
 
-_SCREENED_ROWS = 2000
 _SMALL_EFFECT = 0.5
 """As a share of the pair's correlation. A direct effect below this can hide behind a hidden cause."""
 # Normal scores of dependence or misfit.
 _FITS, _FAILS, _FAILS_CLEARLY = 2.33, 3.0, 5.0
 
 
-class Stories:
-    """The χ² misfit of each story, at its best loadings, to standardized (n,) variables that are not collinear."""
+class SourceModels:
+    """The χ² misfit of linear models of independent sources to standardized (n,) variables that are not collinear.
+
+    The log characteristic function of x and y is then a sum of one function per source, which depends on (s, t) only
+    through the source's loadings. So the fit is weighted least squares, whatever the sources' distributions:
+
+        x --> y alone:               (1, b), (0, 1)
+        a hidden cause alone:        (1, 0), (0, 1), (1, c)
+        x --> y and a hidden cause:  (1, b), (0, 1), (1, c)
+
+    A loading is held as an angle: 0 for a source of x alone, and a right angle for one of y alone.
+    """
 
     def __init__(self, x: Floats, y: Floats) -> None:
         correlation = float(np.mean(x * y))
         self._slope = abs(correlation)
-        self._fit = _Fit(x, y * np.copysign(1, correlation), self._slope)
+        self._fit = _CharacteristicFit(x, y * np.copysign(1, correlation), self._slope)
         self.hidden_cause = float(self._fit.misfit(0, np.pi / 2, np.linspace(0, np.pi / 2, 41)[1:-1]).min())
 
     @property
@@ -86,7 +80,7 @@ class Stories:
         return float(min(forward, backward))
 
 
-class _Fit:
+class _CharacteristicFit:
     """The log characteristic function on a grid, weighted by the inverse of its sampling covariance."""
 
     def __init__(self, x: Floats, y: Floats, correlation: float) -> None:
@@ -140,10 +134,10 @@ def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> Mixed
     # Under selection, which a tail without a head shows, the noises are not independent.
     if len(data) < LEAST_ROWS or not circles.any() or (pag.undirected | pag.edges(TAIL, CIRCLE)).any():
         return pag
-    if not non_gaussian(standardized(data[:_SCREENED_ROWS].T), LEVEL).any():
+    if not non_gaussian(standardized(data[:CONFOUNDING_SCREEN_ROWS].T), LEVEL).any():
         return pag
-    columns = np.ascontiguousarray(data[:MOST_ROWS].T)
-    standard = standardized(columns.compress(tame_rows(columns), axis=1))
+    columns = np.ascontiguousarray(data[:CONFOUNDING_ROWS].T)
+    standard = standardized(columns.compress(inliers(columns), axis=1))
     fine = np.count_nonzero(np.diff(np.sort(standard)), axis=1) + 1 >= LEAST_LEVELS
     refined = Pag(deepcopy(pag))
     tried: set[tuple[Pair, tuple[int, ...]]] = set()
@@ -159,14 +153,14 @@ def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> Mixed
 def _claims(
     pag: Pag, edges: list[Pair], standard: Floats, tried: set[tuple[Pair, tuple[int, ...]]]
 ) -> Iterator[_Claim]:
-    """Judge each edge under the adjustments that have not been tried on it yet."""
+    """Test each edge under the adjustments that have not been tried on it yet."""
     arrows = pag.graph.arrows
     for done, edge in enumerate(edges):
         progress.report("Looking for hidden causes", done / len(edges))
         for given in _adjustments(pag, arrows, *edge):
             if (edge, given) not in tried and 2 * len(given) + LEAST_ROWS <= standard.shape[1]:
                 tried.add((edge, given))
-                if claim := _judge(*edge, standard[list(edge)], standard[list(given)]):
+                if claim := _claim(*edge, standard[list(edge)], standard[list(given)]):
                     yield claim
                     break
 
@@ -184,7 +178,7 @@ def _adjusted(pair: Floats, given: Floats) -> Floats:
     return standardized(pair - weights.T @ given)
 
 
-def _judge(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
+def _claim(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
     """The rows of a and b are `pair` (2, n), and those of the variables to adjust for are `given` (k, n)."""
     x, y = _adjusted(pair, given)
     correlation = float(x @ y) / len(x)
@@ -202,8 +196,8 @@ def _judge(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
 
 def _hidden_cause_alone(x: Floats, y: Floats) -> bool:
     """It can be claimed only where the data rule out every direct effect that is not small."""
-    stories = Stories(x, y)
-    return stories.hidden_cause_score < _FAILS and stories.hidden_cause < stories.hidden_cause_and_effect(_SMALL_EFFECT)
+    models = SourceModels(x, y)
+    return models.hidden_cause_score < _FAILS and models.hidden_cause < models.hidden_cause_and_effect(_SMALL_EFFECT)
 
 
 def _curved(pair: Floats, given: Floats) -> bool:
@@ -234,6 +228,6 @@ def _accept(pag: Pag, claim: _Claim, constraints: Constraints) -> bool:
         span = np.ix_(sorted(above), sorted(below))
         if constraints.forbidden[a, b] or (constraints.not_ancestor[span] | (pag.graph.marks.T[span] == HEAD)).any():
             return False
-    pag.mark(a, b, mark, EVIDENCE)
-    pag.mark(b, a, HEAD, EVIDENCE)
+    pag.mark(a, b, mark, LINEAR)
+    pag.mark(b, a, HEAD, LINEAR)
     return True

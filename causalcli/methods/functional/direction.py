@@ -16,6 +16,9 @@ from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, ordered, pairs_i
 
 Verdict: TypeAlias = Literal["forward", "backward", "both", "neither"]
 
+LINEAR, ADDITIVE, LOCATION_SCALE, POST_NONLINEAR = "non-gaussian", "additive-noise", "location-scale", "post-nonlinear"
+"""The classes of mechanism, as an arrow names its evidence."""
+
 _OPPOSITE: dict[Verdict, Verdict] = {"forward": "backward", "backward": "forward"}
 
 
@@ -31,11 +34,11 @@ class DirectionResult:
 
     @property
     def confidence(self) -> float:
-        """The chance that the leaning is right, if one of the two directions is."""
+        """The chance that the sign of the log odds is right, if one of the two directions is."""
         return 1 / (1 + math.exp(-abs(self.log_odds)))
 
     def mirrored(self) -> "DirectionResult":
-        """The same judgement with a and b exchanged."""
+        """The same result with a and b exchanged."""
         return replace(self, verdict=_OPPOSITE.get(self.verdict, self.verdict), log_odds=-self.log_odds)
 
 
@@ -45,7 +48,7 @@ UNFITTED = DirectionResult("both", 0.0, "unfitted")
 
 
 def arrow(log_odds: float) -> Verdict:
-    """The verdict that follows a leaning."""
+    """The verdict that follows the sign of the log odds."""
     return "forward" if log_odds > 0 else "backward"
 
 
@@ -58,23 +61,23 @@ def tested(log_odds: float, forward_p: float, backward_p: float) -> Verdict:
 
 
 EdgeTest = Callable[[int, int, list[int]], DirectionResult]
-"""Judges the edge between two variables, given their other parents."""
+"""Tests the direction of the edge between two variables, given their other parents."""
 
 
-def direction_tests_of_open_edges(graph: MixedGraph, dag: Mask, judge: EdgeTest) -> dict[Pair, DirectionResult]:
-    """Judge each edge (a < b) that is undirected, or that only the knowledge keeps from being reversed.
+def direction_tests_of_open_edges(graph: MixedGraph, dag: Mask, test: EdgeTest) -> dict[Pair, DirectionResult]:
+    """Test each edge (a < b) that is undirected, or that only the knowledge keeps from being reversed.
 
     Its other parents are those that the class gives either end, and those that the likeliest DAG gives both.
     """
     known = graph.arrows
-    told = [ordered(*arrow) for arrow, evidence in graph.evidence.items() if evidence == "knowledge"]
-    reversible = [(a, b) for a, b in told if np.count_nonzero(dag[:, a] != dag[:, b]) == 1]
+    fixed = [ordered(*arrow) for arrow, evidence in graph.evidence.items() if evidence == "knowledge"]
+    reversible = [(a, b) for a, b in fixed if np.count_nonzero(dag[:, a] != dag[:, b]) == 1]
     edges = sorted({*pairs_in(np.triu(graph.undirected)), *reversible})
     directions = {}
     for done, (a, b) in enumerate(edges):
         progress.report("Judging directions", done / len(edges))
         parents = np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist()
-        directions[a, b] = judge(a, b, [parent for parent in parents if parent not in (a, b)])
+        directions[a, b] = test(a, b, [parent for parent in parents if parent not in (a, b)])
     return directions
 
 
@@ -98,12 +101,12 @@ def follow_verdicts(graph: MixedGraph, directions: Mapping[Pair, DirectionResult
         graph.conflicts.add((a, b))
 
 
-def guess_the_rest(graph: MixedGraph, leanings: Mapping[Pair, float], constraints: Constraints) -> None:
-    """Orient every undirected edge the way it leans, as far as a DAG allows. All such arrows are guesses."""
+def guess_the_rest(graph: MixedGraph, log_odds: Mapping[Pair, float], constraints: Constraints) -> None:
+    """Orient every undirected edge by its log odds, as far as a DAG allows. All such arrows are guesses."""
     undecided = graph.undirected
     graph.conflicts.clear()
-    for a, b in _surest_first(leanings):
-        tail, head = (a, b) if leanings[a, b] >= 0 else (b, a)
+    for a, b in _surest_first(log_odds):
+        tail, head = (a, b) if log_odds[a, b] >= 0 else (b, a)
         if not add_arrow(graph, tail, head, "guess", constraints):
             add_arrow(graph, head, tail, "guess", constraints)
     for tail, head in pairs_in(extension(graph) & undecided):
@@ -111,5 +114,5 @@ def guess_the_rest(graph: MixedGraph, leanings: Mapping[Pair, float], constraint
     graph.conflicts.clear()
 
 
-def _surest_first(leanings: Mapping[Pair, float]) -> list[Pair]:
-    return sorted(leanings, key=lambda edge: (-round(abs(leanings[edge]), 6), edge))
+def _surest_first(log_odds: Mapping[Pair, float]) -> list[Pair]:
+    return sorted(log_odds, key=lambda edge: (-round(abs(log_odds[edge]), 6), edge))

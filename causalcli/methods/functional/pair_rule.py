@@ -3,13 +3,12 @@
 A direction's cost is the joint entropy that its fit implies. Up to a constant that both directions share, this is
 the mutual information of cause and noise, so a column earns nothing for being Gaussian. Margins are in nats per row.
 
-The rivals that favour neither direction, yet can make one of them fit better.
-The first is linear Gaussian variables, seen through distortions or rounding: a log-normal effect, say, has additive
-noise only in reverse. The second is a hidden common cause: unless all is Gaussian, it bends the regression.
+Two alternatives favour neither direction, yet can make one of them fit better. The first is linear Gaussian variables,
+seen through distortions or rounding: a log-normal effect, say, has additive noise only in reverse. The second is a
+hidden common cause: unless all is Gaussian, it makes the regression nonlinear.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,39 +16,29 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.functional.confounding import Stories
-from causalcli.methods.functional.direction import DirectionResult, arrow
-from causalcli.methods.functional.mechanism import (
-    Mechanism,
-    fit_additive,
-    fit_linear,
-    fit_location_scale,
-    fit_post_nonlinear,
-    smoother_for,
+from causalcli.methods.functional.confounding import SourceModels
+from causalcli.methods.functional.direction import (
+    ADDITIVE,
+    LINEAR,
+    LOCATION_SCALE,
+    POST_NONLINEAR,
+    DirectionResult,
+    arrow,
 )
-from causalcli.methods.functional.pair import Pair
-from causalcli.stats.basis import normal_scores
+from causalcli.methods.functional.pair import MODELS, Mechanism, Pair, fit_post_nonlinear, smoother_for
+from causalcli.stats.basis import Smoother, normal_scores
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.kernels import standardized_column
 from causalcli.stats.residuals import Dependence, dependence, line_dependence
-from causalcli.stats.smoother import Smoother
 
 _HIDDEN_CAUSE_FITS = 1.645
 """The normal score of a test at the 5% level."""
 _OWN_SOURCE = 20
 """The χ² that a source of the cause alone must gain. Chance gives more in under 2% of samples."""
 
-
-LINEAR, ADDITIVE, LOCATION_SCALE, POST_NONLINEAR = "non-gaussian", "additive-noise", "location-scale", "post-nonlinear"
-MODELS: dict[str, Callable[[Floats, Floats], Mechanism]] = {
-    LINEAR: fit_linear,
-    ADDITIVE: fit_additive,
-    LOCATION_SCALE: fit_location_scale,
-    POST_NONLINEAR: fit_post_nonlinear,
-}
 _UNDISTORTED = (LINEAR, ADDITIVE, LOCATION_SCALE)
 
-_DISTORTION_PRICE = 0.03
+_DISTORTION_PENALTY = 0.03
 """A distorted effect can mimic the reverse of any rising mechanism, so that class must earn its place."""
 _DEPENDENCE_WEIGHT = 0.02
 _FLEXIBLE_MARGIN = 0.03
@@ -62,22 +51,22 @@ _MISFIT_FACTOR = 3
 
 
 class GaussianCopula:
-    """The first rival, fitted to a pair. A mechanism is evidence only as far as it does better."""
+    """The first alternative, fitted to a pair. A mechanism is evidence only as far as it does better."""
 
     def __init__(self, pair: Pair) -> None:
         self._pair, self._smoother = pair, smoother_for(pair.given)
-        self._unexplained, self._price = _residuals(self._smoother, pair.scores.T)
+        self._unexplained, self._penalty = _residuals(self._smoother, pair.scores.T)
 
     @cached_property
     def entropy(self) -> float:
         """The pair's joint entropy, whether the other parents act before or after the distortion."""
         columns = np.array([self._pair.a, self._pair.b])
-        before = _copula_entropy(columns, self._pair.scores.T, self._unexplained) + self._price
+        before = _copula_entropy(columns, self._pair.scores.T, self._unexplained) + self._penalty
         if not self._pair.given.size:
             return before
-        left, price = _residuals(self._smoother, columns)
+        left, penalty = _residuals(self._smoother, columns)
         scores = np.apply_along_axis(normal_scores, 1, left)
-        return min(before, _copula_entropy(left, scores, scores) + price)
+        return min(before, _copula_entropy(left, scores, scores) + penalty)
 
     @property
     def chance(self) -> float:
@@ -98,12 +87,12 @@ def hidden_cause_explains(cause: Floats, effect: Floats, given: Floats) -> bool:
     # Such a cause always leaves a correlation: here, three standard errors.
     if not 9 / len(x) < np.mean(x * y) ** 2 < 1 - 1e-9:
         return False
-    stories = Stories(x, y)
-    return stories.hidden_cause_score < _HIDDEN_CAUSE_FITS and stories.effect() > stories.hidden_cause + _OWN_SOURCE
+    models = SourceModels(x, y)
+    return models.hidden_cause_score < _HIDDEN_CAUSE_FITS and models.effect() > models.hidden_cause + _OWN_SOURCE
 
 
 def _residuals(smoother: Smoother, columns: Floats) -> tuple[Floats, float]:
-    """What the smoother leaves of columns of shape (2, n), and the price of its parameters in nats per row."""
+    """What the smoother leaves of columns of shape (2, n), and the penalty of its parameters in nats per row."""
     curves = [smoother.fit(column) for column in columns]
     return columns - np.array([curve.values for curve in curves]), sum(c.df + 1 for c in curves) / columns.shape[1]
 
@@ -114,12 +103,12 @@ def _copula_entropy(columns: Floats, scores: Floats, unexplained: Floats) -> flo
     return float(spacing_entropy(columns).sum() + 0.5 * math.log(max(shrinkage, 1e-30)))
 
 
-class Account(NamedTuple):
+class Candidate(NamedTuple):
     """One direction under one class of mechanism."""
 
     model: str
     entropy: float
-    """The joint entropy of the pair, given the other parents, with the price of the class."""
+    """The joint entropy of the pair, given the other parents, with the penalty of the class."""
     dependence: Dependence
 
     @property
@@ -136,19 +125,19 @@ class Account(NamedTuple):
         return self.dependence.score < _DEPENDENT
 
 
-def weigh(pair: Pair) -> DirectionResult:
-    """Judge a pair by every class of mechanism. An arrow is withheld if a hidden cause explains the pair too."""
-    direction_result = _compare(pair)
-    if direction_result.verdict in ("forward", "backward"):
-        cause, effect = pair.ways()[direction_result.verdict == "backward"]
+def default_rule(pair: Pair) -> DirectionResult:
+    """Test a pair under every class of mechanism. An arrow is withheld if a hidden cause explains the pair too."""
+    result = _compare(pair)
+    if result.verdict in ("forward", "backward"):
+        cause, effect = pair.directions()[result.verdict == "backward"]
         if hidden_cause_explains(cause, effect, pair.given):
-            return replace(direction_result, verdict="both")
-    return direction_result
+            return replace(result, verdict="both")
+    return result
 
 
 def _compare(pair: Pair) -> DirectionResult:
     rows, copula = len(pair.a), GaussianCopula(pair)
-    forward, backward = _both_ways(pair, copula)
+    forward, backward = _both_directions(pair, copula)
     best = _cheapest(forward + backward)
     gap = _cheapest(backward).cost - _cheapest(forward).cost
     advantage = copula.entropy - best.entropy
@@ -173,21 +162,21 @@ def log_odds_of(gap: float, rows: int, misfit: float = 0) -> float:
     return 1.5 * math.asinh(gap / (0.01 + 0.4 / math.sqrt(rows) + misfit))
 
 
-def _both_ways(pair: Pair, copula: GaussianCopula) -> tuple[list[Account], list[Account]]:
-    """Every account of each direction. The slow post-nonlinear fit is spared where a simpler story will do."""
-    forward, backward = (_Way(cause, effect, pair.given) for cause, effect in pair.ways())
-    accounts = forward.accounts + backward.accounts
+def _both_directions(pair: Pair, copula: GaussianCopula) -> tuple[list[Candidate], list[Candidate]]:
+    """Every candidate of each direction. The slow post-nonlinear fit is spared where a simpler model will do."""
+    forward, backward = (_Direction(cause, effect, pair.given) for cause, effect in pair.directions())
+    candidates = forward.candidates + backward.candidates
     if not (
         pair.coarse
-        or any(_plain_suffices(way.accounts, accounts, len(pair.a)) for way in (forward, backward))
-        or (copula.entropy < _least_entropy(accounts) + copula.chance / 2 and copula.misfit < _DEPENDENT)
+        or any(_plain_suffices(direction.candidates, candidates, len(pair.a)) for direction in (forward, backward))
+        or (copula.entropy < _least_entropy(candidates) + copula.chance / 2 and copula.misfit < _DEPENDENT)
     ):
         forward.allow_distortion(copula.entropy)
         backward.allow_distortion(copula.entropy)
-    return forward.accounts, backward.accounts
+    return forward.candidates, backward.candidates
 
 
-class _Way:
+class _Direction:
     """One direction: the likeliest fit of the cause to the other parents, and a fit of the effect by each class."""
 
     def __init__(self, cause: Floats, effect: Floats, given: Floats) -> None:
@@ -197,48 +186,48 @@ class _Way:
         fits = (MODELS[model](given, cause) for model in (_UNDISTORTED if given.size else [LINEAR]))
         self._of_cause = min(fits, key=lambda fit: fit.cost)
         self._of_effect = {model: MODELS[model](self._inputs, effect) for model in _UNDISTORTED}
-        self.accounts = [self._account(*fit) for fit in self._of_effect.items()]
+        self.candidates = [self._candidate(*fit) for fit in self._of_effect.items()]
 
-    def allow_distortion(self, rival: float) -> None:
-        """Add the post-nonlinear fits. Each is given up once it cannot beat the others, or the `rival` entropy."""
+    def allow_distortion(self, of_copula: float) -> None:
+        """Add the post-nonlinear fits. Each is given up once it cannot beat the others, or the copula's entropy."""
         if self._given.size:
             fit = _distorted(self._given, self._cause, self._of_cause.cost)
             if fit.cost < self._of_cause.cost:
                 self._of_cause = fit
-                self.accounts = [self._account(*fit) for fit in self._of_effect.items()]
-        best = min(rival - self._of_cause.cost, *(fit.cost for fit in self._of_effect.values()))
-        # An effect's fit can also win by leaving less dependence, which is allowed to make up for its price.
-        fit = _distorted(self._inputs, self._effect, best + _DISTORTION_PRICE)
-        self.accounts.append(self._account(POST_NONLINEAR, fit))
+                self.candidates = [self._candidate(*fit) for fit in self._of_effect.items()]
+        best = min(of_copula - self._of_cause.cost, *(fit.cost for fit in self._of_effect.values()))
+        # An effect's fit can also win by leaving less dependence, which is allowed to make up for its penalty.
+        fit = _distorted(self._inputs, self._effect, best + _DISTORTION_PENALTY)
+        self.candidates.append(self._candidate(POST_NONLINEAR, fit))
 
-    def _account(self, model: str, effect: Mechanism) -> Account:
+    def _candidate(self, model: str, effect: Mechanism) -> Candidate:
         left = dependence(self._of_cause.noise, effect.noise, spread_fitted=model == LOCATION_SCALE)
-        return Account(model, self._of_cause.cost + effect.cost, left)
+        return Candidate(model, self._of_cause.cost + effect.cost, left)
 
 
 def _distorted(inputs: Floats, effect: Floats, to_beat: float) -> Mechanism:
-    """The post-nonlinear fit, with the price of its class."""
-    fit = fit_post_nonlinear(inputs, effect, to_beat - _DISTORTION_PRICE)
-    return fit._replace(cost=fit.cost + _DISTORTION_PRICE)
+    """The post-nonlinear fit, with the penalty of its class."""
+    fit = fit_post_nonlinear(inputs, effect, to_beat - _DISTORTION_PENALTY)
+    return fit._replace(cost=fit.cost + _DISTORTION_PENALTY)
 
 
-def _cheapest(accounts: list[Account]) -> Account:
-    return min(accounts, key=lambda account: account.cost)
+def _cheapest(candidates: list[Candidate]) -> Candidate:
+    return min(candidates, key=lambda candidate: candidate.cost)
 
 
-def _least_entropy(accounts: list[Account]) -> float:
-    return min(account.entropy for account in accounts)
+def _least_entropy(candidates: list[Candidate]) -> float:
+    return min(candidate.entropy for candidate in candidates)
 
 
-def _plain_suffices(way: list[Account], everything: list[Account], rows: int) -> Account | None:
-    """The simplest account of one direction by additive noise that passes the test and does as well as any."""
+def _plain_suffices(direction: list[Candidate], everything: list[Candidate], rows: int) -> Candidate | None:
+    """The simplest candidate of one direction by additive noise that passes the test and does as well as any."""
     enough = _least_entropy(everything) + 0.4 / math.sqrt(rows)
-    return next((account for account in way if account.plain and account.fits and account.entropy < enough), None)
+    return next((each for each in direction if each.plain and each.fits and each.entropy < enough), None)
 
 
-def _plain_margin(ours: Account, theirs: list[Account], rows: int) -> float:
+def _plain_margin(ours: Candidate, theirs: list[Candidate], rows: int) -> float:
     """How much worse the other direction does with a mechanism as simple, or 0 if it is not clearly worse."""
-    rivals = [account for account in theirs if account.model in (LINEAR, ours.model)]
-    margin = min(min(account.cost - ours.cost, account.entropy - ours.entropy) for account in rivals)
-    refuted = all(account.dependence.score > _REFUTED for account in rivals)
+    alternatives = [candidate for candidate in theirs if candidate.model in (LINEAR, ours.model)]
+    margin = min(min(candidate.cost - ours.cost, candidate.entropy - ours.entropy) for candidate in alternatives)
+    refuted = all(candidate.dependence.score > _REFUTED for candidate in alternatives)
     return margin if margin > (0.6 if refuted else 1.3) / math.sqrt(rows) else 0

@@ -1,4 +1,4 @@
-"""Every account of one direction: with selection and without, under each class of mechanism."""
+"""The candidate models of one direction: with selection and without, under each class of mechanism."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,38 +7,45 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
-from causalcli.methods.selection.grid import Grid, Splines
-from causalcli.methods.selection.model import Fit, Model, least_squares, steepened, unrelated
+from causalcli.methods.selection.model import (
+    Grid,
+    PenalizedFit,
+    SelectionModel,
+    Splines,
+    least_squares,
+    steepened,
+    unrelated,
+)
 
 CLOSE = 8.0
-"""A difference in deviance that parts two accounts only weakly."""
+"""A difference in deviance that parts two candidates only weakly."""
 SLACK = 0.012
 """As a share of the gain."""
-PRICES = {"selection": 7.0, "distortion": 20.0, "spread": 7.0}
+PENALTIES = {"selection": 7.0, "distortion": 20.0, "spread": 7.0}
 """What a part must gain in deviance, beyond twice its parameters, to be believed."""
 
 
-class Account(NamedTuple):
-    model: Model
+class Candidate(NamedTuple):
+    model: SelectionModel
     gain: float
     """How much less deviance the effect has given the cause than alone, less twice the parameters that this takes."""
     association: float
     """The same if the effect's margin is matched exactly, as selection could: all that no selection can mimic."""
 
     @property
-    def price(self) -> float:
+    def penalty(self) -> float:
         """Where a selection is cut off is one more parameter."""
-        penalties = [PRICES[part] for part in self.model.coefficients if part in PRICES]
+        penalties = [PENALTIES[part] for part in self.model.coefficients if part in PENALTIES]
         return sum(penalties) + self.slack * (len(penalties) > 1) + 2 * self.model.cuts
 
     @property
     def slack(self) -> float:
-        """What a model free enough to bend every way can gain from the small errors of the others' splines."""
+        """What a model free enough to take any shape can gain from the small errors of the others' splines."""
         return SLACK * max(self.gain, 0)
 
     @property
-    def merit(self) -> float:
-        return self.gain - self.price
+    def penalized_gain(self) -> float:
+        return self.gain - self.penalty
 
     @property
     def selects(self) -> bool:
@@ -53,81 +60,82 @@ class Account(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Way:
+class Direction:
     """One direction. Gains are comparable between the two, since each is measured from independence."""
 
-    accounts: tuple[Account, ...]
+    candidates: tuple[Candidate, ...]
     linked: bool = True
     """Between unrelated columns, selection on one is just another law of its noise."""
 
     @property
-    def best(self) -> Account:
+    def best(self) -> Candidate:
         """Selection is not believed if a mechanism without it fits clearly better, however dear."""
-        believable = (a for a in self.accounts if not a.selects or (self.linked and self.evidence(a) > -CLOSE))
-        return max(believable, key=lambda account: account.merit)
+        believable = (c for c in self.candidates if not c.selects or (self.linked and self.evidence(c) > -CLOSE))
+        return max(believable, key=lambda candidate: candidate.penalized_gain)
 
     @property
-    def best_selecting(self) -> Account:
-        """The best account with selection, whether or not it is believed."""
-        selecting = (account for account in self.accounts if account.selects)
-        return self.best if self.best.selects else max(selecting, key=lambda account: account.merit)
+    def best_selecting(self) -> Candidate:
+        """The best candidate with selection, whether or not it is believed."""
+        selecting = (candidate for candidate in self.candidates if candidate.selects)
+        return self.best if self.best.selects else max(selecting, key=lambda candidate: candidate.penalized_gain)
 
-    def evidence(self, account: Account) -> float:
-        """What an account gains on the best that has no selection."""
-        return account.gain - max(other.gain for other in self.accounts if not other.selects)
+    def evidence(self, candidate: Candidate) -> float:
+        """What a candidate gains on the best that has no selection."""
+        return candidate.gain - max(other.gain for other in self.candidates if not other.selects)
 
-    def lead(self, other: "Way") -> float:
-        """The deviance by which this direction wins when both may use any account, and by either measure."""
-        ours, theirs = (np.max([(a.gain, a.association) for a in way.accounts], axis=0) for way in (self, other))
+    def lead(self, other: "Direction") -> float:
+        """The deviance by which this direction wins when both may use any candidate, and by either measure."""
+        ours, theirs = (np.max([(c.gain, c.association) for c in each.candidates], axis=0) for each in (self, other))
         return float((ours - theirs).min())
 
-    def refitted(self) -> "Way":
-        """With a second try at every account, since a fit may stop at a local maximum."""
-        return replace(self, accounts=self.accounts + fit_way(self.best.model.splines.grid.mirrored()).accounts)
+    def refitted(self) -> "Direction":
+        """With a second try at every candidate, since a fit may stop at a local maximum."""
+        again = fit_direction(self.best.model.splines.grid.mirrored())
+        return replace(self, candidates=self.candidates + again.candidates)
 
     @property
-    def appeal(self) -> float:
-        """For a guess, which also counts the simplicity of an account."""
-        return max(a.association - a.price + PRICES["selection"] * a.selects for a in self.accounts)
+    def guess_score(self) -> float:
+        """For a guess, which also counts the simplicity of a candidate."""
+        return max(c.association - c.penalty + PENALTIES["selection"] * c.selects for c in self.candidates)
 
 
-def preference(forward: Way, backward: Way) -> float:
+def preference(forward: Direction, backward: Direction) -> float:
     """In deviance, for the forward direction. One that needs selection yields to one that fits as well without."""
-    gap = forward.appeal - backward.appeal
+    gap = forward.guess_score - backward.guess_score
     ahead, behind = (forward.best, backward.best) if gap > 0 else (backward.best, forward.best)
     simple = not behind.selects and behind.mechanism != "post-nonlinear"
     return -float(np.sign(gap)) if ahead.selects and simple and behind.gain > ahead.gain else gap
 
 
-def fit_way(grid: Grid) -> Way:
-    """Each account starts from the simpler ones that it contains."""
+def fit_direction(grid: Grid) -> Direction:
+    """Each candidate starts from the simpler ones that it contains."""
     splines = Splines(grid)
-    plain = least_squares(splines).climbed().tuned()
-    widening = plain.freeing("spread").climbed().tuned()
+    plain = least_squares(splines).maximized().tuned()
+    widening = plain.freeing("spread").maximized().tuned()
     starts = plain.freeing("distortion"), least_squares(splines, evened=True)
-    distorted = min(starts, key=lambda start: start.cost).climbed().tuned()
+    distorted = min(starts, key=lambda start: start.cost).maximized().tuned()
     selected = _best(plain.freeing("selection"), steepened(splines)).tuned()
     both = _best(selected.freeing("distortion"), distorted.freeing("selection")).tuned()
     alone = unrelated(splines).aic
     # The others had a second tuning, which must not pass for a gain.
     fits = plain.tuned(), widening, distorted, selected, both
-    return Way(tuple(Account(fit.model, alone - fit.aic, _association(fit)) for fit in fits))
+    return Direction(tuple(Candidate(fit.model, alone - fit.aic, _association(fit)) for fit in fits))
 
 
-def _best(*starts: Fit) -> Fit:
-    return min((start.climbed() for start in starts), key=lambda fit: fit.aic)
+def _best(*starts: PenalizedFit) -> PenalizedFit:
+    return min((start.maximized() for start in starts), key=lambda fit: fit.aic)
 
 
-def _association(fit: Fit) -> float:
-    """Selection may have steps that a spline cannot follow, and the other parts bend to make up for it until freed."""
+def _association(fit: PenalizedFit) -> float:
+    """Selection may have steps that a spline cannot follow, and the other parts move to make up for it until freed."""
     if "selection" in fit.model.coefficients:
-        fit = fit.matched().climbed().matched().tuned()
+        fit = fit.matched().maximized().matched().tuned()
     counts = fit.model.splines.grid.effect_counts
-    df = sum(count for part, count in fit.freedoms.items() if part != "selection")
+    df = sum(count for part, count in fit.df.items() if part != "selection")
     return float(-2 * counts @ np.log(counts / counts.sum()) - fit.model.matched().deviance - 2 * df)
 
 
-def mechanism(model: Model) -> tuple[Floats, Floats]:
+def mechanism(model: SelectionModel) -> tuple[Floats, Floats]:
     """Causes, and the effect of each. The data fixes f up to a constant, so the curve is laid through the sample."""
     grid, curve = model.splines.grid, model.values("curve")
     level = np.vdot(grid.counts, model.levels - curve[:, None]) / grid.counts.sum()
@@ -140,7 +148,7 @@ def _continued(ends: Floats) -> Floats:
     return np.concatenate([[ends[0] - 1e4 * (ends[1] - ends[0])], ends, [ends[-1] + 1e4 * (ends[-1] - ends[-2])]])
 
 
-def selection_function(model: Model) -> tuple[Floats, Floats]:
+def selection_function(model: SelectionModel) -> tuple[Floats, Floats]:
     """Outcomes, and the weight of each, which peaks at 1.
 
     A factor exp(c h(y)) can move from it into the noise and the cause, so the straight part of its log is taken out.
@@ -151,8 +159,8 @@ def selection_function(model: Model) -> tuple[Floats, Floats]:
     return effect.in_units(effect.centres), np.exp(np.maximum(logs - logs.max(), -200))
 
 
-def places(model: Model, rng: Generator) -> Floats:
-    """Where each row's effect falls among those of its cause, on (0, 1). They are uniform if the model holds."""
+def rosenblatt_residuals(model: SelectionModel, rng: Generator) -> Floats:
+    """The randomized conditional CDF of each row's effect, given its cause: uniform on (0, 1) if the model holds."""
     grid = model.splines.grid
     cells = grid.cause.bins, grid.effect.bins + 1
     found: Floats = np.cumsum(model.chances, axis=1)[cells] - rng.random(len(cells[0])) * model.chances[cells]

@@ -9,48 +9,216 @@ holds the others flat. The chance of a cell is β times the mass of e between it
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from causalcli.arrays import Floats, Indices
-from causalcli.methods.selection.grid import NOISE_STEPS, SPLINES, Part, Splines
+from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.basis import b_splines, spread_evenly
 from causalcli.stats.optimize import fisher_scoring, newton_step
+
+BINS = 64
+BLUR = 0.3
+DECIMALS = 7
+"""Of standardized values. The last bits move with the units, and can send a fit to another of its local maxima."""
+
+Part: TypeAlias = Literal["curve", "noise", "scale", "selection", "distortion", "spread"]
+
+NOISE_STEPS = 320
+"""The size of the table of the noise's density."""
+STIFFNESS = 0.03, 10.0
+"""The multiples of its usual penalty between which a spline is tuned."""
+GENTLE = 0.3
+"""As a share of a spline's mean squared second difference: those well below it are penalized alike."""
 
 REACH = 3.2
 """The noise is tabulated at equal steps of its inverse hyperbolic sine, out to this value on each side."""
-STRAY_SHARE = 1e-4
+OUTLIER_SHARE = 1e-4
 """The chance that a row lies anywhere at all, so that one far from the curve cannot steer the fit."""
 MISSED = 10
 """Rows expected beyond an end of the sample, so many that chance cannot explain their absence."""
 MATCHING_ROUNDS = 60
 
 ROUGH, FINE = 1.0, 0.25
-"""Falls in deviance too small to be worth another step, before a fit is tuned and after."""
+"""Falls in deviance too small to be effective_rows another step, before a fit is tuned and after."""
 FORGIVEN = 3.5
 """Rows expected beyond an end of the sample. Chance leaves none of so many about one time in thirty."""
 STEEPER, WIDER = 1.6, 1.1
 """Selection that keeps the middle flattens the regression and narrows its noise. One start undoes about this much."""
 
 
+@dataclass(frozen=True, eq=False)
+class Axis:
+    """One standardized column, cut into k bins. Equal values share a bin."""
+
+    edges: Floats
+    """Shape (k + 1,)."""
+    centres: Floats
+    """The mean of each bin."""
+    positions: Floats
+    """Where each bin lies on [0, 1], on a scale along which the rows are spread more evenly."""
+    cut: Mask
+    """Whether rows were set aside below and above the bins, shape (2,). That is no evidence of selection."""
+    bins: Indices
+    """The bin of each row."""
+    mean: float
+    sd: float
+    """Negative if the column was turned over, so that its longer tail is the upper one whatever its sign."""
+
+    @classmethod
+    def of(cls, column: Floats, kept: Mask) -> Self:
+        """Of the rows that are `kept`, which must vary. Shapes: (n,)."""
+        values = column[kept]
+        mean, sd = float(values.mean()), float(values.std())
+        sd = float(np.copysign(sd, np.mean(((values - mean) / sd) ** 3)))
+        column = ((column - mean) / sd).round(DECIMALS)
+        values = column[kept]
+        cut = np.array([column.min() < values.min(), column.max() > values.max()])
+        levels, first, level = np.unique(values, return_index=True, return_inverse=True)
+        spread = spread_evenly(values)
+        slots = np.clip(np.floor(spread[first] * BINS + 1e-9), 0, BINS - 1)
+        _, starts, slot = np.unique(slots, return_index=True, return_inverse=True)
+        padded = np.pad(levels, 1, mode="reflect", reflect_type="odd")
+        edges = ((padded[:-1] + padded[1:]) / 2)[np.append(starts, len(levels))]
+        bins = slot[level]
+        sizes = np.bincount(bins)
+        centres = np.bincount(slot, levels * np.bincount(level)) / sizes
+        positions = _smoothly_spread(centres, sizes)
+        return cls(edges, centres, positions, cut, bins, mean, sd)
+
+    def mirrored(self) -> "Axis":
+        edges, centres, positions = -self.edges[::-1], -self.centres[::-1], 1 - self.positions[::-1]
+        return Axis(edges, centres, positions, self.cut[::-1], self.size - 1 - self.bins, self.mean, -self.sd)
+
+    def in_units(self, standardized: Floats) -> Floats:
+        return self.mean + self.sd * standardized
+
+    @property
+    def size(self) -> int:
+        return len(self.centres)
+
+    @property
+    def widths(self) -> Floats:
+        return np.diff(self.edges)
+
+
+def _smoothly_spread(centres: Floats, sizes: Indices) -> Floats:
+    """Halfway between value and blurred rank. Splines in the ranks themselves would inherit their jitter."""
+    shares = sizes / sizes.sum()
+    blur = BLUR * np.ptp(np.interp([0.15, 0.85], np.cumsum(shares) - shares / 2, centres))
+    ranks = np.tanh((centres[:, None] - centres) / blur) @ shares
+    positions: Floats = ((ranks - ranks[0]) / np.ptp(ranks) + (centres - centres[0]) / np.ptp(centres)) / 2
+    return positions
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A pair as a table, so that a fit costs the same for any number of rows. `counts` is indexed [cause, effect]."""
+
+    cause: Axis
+    effect: Axis
+    counts: Floats
+
+    @classmethod
+    def of(cls, rows: Floats, kept: Mask, effective_rows: float) -> Self:
+        """From rows (n, 2), cause first. Those that are `kept` count as `effective_rows` rows in all."""
+        x, y = (Axis.of(column, kept) for column in rows.T)
+        counts = np.bincount(x.bins * y.size + y.bins, minlength=x.size * y.size).reshape(x.size, y.size)
+        return cls(x, y, counts.astype(float) * (effective_rows / len(x.bins)))
+
+    @cached_property
+    def cause_counts(self) -> Floats:
+        counts: Floats = self.counts.sum(axis=1)
+        return counts
+
+    @cached_property
+    def effect_counts(self) -> Floats:
+        counts: Floats = self.counts.sum(axis=0)
+        return counts
+
+    def mirrored(self) -> "Grid":
+        """With both columns turned over. The models are the same, but a fit takes another path."""
+        return Grid(self.cause.mirrored(), self.effect.mirrored(), self.counts[::-1, ::-1])
+
+    def reversed(self) -> "Grid":
+        return Grid(self.effect, self.cause, self.counts.T)
+
+
+class Spline(NamedTuple):
+    """The number of pieces, and the penalties on the second and first differences of the coefficients."""
+
+    pieces: int
+    curvature: float
+    slope: float
+
+    def penalty(self, weights: Floats | float = 1.0) -> Floats:
+        """`weights` (pieces + 1,) multiply the penalty of each second difference."""
+        identity = np.eye(self.pieces + 3)
+        second, first = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
+        return self.curvature * second.T * weights @ second + self.slope * first.T @ first + 1e-3 * identity
+
+
+SPLINES: dict[Part, Spline] = {
+    "curve": Spline(9, 6.0, 0.1),
+    "noise": Spline(20, 0.4, 0.02),
+    "selection": Spline(11, 0.7, 0.02),
+    "distortion": Spline(9, 3.0, 0.5),
+    "spread": Spline(5, 6.0, 0.1),
+}
+
+
+class Splines:
+    """The bases and usual penalties of every part on one grid. The curve has a straight line as its last term."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        x, y = grid.cause.positions, grid.effect.positions
+        noise = (np.arange(NOISE_STEPS) + 0.5) / NOISE_STEPS
+        places: dict[Part, Floats] = {"curve": x, "spread": x, "selection": y, "distortion": y, "noise": noise}
+        self.bases = {part: b_splines(places[part], spline.pieces) for part, spline in SPLINES.items()}
+        self.penalties = {part: spline.penalty() for part, spline in SPLINES.items()}
+        self.bases["curve"] = np.column_stack([self.bases["curve"], grid.cause.centres])
+        self.penalties["curve"] = np.pad(self.penalties["curve"], (0, 1))
+        # The noise's spline could stretch by itself, but a sharp edge fits far better once it has moved onto a knot.
+        self.bases["scale"], self.penalties["scale"] = np.ones((len(x), 1)), np.full((1, 1), 4.0)
+
+    def through(self, part: Part, values: Floats, weights: Floats | float) -> Floats:
+        """The coefficients that follow a value at each bin, by penalized least squares."""
+        weighed = self.bases[part].T * weights
+        return np.linalg.solve(weighed @ self.bases[part] + self.penalties[part], weighed @ values).astype(float)
+
+    def tuned_penalty(self, part: Part, coefficients: Floats, df: float) -> Floats:
+        """The penalty that suits a fitted spline, by one step of Fellner and Schall's rule.
+
+        A noise may have an edge or a peak, and a selection a step. One penalty throughout would blunt these and let
+        the rest wiggle, and a distorted outcome would then fit better than the truth. So sharper turns pay less.
+        """
+        penalty = self.penalties[part]
+        if part in ("noise", "selection"):
+            squares = np.diff(coefficients, 2) ** 2 + 1e-12
+            weights = 1 / (GENTLE + squares / squares.mean())
+            penalty = SPLINES[part].penalty(weights / weights.mean())
+        return penalty * float(np.clip(df / (coefficients @ penalty @ coefficients + 1e-9), *STIFFNESS))
+
+
 @cache
 def _logistic() -> tuple[Floats, Floats]:
-    """The log-mass of each step of a logistic noise of unit variance, which the spline bends, and each step's width."""
+    """The log-mass of each step of a logistic noise of unit variance, which the spline reshapes, and their widths."""
     levels = np.sinh(np.linspace(-REACH, REACH, NOISE_STEPS + 1))
     middles, widths = (levels[:-1] + levels[1:]) / 2, np.diff(levels)
     return np.log(widths) - 2 * np.log(np.cosh(0.9 * middles)), widths
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class SelectionModel:
     """The free parts' coefficients. Tables are (causes, effects + 2), with a cell beyond each end of the effect."""
 
     splines: Splines
     scale: float
     """About the standard deviation of the noise."""
     coefficients: Mapping[Part, Floats]
-    jumps: Floats | float = 0.0
+    offsets: Floats | float = 0.0
     """Added to log β at each bin, free of any spline."""
 
     def values(self, part: Part) -> Floats:
@@ -58,7 +226,7 @@ class Model:
         basis = self.splines.bases[part]
         return basis @ self.coefficients[part] if part in self.coefficients else np.zeros(len(basis))
 
-    def freeing(self, *parts: Part) -> "Model":
+    def freeing(self, *parts: Part) -> "SelectionModel":
         flat = {part: np.zeros(len(self.splines.penalties[part])) for part in parts}
         return replace(self, coefficients={**flat, **self.coefficients})
 
@@ -123,13 +291,13 @@ class Model:
     def _masses(self) -> Floats:
         steps, shares = self._steps
         below = (np.cumsum(self._law) - self._law)[steps] + shares * self._law[steps]
-        masses: Floats = np.diff(below) + STRAY_SHARE / below.shape[1]
+        masses: Floats = np.diff(below) + OUTLIER_SHARE / below.shape[1]
         return masses
 
     @cached_property
     def chances(self) -> Floats:
         """Of each cell, given its cause. Selection keeps nothing beyond the outcomes that were seen."""
-        logs, kept = self.values("selection") + self.jumps, self._masses.copy()
+        logs, kept = self.values("selection") + self.offsets, self._masses.copy()
         kept[:, 1:-1] *= np.exp(np.maximum(logs - logs.max(), -200))
         kept[:, [0, -1]] *= ~self.splines.grid.effect.cut & ("selection" not in self.coefficients)
         chances: Floats = kept / kept.sum(axis=1, keepdims=True)
@@ -183,13 +351,13 @@ class Model:
         flat *= np.sqrt(counts.sum(axis=1, keepdims=True) * self.chances).reshape(-1, 1).astype(np.float32)
         return score.astype(float), (flat.T @ flat).astype(float)
 
-    def matched(self) -> "Model":
-        """With the jumps in selection that give each bin of the effect just the rows that it has."""
+    def matched(self) -> "SelectionModel":
+        """With the offsets in selection that give each bin of the effect just the rows that it has."""
         grid, table = self.splines.grid, self.chances[:, 1:-1]
         factors = np.ones(grid.effect.size)
         for _ in range(MATCHING_ROUNDS):
             factors = grid.effect_counts / (grid.cause_counts / (table @ factors) @ table)
-        return replace(self.freeing("selection"), jumps=self.jumps + np.log(factors))
+        return replace(self.freeing("selection"), offsets=self.offsets + np.log(factors))
 
 
 def _from_middle(rises: Floats) -> Floats:
@@ -200,22 +368,22 @@ def _from_middle(rises: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
-    model: Model
+class PenalizedFit:
+    model: SelectionModel
     penalties: Mapping[Part, Floats] = field(default_factory=dict)
     """Of the parts that were tuned. The others have their usual ones."""
 
-    def freeing(self, part: Part) -> "Fit":
+    def freeing(self, part: Part) -> "PenalizedFit":
         return replace(self, model=self.model.freeing(part))
 
-    def matched(self) -> "Fit":
+    def matched(self) -> "PenalizedFit":
         return replace(self, model=self.model.matched())
 
-    def climbed(self, tolerance: float = ROUGH) -> "Fit":
+    def maximized(self, tolerance: float = ROUGH) -> "PenalizedFit":
         """The nearest maximum, by Fisher scoring."""
-        tried: dict[bytes, Model] = {}
+        tried: dict[bytes, SelectionModel] = {}
 
-        def at(point: Floats) -> Model:
+        def at(point: Floats) -> SelectionModel:
             return tried.setdefault(point.tobytes(), replace(self.model, coefficients=self.model.by_part(point)))
 
         def step(point: Floats) -> tuple[Floats, float]:
@@ -226,21 +394,21 @@ class Fit:
             self, model=at(fisher_scoring(self.model.point, lambda p: self._cost(at(p)), step, tolerance)[0])
         )
 
-    def tuned(self) -> "Fit":
-        """Climbed again, under the penalties that suit what it has found."""
+    def tuned(self) -> "PenalizedFit":
+        """Maximized again, under the penalties that suit what it has found."""
         penalties = {
-            part: self.model.splines.tuned_penalty(part, coefficients, self.freedoms[part])
+            part: self.model.splines.tuned_penalty(part, coefficients, self.df[part])
             for part, coefficients in self.model.coefficients.items()
             if part in SPLINES
         }
-        return Fit(self.model, penalties).climbed(FINE)
+        return PenalizedFit(self.model, penalties).maximized(FINE)
 
     @property
     def cost(self) -> float:
         return self._cost(self.model)
 
     @cached_property
-    def freedoms(self) -> dict[Part, float]:
+    def df(self) -> dict[Part, float]:
         """The effective number of parameters of each part."""
         information = self.model.score_and_information[1]
         each = np.linalg.solve(self._curvature(information), information).diagonal()
@@ -250,9 +418,9 @@ class Fit:
     def aic(self) -> float:
         """Any sample ends somewhere, so a few rows expected beyond each end are not held against a model."""
         beyond = self.model.splines.grid.cause_counts @ self.model.chances[:, [0, -1]]
-        return self.model.deviance + 2 * sum(self.freedoms.values()) - 2 * float(np.minimum(beyond, FORGIVEN).sum())
+        return self.model.deviance + 2 * sum(self.df.values()) - 2 * float(np.minimum(beyond, FORGIVEN).sum())
 
-    def _cost(self, model: Model) -> float:
+    def _cost(self, model: SelectionModel) -> float:
         return model.deviance + float(model.point @ self._penalty @ model.point)
 
     @cached_property
@@ -268,7 +436,7 @@ class Fit:
         return information + self._penalty + np.diag(1e-4 * information.diagonal() + 1e-6)
 
 
-def least_squares(splines: Splines, evened: bool = False) -> Fit:
+def least_squares(splines: Splines, evened: bool = False) -> PenalizedFit:
     """A start without selection. If `evened`, it has the distortion that makes the effect about logistic."""
     grid, distortion = splines.grid, dict[Part, Floats]()
     if evened:
@@ -276,25 +444,27 @@ def least_squares(splines: Splines, evened: bool = False) -> Fit:
         below = np.cumsum(shares) - shares / 2
         slopes = np.log(shares / (1.8 * below * (1 - below) * grid.effect.widths))
         distortion["distortion"] = splines.through("distortion", slopes, 100)
-    bare = Model(splines, 1.0, distortion)
+    bare = SelectionModel(splines, 1.0, distortion)
     curve = splines.through("curve", grid.counts @ bare.levels / grid.cause_counts, grid.cause_counts / 0.3)
     misses = np.abs(bare.levels - (splines.bases["curve"] @ curve)[:, None]) + bare.rises / 8
     scale = 1.25 * float(np.average(misses, weights=grid.counts))
-    return Fit(Model(splines, scale, {"curve": curve, **distortion}).freeing("noise", "scale"))
+    return PenalizedFit(SelectionModel(splines, scale, {"curve": curve, **distortion}).freeing("noise", "scale"))
 
 
-def steepened(splines: Splines) -> Fit:
+def steepened(splines: Splines) -> PenalizedFit:
     """A start with a steeper curve than the regression, and the selection that then restores the effect's margin."""
     model, counts = least_squares(splines).model, splines.grid.effect_counts
     parts = {**model.coefficients, "curve": STEEPER * model.coefficients["curve"]}
-    logs = np.asarray(Model(splines, WIDER * model.scale, parts).matched().jumps)
+    logs = np.asarray(SelectionModel(splines, WIDER * model.scale, parts).matched().offsets)
     parts["selection"] = splines.through("selection", logs - np.average(logs, weights=counts), np.sqrt(counts))
-    return Fit(Model(splines, WIDER * model.scale, parts))
+    return PenalizedFit(SelectionModel(splines, WIDER * model.scale, parts))
 
 
-def unrelated(splines: Splines) -> Fit:
+def unrelated(splines: Splines) -> PenalizedFit:
     """A smooth density of the effect alone: noise so wide that it is flat, which selection then shapes."""
     grid = splines.grid
     logs = np.log(grid.effect_counts / grid.effect.widths)
     selection = splines.through("selection", logs - logs.mean(), 1)
-    return Fit(Model(splines, 2 * float(np.ptp(grid.effect.edges)), {"selection": selection})).climbed(FINE)
+    return PenalizedFit(
+        SelectionModel(splines, 2 * float(np.ptp(grid.effect.edges)), {"selection": selection})
+    ).maximized(FINE)

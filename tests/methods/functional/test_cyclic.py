@@ -5,8 +5,8 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.functional import cyclic as equivalents
-from causalcli.methods.functional.cyclic import MOST_MODELS, cyclic, gain, readings
+from causalcli.methods.functional import ica
+from causalcli.methods.functional.ica import LOOP_MODELS, cyclic, matchings, spectral_radius
 from causalcli.results import Knowledge
 from tests.linear_models import equilibrium, noises, weights_of
 
@@ -28,7 +28,7 @@ def test_the_stable_model_is_returned_and_the_other_listed(weights, seed):
     np.testing.assert_allclose(model.weights, weights, atol=0.08)
     assert model.feedback and model.stable and model.complete
     (other,) = model.alternatives
-    assert gain(other) == pytest.approx(1 / gain(model.weights))
+    assert spectral_radius(other) == pytest.approx(1 / spectral_radius(model.weights))
     # The same noises, in another order and on another scale.
     identity = np.eye(len(weights))
     assert np.sum(np.abs(np.linalg.solve(identity - model.weights, identity - other)) > 1e-9) == len(weights)
@@ -39,7 +39,7 @@ def test_random_stable_models_are_recovered():
     while tried < 5:
         weights = (rng.random((8, 8)) < 0.2) * rng.uniform(0.3, 0.7, (8, 8)) * rng.choice([-1, 1], (8, 8))
         np.fill_diagonal(weights, 0)
-        if 0.1 < gain(weights) < 0.8:
+        if 0.1 < spectral_radius(weights) < 0.8:
             tried += 1
             assert (fit(weights, seed=tried).arrows == (weights != 0)).all()
 
@@ -48,7 +48,7 @@ def test_only_what_the_stable_models_share_is_drawn():
     # Two loops through one variable, whose gains partly cancel: two of the three models are stable.
     weights = weights_of(4, {(0, 1): 1, (1, 0): 0.8, (0, 2): 1, (2, 0): -1.6, (3, 1): 0.8})
     model = fit(weights)
-    stable = [other != 0 for other in (model.weights, *model.alternatives) if gain(other) < 1]
+    stable = [other != 0 for other in (model.weights, *model.alternatives) if spectral_radius(other) < 1]
     assert len(stable) > 1
     assert model.arrows.any()
     assert not (model.arrows & ~np.all(stable, axis=0)).any()
@@ -73,24 +73,24 @@ def test_given_links_are_the_links():
 
 
 def test_a_loop_with_too_many_models_gets_no_arrow(monkeypatch):
-    monkeypatch.setattr(equivalents, "MOST_MODELS", 1)
+    monkeypatch.setattr(ica, "LOOP_MODELS", 1)
     model = fit(LOOP)
     assert not model.complete
     assert np.argwhere(model.arrows).tolist() == [[3, 4]]
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_readings_are_all_the_matchings(seed):
+def test_every_perfect_matching_is_found(seed):
     usable = (np.random.default_rng(seed).random((6, 6)) < 0.5) | np.eye(6, dtype=bool)
-    found, complete = readings(usable)
+    found, complete = matchings(usable)
     assert complete
     assert found[0].tolist() == list(range(6))
     assert sorted(map(tuple, found)) == [rows for rows in permutations(range(6)) if usable[rows, range(6)].all()]
 
 
-def test_readings_stop_at_their_limit():
-    found, complete = readings(np.ones((15, 15), dtype=bool))
-    assert (len(found), complete) == (MOST_MODELS, False)
+def test_matchings_stop_at_their_limit():
+    found, complete = matchings(np.ones((15, 15), dtype=bool))
+    assert (len(found), complete) == (LOOP_MODELS, False)
 
 
 def test_too_many_columns_are_refused():

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.selection.candidates import mechanism
-from causalcli.methods.selection.grid import Grid, Splines
-from causalcli.methods.selection.model import Model, steepened
+from causalcli.methods.selection.model import Grid, SelectionModel, Splines, steepened
 from tests.distorted import band, curve, pair
 
 
@@ -15,7 +14,7 @@ def splines_of(rows):
 
 def some_model(*parts):
     rng, splines = np.random.default_rng(0), splines_of(pair(band, rows=1000))
-    return Model(splines, 0.8, {part: rng.normal(0, 0.1, len(splines.penalties[part])) for part in parts})
+    return SelectionModel(splines, 0.8, {part: rng.normal(0, 0.1, len(splines.penalties[part])) for part in parts})
 
 
 @pytest.mark.parametrize("more", [("spread",), ("distortion",), ("selection", "distortion")])
@@ -37,7 +36,7 @@ def test_a_matched_model_has_the_margin_of_the_sample():
 
 @pytest.mark.parametrize(("chance", "cuts"), [(band, 0), (lambda y: y < 0.8, 1), (lambda y: np.abs(y) < 1, 2)])
 def test_each_hard_cut_is_counted(chance, cuts):
-    assert steepened(splines_of(pair(chance, rows=1000))).climbed().tuned().model.cuts == cuts
+    assert steepened(splines_of(pair(chance, rows=1000))).maximized().tuned().model.cuts == cuts
 
 
 def test_the_steeper_start_finds_a_curve_whose_noise_has_two_humps():
@@ -45,7 +44,7 @@ def test_the_steeper_start_finds_a_curve_whose_noise_has_two_humps():
     causes = rng.uniform(-2, 2, 6000)
     outcomes = curve(causes) + 0.5 * rng.choice([-1, 1], 6000) + 0.3 * rng.normal(size=6000)
     kept = rng.random(6000) < band(outcomes)
-    found, values = mechanism(steepened(splines_of(np.c_[causes, outcomes][kept])).climbed().tuned().model)
+    found, values = mechanism(steepened(splines_of(np.c_[causes, outcomes][kept])).maximized().tuned().model)
     assert np.std(values - curve(found)) < 0.1
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.discrete_anm import discrete_anm
+from causalcli.methods.functional.direction_tests import discrete_anm
 
 COUNTS = (True, True)
 

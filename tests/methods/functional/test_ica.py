@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.ica import ica, leakage, negentropy
+from causalcli.methods.functional.ica import ica, leakage
+from causalcli.stats.entropy import negentropy
 from tests.linear_models import noises
 
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.causal_order import causal_order, likelihood_ratios
-from causalcli.methods.functional.ica import negentropy
-from causalcli.methods.functional.linear_model import standardized
+from causalcli.methods.functional.lingam import causal_order, likelihood_ratios, standardized
+from causalcli.stats.entropy import negentropy
 from tests.linear_models import equilibrium, noises, random_weights
 
 

@@ -4,8 +4,8 @@ import pytest
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
-from causalcli.methods.functional.cyclic import cyclic
-from causalcli.methods.functional.lingam import ica_lingam, lingam
+from causalcli.methods.functional.ica import cyclic, ica_lingam
+from causalcli.methods.functional.lingam import lingam
 from causalcli.results import Knowledge
 from tests.linear_models import equilibrium, f1, noises, random_weights, weights_of
 

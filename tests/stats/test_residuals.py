@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.linear_model import features, residual_score
+from causalcli.stats.residuals import fourier_dependence, fourier_features
 from tests.linear_models import NOISES, noises
 
 
 def score(x, y):
-    return residual_score(features(x), features(y - np.polyfit(x, y, 1)[0] * x))
+    return fourier_dependence(fourier_features(x), fourier_features(y - np.polyfit(x, y, 1)[0] * x))
 
 
 @pytest.mark.parametrize("kind", NOISES)
@@ -24,4 +24,10 @@ def test_the_wrong_direction_and_a_curve_are_dependent():
 
 
 def test_a_constant_is_independent():
-    assert residual_score(features(np.arange(50.0)), features(np.ones(50))) == 0
+    assert fourier_dependence(fourier_features(np.arange(50.0)), fourier_features(np.ones(50))) == 0
+
+
+def test_noise_with_ties_is_not_dependent():
+    rng = np.random.default_rng(0)
+    scores = [score(x, 0.7 * x + noise) for x, noise in rng.integers(0, 6, (100, 2, 1000)).astype(float)]
+    assert np.mean(np.array(scores) > 2.33) < 0.05

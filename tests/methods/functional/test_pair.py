@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.mechanism import fit_linear, fit_location_scale, fit_post_nonlinear
-from causalcli.methods.functional.pair import dependence, latent_scores
+from causalcli.methods.functional.pair import fit_linear, fit_location_scale, fit_post_nonlinear, latent_scores
 from causalcli.stats.entropy import GAUSSIAN_ENTROPY
+from causalcli.stats.residuals import dependence
 
 
 def test_location_scale_recovers_the_noise_and_the_entropy():
