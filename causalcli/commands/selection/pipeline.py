@@ -25,7 +25,7 @@ from causalcli.methods.selection.model import Grid
 from causalcli.prepare.prepared import Prepared, prepare
 from causalcli.prepare.roles import mark_times
 from causalcli.results import Graph, Node
-from causalcli.search.colliders import orient_links
+from causalcli.search.pc import orient_links
 from causalcli.stats.basis import Smoother
 from causalcli.stats.diagnostics import has_point_mass
 from causalcli.stats.residuals import dependence

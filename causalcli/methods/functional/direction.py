@@ -10,8 +10,7 @@ import numpy as np
 from causalcli import progress
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import extension
-from causalcli.graph.meek import add_arrow
+from causalcli.graph.equivalence import add_arrow, extension
 from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
 
 Verdict: TypeAlias = Literal["forward", "backward", "both", "neither"]

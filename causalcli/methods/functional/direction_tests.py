@@ -32,7 +32,7 @@ from causalcli.methods.functional.pair import (
     smoother_for,
 )
 from causalcli.methods.functional.pair_rule import GaussianCopula, default_rule, log_odds_of
-from causalcli.stats.counts.contingency import Tables, pearson
+from causalcli.stats.contingency import Tables, pearson
 from causalcli.stats.entropy import spacing_entropy
 from causalcli.stats.kernels import hsic, standardized_column
 from causalcli.stats.residuals import line_dependence

@@ -18,13 +18,13 @@ from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, require_rows
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.meek import Pdag
+from causalcli.graph.equivalence import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, entries, ordered, pairs_in, successors
 from causalcli.graph.walks import topological_order
 from causalcli.limits.functional import LINGAM_BLOCK_CELLS
 from causalcli.methods.functional.direction import LINEAR, DirectionResult
-from causalcli.search.colliders import orient_dag
 from causalcli.search.order import order_search
+from causalcli.search.pc import orient_dag
 from causalcli.search.stepwise import select_parents
 from causalcli.stats import diagnostics
 from causalcli.stats.algebra import parent_weights, whitener
