@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, cast, get_args
 
-from causalcli.errors import InputError
+from causalcli.errors import InputError, Note
 from causalcli.results import Comparison, Edge, EdgeType, Graph
 
 Place = tuple[str, str, int]
@@ -103,7 +103,10 @@ def _compare_group(old: Graph | None, new: Graph | None, compare: Comparer) -> C
     comparison = compare(old or empty, new or empty)
     if old and new:
         return comparison
-    return replace(comparison, warnings=(f"This group is only in the {'first' if old else 'second'} file.",))
+    side = "first" if old else "second"
+    return replace(
+        comparison, warnings=(Note("unmatched-group", f"This group is only in the {side} file.", side=side),)
+    )
 
 
 @dataclass

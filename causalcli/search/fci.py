@@ -29,7 +29,7 @@ from causalcli.stats.interfaces import IndependenceTest
 DEPTH = 4
 """The largest sets on which triples are weighed, unless the user says otherwise."""
 REMOVAL_LEVEL = 0.1
-"""The score found each link worth its price, so only a plainly large p-value removes one."""
+"""The score found each link worth its penalty, so only a plainly large p-value removes one."""
 
 
 def fci(
@@ -46,19 +46,19 @@ def fci(
     overruled: frozenset[Pair] = frozenset()
     if links is None:
         skeleton = pc_skeleton(test, constraints.with_hidden_causes(), alpha, depth)
-        links, capped = _Referee(test, skeleton.links, alpha, limit).prune(constraints.required)
+        links, capped = _Separations(test, skeleton.links, alpha, limit).prune(constraints.required)
         capped |= {pair for pair in skeleton.capped if links[pair]}
         overruled = skeleton.overruled
     links = constraints.with_hidden_causes().bind(links)
-    referee = _Referee(test, links, alpha, limit)
-    graph = orient_pag(links, referee.triples(), one_at_a_time(referee.decide), constraints, selection)
+    separations = _Separations(test, links, alpha, limit)
+    graph = orient_pag(links, separations.triples(), one_at_a_time(separations.decide), constraints, selection)
     graph.capped = capped
     graph.overruled |= overruled
     return graph
 
 
 @dataclass
-class _Referee:
+class _Separations:
     """Answers questions about separation in one skeleton, looking beyond neighbours where hidden causes call for it."""
 
     test: IndependenceTest
@@ -80,11 +80,11 @@ class _Referee:
         """The links that no set from Possible-D-Sep separates, and those among them that were not searched in full."""
         pairs = entries(np.triu(self.links & ~kept & ~kept.T))
         tried = [draw.spent() for draw in self.neighbours.around(pairs)]
-        survey = SepsetSearch(self.test, pairs, [*tried, self._distant(pairs)], self.alpha)
-        a, b = pairs[survey.separate(self.limit)].T
+        search = SepsetSearch(self.test, pairs, [*tried, self._distant(pairs)], self.alpha)
+        a, b = pairs[search.separate(self.limit)].T
         links = self.links.copy()
         links[a, b] = links[b, a] = False
-        return links, {(a, b) for a, b in pairs[survey.skipped & ~survey.separated].tolist()}
+        return links, {(a, b) for a, b in pairs[search.skipped & ~search.separated].tolist()}
 
     def triples(self) -> Triples:
         return self._settle(self.nodes, self.weights)
@@ -97,9 +97,9 @@ class _Referee:
         best = np.array(weights)
         if len(open_ := np.flatnonzero(best.max(axis=0) <= self.alpha)):
             pairs = nodes[open_, ::2]
-            survey = SepsetSearch(self.test, pairs, [self._distant(pairs)], self.alpha)
+            search = SepsetSearch(self.test, pairs, [self._distant(pairs)], self.alpha)
             best[:, open_] = np.maximum(
-                best[:, open_], survey.weigh(np.arange(len(pairs)), nodes[open_, 1], self.limit)
+                best[:, open_], search.weigh(np.arange(len(pairs)), nodes[open_, 1], self.limit)
             )
         return Weights(*best).decide(nodes, self.alpha)
 

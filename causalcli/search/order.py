@@ -59,7 +59,7 @@ class ScoredFamily:
     parents: frozenset[int]
     cost: float
     total: float
-    """The cost less the family's credit: what orders are compared by."""
+    """The cost less the negentropy gain: what orders are compared by."""
     additions: list[int]
     removals: list[int]
     toggled: dict[int, "ScoredFamily"] = field(default_factory=dict)
@@ -113,7 +113,7 @@ def _without(proposals: list[int], barred: frozenset[int]) -> list[int]:
 
 
 class Slot(NamedTuple):
-    """A stretch of positions for a sliding node, with the change in cost and the families that would result."""
+    """A range of positions for a sliding node, with the change in cost and the families that would result."""
 
     change: float
     near: float

@@ -73,6 +73,19 @@ class _Links:
         return Pools(self.mask(size), np.tile(rank, 2)[np.argsort(keys)])
 
 
+def pc(
+    test: IndependenceTest, constraints: Constraints, alpha: float, depth: int | None, links: Mask | None = None
+) -> MixedGraph:
+    """The equivalence class. Given `links`, only orient them."""
+    if links is not None:
+        return orient_links(links, test, constraints, alpha, depth)
+    skeleton = pc_skeleton(test, constraints, alpha, depth)
+    graph = orient_links(skeleton.links, test, constraints, alpha, depth)
+    graph.overruled |= skeleton.overruled
+    graph.capped |= skeleton.capped
+    return graph
+
+
 def pc_skeleton(test: IndependenceTest, constraints: Constraints, alpha: float, depth: int | None) -> Skeleton:
     """Remove each link whose ends some set of up to `depth` neighbours makes independent, with a p-value above alpha.
 

@@ -43,9 +43,9 @@ class Pools:
     def without(self, rows: Indices, left_out: Indices) -> "Draw":
         """Pool rows[t] less the variable left_out[t], for each t."""
         inside = self.mask[rows, left_out]
-        gaps = self.sizes[rows]
-        gaps[inside] = self._places[np.searchsorted(self._keys, (rows * self.mask.shape[1] + left_out)[inside])]
-        return Draw(self, rows, self.sizes[rows] - inside, gaps)
+        skipped = self.sizes[rows]
+        skipped[inside] = self._places[np.searchsorted(self._keys, (rows * self.mask.shape[1] + left_out)[inside])]
+        return Draw(self, rows, self.sizes[rows] - inside, skipped)
 
     def around(self, pairs: Indices) -> list["Draw"]:
         """With a skeleton as the mask: the other neighbours of each pair's first end, and those of its second."""
@@ -54,12 +54,12 @@ class Pools:
 
 @dataclass(frozen=True)
 class Draw:
-    """One pool for each of m pairs. Each array has shape (m,); `gaps` is the place in the pool that is skipped."""
+    """One pool for each of m pairs. Each array has shape (m,); `skipped` is a place in the pool."""
 
     pools: Pools
     rows: Indices
     sizes: Indices
-    gaps: Indices
+    skipped: Indices
 
     def counts(self, size: int) -> Indices:
         """How many subsets of this size each pair has."""
@@ -79,7 +79,7 @@ class Draw:
 
     def sets(self, which: Indices, places: Indices) -> Indices:
         """The variables at `places` (n, k) in the pools of the pairs `which` (n,)."""
-        places = places + (places >= self.gaps[which, None])
+        places = places + (places >= self.skipped[which, None])
         found: Indices = self.pools.members.take(places + self.pools.starts[self.rows[which], None])
         return found
 

@@ -21,7 +21,7 @@ NEGLIGIBLE = 1e-9
 AMPLE = 5.0
 """From this expected count on, a series gives a cell's share of the mean of G."""
 
-LEVEL = 0.01
+MISSINGNESS_LEVEL = 0.01
 MOST_DRIVERS = 3
 UNCORRECTED_SHARE = 0.05
 """The strata that are least often complete, up to this share of the rows, do not set how far the rest are thinned."""
@@ -89,7 +89,7 @@ class Tables:
 
 
 def occupied_cells(counts: Counts, first: int, second: int, given: Sequence[int], rows: Mask) -> Indices:
-    """(4, cells): the stratum, two values and count of each combination that occurs in `rows`, which have no gap."""
+    """(4, cells): the stratum, two values and count of each combination that occurs in `rows`, which are complete."""
     stratum, _ = counts.strata(given, rows)
     shape = (counts.rows + 1, max(counts.levels[first], 1), max(counts.levels[second], 1))
     keys = (stratum.astype(np.intp) * shape[1] + counts.codes[first][rows]) * shape[2] + counts.codes[second][rows]
@@ -230,7 +230,7 @@ class Deletion:
         return present
 
     def biasing(self, first: int, second: int, given: Sequence[int]) -> list[int]:
-        """The columns that drive the gaps in this query, if leaving those rows out could link the pair."""
+        """The columns that drive the missingness in this query, if leaving those rows out could link the pair."""
         drivers = {driver for k in (first, second, *given) for driver in self.drivers(k)}
         free = drivers - set(given)
         if free <= {first} or free <= {second}:
@@ -239,7 +239,7 @@ class Deletion:
         return sorted(drivers) if reach_both else []
 
     def drivers(self, column: int) -> list[int]:
-        """The other columns on which the gaps in `column` depend."""
+        """The other columns on which the missingness of `column` depends."""
         if not self._counts.has_missing[column]:
             return []
         if column not in self._drivers:
@@ -255,7 +255,7 @@ class Deletion:
     def _linked(self, a: int, b: int) -> bool:
         if (a, b) not in self._links:
             cells = occupied_cells(self._counts, a, b, [], self._counts.present([a, b]))
-            self._links[a, b] = a == b or bool(pearson(Tables.of_cells([cells])).p_values[0] < LEVEL)
+            self._links[a, b] = a == b or bool(pearson(Tables.of_cells([cells])).p_values[0] < MISSINGNESS_LEVEL)
         return self._links[a, b]
 
     @cached_property
@@ -275,7 +275,7 @@ def _predictors(counts: Counts, column: int) -> list[int]:
             break
         statistics, p_values = pearson(Tables.of_joints(counts.joints([[*chosen, column, k] for k in others])))
         best = int(np.lexsort((-statistics, p_values))[0])
-        if p_values[best] > LEVEL / len(others):
+        if p_values[best] > MISSINGNESS_LEVEL / len(others):
             break
         chosen.append(others[best])
     return chosen
@@ -286,7 +286,7 @@ class CountTest(IndependenceTest):
 
     widest_pool = COUNT_TEST_POOL
 
-    def __init__(self, counts: Counts, kind: Literal["chisq", "gsq"] = "chisq") -> None:
+    def __init__(self, counts: Counts, kind: str = "chisq") -> None:
         self._counts = counts
         self._test = {"chisq": pearson, "gsq": likelihood_ratio}[kind]
         self.deletion = Deletion(counts)

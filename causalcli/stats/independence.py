@@ -83,8 +83,8 @@ def _inverse_root(variance: Floats) -> Floats:
 class BlockTest(IndependenceTest):
     """Regresses one variable on all features of the other and of the set, and refers Wilks' lambda to Rao's F.
 
-    Where there are bends, either variable may be the one that bends with the other: the stronger way round counts, at
-    twice its p-value. Without bends the two ways are one, and between two numbers this is the usual t test.
+    With nonlinear terms, either variable may be a curve in the other: the stronger way round counts, at twice its
+    p-value. Without them the two ways are one, and between two numbers this is the usual t test.
     """
 
     widest_pool = BLOCK_TEST_POOL

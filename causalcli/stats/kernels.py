@@ -153,7 +153,7 @@ def features_hsic(left: Floats, right: Floats) -> tuple[float, float]:
 
 
 def hsic(x: Floats, y: Floats) -> tuple[float, float]:
-    """Test whether `x` and `y`, each (n,) or (n, d) without gaps, are independent: n times HSIC, and its p-value.
+    """The Hilbert-Schmidt independence criterion times n, and its p-value. Each is complete, (n,) or (n, d).
 
     Time and memory are linear in n. To test one column against many, keep its `number_features`.
     """
@@ -182,7 +182,7 @@ class KernelRidge:
     """The kernel is a sum: two Gaussian ones over all the columns together, and finer ones for each column alone."""
 
     def __init__(self, given: Floats, nominal: Mask) -> None:
-        """`given` is (n, d) with no gaps. Its `nominal` columns hold codes."""
+        """`given` is (n, d) and complete. Its `nominal` columns hold codes."""
         rows = len(given)
         self._axes = principal(_features(given, nominal))
         self._variances = np.einsum("ij,ij->j", self._axes, self._axes)
@@ -196,7 +196,7 @@ class KernelRidge:
         self.modifiers: Floats = self._axes[:, :MODIFIERS] * np.sqrt(rows)
         """(n, a few): the smoothest functions of the set, along which a link may change its sign."""
         leverage = self._leverage(self._variances / (self._variances + 0.01)) + 1 / rows
-        self.trust: Floats = 1 / (1 + 0.3 * (leverage / np.median(leverage)) ** 2)
+        self.row_weights: Floats = 1 / (1 + 0.3 * (leverage / np.median(leverage)) ** 2)
         """(n,): low for a row with few neighbours, whose residual is largely the fit's own error."""
 
     @property
@@ -403,7 +403,7 @@ def _conditional_hsic(left: Residuals, right: Residuals, ridge: KernelRidge) -> 
         return 0.0, 1.0
     # With the rows along the last axis, each product is one long run for numpy.
     first, second, modifiers = (np.ascontiguousarray(part.T) for part in (left.values, right.values, ridge.modifiers))
-    products = (first * ridge.trust)[:, None] * second
+    products = (first * ridge.row_weights)[:, None] * second
     products /= np.sqrt(left.inflation(right))[:, :, None]
     modified = MODIFIED_WEIGHT * products[:2, :2].reshape(-1, 1, rows) * modifiers
     terms = np.vstack([products.reshape(-1, rows), modified.reshape(-1, rows)])

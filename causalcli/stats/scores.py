@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.stats.distributions import chi_square_quantile
 from causalcli.stats.gram import Gram
 from causalcli.stats.interfaces import Family
 
 FLOOR = 1e-7
 """The least that a residual variance counts as, so that nothing is gained by explaining what rounding has left."""
 WIDTH_POWER = 0.6
-"""A term of df parameters costs df - 1, their share of chance, plus df to this power times the price of one."""
+"""A term of df parameters costs df - 1, their share of chance, plus df to this power times the penalty of one."""
 NONLINEAR_SURCHARGE = 1.5
 
 MEDIAN_CHI_SQUARED = 0.455
@@ -22,9 +23,9 @@ FEWEST_PAIRS = 20
 
 
 def skewness_correction(skewness: Floats, penalty: float, rows: int) -> Floats:
-    """What an edge between each two variables must pay beyond the `penalty`. Shapes: (p,) -> (p, p)."""
-    lean = np.abs(np.outer(skewness, skewness)) * np.sqrt(penalty / rows) / 6
-    penalties: Floats = penalty * lean * (2 + np.minimum(lean, 1))
+    """The extra penalty for each pair, (p,) -> (p, p): the correlation of two skewed columns has a long tail."""
+    excess = np.abs(np.outer(skewness, skewness)) * np.sqrt(penalty / rows) / 6
+    penalties: Floats = penalty * excess * (2 + np.minimum(excess, 1))
     return penalties
 
 
@@ -65,13 +66,13 @@ class GaussianScore:
         # Families are remembered by the thousand, and so share one object for each variable.
         self._variables = np.arange(self.size).astype(object)
         self._blocks = len(gram.correlation) > len(widths)
-        self._penalties = self._price_list(widths[: self.size, None] * widths, alpha, skewness)
+        self._penalties = self._term_penalties(widths[: self.size, None] * widths, alpha, skewness)
         self._least_shares = -np.expm1(-self._penalties / rows)
         # Each regressor uses up a row, which matters when rows are few.
         spare = rows - 2.0 - np.arange(1, min(len(gram.correlation), max(rows - 3, 1)) + 1)
-        self._crowding = np.cumsum([0, *(self.penalty * (rows / np.maximum(spare, 1) - 1))]).tolist()
+        self._small_sample = np.cumsum([0, *(self.penalty * (rows / np.maximum(spare, 1) - 1))]).tolist()
 
-    def _price_list(self, df: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
+    def _term_penalties(self, df: Floats, alpha: float | None, skewness: Floats | None) -> Floats:
         """The penalty of each term for each node: (p, terms)."""
         kinds = np.arange(1, df.max() + 1) if df.max() < 100 else np.unique(df)
         each = [term_penalty(df, self.penalty, alpha) for df in kinds]
@@ -89,7 +90,7 @@ class GaussianScore:
     def summarize(self, node: int, parents: Sequence[int], fit: FamilyFit) -> Family:
         penalties = self._penalties[node]
         paid = penalties.take(fit.terms).tolist()
-        worth = [loss - price for loss, price in zip(fit.losses, paid, strict=True)]
+        worth = [loss - penalty for loss, penalty in zip(fit.losses, paid, strict=True)]
         if not len(self._owners):
             promise = fit.explained - self._least_shares[node]
         else:
@@ -101,13 +102,15 @@ class GaussianScore:
         promise[node] = 0
         hopeful = (promise > 0).nonzero()[0]
         used, own = len(fit.features), self.layout.widths[node]
-        crowding = sum(self._crowding[used : used + own]) if used + own <= len(self._crowding) else 1e12 * used
+        small_sample = (
+            sum(self._small_sample[used : used + own]) if used + own <= len(self._small_sample) else 1e12 * used
+        )
         removals = [parent for value, parent in sorted(zip(worth, parents, strict=False)) if value < 0]
         additions = self._variables.take(hopeful[(-promise[hopeful]).argsort()]).tolist()
-        return Family(fit.deviance + sum(paid) + crowding, additions, removals)
+        return Family(fit.deviance + sum(paid) + small_sample, additions, removals)
 
     def fit(self, node: int, parents: Sequence[int]) -> FamilyFit:
-        """Regress a node on its parents, and on those of their bends that pay."""
+        """Regress a node on its parents, and on those of their nonlinear terms that pay."""
         fit = self._regress(node, list(parents))
         untried = (
             [term for parent in parents for term in self.layout.nonlinear_terms[parent]] if len(self._owners) else []
@@ -162,18 +165,13 @@ def usual_penalty(rows: float, variables: int) -> float:
 
 def term_penalty(df: float, penalty: float, alpha: float | None) -> float:
     """Of a term of so many parameters, where one costs `penalty`; or what a test at level `alpha` demands."""
-    if alpha is None:
-        return float(df - 1 + penalty * df**WIDTH_POWER)
-    from scipy.special import chdtri
-
-    return float(chdtri(df, alpha))
+    return float(df - 1 + penalty * df**WIDTH_POWER if alpha is None else chi_square_quantile(alpha, df))
 
 
 def inflation_of(statistics: Floats) -> float:
-    """How much larger than chance the typical one of these statistics is, each of one degree of freedom, if clearly.
+    """The inflation factor of genomic control: the median of these χ²(1) statistics over its null value, if clearly.
 
-    Weak hidden causes and a model that is only roughly right lift every statistic alike. Geneticists know this as
-    genomic control.
+    Weak hidden causes and a model that is only roughly right lift every statistic alike.
     """
     if len(statistics) < FEWEST_PAIRS:
         return 1.0

@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 from causalcli.command import command
 from causalcli.errors import InputError
-from causalcli.options import (
-    Choice,
-    GivenGraph,
-    Searching,
-    Switch,
-    graph_file,
-    method_among,
-    plot_file,
-    switch,
-)
+from causalcli.options import Choice, GivenGraph, Searching, Switch, graph_file, method_among, plot_file, switch
 from causalcli.results import Graph
 
 if TYPE_CHECKING:

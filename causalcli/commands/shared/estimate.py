@@ -13,7 +13,7 @@ from causalcli.graph.equivalence import Pdag, cpdag, extension
 from causalcli.graph.mixed import EDGE_TYPES, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.direction import UNFITTED, DirectionResult
 from causalcli.methods.structure.edges import EdgeStatistics, edge_statistics
-from causalcli.prepare.prepared import Study
+from causalcli.prepare.prepared import Prepared
 from causalcli.results import Edge, Graph, Kind, Node
 from causalcli.stats.interfaces import IndependenceTest
 
@@ -88,7 +88,7 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
     nodes = {name: Node(name) for name in variables.as_filed} | {node.id: node for node in estimate.nodes}
     place = {name: k for k, name in enumerate(nodes)}
     statistics, untested = estimate.statistics, set[str]()
-    if isinstance(variables, Study):
+    if isinstance(variables, Prepared):
         rows = variables.data.table.rows if rows is None else rows
         if estimate.test is not None:
             statistics = edge_statistics(variables.data, estimate.test, _one_dag(estimate))
@@ -145,7 +145,7 @@ def _one_dag(estimate: Estimate) -> Mask:
 
 
 def assembled(
-    command: str, study: Study, kind: Kind, edges: list[Edge], settings: Mapping[str, Any], warnings: tuple[str, ...]
+    command: str, study: Prepared, kind: Kind, edges: list[Edge], settings: Mapping[str, Any], warnings: tuple[str, ...]
 ) -> Graph:
     """A graph with its nodes and edges in the order of the file."""
     return Graph(
@@ -188,31 +188,25 @@ def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers
 
 def _judged(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:
     """An arrow that follows from others owes nothing to its own mechanism, and shows no verdict."""
-    direction_result = directions.get(ordered(source, target))
-    if direction_result is None:
+    direction = directions.get(ordered(source, target))
+    if direction is None:
         return edge
-    direction_result = direction_result if source < target else direction_result.mirrored()
+    direction = direction if source < target else direction.mirrored()
     if edge.oriented_by == "guess":
-        confidence = direction_result.confidence if direction_result.log_odds >= 0 else 1 - direction_result.confidence
-        return replace(
-            edge, verdict="neither" if direction_result.verdict == "neither" else "both", confidence=confidence
-        )
-    if direction_result.verdict == "forward" and edge.type == "-->":
-        return replace(edge, verdict="forward", confidence=direction_result.confidence)
-    if (
-        direction_result.verdict in ("both", "neither")
-        and edge.type == "---"
-        and direction_result.model != UNFITTED.model
-    ):
-        return replace(edge, verdict=direction_result.verdict, confidence=direction_result.confidence)
+        confidence = direction.confidence if direction.log_odds >= 0 else 1 - direction.confidence
+        return replace(edge, verdict="neither" if direction.verdict == "neither" else "both", confidence=confidence)
+    if direction.verdict == "forward" and edge.type == "-->":
+        return replace(edge, verdict="forward", confidence=direction.confidence)
+    if direction.verdict in ("both", "neither") and edge.type == "---" and direction.model != UNFITTED.model:
+        return replace(edge, verdict=direction.verdict, confidence=direction.confidence)
     return edge
 
 
 def overruled_warning(pairs: Sequence[Pair], names: Sequence[str]) -> Note:
-    return _on_pairs("overruled", OVERRULED, pairs, names)
+    return note_on_pairs("overruled", OVERRULED, pairs, names)
 
 
-def _on_pairs(code: str, text: str, pairs: Sequence[Pair], names: Sequence[str]) -> Note:
+def note_on_pairs(code: str, text: str, pairs: Sequence[Pair], names: Sequence[str]) -> Note:
     columns = dict.fromkeys(names[end] for pair in pairs for end in pair)
     return Note(code, text.format(listed_pairs(pairs, names)), columns, pairs=[(names[a], names[b]) for a, b in pairs])
 
@@ -220,9 +214,9 @@ def _on_pairs(code: str, text: str, pairs: Sequence[Pair], names: Sequence[str])
 def doubts(names: list[str], graph: MixedGraph) -> Iterator[Note]:
     if graph.conflicts:
         text = "The evidence points both ways or in a circle, so no arrow is drawn, for {}."
-        yield _on_pairs("conflict", text, sorted(graph.conflicts), names)
+        yield note_on_pairs("conflict", text, sorted(graph.conflicts), names)
     if graph.overruled:
         yield overruled_warning(sorted(graph.overruled), names)
     if graph.capped:
         text = "The search for a set that separates them was cut short, so these links may be false: {}."
-        yield _on_pairs("capped", text, sorted(graph.capped), names)
+        yield note_on_pairs("capped", text, sorted(graph.capped), names)

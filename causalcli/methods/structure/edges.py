@@ -1,4 +1,4 @@
-"""The numbers that describe an edge: how sure, how strong, which sign and how much."""
+"""Each edge's p-value, partial correlation, sign and regression weight."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -51,7 +51,7 @@ def edge_statistics(data: Dataset, test: IndependenceTest, dag: Mask) -> dict[Pa
 def _by_regression(
     data: Dataset, test: IndependenceTest, batches: list[tuple[Indices, Indices]], parents: list[list[int]]
 ) -> Iterator[tuple[Pair, EdgeStatistics]]:
-    """Weights are straight-line slopes on the data as it is. Strengths see whatever bends the test does."""
+    """Weights are straight-line slopes on the data as it is. Strengths see the test's nonlinear terms."""
     lines = BlockTest(test.gram.linear_part() if isinstance(test, BlockTest) else data.gram)
     slopes = [_slopes(data, child, own) for child, own in enumerate(parents)]
     for pairs, given in batches:
@@ -59,7 +59,7 @@ def _by_regression(
         straight = whole = lines.explained(pairs, given)
         if isinstance(test, BlockTest) and test.nonlinear:
             whole = np.maximum(test.explained(pairs, given), test.explained(pairs[:, ::-1], given))
-            # Among the bends that it does not need, a straight link would look weaker than it is.
+            # Among the nonlinear terms that it does not need, a straight link would look weaker than it is.
             p_values = np.minimum(2 * np.minimum(p_values, lines.run(pairs, given).p_values), 1)
         for (a, b), p_value, line, both in zip(
             *(each.tolist() for each in (pairs, p_values, straight, whole)), strict=True

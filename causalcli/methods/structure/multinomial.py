@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +16,9 @@ from causalcli.limits.structure import (
     STRUCTURAL_EM_ROUNDS,
     STRUCTURAL_EM_SWEEPS,
 )
+from causalcli.search.stepwise import select_parents
 from causalcli.stats.counts import Counts
+from causalcli.stats.distributions import chi_square_quantile
 from causalcli.stats.interfaces import Family
 from causalcli.stats.scores import GaussianScore
 
@@ -25,17 +27,20 @@ LEAST_PER_PARAMETER = 1.3
 """In thinly filled tables, chance alone gains up to about this much per parameter."""
 SCOUTING_LEVEL = 0.01
 LEAST_MAIN_EFFECT = 0.25
-"""The share of a parent's price that its main effect must gain, for its interactions to be counted."""
+"""The share of a parent's penalty that its main effect must gain, for its interactions to be counted."""
 SCREENED_CANDIDATES = 8
 """About how many columns a screen lets through."""
 
 
 def completed(counts: Counts, learn: Callable[[Counts], Sequence[Sequence[int]]]) -> Counts:
-    """The same rows, in another order and with no gap. `learn` gives each column's parents in a table with none."""
+    """Structural EM with a stochastic E step: the same rows, in another order, with their missing cells drawn.
+
+    `learn` gives each column's parents in a complete table. It is right if the cells are missing at random.
+    """
     rng = np.random.default_rng(0)
     codes = np.ascontiguousarray(counts.codes[:, counts.rows_by_content()])
-    gaps = {k: np.flatnonzero(codes[k] == counts.levels[k]) for k in counts.by_name if counts.has_missing[k]}
-    for k, rows in gaps.items():
+    missing = {k: np.flatnonzero(codes[k] == counts.levels[k]) for k in counts.by_name if counts.has_missing[k]}
+    for k, rows in missing.items():
         codes[k, rows] = rng.choice(np.delete(codes[k], rows), len(rows))
     for done in range(STRUCTURAL_EM_ROUNDS):
         progress.report("Filling gaps", done / STRUCTURAL_EM_ROUNDS)
@@ -43,7 +48,7 @@ def completed(counts: Counts, learn: Callable[[Counts], Sequence[Sequence[int]]]
         parents = learn(replace(counts, codes=codes))
         families = [[*parents[k], k] for k in counts.by_name]
         for _ in range(STRUCTURAL_EM_SWEEPS):
-            for k, rows in gaps.items():
+            for k, rows in missing.items():
                 _redraw(replace(counts, codes=codes), k, rows, [family for family in families if k in family], rng)
     return replace(counts, codes=codes)
 
@@ -53,7 +58,7 @@ def _redraw(counts: Counts, column: int, rows: Indices, families: list[list[int]
     factors = []
     for family in families:
         others = [k for k in family if k != column]
-        factors.append((others, np.moveaxis(_log_chances(counts, family), family.index(column), -1)))
+        factors.append((others, np.moveaxis(_log_probabilities(counts, family), family.index(column), -1)))
     levels = counts.levels[column]
     for chunk in np.array_split(rows, len(rows) * levels // COUNTED_CELLS + 1):
         weights = rng.gumbel(size=(len(chunk), levels))
@@ -62,18 +67,18 @@ def _redraw(counts: Counts, column: int, rows: Indices, families: list[list[int]
         counts.codes[column, chunk] = weights.argmax(axis=1)
 
 
-def _log_chances(counts: Counts, family: list[int]) -> Floats:
+def _log_probabilities(counts: Counts, family: list[int]) -> Floats:
     """Of the family's last column given the rest, with one imagined row per stratum so that nothing is impossible."""
     joint = counts.joint(family) + 1 / counts.levels[family[-1]]
-    chances: Floats = np.log(joint / joint.sum(axis=-1, keepdims=True))
-    return chances
+    logs: Floats = np.log(joint / joint.sum(axis=-1, keepdims=True))
+    return logs
 
 
 class MultinomialScore:
-    """A `Score`: minus twice the log-likelihood, plus a price per parameter and a price per parent.
+    """Minus twice the log-likelihood, plus a penalty per parameter and a penalty per parent.
 
-    Equivalent DAGs have the same likelihood, parameters and number of edges, and so the same score. Gaps are
-    filled once, before any search, so that the costs of all sets of parents are about the same rows.
+    Equivalent DAGs have the same likelihood, parameters and number of edges, and so the same score. Missing
+    cells are drawn once, before any search, so that the costs of all sets of parents are about the same rows.
 
     Every column is tried as a parent, unless a `screen` is given: a score of main effects alone.
     """
@@ -85,16 +90,9 @@ class MultinomialScore:
             self._weight = float(np.mean([counts.present([k]).mean() for k in counts.by_name])) ** 2
             counts = completed(counts, lambda filled: MultinomialScore(filled, screen=screen).rough_parents())
         self._counts, self._screen, self._levels = counts, screen, np.array(counts.levels)
-        self._per_parameter, self._per_parent = _default_prices(counts) if alpha is None else _prices_at(counts, alpha)
+        self._per_parameter, self._per_parent = _penalties(counts, alpha)
+        self.size, self.penalty = counts.size, self._per_parent + self._per_parameter * _typical_df(counts)
         self._log_sums: dict[tuple[int, ...], float] = {}
-
-    @property
-    def size(self) -> int:
-        return self._counts.size
-
-    @property
-    def penalty(self) -> float:
-        return self._per_parent + self._per_parameter * _typical_df(self._counts)
 
     @property
     def effort(self) -> float:
@@ -109,8 +107,8 @@ class MultinomialScore:
         return Family(cost, (self._scout or self)._additions(node, parents), _below(cost, removed))
 
     def cost(self, node: int, parents: Sequence[int]) -> float:
-        price = self._table_price(node, parents) + self._per_parent * len(parents)
-        return self._weight * self._deviance(node, parents) + price
+        penalty = self._table_penalty(node, parents) + self._per_parent * len(parents)
+        return self._weight * self._deviance(node, parents) + penalty
 
     def rough_parents(self) -> list[list[int]]:
         """A network that fits, though it may have edges to spare: the column that gains most is placed next."""
@@ -119,37 +117,30 @@ class MultinomialScore:
         gains = dict.fromkeys(self._counts.by_name, 0.0)
         while gains:
             node = max(gains, key=lambda k: round(gains[k], 6))
-            parents[node] = self._greedy_parents(node, placed)
+            parents[node] = select_parents(partial(self.family, node), placed)
             placed.add(node)
             del gains[node]
             for other in gains.keys() & self.family(node, []).additions:
                 gains[other] = max(gains[other], self.cost(other, []) - self.cost(other, [node]))
         return parents
 
-    def _greedy_parents(self, node: int, allowed: set[int]) -> list[int]:
-        parents: set[int] = set()
-        while True:
-            family = self.family(node, sorted(parents))
-            moves = [*family.removals, *(k for k in family.additions if k in allowed)]
-            better = (k for k in moves if self.cost(node, sorted(parents ^ {k})) < family.cost)
-            if (move := next(better, None)) is None:
-                return sorted(parents)
-            parents ^= {move}
-
-    def _table_price(self, node: int, parents: Sequence[int]) -> float:
+    def _table_penalty(self, node: int, parents: Sequence[int]) -> float:
         return self._per_parameter * max(self._counts.levels[node] - 1, 0) * min(self._counts.cells(parents), 2**100)
 
     def _additions(self, node: int, parents: Sequence[int]) -> list[int]:
-        """A column is counted unless its price rules it out, or its main effect settles the matter either way."""
-        cost, of_table = self.cost(node, parents), self._table_price(node, parents)
-        dearer = of_table * (self._levels - 1) + self._per_parent
-        hopeful = dearer < self._weight * self._deviance(node, parents)
+        """A column is counted unless its penalty rules it out, or its main effect settles the matter either way."""
+        cost, of_table = self.cost(node, parents), self._table_penalty(node, parents)
+        extra_penalty = of_table * (self._levels - 1) + self._per_parent
+        hopeful = extra_penalty < self._weight * self._deviance(node, parents)
         hopeful[[node, *parents]] = False
         promised: dict[int, float] = {}
         if self._screen is not None:
             gains = self._screen.fit(node, parents).gains * (self._weight * self._counts.rows / self._screen.gram.rows)
-            hopeful &= gains > LEAST_MAIN_EFFECT * dearer
-            promised = {k: cost + dearer[k] - gains[k] for k in np.flatnonzero(hopeful & (gains > dearer)).tolist()}
+            hopeful &= gains > LEAST_MAIN_EFFECT * extra_penalty
+            promised = {
+                k: cost + extra_penalty[k] - gains[k]
+                for k in np.flatnonzero(hopeful & (gains > extra_penalty)).tolist()
+            }
         others = [k for k in np.flatnonzero(hopeful).tolist() if k not in promised]
         self._count_together(node, parents, others)
         return _below(cost, promised | {k: self.cost(node, [*parents, k]) for k in others})
@@ -209,15 +200,11 @@ def _typical_df(counts: Counts) -> int:
     return max(int(np.median(counts.levels)) - 1, 1) ** 2
 
 
-def _default_prices(counts: Counts) -> tuple[float, float]:
-    return PER_PARAMETER, float(np.log(counts.rows) + 2 * np.log(counts.size))
-
-
-def _prices_at(counts: Counts, alpha: float) -> tuple[float, float]:
-    """The line that touches the G test's critical value at a typical edge, and lies above it elsewhere."""
-    from scipy.special import chdtri
-
+def _penalties(counts: Counts, alpha: float | None) -> tuple[float, float]:
+    """Per parameter and per parent. With `alpha`, the tangent to the G test's critical value at a typical edge."""
+    if alpha is None:
+        return PER_PARAMETER, float(np.log(counts.rows) + 2 * np.log(counts.size))
     df = _typical_df(counts)
-    critical, following = chdtri([df, df + 1], alpha)
+    critical, following = chi_square_quantile(alpha, [df, df + 1])
     slope = max(float(following - critical), LEAST_PER_PARAMETER)
     return slope, max(float(critical) - slope * df, 0.0)

@@ -18,53 +18,22 @@ from causalcli.search.order import Effort, OrderSearch, sinks_last
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset, View
-from causalcli.stats.entropy import FEWEST_ROWS, binned_negentropy, spacing_entropy, spread_ties
+from causalcli.stats.entropy import FEWEST_ROWS, NonGaussian, spacing_entropy, spread_ties
 from causalcli.stats.gram import Gram
 from causalcli.stats.independence import BlockTest
-from causalcli.stats.interfaces import Family, Score
+from causalcli.stats.interfaces import Score
 from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
-HEAVY_TAILS = 6
+HEAVY_KURTOSIS = 6
 """The kurtosis above which a column may be better read by its ranks."""
-FINE = 0.1
+POINT_MASS = 0.1
 """The largest share of a column that one value may fill, if the shape of its noise is to count."""
 FEW_ROWS = 500
-CROWD = 20
+CHANCE_LINKS = 20
 """So many links let in by chance would slow the search for an order, and mislead it."""
 
 SPREAD_CLARITY = 1.5
-
-
-class ShapeScore:
-    """`features` (features, n) are the standardized rows behind the score's Gram matrix, with one number a variable.
-
-    `unrounded` (p, n) are those numbers with their ties spread out.
-    """
-
-    def __init__(self, score: GaussianScore, features: Floats, unrounded: Floats) -> None:
-        self.score, self._features, self._unrounded = score, features.astype(np.float32), unrounded.astype(np.float32)
-        self._has_gaps = bool(np.isnan(unrounded).any())
-        self.size, self.penalty = score.size, score.penalty
-        self.effort = score.effort + 30 + features.shape[1] / 100
-
-    def family(self, node: int, parents: Sequence[int]) -> Family:
-        fit = self.score.fit(node, parents)
-        negentropy_gain = 2 * self.score.gram.rows * binned_negentropy(self._residuals(node, fit))
-        return self.score.summarize(node, parents, fit)._replace(negentropy_gain=negentropy_gain)
-
-    def information(self, node: int, parents: Sequence[int]) -> float:
-        """What the parents tell of the node, less their price. Unlike a cost, it can be compared across scales."""
-        alone, fit = self.score.fit(node, []), self.score.fit(node, parents)
-        before, after = (self._residuals(node, each).astype(float) for each in (alone, fit))
-        if len(after) < FEWEST_ROWS:
-            return 0.0
-        price = self.score.summarize(node, parents, fit).cost - fit.deviance
-        # The blur of `binned_negentropy` would swallow the bulk of a column with very long tails.
-        return 2 * self.score.gram.rows * float(spacing_entropy(before) - spacing_entropy(after)) - price
-
-    def _residuals(self, node: int, fit: FamilyFit) -> Floats:
-        found: Floats = self._unrounded[node] - fit.coefficients[:, 0].astype(np.float32) @ self._features[fit.features]
-        return found[~np.isnan(found)] if self._has_gaps else found
+"""In the units of `Dataset.nonlinearity`, in which chance seldom reaches 1."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +98,7 @@ def chance_links(size: int, alpha: float | None) -> float:
 
 def best_dag(data: Dataset, alpha: float | None, rng: Generator, effort: Effort = "full") -> Scored:
     """`effort` is that of the search on linear Gaussian data, where nothing else takes time."""
-    if data.numbers and chance_links(data.size, alpha) >= CROWD:
+    if data.numbers and chance_links(data.size, alpha) >= CHANCE_LINKS:
         return _with_links_at(alpha, best_dag(data, None, rng, effort), data, rng)
     if not data.numbers:
         return _by_counts(data, alpha, rng)
@@ -137,7 +106,7 @@ def best_dag(data: Dataset, alpha: float | None, rng: Generator, effort: Effort 
     if data.linear_gaussian:
         return Scored(stages.search(GaussianScore(data.gram, alpha), effort), "linear", data.gram)
     sketch = stages.sketch()
-    return stages.curved(sketch) if misfits(data, data.straight, sketch.dag) else stages.straight(sketch)
+    return stages.additive(sketch) if misfits(data, data.straight, sketch.dag) else stages.linear(sketch)
 
 
 def _with_links_at(alpha: float | None, strict: Scored, data: Dataset, rng: Generator) -> Scored:
@@ -165,7 +134,7 @@ def _by_counts(data: Dataset, alpha: float | None, rng: Generator) -> Scored:
     if data.size <= UNSCREENED_COLUMNS:
         search = OrderSearch(MultinomialScore(data.counts, alpha), Constraints.none(data.size), rng)
         return Scored(search.run("full"), "multinomial")
-    # Filling in gaps would take many passes over all the rows.
+    # Imputation would take many passes over all the rows.
     gram = data.gram if data.straight.gram.pair_rows is None else data.straight.gram
     main_effects = GaussianScore(gram)
     start = stages.search(main_effects, "settled").dag
@@ -190,17 +159,19 @@ class _Stages:
     def sketch(self) -> OrderSearch:
         return self.search(self._score(self.data.straight), self._short)
 
-    def straight(self, sketch: OrderSearch) -> Scored:
+    def linear(self, sketch: OrderSearch) -> Scored:
         view, gram = self.data.straight, self.data.gram
         search = sketch.run("full")
         if gram is not view.gram:
             # The sample has told the order by the shape of the noise; all the rows tell the weak links.
             score = GaussianScore(gram, self.alpha, view.skewness)
-            search = self.search(score, "parents" if self._by_shape else "full", search.dag)
+            search = self.search(score, "parents" if self._has_noise_densities else "full", search.dag)
         all_numbers = len(self.data.numbers) == self.data.size
-        return Scored(search, "linear-non-gaussian" if self._by_shape else "linear" if all_numbers else "mixed", gram)
+        return Scored(
+            search, "linear-non-gaussian" if self._has_noise_densities else "linear" if all_numbers else "mixed", gram
+        )
 
-    def curved(self, sketch: OrderSearch) -> Scored:
+    def additive(self, sketch: OrderSearch) -> Scored:
         raw = self.data.nonlinear(self.data.straight)
         search = self.search(self._score(raw), self._short, sketch.dag)
         rescaled, view = self._best_scale(raw, search.dag)
@@ -210,8 +181,8 @@ class _Stages:
         if inflation > 1:
             search = self.search(self._score(view, inflation), self._short, search.dag)
         # On real data the model seldom holds, and a long search would only find its flaws.
-        approximate = not self._by_shape or misfits(self.data, view, search.dag)
-        if approximate and self._by_shape and inflation == 1 and search.work < CHEAP_SEARCH_WORK:
+        approximate = not self._has_noise_densities or misfits(self.data, view, search.dag)
+        if approximate and self._has_noise_densities and inflation == 1 and search.work < CHEAP_SEARCH_WORK:
             approximate = misfits(self.data, view, search.run("full").dag)
         search = self._sparsest(search, view, inflation) if approximate else search.run("full")
         if not (
@@ -220,14 +191,14 @@ class _Stages:
             or inflation > 1
             or uses_nonlinear_terms(GaussianScore(view.gram, self.alpha), search.dag)
         ):
-            return self.straight(self.search(sketch.score, "parents", search.dag))
+            return self.linear(self.search(sketch.score, "parents", search.dag))
         unscored = links_in_spread(self.data, view, search.dag) if approximate else None
         return Scored(search, "additive", view.gram, rescaled, inflation, approximate, unscored)
 
     def _best_scale(self, raw: View, dag: Mask) -> tuple[tuple[int, ...], View]:
         """Which columns to read as normal scores: none, those with heavy tails, or all that are not Gaussian."""
         odd = self.data.continuous & self.data.non_gaussian
-        heavy = odd & (self.data.moments[1] > HEAVY_TAILS)
+        heavy = odd & (self.data.moments[1] > HEAVY_KURTOSIS)
         choices = dict.fromkeys(tuple(np.flatnonzero(some).tolist()) for some in (heavy, odd) if some.any())
         if not choices:
             return (), raw
@@ -235,24 +206,24 @@ class _Stages:
         return max(chain([((), raw)], views), key=lambda choice: self._information(choice[1], dag))
 
     def _information(self, view: View, dag: Mask) -> float:
-        score, numbers = self._shape_score(view, 1.0), np.flatnonzero(self.data.continuous).tolist()
-        return sum(score.information(node, np.flatnonzero(dag[:, node]).tolist()) for node in numbers)
+        score, numbers = self._non_gaussian_score(view, 1.0), np.flatnonzero(self.data.continuous).tolist()
+        return sum(_mutual_information(score, node, np.flatnonzero(dag[:, node]).tolist()) for node in numbers)
 
     def _sparsest(self, found: OrderSearch, view: View, inflation: float) -> OrderSearch:
-        """Where the model is wrong, bends and the shape of the noise can pay for a wrong order and its extra edges.
+        """Where the model is wrong, nonlinear terms and negentropy can pay for a wrong order and its extra edges.
 
         So scores that lean on them less propose orders too, and the one that leaves fewest pairs dependent wins.
         """
-        nonlinear, straight = (
+        additive, linear = (
             GaussianScore(gram, self.alpha, view.skewness, inflation) for gram in (view.gram, view.gram.linear_part())
         )
-        plain = self.search(straight, self._short, found.dag).dag
-        rivals = [found, self.search(nonlinear, "parents", plain)]
-        if self._by_shape:
-            rivals.append(self.search(nonlinear, self._short, plain))
-        rivals = [rival for rival in rivals if rival.dag.sum() <= found.dag.sum()]
-        linked = np.logical_or.reduce([rival.dag | rival.dag.T for rival in rivals])
-        return min(rivals, key=lambda rival: dependent_pairs(view.gram, rival.dag, linked, nonlinear.penalty))
+        plain = self.search(linear, self._short, found.dag).dag
+        alternatives = [found, self.search(additive, "parents", plain)]
+        if self._has_noise_densities:
+            alternatives.append(self.search(additive, self._short, plain))
+        alternatives = [other for other in alternatives if other.dag.sum() <= found.dag.sum()]
+        linked = np.logical_or.reduce([other.dag | other.dag.T for other in alternatives])
+        return min(alternatives, key=lambda other: dependent_pairs(view.gram, other.dag, linked, additive.penalty))
 
     @property
     def _short(self) -> Effort:
@@ -260,22 +231,35 @@ class _Stages:
         return "quick" if self.data.size <= RESTARTED_VARIABLES else "settled"
 
     @property
-    def _by_shape(self) -> bool:
-        """Categories, counts and lumps have no noise whose shape could be compared with that of their neighbours."""
-        return bool(self.data.commonest_share.max() <= FINE)
+    def _has_noise_densities(self) -> bool:
+        """Categories, counts and point masses have no noise whose shape could be compared with another's."""
+        return bool(self.data.commonest_share.max() <= POINT_MASS)
 
     def _score(self, view: View, inflation: float = 1.0) -> Score:
-        if self._by_shape:
-            return self._shape_score(view, inflation)
+        if self._has_noise_densities:
+            return self._non_gaussian_score(view, inflation)
         return GaussianScore(view.gram, self.alpha, view.skewness, inflation)
 
-    def _shape_score(self, view: View, inflation: float) -> ShapeScore:
+    def _non_gaussian_score(self, view: View, inflation: float) -> NonGaussian:
         features = np.ascontiguousarray(view.standardized().T)
         unrounded = features[view.gram.layout.starts[: self.data.size]]
         for variable in np.flatnonzero(self.data.commonest_share > 3 / len(view.features)).tolist():
             seen = ~np.isnan(unrounded[variable])
             unrounded[variable, seen] = spread_ties(unrounded[variable, seen], self.rng.random(seen.sum()))
-        return ShapeScore(GaussianScore(view.gram, self.alpha, view.skewness, inflation), features, unrounded)
+        gaussian = GaussianScore(view.gram, self.alpha, view.skewness, inflation)
+        return NonGaussian(gaussian, features.astype(np.float32), unrounded.astype(np.float32))
+
+
+def _mutual_information(score: NonGaussian, node: int, parents: Sequence[int]) -> float:
+    """2n times that of a node and its parents, less their penalty. Unlike a cost, it can be compared across scales."""
+    gaussian = score.gaussian
+    alone, fit = gaussian.fit(node, []), gaussian.fit(node, parents)
+    before, after = (score.residuals(node, each).astype(float) for each in (alone, fit))
+    if len(after) < FEWEST_ROWS:
+        return 0.0
+    penalty = gaussian.summarize(node, parents, fit).cost - fit.deviance
+    # The blur of `binned_negentropy` would swallow the bulk of a column with very long tails.
+    return 2 * gaussian.gram.rows * float(spacing_entropy(before) - spacing_entropy(after)) - penalty
 
 
 def misfits(data: Dataset, view: View, dag: Mask) -> bool:
@@ -306,15 +290,15 @@ def links_in_spread(data: Dataset, view: View, dag: Mask) -> Mask:
 
 
 def _residuals(data: Dataset, view: View, dag: Mask) -> Floats:
-    """What its parents leave of each variable's own features. NaN where one of them has a gap."""
+    """What its parents leave of each variable's own features. NaN where one of them is missing."""
     layout = view.gram.layout
     weights = np.eye(len(view.gram.correlation), sum(layout.widths[: layout.size]))
     for node, fit in enumerate(_fits(GaussianScore(view.gram), dag)):
         weights[np.ix_(fit.features, layout.features[node])] = -fit.coefficients
     features = (View(data.filled, view.gram) if view is data.straight else view).standardized()
     residuals = np.nan_to_num(features) @ weights
-    if (gaps := np.isnan(features)).any():
-        residuals[gaps.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
+    if (missing := np.isnan(features)).any():
+        residuals[missing.astype(np.float32) @ (weights != 0).astype(np.float32) > 0] = np.nan
     return residuals
 
 
@@ -323,11 +307,7 @@ def uses_nonlinear_terms(score: GaussianScore, dag: Mask) -> bool:
 
 
 def genomic_control(gram: Gram, dag: Mask) -> float:
-    """How much more dependent than chance the typical pair is that the DAG calls independent.
-
-    Weak hidden causes and a model that is only roughly right lift every statistic alike, and an edge must stand out
-    from that background. Geneticists know this as genomic control.
-    """
+    """The inflation factor of the pairs that the DAG calls independent."""
     size = gram.layout.size
     single = np.array(gram.layout.widths[:size]) == 1
     separated = ~(reachable(dag) | dag.T) & single & single[:, None]

@@ -45,7 +45,7 @@ class Tally:
         self, codes: NDArray[Any], levels: Sequence[int], has_missing: Sequence[bool], by_rows: Callable[[Key], Indices]
     ) -> None:
         self._codes, self._by_rows, self._words = codes, by_rows, -(-codes.shape[1] // 64)
-        self._kinds = [(size, size - (not gaps)) for size, gaps in zip(levels, has_missing, strict=True)]
+        self._kinds = [(size, size - (not missing)) for size, missing in zip(levels, has_missing, strict=True)]
         """For each column: how many values it has, and how many of them need counting."""
         self._ranks = np.argsort(np.lexsort((levels, has_missing))).tolist()
         self._bits: dict[int, Bits] = {}
@@ -124,7 +124,7 @@ class Tally:
 
 @dataclass(frozen=True, eq=False)
 class Counts:
-    """`codes[k]`, of shape (n,), numbers the values that occur in column k from 0. A gap has the code `levels[k]`."""
+    """`codes[k]`, of shape (n,), numbers the values that occur in column k from 0. Missing is `levels[k]`."""
 
     codes: Codes
     levels: tuple[int, ...]
@@ -166,7 +166,7 @@ class Counts:
 
     @cached_property
     def has_missing(self) -> tuple[bool, ...]:
-        """Which columns have a gap."""
+        """Which columns have a missing cell."""
         return tuple((self.codes.max(axis=1, initial=0) == self.levels).tolist())
 
     def present(self, columns: Sequence[int]) -> Mask:
@@ -194,7 +194,7 @@ class Counts:
     def strata(self, columns: Sequence[int], rows: Mask | None = None) -> tuple[Codes, int]:
         """A code for each row's combination of values, and a bound on the codes, which is at most n or `cells`.
 
-        A gap counts as a value unless `rows` is given, which must then leave the gaps out.
+        Missing counts as a value unless `rows` is given, which must then be complete.
         """
         chosen = slice(None) if rows is None else rows
         joint: Codes = np.zeros(self.rows, dtype=np.uint8)[chosen]
@@ -210,7 +210,7 @@ class Counts:
         return joint, bound
 
     def joint(self, columns: Sequence[int]) -> Indices:
-        """The counts of the rows with no gap in `columns`, one axis per column. Mind `cells`, which is its size."""
+        """The counts of the rows complete in `columns`, one axis per column. Mind `cells`, which is its size."""
         return self.joints([columns])[0]
 
     def joints(self, queries: Sequence[Sequence[int]]) -> list[Indices]:
@@ -220,8 +220,8 @@ class Counts:
     def each_with(self, others: Sequence[int], columns: Sequence[int]) -> Indices:
         """The counts of each of `others` against `columns`, stacked: (all their levels, cells of `columns`).
 
-        No column may have a gap, and no table more cells than there are rows. One pass over the rows counts several
-        of `others` jointly, and their tables are its margins.
+        Every column must be complete, with no more cells in a table than there are rows. One pass over the rows counts
+        several of `others` jointly, and their tables are its margins.
         """
         strata, cells = self.strata(columns)
         tables = []
