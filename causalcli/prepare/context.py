@@ -1,5 +1,6 @@
 """The column that `--context` names, and the rows on which mechanisms that change along it are fitted."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,30 +8,35 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
-from causalcli.errors import InputError, listed, refuse_unknown
+from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, memory_stride, prewhitened
-from causalcli.methods.changing.rows import Rows, features_of, loosened, lopsided, outlying
-from causalcli.methods.changing.segments import Segments
+from causalcli.limits.changing import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
+from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, less_their_past, memory_stride, prewhitened
+from causalcli.methods.changing.regression import ContextRows
+from causalcli.methods.changing.segments import ROWS_PER_SEGMENT, Segments
 from causalcli.options import Contextual, Fitting, GivenGraph, graph_file
 from causalcli.prepare.prepared import Study, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
 from causalcli.prepare.screening import screen
-from causalcli.stats.dataset import Dataset
-from causalcli.stats.diagnostics import standardized
+from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
+from causalcli.stats.dataset import BASIS_BY_WIDTH, Dataset
+from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis, standardized
+from causalcli.stats.groups import groups_of
+from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table, Value
 
-MOST_DOMAINS = 300
 FEWEST_PER_DOMAIN = 5
 USUAL_PER_DOMAIN = 10
 """Numbers that come this often, on average, name domains."""
 FEWEST_ROWS = 30
 STRAY_SHARE = 0.1
-
-MOST_VARIABLES = 2_000
-MOST_CELLS = 2_500_000
-FEWEST_SAMPLED, MOST_SAMPLED = 5_000, 200_000
 STEADY_ROWS, FEWEST_STEADY = 2000, 300
+OUTLIER_MADS = 12.0
+"""Eight standard deviations of a Gaussian."""
+LONG_TAIL_SKEWNESS = 2.5
+STUCK_ROWS, STUCK_SHARE = 30, 0.02
+LIVELY_VALUES = 30
+JITTER = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,10 +51,6 @@ class Context:
     def segments(self, cells: Floats, series: Floats) -> Segments:
         return Segments.of_domains(cells) if self.has_domains else Segments.following(cells, series)
 
-    def domains(self, cells: Floats, segments: Segments) -> list[Value] | None:
-        """The name of each stretch, unless they are spans of time."""
-        return self.values(cells[segments.starts]) if self.has_domains else None
-
     def values(self, cells: Floats) -> list[Value]:
         """As the user would write them."""
         return [self.column.value(cell) for cell in cells.tolist()]
@@ -61,20 +63,23 @@ def context_of(table: Table, name: str) -> tuple[Context, Table]:
     column, cells = table.columns[position], sorted_cells(table, position)
     values, counts = np.unique(cells, return_counts=True)
     _refuse_unusable(column, values)
-    often = len(values) <= MOST_DOMAINS and len(cells) >= USUAL_PER_DOMAIN * len(values)
+    often = len(values) <= CONTEXT_DOMAINS and len(cells) >= USUAL_PER_DOMAIN * len(values)
     often = often and bool(np.median(counts) >= FEWEST_PER_DOMAIN)
     if not often:
         _refuse_strays(column)
     context = Context(column, column.kind == "category" or (often and column.kind != "time"))
     warnings = []
     if empty := table.rows - len(cells):
-        warnings.append(f"Left out {empty:,} of {table.rows:,} rows, in which the context {name!r} is empty.")
+        text = f"Left out {empty:,} of {table.rows:,} rows, in which the context {name!r} is empty."
+        warnings.append(Note("empty-context", text, [name], rows=empty))
     enough = counts >= (FEWEST_PER_DOMAIN if context.has_domains else 0)
     if not enough.all():
         small = listed(map(str, context.values(values[~enough])))
-        warnings.append(f"Left out the domains of {name!r} with under {FEWEST_PER_DOMAIN} rows: {small}.")
+        text = f"Left out the domains of {name!r} with under {FEWEST_PER_DOMAIN} rows: {small}."
+        warnings.append(Note("small-domains", text, [name]))
     rows = int(counts[enough].sum())
-    _refuse_few(context, int(enough.sum()), rows)
+    _check_domains(context, int(enough.sum()))
+    require_rows(rows, FEWEST_ROWS, f"a change along {name!r}")
     if rows < table.rows:
         table = table.transformed(partial(_placed, position, values[enough]), rows)
     return context, table.described(warnings=warnings)
@@ -103,20 +108,16 @@ def _refuse_strays(column: Column) -> None:
         )
 
 
-def _refuse_few(context: Context, values: int, rows: int) -> None:
+def _check_domains(context: Context, values: int) -> None:
     if values < 2:
         raise InputError(
             f"The context {context.name!r} needs two domains of {FEWEST_PER_DOMAIN} rows or more, and has {values}. "
             "Merge its values, or write them as numbers or dates if they are times."
         )
-    if context.has_domains and values > MOST_DOMAINS:
+    if context.has_domains and values > CONTEXT_DOMAINS:
         raise InputError(
-            f"The context {context.name!r} has {values:,} domains and the limit is {MOST_DOMAINS}. "
+            f"The context {context.name!r} has {values:,} domains and the limit is {CONTEXT_DOMAINS}. "
             "Merge some, or write them as numbers or dates if they are times."
-        )
-    if rows < FEWEST_ROWS:
-        raise InputError(
-            f"Too few rows to see a change: {rows} have a context, and {FEWEST_ROWS} are needed. Add more."
         )
 
 
@@ -129,9 +130,7 @@ class Pooled:
     study: Study
     """Over the variables and, last, the context. Its rows are sorted by context, and count as independent."""
     context: Context
-    cells: Floats
-    """The context of each row."""
-    rows: Rows
+    rows: ContextRows
     units: Floats
     """The size of each variable's feature in the variable's own units, or NaN where it has no such size."""
 
@@ -153,7 +152,7 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     columns, names = study.data.table.columns, [*study.names, context.name]
     values, cells, stride = _in_order(screened, study, context)
     continuous, numbers = study.data.continuous.copy(), study.data.numbers
-    values[:, numbers], stuck = loosened(values[:, numbers], rng)
+    values[:, numbers], stuck = _jittered(values[:, numbers], rng)
     continuous[numbers] |= stuck
     segments = context.segments(cells, values)
     ranked = _better_as_ranks(study.data, values, segments, rng)
@@ -179,10 +178,30 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
     links = None if options.graph is None else given_links(options.graph, names, unused)
     as_filed = tuple(name for name in table.names if name not in unused)
-    rows = Rows(features, layout, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha)
+    rows = ContextRows(features, layout, cells, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha)
     apart = None if study.apart is None else np.pad(study.apart, (0, 1))
     study = Study(data, as_filed, constraints, links, notes, study.warnings, apart=apart)
-    return Pooled(study, context, cells, rows, units)
+    return Pooled(study, context, rows, units)
+
+
+def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None, rng: Generator) -> ContextRows:
+    """The time-varying lagged model of p series. Its variables are numbered lag * p + series, and the first p change."""
+    assert series.context is not None
+    steps = series.rows(lags)
+    steps = steps[~np.isnan(series.context[steps])]
+    require_rows(len(steps), FEWEST_ROWS, f"a change over {lags} lags", "Use fewer --lags.", "step")
+    steps = steps[np.lexsort((series.units[steps], series.context[steps]))]
+    steps = steps[:: -(-len(steps) * series.size * (lags + 1) // CONTEXT_CELLS)]
+    values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
+    _refuse_unusable(context.column, np.unique(cells))
+    columns = series.columns * (lags + 1)
+    numbers = [column.kind != "category" for column in columns]
+    values[:, numbers] = _jittered(values[:, numbers], rng)[0]
+    segments = context.segments(cells, less_their_past(values, cells, series.size))
+    continuous = np.array([not has_point_mass(column) for column in values.T])
+    _blank_outliers(values, continuous, segments)
+    present = np.arange(len(columns)) < series.size
+    return ContextRows(*features_of(values, columns), cells, segments, continuous, present, alpha)
 
 
 def _screened(table: Table, context: Context) -> Table:
@@ -202,13 +221,15 @@ def _variables(screened: Table, context: Context) -> Study:
             f"At least two columns that vary beside the context {context.name!r} are needed, and the table has "
             f"{listed(kept.names) or 'none'}. Add or choose other columns."
         )
-    if len(kept.columns) > MOST_VARIABLES:
+    if len(kept.columns) > CONTEXT_VARIABLES:
         raise InputError(
-            f"--context takes up to {MOST_VARIABLES:,} columns, and the table has {len(kept.columns):,}. "
+            f"--context takes up to {CONTEXT_VARIABLES:,} columns, and the table has {len(kept.columns):,}. "
             "Choose some with --columns."
         )
     aside = {f"fixed by {context.name!r}": restating, "time": times}
-    warnings = [f"Set aside {listed(sorted(names))} ({reason})." for reason, names in aside.items() if names]
+    warnings = [
+        Note("set-aside", f"Set aside {listed(sorted(own))} ({why}).", own) for why, own in aside.items() if own
+    ]
     study = prepare(kept.described(warnings=warnings))
     return replace(study, warnings=tuple(dict.fromkeys(study.warnings)))
 
@@ -227,13 +248,13 @@ def _restating(screened: Table, context: Context) -> list[str]:
 
 
 def _most_rows(table: Table) -> int:
-    return min(max(MOST_CELLS // len(table.columns), FEWEST_SAMPLED), MOST_SAMPLED)
+    return int(np.clip(CONTEXT_CELLS // len(table.columns), *CONTEXT_ROWS))
 
 
 def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, Floats, int]:
     """The variables (n, p) and the context (n,), sorted by context, and the stride at which rows repeat each other.
 
-    Rows of one context follow any time column, or else the file. If that shows no memory they are shuffled by content,
+    Rows of one context follow any time column, or else the file. If that shows no autocorrelation they are shuffled by content,
     so that the order of the file changes nothing.
     """
     times = [name for name in screened.names_of("time") if name not in (*study.names, context.name)]
@@ -248,17 +269,57 @@ def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, 
     return cells[:, :size], cells[:, -1], stride
 
 
+def features_of(values: Floats, columns: Sequence[Column], ranked: Collection[int] = ()) -> tuple[Floats, Layout]:
+    """Shapes: (n, p) -> (features, n). The `ranked` numbers are read as normal scores."""
+    coding = Coding.fit(columns, values)
+    straight = coding.encode(values)
+    for k in ranked:
+        straight[:, coding.layout.starts[k]] = normal_scores(values[:, k])
+    numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
+    widths = next((widths for most, widths in BASIS_BY_WIDTH if len(numbers) <= most), ())
+    features, layout = with_nonlinear_terms(straight, coding.layout, numbers, widths)
+    return np.ascontiguousarray(features.T), layout
+
+
+def _jittered(values: Floats, rng: Generator) -> tuple[Floats, Mask]:
+    """The cells (n, p) with a slight noise wherever a lively column is stuck, and the columns (p,) that are.
+
+    Rows without any noise have no likelihood, and would favour whichever causes suit the other rows.
+    """
+    values, found = values.copy(), np.zeros(values.shape[1], dtype=bool)
+    for k, column in enumerate(values.T):
+        lengths = groups_of(column).counts
+        stuck = np.repeat(lengths >= max(STUCK_ROWS, len(column) * STUCK_SHARE), lengths)
+        rest = column[~stuck]
+        lively = stuck.any() and len(np.unique(rest)) >= LIVELY_VALUES and np.median(lengths) == 1
+        if lively and not has_point_mass(rest):
+            column[stuck] += JITTER * np.nanstd(rest) * rng.standard_normal(stuck.sum())
+            found[k] = True
+    return values, found
+
+
 def _blank_outliers(values: Floats, judged: Mask, segments: Segments) -> int:
-    """Makes gaps of the outlying cells in the `judged` columns, and counts them."""
-    outliers = np.zeros(values.shape, dtype=bool)
-    outliers[:, judged] = outlying(values[:, judged], segments)
-    values[outliers] = np.nan
-    return int(outliers.sum())
+    """Hampel's rule within each segment, on the `judged` columns of (n, p). Returns how many cells it made missing.
+
+    A whole segment that is far off is a change.
+    """
+    groups = segments.coarse(len(values) // ROWS_PER_SEGMENT) if segments.cycles else segments
+    found = np.zeros(values.shape, dtype=bool)
+    suspects = np.abs(standardized(groups.centred(values.T).T)[0]).max(axis=0) > 6
+    for k in np.flatnonzero(suspects & judged):
+        away = np.abs(values[:, k] - groups.per_row(groups.medians(values[:, k])))
+        usual = np.fmax(groups.medians(away), np.nanmedian(away))
+        found[:, k] = away > groups.per_row(np.where(usual > 0, OUTLIER_MADS * usual, np.inf))
+    values[found] = np.nan
+    return int(found.sum())
 
 
 def _better_as_ranks(data: Dataset, values: Floats, segments: Segments, rng: Generator) -> tuple[int, ...]:
     """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
-    if not lopsided(values[:, data.continuous], segments.coarse(SLOW_BLOCKS)):
+    blocks = segments.coarse(SLOW_BLOCKS)
+    centred = blocks.centred(values[:, data.continuous].T)
+    scaled = centred / blocks.per_row(np.sqrt(blocks.means(centred**2)) + 1e-300)
+    if not np.any(np.abs(skewness_and_kurtosis(scaled.T)[0]) > LONG_TAIL_SKEWNESS):
         return ()
     from causalcli.methods.structure.scored import best_dag
 

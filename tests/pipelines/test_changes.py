@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from causalcli.commands.changes.pipeline import changes
+from causalcli.commands.changes.pipeline import changes, open_link_warnings
 from causalcli.commands.changes.report import _sparkline
-from causalcli.commands.changes.system import doubts
 from causalcli.errors import InputError
 from causalcli.io.plots import draw
 from causalcli.results import Edge, Graph, Node
@@ -30,11 +29,11 @@ def graph_of(*arrows, kind="dag"):
 @pytest.mark.parametrize("part", ["level", "slope", "noise"])
 def test_what_broke_and_when_is_told_from_what_moved_downstream(part):
     result = run(changes, broken(part))
-    account = result.mechanisms["delay"]
+    mechanism = result.mechanisms["delay"]
     assert (list(result.forces), result.downstream, result.steady) == (["delay"], {"errors": ["delay"]}, ["load"])
-    assert [each["part"] for each in account["parts"]] == [part]
-    assert [jump["at"] for jump in account["jumps"]] == pytest.approx([600], abs=8)
-    assert account["jumps"][0]["by"] > 1
+    assert [each["part"] for each in mechanism["parts"]] == [part]
+    assert [jump["at"] for jump in mechanism["jumps"]] == pytest.approx([600], abs=8)
+    assert mechanism["jumps"][0]["by"] > 1
     assert np.corrcoef(result.forces["delay"], np.array(result.context) >= 600)[0, 1] > 0.97
 
 
@@ -64,14 +63,17 @@ def test_a_smooth_force_is_followed_and_has_no_jumps():
 def test_two_unrelated_changes_in_one_mechanism_need_a_second_curve():
     x, noise = np.random.default_rng(1).normal(size=(2, 900))
     y = x * (1 + np.sin(TIME / 60)) + np.cos(TIME / 25) + noise
-    account = run(changes, pooled(TIME, x=x, y=y)).mechanisms["y"]
-    assert account["explained"] < 0.7
-    assert account["explained"] + account["second"]["explained"] > 0.9
+    mechanism = run(changes, pooled(TIME, x=x, y=y)).mechanisms["y"]
+    assert mechanism["explained"] < 0.7
+    assert mechanism["explained"] + mechanism["second"]["explained"] > 0.9
 
 
 def test_a_given_graph_names_the_causes():
     result = run(changes, broken("level"), graph=graph_of(Edge("load", "delay"), Edge("c", "load")))
-    assert {name: account["causes"] for name, account in result.mechanisms.items()} == {"delay": ["load"], "errors": []}
+    assert {name: mechanism["causes"] for name, mechanism in result.mechanisms.items()} == {
+        "delay": ["load"],
+        "errors": [],
+    }
 
 
 @pytest.mark.parametrize(
@@ -136,7 +138,7 @@ def test_a_daily_cycle_is_no_memory_and_no_link_and_hides_no_jump():
     hours, (a, b, noise) = np.arange(1500), np.random.default_rng(1).normal(size=(3, 1500))
     day = 1.5 * np.sin(2 * np.pi * hours / 24)
     result = run(changes, pooled(hours, a=a + day, b=b + day, d=noise + 2 * (hours >= 1000)))
-    assert [account["causes"] for account in result.mechanisms.values()] == [[], [], []]
+    assert [mechanism["causes"] for mechanism in result.mechanisms.values()] == [[], [], []]
     assert [driver["variables"] for driver in result.shared_drivers] == [["a", "b"]]
     assert [jump["at"] for name in "abd" for jump in result.mechanisms[name]["jumps"]] == pytest.approx([1000], abs=5)
     assert np.corrcoef(result.forces["a"], day[np.array(result.context, dtype=int)])[0, 1] > 0.9
@@ -159,7 +161,7 @@ def test_with_lags_an_open_link_at_a_change_is_told_unless_a_graph_settles_it():
 
 
 def test_open_links_beyond_those_named_are_counted():
-    [warning] = doubts(~np.eye(5, dtype=bool), range(5), list("abcde"))
+    [warning] = open_link_warnings(~np.eye(5, dtype=bool), range(5), list("abcde"))
     assert "'c' - 'd' and 2 more." in warning
 
 

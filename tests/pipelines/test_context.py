@@ -172,7 +172,7 @@ def test_a_stray_word_among_times_is_named(first, stray):
 
 
 def test_too_many_columns_are_refused(monkeypatch):
-    monkeypatch.setattr("causalcli.prepare.context.MOST_VARIABLES", 3)
+    monkeypatch.setattr("causalcli.prepare.context.CONTEXT_VARIABLES", 3)
     with pytest.raises(InputError, match="up to 3 columns"):
         run(skeleton, pooled(**chain()))
 

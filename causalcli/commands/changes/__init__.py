@@ -6,16 +6,7 @@ from typing import TYPE_CHECKING
 
 from causalcli.command import command
 from causalcli.commands.changes.results import Changes
-from causalcli.options import (
-    Contextual,
-    Count,
-    Fitting,
-    GivenGraph,
-    Plotting,
-    Timing,
-    count,
-    graph_file,
-)
+from causalcli.options import Contextual, Count, Fitting, GivenGraph, Plotting, Timing, count, graph_file
 
 if TYPE_CHECKING:
     from numpy.random import Generator

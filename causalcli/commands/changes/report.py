@@ -1,9 +1,9 @@
 """Changing mechanisms on a terminal, and their driving forces as CSV."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
-from causalcli.commands.changes.results import Changes, parts_in_words
+from causalcli.commands.changes.results import Changes, ContextModel, SharedDriver, parts_in_words
 from causalcli.errors import counted
 from causalcli.io.formats import View
 from causalcli.io.formats.document import Json
@@ -16,8 +16,6 @@ LONGEST_SPARKLINE, SHORTEST_SPARKLINE = 40, 12
 MOST_PLACES = 3
 LARGE, SLIGHT = 1.0, 0.2
 SIZE_KEY = "size: how far the mechanism moves, in standard deviations of its noise"
-
-Account = Mapping[str, Any]
 
 
 def rows(document: Json) -> list[Json]:
@@ -48,36 +46,36 @@ def lines(result: Changes, view: View) -> Iterator[str]:
 
 def graph_lines(graph: Graph, view: View) -> Iterator[str]:
     """What a graph that was found with a context says of its changes."""
-    accounts = {node.id: node.extra for node in graph.nodes if node.extra.get("changing") and "parts" in node.extra}
-    if accounts:
-        yield from _table(dict(sorted(accounts.items(), key=lambda item: -item[1]["size"])), view, [])
+    mechanisms = {node.id: node.extra for node in graph.nodes if node.extra.get("changing") and "parts" in node.extra}
+    if mechanisms:
+        yield from _table(dict(sorted(mechanisms.items(), key=lambda item: -item[1]["size"])), view, [])
         yield ""
-        yield from _drivers(graph.model.get("shared_drivers", ()), view)
+        yield from _drivers(cast(ContextModel, graph.model).get("shared_drivers", ()), view)
         yield from paragraph(SIZE_KEY, view, "dim")
 
 
-def _table(accounts: Mapping[str, Account], view: View, beside: Sequence[Column]) -> Iterator[str]:
-    names = list(accounts)[: view.limit]
-    shown = [accounts[name] for name in names]
-    jumps = [_few([jump["at"] for jump in account.get("jumps", ())], view) for account in shown]
-    shifts = [_few([shift["domain"] for shift in account.get("shifted_in", ())], view) for account in shown]
+def _table(mechanisms: Mapping[str, Mapping[str, Any]], view: View, beside: Sequence[Column]) -> Iterator[str]:
+    names = list(mechanisms)[: view.limit]
+    shown = [mechanisms[name] for name in names]
+    jumps = [_few([jump["at"] for jump in mechanism.get("jumps", ())], view) for mechanism in shown]
+    shifts = [_few([shift["domain"] for shift in mechanism.get("shifted_in", ())], view) for mechanism in shown]
     columns = [
         Column("mechanism", [Cell(name, "bold") for name in names], names=True),
-        Column("size", [_size(account["size"]) for account in shown], right=True),
+        Column("size", [_size(mechanism["size"]) for mechanism in shown], right=True),
         *(column._replace(cells=column.cells[: len(names)]) for column in beside),
-        Column("what changes", [Cell(parts_in_words(account["parts"], MOST_PLACES)) for account in shown], names=True),
+        Column("what changes", [Cell(parts_in_words(each["parts"], MOST_PLACES)) for each in shown], names=True),
         Column("jumps at", [Cell(text, "red") for text in jumps]),
         Column("shifted in", [Cell(text) for text in shifts], names=True),
     ]
     yield from aligned(columns, view)
-    yield from more(len(accounts), len(names), view)
+    yield from more(len(mechanisms), len(names), view)
 
 
 def _force_columns(result: Changes, view: View) -> list[Column]:
     width = min(max(view.width - 72, SHORTEST_SPARKLINE), LONGEST_SPARKLINE, len(result.context))
     span = f"{result.context[0]} … {result.context[-1]}"
     sparklines = [Cell(_sparkline(force, width), "cyan") for force in result.forces.values()]
-    shares = [Cell(f"{account['explained']:.0%}") for account in result.mechanisms.values()]
+    shares = [Cell(f"{mechanism['explained']:.0%}") for mechanism in result.mechanisms.values()]
     return [
         Column(span if len(span) <= width else "force", sparklines),
         Column("explains", shares, right=True, spare=True),
@@ -108,6 +106,6 @@ def _few(values: Sequence[object], view: View) -> str:
     return ", ".join(map(str, shown)) + (f" +{len(values) - len(shown)}" if len(shown) < len(values) else "")
 
 
-def _drivers(drivers: Sequence[Account], view: View) -> list[str]:
+def _drivers(drivers: Sequence[SharedDriver], view: View) -> list[str]:
     title = "Change together, as if by a shared driver"
     return [line for driver in drivers[: view.limit] for line in listing(title, driver["variables"], view)]

@@ -9,33 +9,27 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
+from causalcli.commands.changes.results import ContextModel, Part, SharedDriver
 from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared import mechanisms, structure
 from causalcli.commands.shared.estimate import Finding, described
+from causalcli.errors import Note
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension, orient_triples
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants
-from causalcli.methods.changing.directions import direction, shared_drivers, triples_of
-from causalcli.methods.changing.forces import shifted_domains
-from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
-from causalcli.methods.changing.rows import ChangeTest, Rows
-from causalcli.methods.changing.search import ChangingScore, Search, sample_of
-from causalcli.methods.changing.segments import Segments
+from causalcli.limits.changing import CONTEXT_DIRECTION_ROWS, CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS
+from causalcli.methods.changing.forces import direction_test, shared_drivers, shifted_domains
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
+from causalcli.methods.changing.search import ChangeTest, ChangingScore, ChangingSearch, sample_of, triples_of
 from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, direction_tests_of_open_edges
-from causalcli.prepare.context import Pooled, Pooling, pool
+from causalcli.prepare.context import Context, Pooled, Pooling, pool
 from causalcli.prepare.prepared import named_pairs
 from causalcli.results import Edge, Graph, Node
 from causalcli.stats.dataset import Dataset
-from causalcli.table import Table, Value
+from causalcli.table import Table
 
-KERNEL_CELLS, KERNEL_ROWS = 20_000, (1000, 3000)
-"""More variables need many more tests, so each gets fewer rows, within these bounds."""
 TESTED_SEGMENTS = 12
-
-JUDGED_ROWS = 20_000
-
-_PARTS = {LEVEL: "level", NOISE: "noise"}
 
 
 def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
@@ -43,18 +37,16 @@ def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
     dag, links, searched = _best_dag(pooled, options, rng)
     loose = np.triu(links & ~(dag | dag.T))
     graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), study.constraints, set(pairs_in(loose)))
-    unshown = (
-        f"The data does not show these links, and says nothing of their direction: {named_pairs(loose, study.names)}."
-    )
-    told: dict[str, Any] = {"method": "order", "score": "changing", "penalty": round(searched.penalties.of_term(1), 2)}
+    text = "The data does not show these links, and says nothing of their direction: {}."
+    warnings = (Note("unshown-links", text.format(named_pairs(loose, study.names))),) if loose.any() else ()
+    penalty = round(searched.penalties.of_term(1), 2)
+    settings: dict[str, Any] = {"method": "order", "score": "changing", "penalty": penalty}
     if searched.inflation > 1:
-        told["inflation"] = searched.inflation
+        settings["inflation"] = searched.inflation
     method = "Order search in which the level, slopes and noise of each mechanism may change"
-    told["reason"] = _reason(method, pooled, searched.inflation)
-    finding = Finding(
-        graph, "mpdag", ChangeTest(pooled.rows), told, (unshown,) * bool(loose.any()), favoured=1.0 * dag - dag.T
-    )
-    return _credited(finding, context)
+    settings["reason"] = _reason(method, pooled, searched.inflation)
+    finding = Finding(graph, "mpdag", ChangeTest(pooled.rows), settings, warnings, favoured=1.0 * dag - dag.T)
+    return _with_context_evidence(finding, context)
 
 
 def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
@@ -63,25 +55,27 @@ def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
     study = replace(pooled.study, data=Dataset(_tested_table(pooled, test)), links=None)
     if pooled.study.links is not None:
         free = None if _fixes_changes(pooled, options) else structure.by_pc(study, replace(options, test=test), rng)
-        study = replace(
-            study, links=_given_links(pooled, options, pooled.study.links if free is None else free.graph.links)
-        )
+        found = pooled.study.links if free is None else free.graph.links
+        study = replace(study, links=_given_links(pooled, options, found))
     finding = structure.by_pc(study, replace(options, test=test), rng)
-    told: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
+    settings: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
     if study.data.table.rows < pooled.rows.count:
-        told["rows_searched"] = study.data.table.rows
-    return _credited(replace(finding, kind="mpdag", settings=told, test=ChangeTest(pooled.rows)), pooled.size)
+        settings["rows_searched"] = study.data.table.rows
+    return _with_context_evidence(
+        replace(finding, kind="mpdag", settings=settings, test=ChangeTest(pooled.rows)), pooled.size
+    )
 
 
 METHODS = {"auto": by_order, "order": by_order, "pc": by_pc}
 
 
-def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[Mask, Mask, Rows]:
-    """The DAG, the links to draw (which --graph may make more), and the rows with the prices that found it."""
-    search, known = Search.over(pooled.rows, rng), _among_variables(pooled.study.constraints)
+def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[Mask, Mask, ContextRows]:
+    """The DAG, the links to draw (which --graph may make more), and the rows with the penalties that found it."""
+    search, whole = ChangingSearch(pooled.rows, rng), pooled.study.constraints
+    known = Constraints(whole.forbidden[:-1, :-1], whole.required[:-1, :-1], whole.not_ancestor[:-1, :-1])
     dag = search.best_dag(known, rng)
-    if options.alpha is None and (inflation := search.background(dag)) > 1:
-        search = Search.over(replace(pooled.rows, inflation=inflation), rng)
+    if options.alpha is None and (inflation := search.genomic_control(dag)) > 1:
+        search = ChangingSearch(replace(pooled.rows, inflation=inflation), rng)
         dag = search.best_dag(known, rng, dag)
     links = _given_links(pooled, options, dag)
     if (links != (dag | dag.T)).any():
@@ -89,12 +83,6 @@ def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[M
         dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng, dag)
         links = _given_links(pooled, options, dag)
     return dag & links, links, search.rows
-
-
-def _among_variables(constraints: Constraints) -> Constraints:
-    return Constraints(
-        *(mask[:-1, :-1] for mask in (constraints.forbidden, constraints.required, constraints.not_ancestor))
-    )
 
 
 def _fixes_changes(pooled: Pooled, options: OrientOptions) -> bool:
@@ -118,11 +106,11 @@ def _tested_table(pooled: Pooled, test: str) -> Table:
         values[:, -1] = segments.per_row(np.arange(len(segments), dtype=float))
         column = replace(column, kind="category", levels=tuple(map(str, range(len(segments)))))
     if test == "kernel":
-        values = values[segments.thinned(int(np.clip(KERNEL_CELLS // pooled.size, *KERNEL_ROWS)))[1]]
+        values = values[segments.thinned(int(np.clip(CONTEXT_KERNEL_CELLS // pooled.size, *CONTEXT_KERNEL_ROWS)))[1]]
     return Table.of(values, (*table.columns[:-1], column))
 
 
-def _credited(finding: Finding, context: int) -> Finding:
+def _with_context_evidence(finding: Finding, context: int) -> Finding:
     """Names the context, not the user's knowledge, as the evidence for its own arrows and those that it decides."""
     graph, changing = finding.graph, finding.graph.links[context]
     for (tail, head), evidence in graph.evidence.items():
@@ -179,12 +167,12 @@ def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Fi
     """Judges each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
     graph, context = finding.graph, pooled.size
     changing = graph.links[context]
-    score = ChangingScore(pooled.rows.thinned(JUDGED_ROWS))
+    score = ChangingScore(pooled.rows.thinned(CONTEXT_DIRECTION_ROWS))
 
     def judge(a: int, b: int, parents: list[int]) -> DirectionResult:
         if not (changing[a] or changing[b]):
             return NO_EVIDENCE
-        return DirectionResult(*direction(score, a, b, [parent for parent in parents if parent != context]))
+        return DirectionResult(*direction_test(score, a, b, [parent for parent in parents if parent != context]))
 
     dag = extension(graph) if finding.favoured is None else finding.favoured > 0
     directions = direction_tests_of_open_edges(graph, dag, judge)
@@ -196,30 +184,24 @@ def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Fi
     return replace(finding, directions=directions)
 
 
-def account_of(
-    fit: ChangingFit,
-    causes: Sequence[str],
-    features: Sequence[Floats],
-    segments: Segments,
-    domains: Sequence[Value] | None,
-) -> dict[str, Any]:
+def change_summary(fit: ChangingFit, causes: Sequence[str], context: Context, cells: Floats) -> dict[str, Any]:
     """The size of a mechanism's change, its parts and any domains that shift it, each list the largest first."""
     parts = [
-        {"part": _PARTS.get(part, "slope")}
-        | ({} if part in _PARTS else {"cause": causes[part]})
-        | {"size": change.size, "p_value": change.evidence.p_value}
-        for part, change in sorted(fit.changes.items(), key=lambda item: -item[1].size)
+        Part(part="level" if part == LEVEL else "noise", size=change.size, p_value=change.test.p_value)
+        if part in (LEVEL, NOISE)
+        else Part(part="slope", cause=causes[part], size=change.size, p_value=change.test.p_value)
+        for part, change in fit.largest_first()
     ]
-    account: dict[str, Any] = {"size": fit.size, "parts": parts}
-    if domains is not None:
-        shifted = shifted_domains(fit, features, segments)
-        account["shifted_in"] = [{"domain": domains[k], "size": size} for k, size in shifted.items()]
-    return account
+    summary: dict[str, Any] = {"size": fit.size, "parts": parts}
+    if context.has_domains:
+        domains = context.values(cells[fit.segments.starts])
+        summary["shifted_in"] = [{"domain": domains[k], "size": size} for k, size in shifted_domains(fit).items()]
+    return summary
 
 
-def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str], segments: Segments) -> list[dict[str, Any]]:
+def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str]) -> list[SharedDriver]:
     """The groups of mechanisms that change together, each with the weakest agreement that joins it."""
-    pairs = shared_drivers(fits, segments)
+    pairs = shared_drivers(fits)
     joined = np.zeros((len(names), len(names)), dtype=bool)
     for a, b in pairs:
         joined[a, b] = joined[b, a] = True
@@ -251,25 +233,17 @@ def graph_with_context(table: Table, options: OrientOptions, rng: Generator, dir
             # A guess at an open edge has explained the change away, so the search's own parents describe it.
             parents[node] = np.flatnonzero(finding.favoured[:-1, node] > 0).tolist()
     fits = {node: pooled.rows.fit(node, parents[node]) for node in changing}
-    return replace(
-        graph,
-        nodes=tuple(_node(pooled, node.id, fits, parents) for node in graph.nodes),
-        edges=tuple(_weighed(pooled, edge, parents) for edge in graph.edges),
-        model={"shared_drivers": drivers_of(fits, pooled.study.names, pooled.rows.segments)},
-    )
-
-
-def _node(pooled: Pooled, name: str, fits: dict[int, ChangingFit], parents: list[list[int]]) -> Node:
     names = pooled.study.names
-    if (node := names.index(name)) not in fits:
-        return Node(name, "context" if node == pooled.size else "observed")
-    causes, segments = [names[k] for k in parents[node]], pooled.rows.segments
-    domains = pooled.context.domains(pooled.cells, segments)
-    features = [pooled.rows.term(k) for k in parents[node]]
-    return Node(name, extra={"changing": True, **account_of(fits[node], causes, features, segments, domains)})
+    nodes = {name: Node(name, "context" if name == names[-1] else "observed") for name in pooled.study.as_filed}
+    for node, fit in fits.items():
+        summary = change_summary(fit, [names[k] for k in parents[node]], pooled.context, pooled.rows.cells)
+        nodes[names[node]] = Node(names[node], extra={"changing": True, **summary})
+    edges = tuple(_with_weight(pooled, edge, parents) for edge in graph.edges)
+    model = ContextModel(shared_drivers=drivers_of(fits, names))
+    return replace(graph, nodes=tuple(nodes.values()), edges=edges, model=model)
 
 
-def _weighed(pooled: Pooled, edge: Edge, parents: list[list[int]]) -> Edge:
+def _with_weight(pooled: Pooled, edge: Edge, parents: list[list[int]]) -> Edge:
     """With the slope of an arrow, averaged over the rows, where it has one."""
     source, target = map(pooled.study.names.index, (edge.source, edge.target))
     if edge.type != "-->" or edge.sign is None or source not in parents[target]:

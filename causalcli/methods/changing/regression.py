@@ -1,75 +1,198 @@
-"""One regression whose level, slopes and noise may each change with the context, and which of them do."""
+"""Varying-coefficient regression: a mechanism whose level, slopes and noise may each change, and which of them do."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, pairwise
 from math import log
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from causalcli.arrays import Floats
-from causalcli.methods.changing.design import (
-    LEVEL,
-    NOISE,
-    Bend,
-    Change,
-    ChangingFit,
-    Evidence,
-    Penalties,
-    Plan,
-    Terms,
-    VaryingDesign,
-    log_determinants,
-)
+from causalcli.arrays import Floats, Mask
+from causalcli.limits.changing import CONTEXT_CACHED_CELLS, CONTEXT_PRODUCTS, CONTEXT_UNKNOWNS
+from causalcli.methods.changing.design import Plan, VaryingDesign, log_determinants
 from causalcli.methods.changing.segments import Segments
-from causalcli.stats.algebra import whitener
-from causalcli.stats.scores import NONLINEAR_SURCHARGE
+from causalcli.stats.algebra import ridge_weights, whitener
+from causalcli.stats.basis import Layout
+from causalcli.stats.groups import FEWEST_KEPT
+from causalcli.stats.scores import NONLINEAR_SURCHARGE, term_penalty, usual_penalty
 from causalcli.stats.time.autocorrelation import autocorrelation
 
-MOST_UNKNOWNS = 600
-"""For the slopes of one cause. Past it, a category's many levels may change only together, as the level."""
+LEVEL, NOISE = -1, -2
+"""The parts of a mechanism beside its slopes, each of which goes by the position of its cause."""
+
 LEAST_NOISE = 1e-3
 WIDEST_SPREAD = 5.0
-"""In mean residuals. Past it, a few wild rows that happen to lie together would pass for a change of noise."""
+"""In mean absolute residuals. Past it, a few outliers that happen to lie together would pass for a change of noise."""
 SIZES_TRIED = 5
-"""About how many independent tries it is to choose the size of a change in time."""
+"""About how many independent tests it is to choose the number of basis functions in time."""
+ROWS_PER_NONLINEAR_FEATURE = 6
+PRODUCT_CLIP = 4.0
+"""Features are cut off here before they are multiplied, so that no one row owns a product."""
 
-__all__ = ["LEVEL", "NOISE", "Bend", "Change", "ChangingFit", "Penalties", "changing_regression"]
+
+class NonlinearTerm(NamedTuple):
+    """Features (width, n) with a steady effect, and the causes that they are made of.
+
+    One that names no causes is only an alternative to the changes, and is never kept.
+    """
+
+    features: Floats
+    causes: tuple[int, ...]
 
 
-class Trial(NamedTuple):
-    """Of letting one part vary."""
+class LikelihoodRatio(NamedTuple):
+    """A statistic that is about chi-squared under the null, and the best of so many `tries`."""
+
+    statistic: float
+    df: int
+    tries: int = 1
+
+    @property
+    def p_value(self) -> float:
+        from scipy.special import chdtrc
+
+        return min(self.tries * float(chdtrc(self.df, max(self.statistic, 0))), 1.0)
+
+    @property
+    def shrinkage(self) -> float:
+        """The positive-part James-Stein factor: the share of a fitted curve that is more than chance."""
+        return 1 - self.df / max(self.statistic, self.df)
+
+
+class Change(NamedTuple):
+    curve: Floats
+    """Shape (responses, width, d), about its mean over the rows. For the noise, the log of its standard deviation."""
+    size: float
+    """How far it moves the response, as a root mean square in standard deviations of the noise."""
+    test: LikelihoodRatio
+
+
+@dataclass(frozen=True)
+class ChangingFit:
+    causes: Sequence[Floats]
+    """The features of each, (width, n)."""
+    segments: Segments
+    changes: Mapping[int, Change]
+    """By part: LEVEL, NOISE or the position of a cause."""
+    change_tests: Sequence[LikelihoodRatio]
+    """For each part, whether it was found to change or not."""
+    cost: float
+    """The deviance, plus the penalties of the causes, nonlinear terms and changes."""
+    slopes: Sequence[Floats]
+    """For each cause, its mean coefficients: (responses, width)."""
+    cause_tests: Sequence[LikelihoodRatio]
+    """For each cause, of all the terms that hold it."""
+    nonlinear: frozenset[int]
+    """The causes whose effect is no straight line."""
+    residuals: Floats
+    """Shape (responses, n), of variance about 1 in every segment, and 0 in the rows that were not used."""
+    noise: Floats
+    """The standard deviation of the noise in each segment, (d,)."""
+    used: Mask
+
+    @property
+    def needs(self) -> Sequence[LikelihoodRatio]:
+        return self.cause_tests
+
+    @property
+    def size(self) -> float:
+        return float(np.sqrt(sum(change.size**2 for change in self.changes.values())))
+
+    @property
+    def p_value(self) -> float:
+        """Of the hypothesis that nothing changes, by Bonferroni's bound."""
+        return min([1.0, *(len(self.change_tests) * test.p_value for test in self.change_tests)])
+
+    def largest_first(self) -> list[tuple[int, Change]]:
+        return sorted(self.changes.items(), key=lambda item: -item[1].size)
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """In units of deviance. With `alpha`, everything costs what a test at that level demands."""
+
+    edge: float
+    change: float
+    alpha: float | None = None
+
+    @classmethod
+    def usual(cls, rows: int, variables: int, alpha: float | None = None) -> Self:
+        # The last term keeps what is left of a curve, in very many rows, from counting as a change.
+        return cls(usual_penalty(rows, variables), 11 + 2 * log(variables) + rows / 4000, alpha)
+
+    def of_term(self, df: int) -> float:
+        return term_penalty(df, self.edge, self.alpha)
+
+    def of_change(self, statistics: Floats, df: Floats, tries: int = 1) -> Floats:
+        """That of a random effect whose variance is fitted. BIC's would swamp a change over many domains."""
+        if self.alpha is not None:
+            from scipy.special import chdtri
+
+            return np.asarray(chdtri(df, self.alpha / tries), dtype=float)
+        penalties: Floats = df * (1 + np.log(np.maximum(statistics / df, 1))) + self.change
+        return penalties
+
+
+class _Trial(NamedTuple):
+    """Of letting one part vary along the first `size` columns of the basis."""
 
     margin: float
-    """The statistic less its price."""
+    """The statistic less its penalty."""
     size: int
-    evidence: Evidence
+    test: LikelihoodRatio
     inflation: float
     """The fall in deviance for each unit of the statistic."""
 
 
-class Choice:
-    """The changes chosen so far. The rows of `design`, and so its residuals, are divided by their stretch's noise."""
+class _Model:
+    """One mechanism while its changes are selected. `design`, and so the residuals, are weighted by the noise.
 
-    def __init__(self, terms: Terms, segments: Segments, penalties: Penalties, parts: Sequence[int]) -> None:
-        self.terms, self.segments, self.penalties = terms, segments, penalties
+    `columns` (q, n) hold a constant, the causes, the nonlinear terms and the responses. A row with a missing cell is 0.
+    """
+
+    def __init__(
+        self,
+        response: Floats,
+        causes: Sequence[Floats],
+        terms: Sequence[NonlinearTerm],
+        segments: Segments,
+        penalties: Penalties,
+    ) -> None:
+        self.causes, self.terms, self.segments, self.penalties = causes, terms, segments, penalties
+        blocks = [np.ones((1, response.shape[1])), *causes, *(term.features for term in terms)]
+        self.columns = np.vstack([*blocks, response])
+        self.used = ~np.isnan(self.columns.sum(axis=0))
+        self.columns[:, ~self.used] = 0
+        self.rows, self.responses = max(int(self.used.sum()), 1), len(response)
+        places = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, blocks)]).tolist())]
+        self.linear, self.nonlinear = dict(enumerate(places[: len(causes) + 1], LEVEL)), places[len(causes) + 1 :]
         self.plan: dict[int, int] = {}
-        self.trials: dict[int, Trial] = {}
+        self.trials: dict[int, _Trial] = {}
         self.log_noise = np.zeros(len(segments))
-        self.design = VaryingDesign(terms.columns, terms.responses, terms.straight, segments)
-        widest = MOST_UNKNOWNS / segments.sizes[0]
-        parts = [part for part in parts if part == LEVEL or len(terms.of(part)) <= widest]
-        # With its own past among the causes, a slow term that varies fits a slow series better than chance (Nickell).
-        own = _memory(terms.columns[-terms.responses, terms.used])
-        self._memories = {
-            part: own if part == LEVEL or not own else min(own, _memory(terms.of(part)[0, terms.used]))
-            for part in parts
-        }
+        self.design = VaryingDesign(self.columns, self.responses, self.linear, segments)
 
-    def choose_coefficients(self) -> None:
-        """Let the most promising of the level and slopes vary, while any pays. Then each must pay beside the others."""
+    def select(self, parts: Sequence[int]) -> None:
+        """Find which of these parts change."""
+        widest = CONTEXT_UNKNOWNS / self.segments.sizes[0]
+        own = _correlation_time(self.columns[-self.responses, self.used])
+        # With its own past among the causes, a slow term that varies fits a slow series better than chance (Nickell).
+        spans = {
+            part: own and min(own, _correlation_time(self.causes[part][0, self.used])) if part > LEVEL else own
+            for part in parts
+            if part == LEVEL or (part > LEVEL and len(self.causes[part]) <= widest)
+        }
+        self._select_coefficients(spans)
+        if NOISE in parts and self._select_noise():
+            # Unequal noise misleads the tests of the other parts, and their changes mislead this one.
+            self._select_coefficients(spans)
+            self._select_noise()
+
+    def _select_coefficients(self, spans: Mapping[int, float]) -> None:
+        """Forward selection among the level and slopes, and one backward pass. `spans` are their correlation times."""
         self.plan, self.trials = {}, {}
         self._refit()
-        while waiting := {part: self._try(part) for part in self._memories if part not in self.plan}:
+        while waiting := {part: self._try(part, spans[part]) for part in spans if part not in self.plan}:
             self.trials |= waiting
             best = max(waiting, key=lambda part: waiting[part].margin)
             if waiting[best].margin <= 0:
@@ -78,48 +201,47 @@ class Choice:
             self._refit()
         for part in list(self.plan)[:-1]:
             del self.plan[part]
-            self.trials[part] = trial = self._try(part)
+            self.trials[part] = trial = self._try(part, spans[part])
             if trial.margin > 0:
                 self.plan[part] = trial.size
             self._refit()
 
-    def choose_noise(self) -> bool:
-        """Weigh each stretch by its noise if that changes, and say whether it does."""
-        terms, segments = self.terms, self.segments
+    def _select_noise(self) -> bool:
+        """Whether the noise changes, in which case each segment is weighted by it.
+
+        The test is Levene's, beside the causes: it minds neither heavy tails nor noise that grows with a cause.
+        """
+        segments = self.segments
         residuals = self._residuals[0] * segments.per_row(np.exp(self.log_noise))
-        self.trials[NOISE] = trial = self._try_noise(residuals)
+        spread = np.abs(residuals)
+        spread = np.minimum(spread / max(spread.sum() / self.rows, 1e-12), WIDEST_SPREAD)
+        design = VaryingDesign(np.vstack([self.columns[:-1], spread]), 1, {LEVEL: slice(0, 1)}, segments)
+        dispersions = np.full(len(segments.sizes), _long_run_factor(spread[self.used]))
+        self.trials[NOISE] = trial = self._best_size(design, {}, LEVEL, dispersions)
         if trial.margin > 0 or self.log_noise.any():
             self.log_noise = self._noise_curve(residuals, trial) if trial.margin > 0 else np.zeros(len(segments))
-            weighted = terms.columns * segments.per_row(np.exp(-self.log_noise))
-            self.design = VaryingDesign(weighted, terms.responses, terms.straight, segments)
+            weighted = self.columns * segments.per_row(np.exp(-self.log_noise))
+            self.design = VaryingDesign(weighted, self.responses, self.linear, segments)
         return trial.margin > 0
 
     def _refit(self) -> None:
-        matrix, own = self.design.matrix(self.plan), self.terms.responses
+        matrix, own = self.design.matrix(self.plan), self.responses
         solution = np.linalg.solve(matrix[:-own, :-own], matrix[:-own, -own:]).astype(float, copy=False)
         self._residuals = self.design.residuals(self.plan, solution)
 
-    def _try(self, part: int) -> Trial:
-        """The sandwich variance of the part's score allows for uneven noise, and for noise that lingers."""
-        terms, features = self.terms, self.design.columns[self.terms.straight[part]]
-        reach, noise = (features**2).sum(axis=0), (self._residuals**2).sum(axis=0)
-        uneven = terms.rows * (reach @ noise) / max(reach.sum() * noise.sum(), 1e-300)
-        lingering = _long_run_factor((features[0] * self._residuals[0])[terms.used])
-        slowness = 1 + self.segments.sizes * self._memories[part] / terms.rows
-        return self._best_size(self.design, self.plan, part, max(uneven, 1) * lingering * slowness)
+    def _try(self, part: int, span: float) -> _Trial:
+        """The sandwich variance of the part's score allows for heteroscedastic and for autocorrelated noise."""
+        features = self.design.columns[self.linear[part]]
+        leverage, noise = (features**2).sum(axis=0), (self._residuals**2).sum(axis=0)
+        heteroscedastic = self.rows * (leverage @ noise) / max(leverage.sum() * noise.sum(), 1e-300)
+        serial = _long_run_factor((features[0] * self._residuals[0])[self.used])
+        nickell = 1 + self.segments.sizes * span / self.rows
+        return self._best_size(self.design, self.plan, part, max(heteroscedastic, 1) * serial * nickell)
 
-    def _try_noise(self, residuals: Floats) -> Trial:
-        """Levene's test, beside the causes: it minds neither heavy tails nor noise that grows with a cause."""
-        terms, spread = self.terms, np.abs(residuals)
-        spread = np.minimum(spread / max(spread.sum() / terms.rows, 1e-12), WIDEST_SPREAD)
-        design = VaryingDesign(np.vstack([terms.columns[:-1], spread]), 1, {LEVEL: slice(0, 1)}, self.segments)
-        dispersions = np.full(len(self.segments.sizes), _long_run_factor(spread[terms.used]))
-        return self._best_size(design, {}, LEVEL, dispersions)
-
-    def _best_size(self, design: VaryingDesign, plan: Plan, part: int, dispersions: Floats) -> Trial:
+    def _best_size(self, design: VaryingDesign, plan: Plan, part: int, dispersions: Floats) -> _Trial:
         """One factorization gives the likelihood ratio of every size, since they are nested."""
-        width, rows = design.width(part), self.terms.rows
-        sizes = self.segments.sizes[: max(MOST_UNKNOWNS // width, 1)]
+        width, rows = design.width(part), self.rows
+        sizes = self.segments.sizes[: max(CONTEXT_UNKNOWNS // width, 1)]
         plan = {**plan, part: int(sizes[-1])}
         before = design.places(plan)[part].start
         left = log_determinants(design.matrix(plan), design.responses, np.append(before, before + sizes * width))
@@ -129,19 +251,94 @@ class Choice:
         df, tries = sizes * width * design.responses, min(len(sizes), SIZES_TRIED)
         margins = statistics - self.penalties.of_change(statistics, df.astype(float), tries)
         best = int(margins.argmax())
-        evidence = Evidence(float(statistics[best]), int(df[best]), tries)
-        return Trial(float(margins[best]), int(sizes[best]), evidence, dispersions[best] * rows / max(spare[best], 1))
+        test = LikelihoodRatio(float(statistics[best]), int(df[best]), tries)
+        return _Trial(float(margins[best]), int(sizes[best]), test, dispersions[best] * rows / max(spare[best], 1))
 
-    def _noise_curve(self, residuals: Floats, trial: Trial) -> Floats:
-        """The log of each stretch's noise, about its mean: smoothed along the basis, and shrunk."""
-        counts, squares = self.segments.sums(np.array([self.terms.used, residuals**2]))
-        pooled = max(squares.sum() / self.terms.rows, 1e-12)
+    def _noise_curve(self, residuals: Floats, trial: _Trial) -> Floats:
+        """The log of each segment's noise, about its mean: smoothed along the basis, and shrunk."""
+        counts, squares = self.segments.sums(np.array([self.used, residuals**2]))
+        pooled = max(squares.sum() / self.rows, 1e-12)
         logs = np.log(squares / np.maximum(counts, 1) / pooled + LEAST_NOISE) / 2
-        ways = np.column_stack([np.ones(len(counts)), self.segments.basis[:, : trial.size]])
-        smooth = ways @ np.linalg.solve((ways.T * counts) @ ways + 1e-6 * np.eye(trial.size + 1), counts * logs @ ways)
+        basis = np.column_stack([np.ones(len(counts)), self.segments.basis[:, : trial.size]])
+        products = (basis.T * counts) @ basis + 1e-6 * np.eye(trial.size + 1)
+        smooth = basis @ np.linalg.solve(products, counts * logs @ basis)
         smooth = smooth.clip(logs[counts > 0].min(), logs[counts > 0].max())
-        curve: Floats = trial.evidence.believed * (smooth - counts @ smooth / self.terms.rows)
+        curve: Floats = trial.test.shrinkage * (smooth - counts @ smooth / self.rows)
         return curve
+
+    def fitted(self) -> ChangingFit:
+        """With the selected changes, and the nonlinear terms that pay beside them."""
+        own, matrix = self.responses, self.design.matrix(self.plan)
+        paying = self._paying_terms(matrix)
+        dropped = [k for term, place in enumerate(self.nonlinear) if term not in paying for k in np.r_[place]]
+        kept = np.delete(np.arange(len(matrix) - own), dropped)
+        inverse = np.zeros((len(matrix) - own,) * 2)
+        inverse[kept[:, None], kept] = np.linalg.inv(matrix[kept[:, None], kept])
+        solution = inverse @ matrix[:-own, -own:]
+        residuals = self.design.residuals(self.plan, solution)
+        covariance = residuals @ residuals.T / self.rows + 1e-6 * np.eye(own)
+        whitening, spare = whitener(covariance), max(self.rows - len(kept), 0)
+        slopes, changes = self._changes(solution, whitening)
+        whitened, varying, tests = solution @ whitening.T, self.design.places(self.plan), []
+        for cause in range(len(self.causes)):
+            # Wald's test of all the terms that hold the cause, on the scale of a likelihood ratio.
+            curves = (self.nonlinear[term] for term in paying if cause in self.terms[term].causes)
+            held = np.r_[self.linear[cause], *curves, varying.get(cause, slice(0, 0))]
+            lost = float(np.sum(whitened[held] * np.linalg.solve(inverse[held[:, None], held], whitened[held])))
+            tests.append(LikelihoodRatio(spare * log(1 + max(lost, 0) / self.rows), len(held) * own))
+        # The logs of the weights add up to nothing.
+        deviance = self.rows * float(np.linalg.slogdet(covariance)[1])
+        for_terms = sum(self.penalties.of_term(len(cause) * own) for cause in self.causes) + sum(paying.values())
+        for_changes = sum(self._change_penalty(part, change.size) for part, change in changes.items())
+        return ChangingFit(
+            causes=self.causes,
+            segments=self.segments,
+            changes=changes,
+            change_tests=[trial.test for trial in self.trials.values()],
+            cost=deviance + for_terms * self.rows / max(spare - 2, 1e-3) + for_changes,
+            slopes=slopes,
+            cause_tests=tests,
+            nonlinear=frozenset(cause for term in paying for cause in self.terms[term].causes),
+            residuals=whitening @ residuals,
+            noise=np.exp(self.log_noise) * np.sqrt(covariance.trace() / own),
+            used=self.used,
+        )
+
+    def _paying_terms(self, matrix: Floats) -> dict[int, float]:
+        """The nonlinear terms to keep, with their penalties. Each is tested after all else, and after those before it."""
+        if not self.terms:
+            return {}
+        own, first, last = self.responses, self.nonlinear[0].start, self.nonlinear[-1].stop
+        order = np.r_[:first, last : len(matrix) - own, first:last, len(matrix) - own : len(matrix)]
+        ends = np.array([first, *(place.stop for place in self.nonlinear)])
+        counts = ends + len(matrix) - own - last
+        gains = -np.diff(log_determinants(matrix[order[:, None], order], own, counts)) * (self.rows - counts[1:])
+        penalties = [NONLINEAR_SURCHARGE * self.penalties.of_term(width * own) for width in np.diff(ends).tolist()]
+        return {k: penalty for k, penalty in enumerate(penalties) if gains[k] > penalty and self.terms[k].causes}
+
+    def _changes(self, solution: Floats, whitening: Floats) -> tuple[list[Floats], dict[int, Change]]:
+        """The mean slopes, and the changes about them."""
+        shares = self.segments.sums(self.used / self.rows)
+        means = {part: solution[place].T for part, place in self.linear.items()}
+        changes = {}
+        for part, curve in sorted(self.design.curves(self.plan, solution).items()):
+            means[part] = means[part] + curve @ shares
+            centred = curve - (curve @ shares)[..., None]
+            moved = whitening @ (self.segments.per_row(centred) * self.columns[self.linear[part]]).sum(axis=1)
+            changes[part] = Change(centred, float(np.sqrt((moved**2).sum() / self.rows)), self.trials[part].test)
+        if self.log_noise.any():
+            size = float(np.sqrt(2 * shares @ self.log_noise**2))
+            changes[NOISE] = Change(self.log_noise[None, None], size, self.trials[NOISE].test)
+        return [mean for part, mean in means.items() if part != LEVEL], changes
+
+    def _change_penalty(self, part: int, size: float) -> float:
+        """By the size of a change and not by its statistic, which a needless cause would lower."""
+        _, _, test, inflation = self.trials[part]
+        # The curve of the noise was shrunk. It pays as if whole, or two of them would undercut one true slope.
+        kept = max(test.shrinkage, 0.1) if part == NOISE else 1.0
+        whole = self.rows * (size / kept) ** 2
+        penalty = float(self.penalties.of_change(np.array(whole / inflation), np.array(float(test.df)), test.tries))
+        return inflation * penalty - whole * (1 - kept) ** 2
 
 
 def _long_run_factor(series: Floats) -> float:
@@ -150,106 +347,9 @@ def _long_run_factor(series: Floats) -> float:
     return (1 + memory) / (1 - memory)
 
 
-def _memory(series: Floats) -> float:
-    """For how many rows a series remembers itself, counting both ways."""
+def _correlation_time(series: Floats) -> float:
+    """Twice the sum of an AR(1) series' autocorrelations, in rows, from von Neumann's ratio."""
     return max(float(4 * series.var() / np.mean(np.diff(series) ** 2)) - 2, 0) if autocorrelation(series) else 0
-
-
-def estimated(choice: Choice) -> ChangingFit:
-    terms, own = choice.terms, choice.terms.responses
-    matrix = choice.design.matrix(choice.plan)
-    nonlinear_terms = _bends_that_pay(choice, matrix)
-    dropped = [
-        k for b, place in enumerate(terms.nonlinear) if b not in nonlinear_terms for k in range(place.start, place.stop)
-    ]
-    kept = np.delete(np.arange(len(matrix) - own), dropped)
-    inverse = np.zeros((len(matrix) - own,) * 2)
-    inverse[kept[:, None], kept] = np.linalg.inv(matrix[kept[:, None], kept])
-    solution = inverse @ matrix[:-own, -own:]
-    residuals = choice.design.residuals(choice.plan, solution)
-    covariance = residuals @ residuals.T / terms.rows + 1e-6 * np.eye(own)
-    whitening = whitener(covariance)
-    spare = max(terms.rows - len(kept), 0)
-    slopes, changes = _changes(choice, solution, whitening)
-    causes = range(len(slopes))
-    # The logs of the weights add up to nothing.
-    deviance = terms.rows * float(np.linalg.slogdet(covariance)[1])
-    for_terms = sum(choice.penalties.of_term(len(terms.of(cause)) * own) for cause in causes) + sum(
-        nonlinear_terms.values()
-    )
-    for_changes = sum(_price_of_change(choice, part, change.size) for part, change in changes.items())
-    return ChangingFit(
-        changes=changes,
-        trials=[trial.evidence for trial in choice.trials.values()],
-        cost=deviance + for_terms * terms.rows / max(spare - 2, 1e-3) + for_changes,
-        slopes=slopes,
-        needs=[_need(choice, cause, nonlinear_terms, inverse, solution @ whitening.T, spare) for cause in causes],
-        nonlinear=frozenset(cause for bend in nonlinear_terms for cause in terms.nonlinear_terms[bend].causes),
-        residuals=whitening @ residuals,
-        noise=np.exp(choice.log_noise) * np.sqrt(covariance.trace() / own),
-        used=terms.used,
-    )
-
-
-def _bends_that_pay(choice: Choice, matrix: Floats) -> dict[int, float]:
-    """Each with its price. They are weighed after all else, and each after those before it."""
-    terms = choice.terms
-    if not terms.nonlinear:
-        return {}
-    own, first, last = terms.responses, terms.nonlinear[0].start, terms.nonlinear[-1].stop
-    order = np.r_[:first, last : len(matrix) - own, first:last, len(matrix) - own : len(matrix)]
-    ends = np.array([first, *(place.stop for place in terms.nonlinear)])
-    counts = ends + len(matrix) - own - last
-    gains = -np.diff(log_determinants(matrix[order[:, None], order], own, counts)) * (terms.rows - counts[1:])
-    penalties = [NONLINEAR_SURCHARGE * choice.penalties.of_term(width * own) for width in np.diff(ends).tolist()]
-    return {
-        bend: price
-        for bend, price in enumerate(penalties)
-        if gains[bend] > price and terms.nonlinear_terms[bend].causes
-    }
-
-
-def _changes(choice: Choice, solution: Floats, whitening: Floats) -> tuple[list[Floats], dict[int, Change]]:
-    """The mean slopes, and the changes about them."""
-    terms, segments = choice.terms, choice.segments
-    shares = segments.sums(terms.used / terms.rows)
-    means = {part: solution[place].T for part, place in terms.straight.items()}
-    changes = {}
-    for part, curve in sorted(choice.design.curves(choice.plan, solution).items()):
-        means[part] = means[part] + curve @ shares
-        centred = curve - (curve @ shares)[..., None]
-        moved = whitening @ (segments.per_row(centred) * terms.of(part)).sum(axis=1)
-        changes[part] = Change(centred, float(np.sqrt((moved**2).sum() / terms.rows)), choice.trials[part].evidence)
-    if choice.log_noise.any():
-        size = float(np.sqrt(2 * shares @ choice.log_noise**2))
-        changes[NOISE] = Change(choice.log_noise[None, None], size, choice.trials[NOISE].evidence)
-    return [mean for part, mean in means.items() if part != LEVEL], changes
-
-
-def _price_of_change(choice: Choice, part: int, size: float) -> float:
-    """By the size of a change and not by its evidence, which a needless cause would lower."""
-    trial = choice.trials[part]
-    # The curve of the noise was shrunk. It pays as if whole, or two of them would undercut one true slope.
-    kept = max(trial.evidence.believed, 0.1) if part == NOISE else 1.0
-    whole, df = choice.terms.rows * (size / kept) ** 2, np.array(float(trial.evidence.df))
-    price = float(choice.penalties.of_change(np.array(whole / trial.inflation), df, trial.evidence.tries))
-    return trial.inflation * price - whole * (1 - kept) ** 2
-
-
-def _need(
-    choice: Choice, cause: int, nonlinear_terms: Iterable[int], inverse: Floats, whitened: Floats, spare: int
-) -> Evidence:
-    """Wald's test of all the terms that hold a cause."""
-    terms = choice.terms
-    places = [
-        terms.straight[cause],
-        *(terms.nonlinear[bend] for bend in nonlinear_terms if cause in terms.nonlinear_terms[bend].causes),
-    ]
-    if cause in choice.plan:
-        places.append(choice.design.places(choice.plan)[cause])
-    held = np.r_[tuple(places)]
-    lost = float(np.sum(whitened[held] * np.linalg.solve(inverse[held[:, None], held], whitened[held])))
-    return Evidence(spare * log(1 + max(lost, 0) / terms.rows), len(held) * terms.responses)
 
 
 def changing_regression(
@@ -257,21 +357,94 @@ def changing_regression(
     causes: Sequence[Floats],
     segments: Segments,
     penalties: Penalties,
-    nonlinear_terms: Sequence[Bend] = (),
+    nonlinear_terms: Sequence[NonlinearTerm] = (),
     parts: Sequence[int] | None = None,
 ) -> ChangingFit:
-    """Regress `response` (responses, n) on `causes`, each (width, n). All are of about unit scale, and NaN is a gap.
+    """Regress `response` (responses, n) on `causes`, each (width, n). All are of about unit scale; NaN is missing.
 
     `parts` are those that may change: by default all. A change must show beside all nonlinear terms, so that a curve
-    which is seen over a shifting range does not pass for one. Only the bends that pay are then kept.
+    which is seen over a shifting range does not pass for one. Only the terms that pay are then kept.
     """
-    parts = [LEVEL, *range(len(causes)), NOISE] if parts is None else parts
-    choice = Choice(
-        Terms(response, causes, nonlinear_terms), segments, penalties, [part for part in parts if part != NOISE]
-    )
-    choice.choose_coefficients()
-    if NOISE in parts and choice.choose_noise():
-        # Unequal noise misleads the tests of the other parts, and their changes mislead this one.
-        choice.choose_coefficients()
-        choice.choose_noise()
-    return estimated(choice)
+    model = _Model(response, causes, nonlinear_terms, segments, penalties)
+    model.select([LEVEL, *range(len(causes)), NOISE] if parts is None else parts)
+    return model.fitted()
+
+
+@dataclass(frozen=True, eq=False)
+class ContextRows:
+    """The rows in the order of their context, as features on which any variable's mechanism can be fitted."""
+
+    features: Floats
+    """Shape (features, n), of about unit scale. NaN is missing."""
+    layout: Layout
+    cells: Floats
+    """The context of each row."""
+    segments: Segments
+    continuous: Mask
+    """Which variables (p,) have a noise of their own, beside their mean."""
+    may_change: Mask
+    alpha: float | None = None
+    inflation: float = 1.0
+    """By how much the penalty of an edge is raised."""
+    _fits: dict[tuple[int, tuple[int, ...]], ChangingFit] = field(default_factory=dict, init=False)
+
+    @property
+    def size(self) -> int:
+        return self.layout.size
+
+    @property
+    def count(self) -> int:
+        return int(self.features.shape[1])
+
+    @property
+    def penalties(self) -> Penalties:
+        usual = Penalties.usual(self.count, self.size, self.alpha)
+        return replace(usual, edge=self.inflation * usual.edge)
+
+    def term(self, term: int) -> Floats:
+        start = self.layout.starts[term]
+        return self.features[start : start + self.layout.widths[term]]
+
+    def fit(self, node: int, parents: Sequence[int]) -> ChangingFit:
+        """The mechanism of `node`. Its causes are numbered by their place in `parents`."""
+        key = (node, tuple(parents))
+        if key not in self._fits:
+            if len(self._fits) * self.count > CONTEXT_CACHED_CELLS:
+                self._fits.clear()
+            parts = [LEVEL, *range(len(parents)), *[NOISE] * bool(self.continuous[node])] * bool(self.may_change[node])
+            causes = [self.term(parent) for parent in parents]
+            terms = self._nonlinear_terms(node, parents)
+            self._fits[key] = changing_regression(self.term(node), causes, self.segments, self.penalties, terms, parts)
+        return self._fits[key]
+
+    def thinned(self, most: int) -> Self:
+        if self.count <= most:
+            return self
+        # A quick cycle makes so many segments that they cannot all keep the usual few.
+        fewest = min(FEWEST_KEPT, most // len(self.segments)) if self.segments.cycles else FEWEST_KEPT
+        segments, kept = self.segments.thinned(most, fewest)
+        return replace(self, features=self.features.take(kept, axis=1), cells=self.cells[kept], segments=segments)
+
+    def _nonlinear_terms(self, node: int, parents: Sequence[int]) -> list[NonlinearTerm]:
+        """The curves of each parent and their interactions, the plainest first, as far as the rows allow."""
+        terms = [
+            NonlinearTerm(self.term(self.layout.nonlinear_terms[parent][depth]), (place,))
+            for depth in range(2)
+            for place, parent in enumerate(parents)
+            if depth < len(self.layout.nonlinear_terms[parent])
+        ]
+        if len(parents) > 1:
+            terms += _interactions(self.term(node), [self.term(k).clip(-PRODUCT_CLIP, PRODUCT_CLIP) for k in parents])
+        fitting = np.cumsum([len(term.features) for term in terms]) <= self.count / ROWS_PER_NONLINEAR_FEATURE
+        return terms[: fitting.sum()]
+
+
+def _interactions(response: Floats, causes: Sequence[Floats]) -> list[NonlinearTerm]:
+    """The product of each pair, and a single-index term: a curve of the weighted sum, as a share or a rank follows."""
+    pairs = [(a, b) for a, b in combinations(range(len(causes)), 2) if len(causes[a]) * len(causes[b]) <= 9]
+    del pairs[CONTEXT_PRODUCTS:]
+    products = [NonlinearTerm(np.concatenate(causes[a][:, None] * causes[b]), (a, b)) for a, b in pairs]
+    known = np.nan_to_num(np.vstack(causes))
+    sums = ridge_weights(np.nan_to_num(response[:3]), known) @ known
+    sums = np.tanh(sums / (2 * sums.std(axis=1, keepdims=True) + 1e-12))
+    return [*products, NonlinearTerm(np.vstack([sums * sums, sums * sums * sums]), ())]

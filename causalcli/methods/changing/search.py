@@ -1,20 +1,22 @@
-"""The best DAG when mechanisms may change, with the context as one more parent of those that do."""
+"""The best DAG when mechanisms may change, with the context as one more parent of those that do, and its triples."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli import progress
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
-from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
-from causalcli.methods.changing.rows import Rows
-from causalcli.methods.changing.segments import Segments
+from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_SPARE_FAMILIES
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
+from causalcli.search.colliders import scored_triples
 from causalcli.search.order import SPARE_WORK, order_search, sinks_last
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
@@ -22,30 +24,31 @@ from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import skewness_and_kurtosis
 from causalcli.stats.entropy import binned_negentropy
 from causalcli.stats.gram import gram_of
-from causalcli.stats.interfaces import Family
+from causalcli.stats.interfaces import Family, Outcome
 from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
 
-HOPEFUL = 0.7
-"""A parent is proposed if a rough test grants it this share of its price."""
-
-SPARE_FAMILIES = 3
-"""For each variable."""
-CHANCE_CREDIT = 18.0
+PROPOSAL_SHARE = 0.7
+"""A parent is proposed if its score statistic reaches this share of its penalty."""
+CHANCE_NEGENTROPY = 18.0
 FEWEST_VALUES = 30
 """With fewer different values in a column, the shape of its noise is that of its rounding."""
-
-SEARCH_ROWS = 4000
-FEWEST_PER_DOMAIN = 40
+CLEAR_TRIPLE = 2.0
+"""A score statistic of so many edge penalties needs no fit to bear it out."""
 ROWS_PER_PARENT = 3
+LOCAL_ROWS = 25
+"""In time, a local mean is one over so many rows."""
+GIBBS_SWEEPS = 12
 
 
-class Proposals:
-    def __init__(self, rows: Rows) -> None:
+class ScoreTests:
+    """Rao's score tests of further parents. One fit of a family serves every candidate."""
+
+    def __init__(self, rows: ContextRows) -> None:
         self._rows, widths = rows, rows.layout.widths
         self._penalties = {
             own: np.array([rows.penalties.of_term(own * width) for width in widths]) for own in {*widths}
         }
-        self._plain = _Candidates(rows.features, rows.segments)
+        self._plain = _Candidates(rows)
         self._firsts = self._plain.features[rows.layout.starts[: rows.size]]
 
     def statistics(self, node: int, parents: Sequence[int]) -> Floats:
@@ -55,20 +58,20 @@ class Proposals:
         gains = candidates.gains(fit, [k for parent in parents for k in layout.features[parent]])
         return np.add.reduceat(gains, layout.starts)
 
-    def hopefuls(self, node: int, parents: Sequence[int]) -> list[int]:
+    def proposals(self, node: int, parents: Sequence[int]) -> list[int]:
         """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""
         rows, layout = self._rows, self._rows.layout
         fit = rows.fit(node, parents)
-        promise = self.statistics(node, parents) - HOPEFUL * self._penalties[len(fit.residuals)]
+        margins = self.statistics(node, parents) - PROPOSAL_SHARE * self._penalties[len(fit.residuals)]
         best = np.full(rows.size, -np.inf)
-        np.maximum.at(best, np.array(layout.owners), promise)
+        np.maximum.at(best, np.array(layout.owners), margins)
         if rows.may_change[node]:
-            best = np.maximum(best, self._promise_of_change(fit))
+            best = np.maximum(best, self.slope_change_margins(fit))
         best[[node, *parents]] = 0
         return [k for k in np.argsort(-best).tolist() if best[k] > 0]
 
-    def _promise_of_change(self, fit: ChangingFit) -> Floats:
-        """A slope that changes sign may average out to nothing."""
+    def slope_change_margins(self, fit: ChangingFit) -> Floats:
+        """Statistic less penalty for a varying slope on each variable, (p,). Its mean may well be 0."""
         rows, segments = self._rows, self._rows.segments
         lengths = np.sqrt(self._plain.squares[rows.layout.starts[: rows.size]]) + 1e-9
         z = segments.sums(self._firsts * fit.residuals[0].astype(np.float32)) / lengths
@@ -81,7 +84,7 @@ class Proposals:
 
     @cached_property
     def _within(self) -> "_Candidates":
-        return _Candidates(self._rows.features, self._rows.segments, self._rows.about_local_mean)
+        return _Candidates(self._rows, self._rows.segments.coarse(self._rows.count // LOCAL_ROWS).centred)
 
     @cached_property
     def _axes(self) -> Floats:
@@ -91,10 +94,10 @@ class Proposals:
 
 
 class _Candidates:
-    """Features (f, n) with gaps at 0. Every family reads them all, so they are held in single precision."""
+    """Features (f, n) with missing cells at 0. Every family reads them all, so they are held in single precision."""
 
-    def __init__(self, features: Floats, segments: Segments, shown: Callable[[Floats], Floats] = np.asarray) -> None:
-        self._stretches = segments
+    def __init__(self, rows: ContextRows, shown: Callable[[Floats], Floats] = np.asarray) -> None:
+        features, segments = rows.features, rows.segments
         self._products: dict[int, Floats] = {}
         self.features, self.squares = np.empty(features.shape, np.float32), np.empty((len(features), len(segments)))
         for k, values in enumerate(map(shown, features)):
@@ -103,7 +106,7 @@ class _Candidates:
 
     def gains(self, fit: ChangingFit, known: list[int]) -> Floats:
         """The score statistic of each feature, beside the `known` ones."""
-        weights = self._stretches.per_row(1 / fit.noise)
+        weights = fit.segments.per_row(1 / fit.noise)
         scores = (fit.residuals * weights).astype(np.float32) @ self.features.T
         if NOISE in fit.changes:
             shared = ((self.features[known] * weights**2).astype(np.float32) @ self.features.T).astype(float)
@@ -123,38 +126,39 @@ class _Candidates:
 
 
 class ChangingScore:
-    def __init__(self, rows: Rows) -> None:
+    """The penalized deviance of a family whose mechanism may change."""
+
+    def __init__(self, rows: ContextRows) -> None:
         self.rows, self.size = rows, rows.size
         self.penalty = rows.penalties.of_term(1)
         # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
         # Among few variables that budget is ample, and the spare restarts would fit every family that there is.
-        self.effort = max(600 + rows.count / 4, SPARE_WORK / (SPARE_FAMILIES * rows.size))
+        self.effort = max(600 + rows.count / 4, SPARE_WORK / (CONTEXT_SPARE_FAMILIES * rows.size))
 
     @cached_property
-    def proposals(self) -> Proposals:
-        return Proposals(self.rows)
+    def score_tests(self) -> ScoreTests:
+        return ScoreTests(self.rows)
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
         fit = self.rows.fit(node, parents)
         worth = self.worth(node, parents)
         removals = [parents[k] for k in np.argsort(worth) if worth[k] < self.penalty]
-        return Family(fit.cost, self.proposals.hopefuls(node, parents), removals, self.negentropy_gain(node, parents))
+        return Family(
+            fit.cost, self.score_tests.proposals(node, parents), removals, self.negentropy_gain(node, parents)
+        )
 
     def worth(self, node: int, parents: Sequence[int]) -> list[float]:
-        """What each parent explains, less its price. One whose slope changes has shown its worth by that."""
-        fit, penalties, extra = (
-            self.rows.fit(node, parents),
-            self.rows.penalties,
-            self._coincidences[node, list(parents)],
-        )
+        """What each parent explains, less its penalty. One whose slope changes has shown its worth by that."""
+        fit, penalties = self.rows.fit(node, parents), self.rows.penalties
+        extra = self._skewness_corrections[node, list(parents)]
         return [
-            np.inf if cause in fit.changes else need.statistic - penalties.of_term(need.df) - extra[cause]
-            for cause, need in enumerate(fit.needs)
+            np.inf if cause in fit.changes else test.statistic - penalties.of_term(test.df) - extra[cause]
+            for cause, test in enumerate(fit.cause_tests)
         ]
 
     def negentropy_gain(self, node: int, parents: Sequence[int]) -> float:
-        """For noise that is not Gaussian, as in `ShapeScore`, or that grows with a parent: what exceeds chance."""
-        return max(self._shape(node, parents) - CHANCE_CREDIT, 0.0) if self._by_shape else 0.0
+        """The deviance saved, beyond chance, by noise that is not Gaussian or that grows with a parent."""
+        return max(self._shape(node, parents) - CHANCE_NEGENTROPY, 0.0) if self._by_shape else 0.0
 
     def _shape(self, node: int, parents: Sequence[int]) -> float:
         fit, layout = self.rows.fit(node, parents), self.rows.layout
@@ -174,7 +178,7 @@ class ChangingScore:
         return max(plain, spread - self.rows.penalties.of_term(len(known)))
 
     @cached_property
-    def _coincidences(self) -> Floats:
+    def _skewness_corrections(self) -> Floats:
         """What an edge between two categories or flags pays for their rare levels: (p, p)."""
         rows, skewness = self.rows, np.zeros(self.size)
         for node in np.flatnonzero(~rows.continuous).tolist():
@@ -188,78 +192,196 @@ class ChangingScore:
         return bool(self.rows.continuous.all()) and not any(rounded)
 
 
-@dataclass(frozen=True)
-class Search:
-    """The order is sought on a sample whose gaps are filled. Parents and changes are then settled on the true rows."""
+class ChangingSearch:
+    """The order is sought on a sample with imputed cells. Parents and changes are then settled on the true rows."""
 
-    rows: Rows
-    score: ChangingScore
-
-    @classmethod
-    def over(cls, rows: Rows, rng: Generator) -> "Search":
-        return cls(rows, ChangingScore(sample_of(rows).filled(rng)))
+    def __init__(self, rows: ContextRows, rng: Generator) -> None:
+        self.rows, self.score = rows, ChangingScore(_imputed(sample_of(rows), rng))
 
     def best_dag(self, constraints: Constraints, rng: Generator, start: Mask | None = None) -> Mask:
         """Over the variables and, last, the context: (p + 1, p + 1). The `constraints` cover the variables alone."""
         size = self.rows.size
         first = self._first_order(constraints, rng) if start is None else topological_order(start[:size, :size])
         found = order_search(self.score, constraints, rng, first)
-        judge = self.score if self.score.rows is self.rows else ChangingScore(self.rows)
+        settled = self.score if self.score.rows is self.rows else ChangingScore(self.rows)
         dag = np.zeros((size + 1, size + 1), dtype=bool)
         allowed = np.zeros(size, dtype=bool)
         for done, node in enumerate(topological_order(found | constraints.not_ancestor.T)):
             progress.report("Fitting each mechanism", done / size)
             parents = np.flatnonzero(found[:, node]).tolist()
-            if judge is not self.score:
-                parents = _grown(judge, node, parents, allowed & ~constraints.forbidden[:, node])
-            parents = _pruned(judge, node, parents, constraints.required[:, node])
+            if settled is not self.score:
+                parents = _grown(settled, node, parents, allowed & ~constraints.forbidden[:, node])
+            parents = _pruned(settled, node, parents, constraints.required[:, node])
             dag[parents, node] = allowed[node] = True
             dag[size, node] = bool(self.rows.fit(node, parents).changes)
         return dag
 
-    def background(self, dag: Mask) -> float:
+    def genomic_control(self, dag: Mask) -> float:
         """How much more dependent than chance the typical pair is that a DAG calls independent."""
         size = self.rows.size
         among, single = dag[:size, :size], np.array(self.rows.layout.widths[:size]) == 1
         families = enumerate(successors(among.T))
-        statistics = np.array([self.score.proposals.statistics(node, sorted(own))[:size] for node, own in families])
+        statistics = np.array([self.score.score_tests.statistics(node, sorted(own))[:size] for node, own in families])
         return inflation_of(statistics[~(reachable(among) | among.T) & single & single[:, None]])
 
     def _first_order(self, constraints: Constraints, rng: Generator) -> list[int]:
         """That of straight, steady links about each local mean, which is a hundred times cheaper to search."""
         rows = self.score.rows
         layout = Layout.straight(rows.layout.widths[: rows.size])
-        within = rows.about_local_mean(rows.features[: sum(layout.widths)])
+        within = rows.segments.coarse(rows.count // LOCAL_ROWS).centred(rows.features[: sum(layout.widths)])
         gram = gram_of(lambda: slices(within.T), layout)
         start = sinks_last(gram.correlation[layout.starts][:, layout.starts], gram.rows)
         return topological_order(order_search(GaussianScore(gram), constraints, rng, start))
 
 
-def sample_of(rows: Rows) -> Rows:
+def sample_of(rows: ContextRows) -> ContextRows:
     """So few rows that many families can be fitted."""
-    return rows.thinned(max(SEARCH_ROWS, FEWEST_PER_DOMAIN * len(rows.segments) * (not rows.segments.ordered)))
+    for_domains = 0 if rows.segments.ordered else CONTEXT_SEARCH_DOMAIN_ROWS * len(rows.segments)
+    return rows.thinned(max(CONTEXT_SEARCH_ROWS, for_domains))
+
+
+def _imputed(rows: ContextRows, rng: Generator) -> ContextRows:
+    """Missing cells drawn by Gibbs sampling from a Gaussian about the local mean, so that all families share rows."""
+    missing = np.isnan(rows.features)
+    if not missing.any():
+        return rows
+    layout, features = rows.layout, rows.features.copy()
+    straight = Layout.straight(layout.widths[: rows.size])
+    own = features[: sum(straight.widths)]
+    blocks = rows.segments.coarse(rows.count // 60)
+    centred = blocks.centred(own)
+    gram = gram_of(lambda: slices(centred.T), straight)
+    precision = np.linalg.inv((gram.correlation + 1e-3 * np.eye(len(own))) * gram.sd * gram.sd[:, None])
+    drawn = np.nan_to_num(centred)
+    for k in np.tile(np.flatnonzero(missing[: len(own)].any(axis=1)), GIBBS_SWEEPS):
+        shocks = rng.standard_normal(missing[k].sum()) * np.sqrt(precision[k, k])
+        drawn[k, missing[k]] += (shocks - precision[k] @ drawn[:, missing[k]]) / precision[k, k]
+    own[:] = drawn + blocks.per_row(blocks.means(own))
+    for term in range(rows.size, len(layout.widths)):
+        values, lacking = own[layout.starts[layout.owners[term]]], missing[layout.starts[term]]
+        seen = np.flatnonzero(~lacking)[np.argsort(values[~lacking])]
+        for k in layout.features[term]:
+            features[k, lacking] = np.interp(values[lacking], values[seen], features[k, seen])
+    return replace(rows, features=features)
 
 
 def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -> list[int]:
     """With the weak parents that only all the rows show."""
-    while hopefuls := [other for other in score.proposals.hopefuls(node, parents) if allowed[other]]:
-        more = sorted([*parents, hopefuls[0]])
-        if score.worth(node, more)[more.index(hopefuls[0])] <= 0:
+    while proposals := [other for other in score.score_tests.proposals(node, parents) if allowed[other]]:
+        more = sorted([*parents, proposals[0]])
+        if score.worth(node, more)[more.index(proposals[0])] <= 0:
             break
         parents = more
     return parents
 
 
 def _pruned(score: ChangingScore, node: int, parents: list[int], required: Mask) -> list[int]:
-    gaps = {parent: int(np.isnan(score.rows.term(parent)[0]).sum()) for parent in parents}
+    missing = {parent: int(np.isnan(score.rows.term(parent)[0]).sum()) for parent in parents}
     while True:
         fit = score.rows.fit(node, parents)
-        # Parents that are hardly seen together cannot be weighed, and the one with the most gaps goes.
+        # Parents that are hardly seen together cannot be weighed, and the one with the most missing cells goes.
         scant = fit.used.sum() < ROWS_PER_PARENT * len(parents)
         worth = zip(
-            [-gaps[parent] for parent in parents] if scant else score.worth(node, parents), parents, strict=True
+            [-missing[parent] for parent in parents] if scant else score.worth(node, parents), parents, strict=True
         )
         value, weakest = min(((value, k) for value, k in worth if not required[k]), default=(1, 0))
         if value > 0:
             return parents
         parents = [parent for parent in parents if parent != weakest]
+
+
+def lagged_mechanisms(
+    rows: ContextRows, parents: Sequence[Iterable[int]], forbidden: Mask
+) -> Iterator[tuple[list[int], ChangingFit]]:
+    """Each of p series' causes and fit: its `parents`, and any one further lag whose slope averages to nothing.
+
+    Causes are numbered lag * p + series. `forbidden` (p, p) is indexed [cause, effect].
+    """
+    size, tests = len(parents), ScoreTests(rows)
+    for node, own in enumerate(parents):
+        progress.report("Looking for changes", node / size)
+        causes = sorted(own)
+        margins = tests.slope_change_margins(rows.fit(node, causes))
+        margins[[*range(size), *causes]] = 0
+        margins[np.resize(forbidden[:, node], rows.size)] = 0
+        if margins.max() > 0:
+            causes = sorted([*causes, int(margins.argmax())])
+        yield causes, rows.fit(node, causes)
+
+
+class ChangeTest:
+    """A conditional independence test that always conditions on the context, which has no causes and so opens no path.
+
+    Of two variables the second is regressed on the first or, given an `order`, the later on the earlier.
+    """
+
+    def __init__(self, rows: ContextRows, order: Sequence[int] | None = None) -> None:
+        self.rows, self.size, self.most_given = rows, rows.size + 1, rows.size
+        self._rank = None if order is None else np.argsort(order)
+
+    def run(self, pairs: Indices, given: Indices) -> Outcome:
+        results = [self._test(a, b, held) for (a, b), held in zip(pairs.tolist(), given.tolist(), strict=True)]
+        figures: Floats = np.reshape(results, (-1, 2)).T
+        return Outcome(*figures)
+
+    def strength(self, a: int, b: int, given: list[int]) -> tuple[float, Literal[-1, 1] | None]:
+        """A partial correlation, signed if the link is straight and keeps its sign in every segment."""
+        fit, cause = self._fit(a, b, given)
+        if cause is None:
+            return fit.size / float(np.hypot(1, fit.size)), None
+        strength = float(np.sqrt(-np.expm1(-fit.cause_tests[cause].statistic / max(fit.used.sum(), 1))))
+        slopes = fit.slopes[cause][..., None] + (fit.changes[cause].curve if cause in fit.changes else 0)
+        if fit.slopes[cause].size > 1 or cause in fit.nonlinear or slopes.min() * slopes.max() <= 0:
+            return strength, None
+        return (strength, 1) if slopes.max() > 0 else (-strength, -1)
+
+    def _test(self, a: int, b: int, given: list[int]) -> tuple[float, float]:
+        fit, cause = self._fit(a, b, given)
+        if cause is None:
+            return fit.size, fit.p_value
+        return fit.cause_tests[cause].statistic, fit.cause_tests[cause].p_value
+
+    def _fit(self, a: int, b: int, given: list[int]) -> tuple[ChangingFit, int | None]:
+        """The regression that answers, and the place among its causes of the one in question, unless the context is."""
+        context = self.rows.size
+        if b == context or (a != context and self._rank is not None and self._rank[a] > self._rank[b]):
+            a, b = b, a
+        parents = sorted({a, *given} - {context})
+        return self.rows.fit(b, parents), None if a == context else parents.index(a)
+
+
+def triples_of(dag: Mask, rows: ContextRows) -> Triples:
+    """The DAG is over the variables and, last, the context, which is no triple's middle.
+
+    Around a hub, triples are too many for a fit each. So only those that a score test leaves in doubt get one.
+    """
+    nodes = unshielded_triples(dag | dag.T)
+    nodes = nodes[nodes[:, 1] != rows.size]
+    order = [node for node in topological_order(dag) if node != rows.size]
+    among = (nodes != rows.size).all(axis=1)
+    collider, non_collider = np.zeros((2, len(nodes)), dtype=bool)
+    clear = scored_triples(dag, nodes[among], _ClearDependence(rows, order))
+    collider[among], non_collider[among] = clear.collider, clear.non_collider
+    doubtful = ~(collider | non_collider)
+    fitted = scored_triples(dag, nodes[doubtful], ChangeTest(rows, order))
+    collider[doubtful], non_collider[doubtful] = fitted.collider, fitted.non_collider
+    return Triples(nodes, collider, non_collider)
+
+
+class _ClearDependence:
+    """A test whose p-value is 0 or 1. One fit of a variable on the given ones serves every pair that it ends."""
+
+    def __init__(self, rows: ContextRows, order: Sequence[int]) -> None:
+        self.size, self.most_given = rows.size + 1, rows.size
+        self._rows, self._rank = rows, np.argsort(order).tolist()
+        self._statistics = cache(ScoreTests(rows).statistics)
+
+    def run(self, pairs: Indices, given: Indices) -> Outcome:
+        queries = zip(pairs.tolist(), given.tolist(), strict=True)
+        worths: Floats = np.array([self._worth(pair, held) for pair, held in queries])
+        return Outcome(worths, (worths < CLEAR_TRIPLE).astype(float))
+
+    def _worth(self, pair: list[int], given: list[int]) -> float:
+        rows, (earlier, later) = self._rows, sorted(pair, key=self._rank.__getitem__)
+        statistic = self._statistics(later, tuple(sorted({*given} - {rows.size})))[earlier]
+        return float(statistic / rows.penalties.of_term(rows.layout.widths[earlier] * rows.layout.widths[later]))

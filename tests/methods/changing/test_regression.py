@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.changing.regression import LEVEL, NOISE, Bend, Penalties, changing_regression
+from causalcli.methods.changing.regression import LEVEL, NOISE, NonlinearTerm, Penalties, changing_regression
 from causalcli.methods.changing.segments import Segments
 from tests.drifting import lingering
 
@@ -9,12 +9,12 @@ ROWS = 800
 TIMES = np.arange(float(ROWS))
 WAVE = np.sin(TIMES / 50)
 DOMAINS = TIMES // 100
-PRICES = Penalties.usual(ROWS, 5)
+PENALTIES = Penalties.usual(ROWS, 5)
 IN_TIME, AMONG_DOMAINS = Segments.in_time(TIMES), Segments.of_domains(DOMAINS)
 
 
 def fitted(y, x, segments=IN_TIME, **options):
-    return changing_regression(y[None], [x[None]], segments, PRICES, **options)
+    return changing_regression(y[None], [x[None]], segments, PENALTIES, **options)
 
 
 @pytest.mark.parametrize("part", [LEVEL, 0, NOISE])
@@ -48,7 +48,7 @@ def test_p_values_are_calibrated_where_nothing_changes(noise):
         )
         fit = fitted(x + errors, x, AMONG_DOMAINS)
         assert not fit.changes
-        p_values += [trial.p_value for trial in fit.trials]
+        p_values += [trial.p_value for trial in fit.change_tests]
     assert 0.01 < np.mean(np.less(p_values, 0.05)) < 0.09
 
 
@@ -57,7 +57,7 @@ def test_a_curve_seen_over_a_shifting_range_is_no_change():
     x = rng.normal(size=ROWS) + 2 * WAVE
     y = 0.3 * x**2 + rng.normal(size=ROWS)
     assert fitted(y, x).changes
-    fit = fitted(y, x, nonlinear_terms=[Bend(x[None] ** 2, (0,))])
+    fit = fitted(y, x, nonlinear_terms=[NonlinearTerm(x[None] ** 2, (0,))])
     assert not fit.changes
     assert fit.nonlinear == {0}
 

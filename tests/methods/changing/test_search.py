@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 from causalcli.graph.equivalence import unshielded_triples
-from causalcli.methods.changing.directions import triples_of
-from causalcli.methods.changing.rows import Rows, features_of
-from causalcli.methods.changing.search import Proposals
+from causalcli.methods.changing.regression import ContextRows
+from causalcli.methods.changing.search import ScoreTests, triples_of
 from causalcli.methods.changing.segments import Segments
+from causalcli.prepare.context import features_of
 from causalcli.table import Column
 
 SITES = np.repeat(np.arange(4.0), 200)
@@ -14,15 +14,15 @@ SITES = np.repeat(np.arange(4.0), 200)
 def rows_of(*columns):
     everywhere = np.ones(len(columns), dtype=bool)
     features = features_of(np.column_stack(columns), [Column(str(k)) for k in range(len(columns))])
-    return Rows(*features, Segments.of_domains(SITES), everywhere, everywhere)
+    return ContextRows(*features, SITES, Segments.of_domains(SITES), everywhere, everywhere)
 
 
 @pytest.mark.parametrize("spread", [1 + 0 * SITES, 1 + SITES])
-def test_a_rough_statistic_is_near_that_of_a_fit(spread):
+def test_a_score_statistic_is_near_that_of_a_fit(spread):
     parent, other, noise = np.random.default_rng(0).normal(size=(3, len(SITES)))
     rows = rows_of(parent, parent + other, parent + 0.3 * other + spread * noise)
-    exact = rows.fit(2, [0, 1]).needs[1].statistic
-    assert Proposals(rows).statistics(2, [0])[1] == pytest.approx(exact, rel=0.1)
+    exact = rows.fit(2, [0, 1]).cause_tests[1].statistic
+    assert ScoreTests(rows).statistics(2, [0])[1] == pytest.approx(exact, rel=0.1)
 
 
 def test_triples_around_a_hub_need_no_fit_each_and_a_curved_one_is_still_decided():
