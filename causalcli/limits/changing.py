@@ -17,3 +17,6 @@ CONTEXT_PRODUCTS = 28
 CONTEXT_UNKNOWNS = 600
 """For the slopes of one cause. Past it, a category's many levels may change only together, as the level."""
 CONTEXT_SEGMENTS, CONTEXT_CYCLE_SEGMENTS, CONTEXT_COSINES = 240, 1500, 80
+CONTEXT_CYCLES, CONTEXT_PERIODOGRAM_POINTS, CONTEXT_SLOPE_PAIRS = 8, 3000, 600
+CONTEXT_MOMENTS = 4000
+"""A change point is placed to within one of this many parts of the rows."""

@@ -11,13 +11,13 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.limits.changing import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
-from causalcli.methods.changing.prewhitening import SLOW_BLOCKS, less_their_past, memory_stride, prewhitened
+from causalcli.methods.changing import serial
+from causalcli.methods.changing.design import ROWS_PER_SEGMENT, Segments
 from causalcli.methods.changing.regression import ContextRows
-from causalcli.methods.changing.segments import ROWS_PER_SEGMENT, Segments
 from causalcli.options import Contextual, Fitting, GivenGraph, graph_file
-from causalcli.prepare.prepared import Study, given_links, prepare
+from causalcli.prepare.prepared import Prepared, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
-from causalcli.prepare.screening import screen
+from causalcli.prepare.screening import Screened
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.dataset import BASIS_BY_WIDTH, Dataset
 from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis, standardized
@@ -49,7 +49,11 @@ class Context:
         return self.column.name
 
     def segments(self, cells: Floats, series: Floats) -> Segments:
-        return Segments.of_domains(cells) if self.has_domains else Segments.following(cells, series)
+        """In time, they follow the cycles and change points of the `series` (n, p), which are not autocorrelated."""
+        if self.has_domains:
+            return Segments.of_domains(cells)
+        cycles = serial.cycles_in(cells, series)
+        return Segments.in_time(cells, serial.marginal_change_points(cells, series, cycles), cycles)
 
     def values(self, cells: Floats) -> list[Value]:
         """As the user would write them."""
@@ -125,10 +129,10 @@ def _placed(position: int, values: Floats, batch: Floats) -> Floats:
     return batch[np.isin(batch[:, position], values)]
 
 
-@dataclass(frozen=True)
-class Pooled:
-    study: Study
-    """Over the variables and, last, the context. Its rows are sorted by context, and count as independent."""
+@dataclass(frozen=True, kw_only=True)
+class Pooled(Prepared):
+    """Prepared over the variables and, last, the context. Its rows are sorted by context, and count as independent."""
+
     context: Context
     rows: ContextRows
     units: Floats
@@ -139,6 +143,10 @@ class Pooled:
         """The number of variables, which is also the number of the context."""
         return self.rows.size
 
+    @property
+    def study(self) -> Prepared:
+        return self
+
 
 class Pooling(Fitting, Contextual):
     graph: GivenGraph = graph_file("The links.")
@@ -147,26 +155,25 @@ class Pooling(Fitting, Contextual):
 def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     assert options.context is not None
     context, table = context_of(table, options.context)
-    screened = _screened(table, context)
-    study = _variables(screened, context)
-    columns, names = study.data.table.columns, [*study.names, context.name]
-    values, cells, stride = _in_order(screened, study, context)
-    continuous, numbers = study.data.continuous.copy(), study.data.numbers
+    screened = Screened.of(table, [context.name]).table
+    prepared = _variables(screened, context)
+    columns, names = prepared.data.table.columns, [*prepared.names, context.name]
+    values, cells, stride = _in_order(screened, prepared, context)
+    continuous, numbers = prepared.data.continuous.copy(), prepared.data.numbers
     values[:, numbers], stuck = _jittered(values[:, numbers], rng)
     continuous[numbers] |= stuck
     segments = context.segments(cells, values)
-    ranked = _better_as_ranks(study.data, values, segments, rng)
+    ranked = _better_as_ranks(prepared.data, values, segments, rng)
     own_scale = np.isin(np.arange(len(columns)), np.setdiff1d(numbers, ranked))
-    outliers = _blank_outliers(values, study.data.continuous & own_scale, segments)
+    outliers = _blank_outliers(values, prepared.data.continuous & own_scale, segments)
     units = np.where(own_scale, np.nanstd(values, axis=0), np.nan)
     features, layout = features_of(values, columns, ranked)
     if stride:
-        features, kept = prewhitened(features, sum(layout.widths[: layout.size]), segments, cells, stride)
+        features, kept = serial.prewhitened(features, sum(layout.widths[: layout.size]), segments, cells, stride)
         features, values, cells = features[:, kept], values[kept], cells[kept]
         values[:, numbers] = features[layout.starts[numbers]].T
         segments = context.segments(cells, values)
     unused = set(table.names).union(table.left_out).difference(names)
-    constraints = _constraints(options, names, unused)
     notes = {
         "context": context.name,
         "domains": context.has_domains and len(segments),
@@ -174,18 +181,24 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
         "outliers": outliers,
         "prewhitened": bool(stride),
     }
-    notes = {**study.notes, **{key: note for key, note in notes.items() if note}}
-    data = Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column)))
-    links = None if options.graph is None else given_links(options.graph, names, unused)
-    as_filed = tuple(name for name in table.names if name not in unused)
-    rows = ContextRows(features, layout, cells, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha)
-    apart = None if study.apart is None else np.pad(study.apart, (0, 1))
-    study = Study(data, as_filed, constraints, links, notes, study.warnings, apart=apart)
-    return Pooled(study, context, rows, units)
+    constraints = _constraints(options, names, unused)
+    return Pooled(
+        data=Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column))),
+        as_filed=tuple(name for name in table.names if name not in unused),
+        constraints=constraints,
+        links=None if options.graph is None else given_links(options.graph, names, unused),
+        notes={**prepared.notes, **{key: note for key, note in notes.items() if note}},
+        warnings=prepared.warnings,
+        apart=None if prepared.apart is None else np.pad(prepared.apart, (0, 1)),
+        table=screened,
+        context=context,
+        rows=ContextRows(features, layout, cells, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha),
+        units=units,
+    )
 
 
 def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None, rng: Generator) -> ContextRows:
-    """The time-varying lagged model of p series. Its variables are numbered lag * p + series, and the first p change."""
+    """The time-varying lagged model of p series. Variables are numbered lag * p + series, and the first p change."""
     assert series.context is not None
     steps = series.rows(lags)
     steps = steps[~np.isnan(series.context[steps])]
@@ -197,21 +210,15 @@ def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None
     columns = series.columns * (lags + 1)
     numbers = [column.kind != "category" for column in columns]
     values[:, numbers] = _jittered(values[:, numbers], rng)[0]
-    segments = context.segments(cells, less_their_past(values, cells, series.size))
+    segments = context.segments(cells, serial.lag_residuals(values, cells, series.size))
     continuous = np.array([not has_point_mass(column) for column in values.T])
     _blank_outliers(values, continuous, segments)
     present = np.arange(len(columns)) < series.size
     return ContextRows(*features_of(values, columns), cells, segments, continuous, present, alpha)
 
 
-def _screened(table: Table, context: Context) -> Table:
-    """Screening keeps a time beside its rows, and never takes it for a variable."""
-    as_time = replace(context.column, kind="time", levels=())
-    return screen(table.described(as_time if column.name == context.name else column for column in table.columns))
-
-
-def _variables(screened: Table, context: Context) -> Study:
-    """The study of the variables alone, without those that only restate the context."""
+def _variables(screened: Table, context: Context) -> Prepared:
+    """The variables alone, without those that only restate the context."""
     restating = _restating(screened, context)
     others = screened.without({context.name, *restating})
     times = [column.name for column in others.columns if column.kind == "time" and not column.requested]
@@ -230,8 +237,8 @@ def _variables(screened: Table, context: Context) -> Study:
     warnings = [
         Note("set-aside", f"Set aside {listed(sorted(own))} ({why}).", own) for why, own in aside.items() if own
     ]
-    study = prepare(kept.described(warnings=warnings))
-    return replace(study, warnings=tuple(dict.fromkeys(study.warnings)))
+    prepared = prepare(kept.described(warnings=warnings))
+    return replace(prepared, warnings=tuple(dict.fromkeys(prepared.warnings)))
 
 
 def _restating(screened: Table, context: Context) -> list[str]:
@@ -251,19 +258,19 @@ def _most_rows(table: Table) -> int:
     return int(np.clip(CONTEXT_CELLS // len(table.columns), *CONTEXT_ROWS))
 
 
-def _in_order(screened: Table, study: Study, context: Context) -> tuple[Floats, Floats, int]:
+def _in_order(screened: Table, prepared: Prepared, context: Context) -> tuple[Floats, Floats, int]:
     """The variables (n, p) and the context (n,), sorted by context, and the stride at which rows repeat each other.
 
-    Rows of one context follow any time column, or else the file. If that shows no autocorrelation they are shuffled by content,
-    so that the order of the file changes nothing.
+    Rows of one context follow any time column, or else the file. If that shows no autocorrelation they are
+    shuffled by content, so that the order of the file changes nothing.
     """
-    times = [name for name in screened.names_of("time") if name not in (*study.names, context.name)]
-    table = screened.named([*study.names, *times[:1], context.name])
-    size, most = len(study.names), _most_rows(screened)
+    times = [name for name in screened.names_of("time") if name not in (*prepared.names, context.name)]
+    table = screened.named([*prepared.names, *times[:1], context.name])
+    size, most = len(prepared.names), _most_rows(screened)
     shuffled = table.sample(most)
     cells = table.values() if table.rows <= most else shuffled
     cells = cells[np.lexsort(cells[:, size:].T)]
-    stride = memory_stride(cells[:, :size][:, study.data.continuous], cells[:, -1], not context.has_domains)
+    stride = serial.serial_stride(cells[:, :size][:, prepared.data.continuous], cells[:, -1], not context.has_domains)
     if not stride:
         cells = shuffled[np.argsort(shuffled[:, -1], kind="stable")]
     return cells[:, :size], cells[:, -1], stride
@@ -316,7 +323,7 @@ def _blank_outliers(values: Floats, judged: Mask, segments: Segments) -> int:
 
 def _better_as_ranks(data: Dataset, values: Floats, segments: Segments, rng: Generator) -> tuple[int, ...]:
     """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
-    blocks = segments.coarse(SLOW_BLOCKS)
+    blocks = segments.coarse(serial.SLOW_BLOCKS)
     centred = blocks.centred(values[:, data.continuous].T)
     scaled = centred / blocks.per_row(np.sqrt(blocks.means(centred**2)) + 1e-300)
     if not np.any(np.abs(skewness_and_kurtosis(scaled.T)[0]) > LONG_TAIL_SKEWNESS):

@@ -70,7 +70,7 @@ def test_two_unrelated_changes_in_one_mechanism_need_a_second_curve():
 
 def test_a_given_graph_names_the_causes():
     result = run(changes, broken("level"), graph=graph_of(Edge("load", "delay"), Edge("c", "load")))
-    assert {name: mechanism["causes"] for name, mechanism in result.mechanisms.items()} == {
+    assert {name: each["causes"] for name, each in result.mechanisms.items()} == {
         "delay": ["load"],
         "errors": [],
     }

@@ -20,10 +20,10 @@ from causalcli.graph.meek import Pdag
 from causalcli.graph.mixed import ordered, pairs_in
 from causalcli.graph.walks import ancestors
 from causalcli.limits.changing import CONTEXT_LAGGED_CAUSES
+from causalcli.methods.changing.design import Segments
 from causalcli.methods.changing.forces import change_points_of, driving_forces
 from causalcli.methods.changing.regression import ChangingFit, ContextRows
 from causalcli.methods.changing.search import ChangingSearch, sample_of
-from causalcli.methods.changing.segments import Segments
 from causalcli.prepare.context import Context, Pooling, context_of, lagged_rows, pool
 from causalcli.prepare.prepared import refuse_foreign_nodes
 from causalcli.prepare.series import series_of
@@ -101,16 +101,16 @@ def _static_system(table: Table, asked: ChangesOptions, rng: Generator) -> Syste
         arrows = tuple((edge.source, edge.target) for edge in graph.edges if edge.type == "-->")
         options = replace(options, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
     pooled = pool(table, options.to(Pooling), rng)
-    finding, study = oriented(pooled, options, rng), pooled.study
+    estimate = oriented(pooled, options, rng)
     return System(
         pooled.rows,
         pooled.context,
-        study.names[:-1],
-        likeliest_parents(pooled, finding),
-        finding.graph.undirected[:-1, :-1],
-        [name for name in study.as_filed if name != pooled.context.name],
-        {**finding.settings, **study.notes},
-        study.warnings,
+        pooled.names[:-1],
+        likeliest_parents(pooled, estimate),
+        estimate.graph.undirected[:-1, :-1],
+        [name for name in pooled.as_filed if name != pooled.context.name],
+        {**estimate.settings, **pooled.notes},
+        pooled.warnings,
     )
 
 
@@ -177,7 +177,8 @@ def _lags(series: Series, asked: int | None, graph: Graph | None) -> int:
     lags = asked or max(drawn, 1)
     if lags * series.size > CONTEXT_LAGGED_CAUSES:
         raise InputError(
-            f"{series.size} series at {lags} lags make over {CONTEXT_LAGGED_CAUSES} causes. Use fewer --lags or --columns."
+            f"{series.size} series at {lags} lags make over {CONTEXT_LAGGED_CAUSES} causes. "
+            "Use fewer --lags or --columns."
         )
     return lags
 

@@ -12,7 +12,7 @@ from causalcli.arrays import Floats, Mask
 from causalcli.commands.changes.results import ContextModel, Part, SharedDriver
 from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared import mechanisms, structure
-from causalcli.commands.shared.estimate import Finding, described
+from causalcli.commands.shared.estimate import Estimate, to_graph
 from causalcli.errors import Note
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension, orient_triples
@@ -32,38 +32,35 @@ from causalcli.table import Table
 TESTED_SEGMENTS = 12
 
 
-def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
-    study, context = pooled.study, pooled.size
+def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
     dag, links, searched = _best_dag(pooled, options, rng)
     loose = np.triu(links & ~(dag | dag.T))
-    graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), study.constraints, set(pairs_in(loose)))
+    graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), pooled.constraints, set(pairs_in(loose)))
     text = "The data does not show these links, and says nothing of their direction: {}."
-    warnings = (Note("unshown-links", text.format(named_pairs(loose, study.names))),) if loose.any() else ()
+    warnings = (Note("unshown-links", text.format(named_pairs(loose, pooled.names))),) if loose.any() else ()
     penalty = round(searched.penalties.of_term(1), 2)
     settings: dict[str, Any] = {"method": "order", "score": "changing", "penalty": penalty}
     if searched.inflation > 1:
         settings["inflation"] = searched.inflation
     method = "Order search in which the level, slopes and noise of each mechanism may change"
     settings["reason"] = _reason(method, pooled, searched.inflation)
-    finding = Finding(graph, "mpdag", ChangeTest(pooled.rows), settings, warnings, favoured=1.0 * dag - dag.T)
-    return _with_context_evidence(finding, context)
+    estimate = Estimate(graph, "mpdag", ChangeTest(pooled.rows), settings, warnings, favoured=1.0 * dag - dag.T)
+    return _with_context_evidence(estimate, pooled.size)
 
 
-def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
+def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
     """CD-NOD as published: PC with the context as one more variable, which nothing causes."""
-    test = "kernel" if options.test == "auto" else options.test
-    study = replace(pooled.study, data=Dataset(_tested_table(pooled, test)), links=None)
-    if pooled.study.links is not None:
-        free = None if _fixes_changes(pooled, options) else structure.by_pc(study, replace(options, test=test), rng)
-        found = pooled.study.links if free is None else free.graph.links
-        study = replace(study, links=_given_links(pooled, options, found))
-    finding = structure.by_pc(study, replace(options, test=test), rng)
-    settings: dict[str, Any] = {**finding.settings, "reason": _reason(f"CD-NOD: PC with the {test} test", pooled)}
-    if study.data.table.rows < pooled.rows.count:
-        settings["rows_searched"] = study.data.table.rows
-    return _with_context_evidence(
-        replace(finding, kind="mpdag", settings=settings, test=ChangeTest(pooled.rows)), pooled.size
-    )
+    options = replace(options, test="kernel") if options.test == "auto" else options
+    tested = replace(pooled, data=Dataset(_tested_table(pooled, options.test)), links=None)
+    if pooled.links is not None:
+        found = pooled.links if _fixes_changes(pooled, options) else structure.by_pc(tested, options, rng).graph.links
+        tested = replace(tested, links=_given_links(pooled, options, found))
+    estimate = structure.by_pc(tested, options, rng)
+    settings = {**estimate.settings, "reason": _reason(f"CD-NOD: PC with the {options.test} test", pooled)}
+    if tested.data.table.rows < pooled.rows.count:
+        settings["rows_searched"] = tested.data.table.rows
+    estimate = replace(estimate, kind="mpdag", settings=settings, test=ChangeTest(pooled.rows))
+    return _with_context_evidence(estimate, pooled.size)
 
 
 METHODS = {"auto": by_order, "order": by_order, "pc": by_pc}
@@ -71,7 +68,7 @@ METHODS = {"auto": by_order, "order": by_order, "pc": by_pc}
 
 def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[Mask, Mask, ContextRows]:
     """The DAG, the links to draw (which --graph may make more), and the rows with the penalties that found it."""
-    search, whole = ChangingSearch(pooled.rows, rng), pooled.study.constraints
+    search, whole = ChangingSearch(pooled.rows, rng), pooled.constraints
     known = Constraints(whole.forbidden[:-1, :-1], whole.required[:-1, :-1], whole.not_ancestor[:-1, :-1])
     dag = search.best_dag(known, rng)
     if options.alpha is None and (inflation := search.genomic_control(dag)) > 1:
@@ -92,15 +89,15 @@ def _fixes_changes(pooled: Pooled, options: OrientOptions) -> bool:
 def _given_links(pooled: Pooled, options: OrientOptions, found: Mask) -> Mask:
     """Those of --graph, or else those found. A graph that lacks the context leaves it to the data what changes."""
     links = found | found.T
-    if (given := pooled.study.links) is not None:
+    if (given := pooled.links) is not None:
         fixed = slice(None if _fixes_changes(pooled, options) else -1)
         links[fixed, fixed] = given[fixed, fixed]
-    return pooled.study.constraints.bind(links)
+    return pooled.constraints.bind(links)
 
 
 def _tested_table(pooled: Pooled, test: str) -> Table:
     """A test that can take the context as a category gets it as one, since a change need not be a gentle curve."""
-    table, segments = pooled.study.data.table, pooled.rows.segments.coarse(TESTED_SEGMENTS)
+    table, segments = pooled.data.table, pooled.rows.segments.coarse(TESTED_SEGMENTS)
     values, column = table.values(), replace(pooled.context.column, kind="number", levels=())
     if test not in ("fisherz", "rank") or pooled.context.column.kind == "category":
         values[:, -1] = segments.per_row(np.arange(len(segments), dtype=float))
@@ -110,20 +107,20 @@ def _tested_table(pooled: Pooled, test: str) -> Table:
     return Table.of(values, (*table.columns[:-1], column))
 
 
-def _with_context_evidence(finding: Finding, context: int) -> Finding:
+def _with_context_evidence(estimate: Estimate, context: int) -> Estimate:
     """Names the context, not the user's knowledge, as the evidence for its own arrows and those that it decides."""
-    graph, changing = finding.graph, finding.graph.links[context]
+    graph, changing = estimate.graph, estimate.graph.links[context]
     for (tail, head), evidence in graph.evidence.items():
         steady = head if changing[tail] else tail
         decided = changing[tail] != changing[head] and not graph.doubts(context, tail + head - steady, steady)
         if tail == context or (decided and evidence in ("collider", "meek-1")):
             graph.evidence[tail, head] = "context" if tail == context else "invariance"
     graph.overruled = {pair for pair in graph.overruled if context not in pair or not graph.links[pair]}
-    return finding
+    return estimate
 
 
 def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
-    notes, name = pooled.study.notes, pooled.context.name
+    notes, name = pooled.notes, pooled.context.name
     reason = f"{method}, " + (
         f"among the {notes['domains']} values of {name!r}" if "domains" in notes else f"along {name!r}"
     )
@@ -136,52 +133,54 @@ def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
     return reason + "."
 
 
-def oriented(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
-    """If an edge that is judged against the search explains a change away, it is run again without that change."""
-    finding, rows = _oriented_once(pooled, options, rng), pooled.rows
-    if finding.favoured is None:
-        return finding
-    arrows, may_change = finding.graph.arrows, rows.may_change.copy()
-    for node in np.flatnonzero((finding.favoured[-1] > 0) & ~finding.graph.undirected.any(axis=0)).tolist():
+def oriented(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
+    """If an edge that is oriented against the search explains a change away, it is run again without that change."""
+    estimate, rows = _oriented_once(pooled, options, rng), pooled.rows
+    if estimate.favoured is None:
+        return estimate
+    arrows, may_change = estimate.graph.arrows, rows.may_change.copy()
+    for node in np.flatnonzero((estimate.favoured[-1] > 0) & ~estimate.graph.undirected.any(axis=0)).tolist():
         may_change[node] = bool(rows.fit(node, np.flatnonzero(arrows[:-1, node]).tolist()).changes)
     if (may_change == rows.may_change).all():
-        return finding
+        return estimate
     return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), options, rng)
 
 
-def likeliest_parents(pooled: Pooled, finding: Finding) -> list[list[int]]:
+def likeliest_parents(pooled: Pooled, estimate: Estimate) -> list[list[int]]:
     """Of each variable, in the DAG of the class that the evidence favours."""
-    if finding.directions or finding.favoured is None:
-        dag = mechanisms.with_guesses(pooled.study, replace(finding, graph=deepcopy(finding.graph))).graph.arrows
+    if estimate.directions or estimate.favoured is None:
+        dag = mechanisms.with_guesses(pooled, replace(estimate, graph=deepcopy(estimate.graph))).graph.arrows
     else:
-        dag = finding.favoured > 0
+        dag = estimate.favoured > 0
     return [np.flatnonzero(parents).tolist() for parents in dag[:-1, :-1].T]
 
 
-def _oriented_once(pooled: Pooled, options: OrientOptions, rng: Generator) -> Finding:
-    finding = METHODS[options.method](pooled, options, rng)
-    return mechanisms.with_verdicts(pooled.study, _judged(pooled, finding, rng, forms=options.method == "auto"))
+def _oriented_once(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
+    estimate = METHODS[options.method](pooled, options, rng)
+    return mechanisms.with_verdicts(
+        pooled, _with_direction_tests(pooled, estimate, rng, forms=options.method == "auto")
+    )
 
 
-def _judged(pooled: Pooled, finding: Finding, rng: Generator, forms: bool) -> Finding:
-    """Judges each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
-    graph, context = finding.graph, pooled.size
+def _with_direction_tests(pooled: Pooled, estimate: Estimate, rng: Generator, forms: bool) -> Estimate:
+    """Tests each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
+    graph, context = estimate.graph, pooled.size
     changing = graph.links[context]
     score = ChangingScore(pooled.rows.thinned(CONTEXT_DIRECTION_ROWS))
 
-    def judge(a: int, b: int, parents: list[int]) -> DirectionResult:
+    def test(a: int, b: int, parents: list[int]) -> DirectionResult:
         if not (changing[a] or changing[b]):
             return NO_EVIDENCE
         return DirectionResult(*direction_test(score, a, b, [parent for parent in parents if parent != context]))
 
-    dag = extension(graph) if finding.favoured is None else finding.favoured > 0
-    directions = direction_tests_of_open_edges(graph, dag, judge)
+    dag = extension(graph) if estimate.favoured is None else estimate.favoured > 0
+    directions = direction_tests_of_open_edges(graph, dag, test)
     if forms:
         steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
-        variables = replace(pooled.study, data=Dataset(pooled.study.data.table.select(range(context))))
-        among = replace(finding, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
+        variables = replace(pooled, data=Dataset(pooled.data.table.select(range(context))))
+        among = replace(estimate, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
         directions |= mechanisms.judged(variables, among, "auto", rng).directions
-    return replace(finding, directions=directions)
+    return replace(estimate, directions=directions)
 
 
 def change_summary(fit: ChangingFit, causes: Sequence[str], context: Context, cells: Floats) -> dict[str, Any]:
@@ -218,34 +217,32 @@ def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str]) -> list[Sh
 def graph_with_context(table: Table, options: OrientOptions, rng: Generator, directed: bool = True) -> Graph:
     pooled = pool(table, options.to(Pooling), rng)
     if directed:
-        finding = oriented(pooled, options, rng)
+        estimate = oriented(pooled, options, rng)
     else:
-        finding = replace(METHODS[options.method](pooled, options, rng), kind="skeleton")
-    parents = likeliest_parents(pooled, finding)
+        estimate = replace(METHODS[options.method](pooled, options, rng), kind="skeleton")
+    parents = likeliest_parents(pooled, estimate)
     if not directed:
-        finding.graph.conflicts.clear()
+        estimate.graph.conflicts.clear()
     elif options.best_guess:
-        finding = mechanisms.with_guesses(pooled.study, finding)
-    graph = described("orient" if directed else "skeleton", pooled.study, finding)
-    changing = np.flatnonzero(finding.graph.links[pooled.size]).tolist()
+        estimate = mechanisms.with_guesses(pooled, estimate)
+    changing = np.flatnonzero(estimate.graph.links[pooled.size]).tolist()
     for node in changing:
-        if finding.favoured is not None and not pooled.rows.fit(node, parents[node]).changes:
+        if estimate.favoured is not None and not pooled.rows.fit(node, parents[node]).changes:
             # A guess at an open edge has explained the change away, so the search's own parents describe it.
-            parents[node] = np.flatnonzero(finding.favoured[:-1, node] > 0).tolist()
+            parents[node] = np.flatnonzero(estimate.favoured[:-1, node] > 0).tolist()
     fits = {node: pooled.rows.fit(node, parents[node]) for node in changing}
-    names = pooled.study.names
-    nodes = {name: Node(name, "context" if name == names[-1] else "observed") for name in pooled.study.as_filed}
+    names, nodes = pooled.names, [Node(pooled.context.name, "context")]
     for node, fit in fits.items():
         summary = change_summary(fit, [names[k] for k in parents[node]], pooled.context, pooled.rows.cells)
-        nodes[names[node]] = Node(names[node], extra={"changing": True, **summary})
-    edges = tuple(_with_weight(pooled, edge, parents) for edge in graph.edges)
-    model = ContextModel(shared_drivers=drivers_of(fits, names))
-    return replace(graph, nodes=tuple(nodes.values()), edges=edges, model=model)
+        nodes.append(Node(names[node], extra={"changing": True, **summary}))
+    estimate = replace(estimate, nodes=nodes, model=ContextModel(shared_drivers=drivers_of(fits, names)))
+    graph = to_graph("orient" if directed else "skeleton", pooled, estimate)
+    return replace(graph, edges=tuple(_with_weight(pooled, edge, parents) for edge in graph.edges))
 
 
 def _with_weight(pooled: Pooled, edge: Edge, parents: list[list[int]]) -> Edge:
     """With the slope of an arrow, averaged over the rows, where it has one."""
-    source, target = map(pooled.study.names.index, (edge.source, edge.target))
+    source, target = map(pooled.names.index, (edge.source, edge.target))
     if edge.type != "-->" or edge.sign is None or source not in parents[target]:
         return edge
     slope = pooled.rows.fit(target, parents[target]).slopes[parents[target].index(source)]

@@ -1,14 +1,19 @@
 """The varying-coefficient design: segments of a context, and least squares whose coefficients differ among them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.methods.changing.segments import Segments
+from causalcli.limits.changing import CONTEXT_COSINES, CONTEXT_CYCLE_SEGMENTS, CONTEXT_SEGMENTS
+from causalcli.stats.groups import Groups, even_groups
+from causalcli.stats.time.change_points import cosines
 
+ROWS_PER_SEGMENT = 8
+SEGMENTS_PER_CYCLE = 8
 CELLS_PER_CALL = 1500
 """So many products take as long as one call of a small matrix product."""
 RIDGE = 1e-7
@@ -16,6 +21,56 @@ RIDGE = 1e-7
 
 Plan: TypeAlias = Mapping[int, int]
 """For each part that varies, along how many columns of the basis."""
+
+
+def waves(times: Floats, cycles: Sequence[float]) -> Floats:
+    """A cosine and a sine with each of so many `cycles` over the span of sorted `times` (n,): (2 * len(cycles), n)."""
+    angles = 2 * np.pi * np.outer(cycles, (times - times[0]) / (times[-1] - times[0] or 1))
+    return np.stack([np.cos(angles), np.sin(angles)], axis=1).reshape(-1, len(times))
+
+
+@dataclass(frozen=True)
+class Segments(Groups):
+    """Domains, or short spans of time, within which nothing is taken to change."""
+
+    basis: Floats
+    """Shape (d, K): the ways in which a quantity may vary, the plainest first."""
+    cycles: tuple[float, ...] = ()
+
+    @classmethod
+    def of_domains(cls, domains: Floats) -> Self:
+        """From each row's domain, sorted: (n,)."""
+        counts = np.unique(domains, return_counts=True)[1]
+        return cls(counts, ordered=False, basis=np.eye(len(counts))[:, 1:])
+
+    @classmethod
+    def in_time(cls, times: Floats, jumps: Sequence[int] = (), cycles: tuple[float, ...] = ()) -> Self:
+        """From each row's time, sorted: (n,). The basis begins with steps at the rows `jumps`, then `cycles`."""
+        rows = len(times)
+        usual = min(max(rows // ROWS_PER_SEGMENT, 2), CONTEXT_SEGMENTS)
+        for_cycles = min(int(SEGMENTS_PER_CYCLE * max(cycles, default=0)), CONTEXT_CYCLE_SEGMENTS)
+        even = even_groups(times, max(usual, for_cycles)).starts
+        clear = np.abs(even[:, None] - np.array(jumps)).min(axis=1, initial=rows) >= ROWS_PER_SEGMENT / 2
+        starts = np.union1d(even[clear], [0, *jumps] if clear[1:].any() or jumps else even)
+        runs = Groups(np.diff(starts, append=rows), ordered=True)
+        # Where every time has a segment to itself, the cosines go on until they can take any shape.
+        whole = np.count_nonzero(np.diff(times)) < min(len(runs), usual + len(jumps))
+        slow = len(runs) - 1 if whole or len(runs) < 4 else min(len(runs) // 2, CONTEXT_COSINES)
+        middles = (np.arange(len(runs)) + 0.5) / len(runs) if whole else (starts + runs.counts / 2) / rows
+        curves = [*(starts >= jump for jump in jumps), *runs.means(waves(times, cycles)), cosines(middles, slow)]
+        return cls(runs.counts, ordered=True, basis=np.column_stack(curves), cycles=cycles)
+
+    @cached_property
+    def sizes(self) -> Indices:
+        """How many columns of the basis a change may use: in time the first few, and between domains all."""
+        most = self.basis.shape[1]
+        return np.arange(1 if self.ordered else most, most + 1)
+
+    def products(self, weights: Floats, size: int, other_size: int) -> Floats:
+        """Among the first columns of the basis, under each set of weights: (..., d) -> (..., size, other_size)."""
+        if not self.ordered:
+            return weights[..., 1:, None] * self.basis[1:]
+        return (weights[..., None, :] * self.basis[:, :size].T) @ self.basis[:, :other_size]
 
 
 class VaryingDesign:

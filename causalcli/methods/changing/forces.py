@@ -8,11 +8,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
+from causalcli.limits.changing import CONTEXT_MOMENTS
+from causalcli.methods.changing.design import ROWS_PER_SEGMENT, waves
 from causalcli.methods.changing.regression import LEVEL, NOISE, Change, ChangingFit
 from causalcli.methods.changing.search import ChangingScore
-from causalcli.methods.changing.segments import MOST_MOMENTS, ROWS_PER_SEGMENT, ChangePointSearch, waves
 from causalcli.stats.basis import normal_scores
+from causalcli.stats.distributions import beta_cdf
 from causalcli.stats.groups import even_groups
+from causalcli.stats.time.change_points import ChangePointSearch
 
 REFERENCE_ROWS = 48
 BANDWIDTH = 3.0
@@ -69,7 +72,7 @@ def shifted_domains(fit: ChangingFit) -> dict[int, float]:
 
 def change_points_of(fit: ChangingFit, times: Floats) -> list[int]:
     """The rows at which some part of a mechanism jumps. They are sought in the rows, since the curves are smoothed."""
-    moments = even_groups(times, MOST_MOMENTS)
+    moments = even_groups(times, CONTEXT_MOMENTS)
     noise = fit.segments.per_row(fit.noise)
     residuals = fit.residuals[0].clip(-6, 6) * noise
     cycles = moments.means(waves(times, fit.segments.cycles))
@@ -126,14 +129,12 @@ def shared_drivers(fits: Mapping[int, ChangingFit]) -> dict[tuple[int, int], Agr
 
 def agreement(first: ChangingFit, second: ChangingFit) -> Agreement:
     """The t-test of a correlation, on its effective sample size, with Bonferroni's bound over the pairs of parts."""
-    from scipy.special import betainc
-
     found = []
     for x, y in product(*([_principal_curve(change) for change in fit.changes.values()] for fit in (first, second))):
         df = (_effective_size(x, y) if first.segments.ordered else len(x) - 1) - 1
         correlation = min(abs(float(x @ y)), 1.0)
         # A curve is never known exactly, so no match counts as perfect.
-        p_value = betainc(df / 2, 0.5, max(1 - correlation**2, 0.01)) if df > 0 else 1.0
+        p_value = beta_cdf(max(1 - correlation**2, 0.01), df / 2, 0.5) if df > 0 else 1.0
         found.append((float(p_value), -correlation))
     p_value, correlation = min(found, default=(1.0, 0.0))
     return Agreement(-correlation, min(len(found) * p_value, 1.0) if found else 1.0)

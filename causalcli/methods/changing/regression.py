@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, pairwise
+from itertools import combinations
 from math import log
 from typing import NamedTuple, Self
 
@@ -10,13 +10,14 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.limits.changing import CONTEXT_CACHED_CELLS, CONTEXT_PRODUCTS, CONTEXT_UNKNOWNS
-from causalcli.methods.changing.design import Plan, VaryingDesign, log_determinants
-from causalcli.methods.changing.segments import Segments
+from causalcli.methods.changing.design import Plan, Segments, VaryingDesign, log_determinants
 from causalcli.stats.algebra import ridge_weights, whitener
 from causalcli.stats.basis import Layout
+from causalcli.stats.distributions import chi_square_p, chi_square_quantile
 from causalcli.stats.groups import FEWEST_KEPT
+from causalcli.stats.regression import Block, Design, MomentFit, wald
 from causalcli.stats.scores import NONLINEAR_SURCHARGE, term_penalty, usual_penalty
-from causalcli.stats.time.autocorrelation import autocorrelation
+from causalcli.stats.time.autocorrelation import autocorrelation, long_run_factor
 
 LEVEL, NOISE = -1, -2
 """The parts of a mechanism beside its slopes, each of which goes by the position of its cause."""
@@ -50,9 +51,7 @@ class LikelihoodRatio(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        from scipy.special import chdtrc
-
-        return min(self.tries * float(chdtrc(self.df, max(self.statistic, 0))), 1.0)
+        return min(self.tries * chi_square_p(self.statistic, self.df), 1.0)
 
     @property
     def shrinkage(self) -> float:
@@ -127,9 +126,7 @@ class Penalties:
     def of_change(self, statistics: Floats, df: Floats, tries: int = 1) -> Floats:
         """That of a random effect whose variance is fitted. BIC's would swamp a change over many domains."""
         if self.alpha is not None:
-            from scipy.special import chdtri
-
-            return np.asarray(chdtri(df, self.alpha / tries), dtype=float)
+            return chi_square_quantile(self.alpha / tries, df)
         penalties: Floats = df * (1 + np.log(np.maximum(statistics / df, 1))) + self.change
         return penalties
 
@@ -161,11 +158,11 @@ class _Model:
     ) -> None:
         self.causes, self.terms, self.segments, self.penalties = causes, terms, segments, penalties
         blocks = [np.ones((1, response.shape[1])), *causes, *(term.features for term in terms)]
-        self.columns = np.vstack([*blocks, response])
+        steady = Design([Block(block.T) for block in (*blocks, response)])
+        self.columns, places = steady.columns, steady.slices[:-1]
         self.used = ~np.isnan(self.columns.sum(axis=0))
         self.columns[:, ~self.used] = 0
         self.rows, self.responses = max(int(self.used.sum()), 1), len(response)
-        places = [slice(*ends) for ends in pairwise(np.cumsum([0, *map(len, blocks)]).tolist())]
         self.linear, self.nonlinear = dict(enumerate(places[: len(causes) + 1], LEVEL)), places[len(causes) + 1 :]
         self.plan: dict[int, int] = {}
         self.trials: dict[int, _Trial] = {}
@@ -216,7 +213,7 @@ class _Model:
         spread = np.abs(residuals)
         spread = np.minimum(spread / max(spread.sum() / self.rows, 1e-12), WIDEST_SPREAD)
         design = VaryingDesign(np.vstack([self.columns[:-1], spread]), 1, {LEVEL: slice(0, 1)}, segments)
-        dispersions = np.full(len(segments.sizes), _long_run_factor(spread[self.used]))
+        dispersions = np.full(len(segments.sizes), long_run_factor(spread[self.used]))
         self.trials[NOISE] = trial = self._best_size(design, {}, LEVEL, dispersions)
         if trial.margin > 0 or self.log_noise.any():
             self.log_noise = self._noise_curve(residuals, trial) if trial.margin > 0 else np.zeros(len(segments))
@@ -234,7 +231,7 @@ class _Model:
         features = self.design.columns[self.linear[part]]
         leverage, noise = (features**2).sum(axis=0), (self._residuals**2).sum(axis=0)
         heteroscedastic = self.rows * (leverage @ noise) / max(leverage.sum() * noise.sum(), 1e-300)
-        serial = _long_run_factor((features[0] * self._residuals[0])[self.used])
+        serial = long_run_factor((features[0] * self._residuals[0])[self.used])
         nickell = 1 + self.segments.sizes * span / self.rows
         return self._best_size(self.design, self.plan, part, max(heteroscedastic, 1) * serial * nickell)
 
@@ -272,9 +269,9 @@ class _Model:
         paying = self._paying_terms(matrix)
         dropped = [k for term, place in enumerate(self.nonlinear) if term not in paying for k in np.r_[place]]
         kept = np.delete(np.arange(len(matrix) - own), dropped)
-        inverse = np.zeros((len(matrix) - own,) * 2)
-        inverse[kept[:, None], kept] = np.linalg.inv(matrix[kept[:, None], kept])
-        solution = inverse @ matrix[:-own, -own:]
+        inverse, solution = np.zeros((len(matrix) - own,) * 2), np.zeros((len(matrix) - own, own))
+        fit = MomentFit(matrix[kept[:, None], kept], matrix[kept, -own:], ridge=0.0)
+        inverse[kept[:, None], kept], solution[kept] = fit.inverse, fit.coefficients
         residuals = self.design.residuals(self.plan, solution)
         covariance = residuals @ residuals.T / self.rows + 1e-6 * np.eye(own)
         whitening, spare = whitener(covariance), max(self.rows - len(kept), 0)
@@ -284,7 +281,7 @@ class _Model:
             # Wald's test of all the terms that hold the cause, on the scale of a likelihood ratio.
             curves = (self.nonlinear[term] for term in paying if cause in self.terms[term].causes)
             held = np.r_[self.linear[cause], *curves, varying.get(cause, slice(0, 0))]
-            lost = float(np.sum(whitened[held] * np.linalg.solve(inverse[held[:, None], held], whitened[held])))
+            lost = wald(whitened, inverse, held)
             tests.append(LikelihoodRatio(spare * log(1 + max(lost, 0) / self.rows), len(held) * own))
         # The logs of the weights add up to nothing.
         deviance = self.rows * float(np.linalg.slogdet(covariance)[1])
@@ -305,7 +302,7 @@ class _Model:
         )
 
     def _paying_terms(self, matrix: Floats) -> dict[int, float]:
-        """The nonlinear terms to keep, with their penalties. Each is tested after all else, and after those before it."""
+        """The nonlinear terms to keep, with their penalties. They are tested in order, after all else."""
         if not self.terms:
             return {}
         own, first, last = self.responses, self.nonlinear[0].start, self.nonlinear[-1].stop
@@ -339,12 +336,6 @@ class _Model:
         whole = self.rows * (size / kept) ** 2
         penalty = float(self.penalties.of_change(np.array(whole / inflation), np.array(float(test.df)), test.tries))
         return inflation * penalty - whole * (1 - kept) ** 2
-
-
-def _long_run_factor(series: Floats) -> float:
-    """How much more the mean of a series varies than that of independent rows."""
-    memory = float(autocorrelation(series))
-    return (1 + memory) / (1 - memory)
 
 
 def _correlation_time(series: Floats) -> float:

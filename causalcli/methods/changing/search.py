@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
 from causalcli.search.colliders import scored_triples
 from causalcli.search.order import SPARE_WORK, order_search, sinks_last
+from causalcli.search.stepwise import stepwise, weakest
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
 from causalcli.stats.basis import Layout
@@ -266,28 +267,26 @@ def _imputed(rows: ContextRows, rng: Generator) -> ContextRows:
 
 
 def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -> list[int]:
-    """With the weak parents that only all the rows show."""
-    while proposals := [other for other in score.score_tests.proposals(node, parents) if allowed[other]]:
-        more = sorted([*parents, proposals[0]])
-        if score.worth(node, more)[more.index(proposals[0])] <= 0:
-            break
-        parents = more
-    return parents
+    """Forward selection of the weak parents that only all the rows show."""
+
+    def worths(chosen: list[int]) -> dict[int, float]:
+        return dict(zip(sorted(chosen), score.worth(node, sorted(chosen)), strict=True))
+
+    def best(chosen: list[int], _: object) -> list[int]:
+        return [other for other in score.score_tests.proposals(node, sorted(chosen)) if allowed[other]][:1]
+
+    return sorted(stepwise(worths, parents, best, lambda _, after, added: after[added] > 0)[0])
 
 
 def _pruned(score: ChangingScore, node: int, parents: list[int], required: Mask) -> list[int]:
-    missing = {parent: int(np.isnan(score.rows.term(parent)[0]).sum()) for parent in parents}
-    while True:
-        fit = score.rows.fit(node, parents)
-        # Parents that are hardly seen together cannot be weighed, and the one with the most missing cells goes.
-        scant = fit.used.sum() < ROWS_PER_PARENT * len(parents)
-        worth = zip(
-            [-missing[parent] for parent in parents] if scant else score.worth(node, parents), parents, strict=True
-        )
-        value, weakest = min(((value, k) for value, k in worth if not required[k]), default=(1, 0))
-        if value > 0:
-            return parents
-        parents = [parent for parent in parents if parent != weakest]
+    def removal(chosen: list[int], fit: ChangingFit) -> Iterator[int]:
+        worth = score.worth(node, chosen)
+        if fit.used.sum() < ROWS_PER_PARENT * len(chosen):
+            # Parents that are hardly seen together cannot be weighed, and the one with the most missing cells goes.
+            worth = [-int(np.isnan(cause[0]).sum()) for cause in fit.causes]
+        return weakest(chosen, worth, np.flatnonzero(required).tolist())
+
+    return stepwise(partial(score.rows.fit, node), parents, removal)[0]
 
 
 def lagged_mechanisms(

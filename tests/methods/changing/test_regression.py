@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from causalcli.methods.changing.design import Segments
 from causalcli.methods.changing.regression import LEVEL, NOISE, NonlinearTerm, Penalties, changing_regression
-from causalcli.methods.changing.segments import Segments
 from tests.drifting import lingering
 
 ROWS = 800

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from causalcli.graph.equivalence import unshielded_triples
+from causalcli.methods.changing.design import Segments
 from causalcli.methods.changing.regression import ContextRows
 from causalcli.methods.changing.search import ScoreTests, triples_of
-from causalcli.methods.changing.segments import Segments
 from causalcli.prepare.context import features_of
 from causalcli.table import Column
 
