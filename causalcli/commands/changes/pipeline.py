@@ -15,8 +15,7 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.context import change_summary, drivers_of, likeliest_parents, oriented
 from causalcli.errors import InputError, Note, listed, listed_pairs
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import cpdag
-from causalcli.graph.meek import Pdag
+from causalcli.graph.equivalence import Pdag, cpdag
 from causalcli.graph.mixed import ordered, pairs_in
 from causalcli.graph.walks import ancestors
 from causalcli.limits.changing import CONTEXT_LAGGED_CAUSES

@@ -15,9 +15,10 @@ from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
 from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_SPARE_FAMILIES
+from causalcli.limits.structure import SPARE_WORK
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
-from causalcli.search.colliders import scored_triples
-from causalcli.search.order import SPARE_WORK, order_search, sinks_last
+from causalcli.search.order import order_search, sinks_last
+from causalcli.search.pc import scored_triples
 from causalcli.search.stepwise import stepwise, weakest
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
@@ -25,7 +26,7 @@ from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import skewness_and_kurtosis
 from causalcli.stats.entropy import binned_negentropy
 from causalcli.stats.gram import gram_of
-from causalcli.stats.interfaces import Family, Outcome
+from causalcli.stats.interfaces import Family, IndependenceTest, Outcome
 from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
 
 PROPOSAL_SHARE = 0.7
@@ -308,7 +309,7 @@ def lagged_mechanisms(
         yield causes, rows.fit(node, causes)
 
 
-class ChangeTest:
+class ChangeTest(IndependenceTest):
     """A conditional independence test that always conditions on the context, which has no causes and so opens no path.
 
     Of two variables the second is regressed on the first or, given an `order`, the later on the earlier.
@@ -323,7 +324,7 @@ class ChangeTest:
         figures: Floats = np.reshape(results, (-1, 2)).T
         return Outcome(*figures)
 
-    def strength(self, a: int, b: int, given: list[int]) -> tuple[float, Literal[-1, 1] | None]:
+    def strength(self, a: int, b: int, given: Sequence[int]) -> tuple[float, Literal[-1, 1] | None]:
         """A partial correlation, signed if the link is straight and keeps its sign in every segment."""
         fit, cause = self._fit(a, b, given)
         if cause is None:
@@ -334,13 +335,13 @@ class ChangeTest:
             return strength, None
         return (strength, 1) if slopes.max() > 0 else (-strength, -1)
 
-    def _test(self, a: int, b: int, given: list[int]) -> tuple[float, float]:
+    def _test(self, a: int, b: int, given: Sequence[int]) -> tuple[float, float]:
         fit, cause = self._fit(a, b, given)
         if cause is None:
             return fit.size, fit.p_value
         return fit.cause_tests[cause].statistic, fit.cause_tests[cause].p_value
 
-    def _fit(self, a: int, b: int, given: list[int]) -> tuple[ChangingFit, int | None]:
+    def _fit(self, a: int, b: int, given: Sequence[int]) -> tuple[ChangingFit, int | None]:
         """The regression that answers, and the place among its causes of the one in question, unless the context is."""
         context = self.rows.size
         if b == context or (a != context and self._rank is not None and self._rank[a] > self._rank[b]):
@@ -367,7 +368,7 @@ def triples_of(dag: Mask, rows: ContextRows) -> Triples:
     return Triples(nodes, collider, non_collider)
 
 
-class _ClearDependence:
+class _ClearDependence(IndependenceTest):
     """A test whose p-value is 0 or 1. One fit of a variable on the given ones serves every pair that it ends."""
 
     def __init__(self, rows: ContextRows, order: Sequence[int]) -> None:
