@@ -158,7 +158,7 @@ def test_a_hundred_rows_give_mostly_right_arrows():
 @every_method
 def test_tables_that_cannot_be_fitted_are_refused(method):
     data = noises(np.random.default_rng(0), 50, 30)
-    with pytest.raises(InputError, match="at least 60 complete rows for 30 columns, and there are 50"):
+    with pytest.raises(InputError, match="30 columns needs 60 complete rows, and the data has 50"):
         fit(method, data)
     for extra in (np.full(50, 0.1), data[:, 0] - data[:, 1]):
         with pytest.raises(InputError, match="constant or a linear function"):
