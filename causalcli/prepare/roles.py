@@ -1,4 +1,4 @@
-"""Finds the columns that are no variables: indices, ids, free text, constants and clocks."""
+"""The roles that columns have other than variables: indices, ids, free text, constants, clocks, blocks and units."""
 
 import re
 from collections.abc import Iterable
@@ -9,9 +9,12 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError
+from causalcli.limits.prep import CATEGORY_LEVELS, PROBE_ROWS
+from causalcli.stats.dataset import sample_size
 from causalcli.table import Column, Recoding, Table
 
-MOST_LEVELS = 1_000
+SHORTEST_BLOCK = 10
+"""The mean number of rows in a run of one value, below which a column merely has runs."""
 
 # These match a name's words, in lower case and joined by blanks.
 _ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|(row|user|subj|subject|case|patient|sample|record)id")
@@ -68,9 +71,9 @@ def reasons_to_set_aside(table: Table) -> dict[str, str]:
     # A spread within rounding error, as between 0.3 and 0.1 + 0.2, is no spread.
     constant = summary.high - summary.low <= 4 * np.finfo(float).eps * np.abs(summary.high)
     for k, column in enumerate(table.columns):
-        if column.kind == "text" or (column.kind == "category" and len(column.levels) > MOST_LEVELS):
+        if column.kind == "text" or (column.kind == "category" and len(column.levels) > CATEGORY_LEVELS):
             _refuse_if_asked_for(column)
-            reasons[column.name] = f"text with over {MOST_LEVELS:,} different values"
+            reasons[column.name] = f"text with over {CATEGORY_LEVELS:,} different values"
         elif not summary.present[k]:
             reasons[column.name] = "empty"
         elif constant[k]:
@@ -115,10 +118,41 @@ def naturally(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
+def block_columns(table: Table) -> list[str]:
+    """The text columns that cut a screened table, in the order of its file, into one block for each of their values."""
+    texts = [k for k, column in enumerate(table.columns) if column.kind == "category" and not _are_codes(column.levels)]
+    if not texts:
+        return []
+    runs, last = np.zeros(len(texts)), np.full((1, len(texts)), np.nan)
+    levels = np.array([len(table.columns[k].levels) for k in texts])
+    for batch in table.select(texts).batches():
+        runs += np.count_nonzero((np.diff(batch, axis=0, prepend=last) != 0) & ~np.isnan(batch), axis=0)
+        last = batch[-1:]
+        if (runs > 2 * levels).all():
+            return []
+    # A condition may be run twice, as a control is before and after the others.
+    blocks = (runs <= 2 * levels) & (runs * SHORTEST_BLOCK <= table.rows)
+    return [table.names[k] for k, found in zip(texts, blocks, strict=True) if found]
+
+
+def _are_codes(levels: tuple[str, ...]) -> bool:
+    return all(level.lstrip("-").replace(".", "", 1).isdigit() for level in levels)
+
+
+def unit_of_panel(screened: Table, time: str) -> list[str]:
+    """A category that tells apart the rows of each time, if times repeat and there is one."""
+    cells = dict(zip(screened.names, screened.sample(sample_size(len(screened.columns))).T, strict=True))
+    stamps = np.unique(cells[time], return_inverse=True)[1]
+    if stamps.max() > 0.9 * len(stamps):
+        return []
+    units = screened.names_of("category")
+    return [unit for unit in units if len(np.unique(stamps + 1j * cells[unit])) == len(stamps)][:1]
+
+
 def _refuse_if_asked_for(column: Column) -> None:
     if column.requested or column.declared:
         raise InputError(
-            f"Column {column.name!r} has over {MOST_LEVELS:,} different values, which is the limit for a category. "
+            f"Column {column.name!r} has over {CATEGORY_LEVELS:,} different values, which is the limit for a category. "
             "Merge its levels, or leave it out."
         )
 
@@ -151,19 +185,22 @@ def _is_index(table: Table, position: int) -> bool:
 def _is_clock(table: Table, position: int) -> bool:
     """Whether a column named like time orders the rows, and is no duration that was measured like anything else.
 
-    It does if it ticks evenly, once or once for each unit of a panel, or if another column wanders along it.
+    It does if it ticks evenly, once or once for each unit of a panel, or if another column has a unit root along it.
     """
     cells = sorted_cells(table, position)
     ticks, repeats = np.unique(cells, return_counts=True)
     if len(ticks) == len(cells):
-        return _is_regular(cells) or _something_wanders(table, position)
+        return _is_regular(cells) or _orders_a_random_walk(table, position)
     units = [len(column.levels) for column in table.columns if column.kind == "category"]
     return len(ticks) >= 10 and repeats.max() in units and _is_regular(ticks)
 
 
-def _something_wanders(table: Table, position: int) -> bool:
-    """The steps of a smooth effect plus noise undo each other, with a correlation of -0.5. A series' do not."""
-    rows = table.sample(5000)
+def _orders_a_random_walk(table: Table, position: int) -> bool:
+    """The turning-point test on each other column's differences, in the order of this one.
+
+    Those of a smooth effect plus noise undo each other, with a correlation of -0.5. A random walk's do not.
+    """
+    rows = table.sample(PROBE_ROWS)
     numbers = [k for k, column in enumerate(table.columns) if column.kind == "number" and k != position]
     steps = np.nan_to_num(np.diff(rows[np.argsort(rows[:, position])][:, numbers], axis=0))
     turns = np.mean(steps[1:] * steps[:-1] < 0, axis=0)  # Two in three for noise, one in two for a random walk.

@@ -3,7 +3,7 @@
 It sees only the table, so a group of rows is screened just as a file of those rows would be.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -11,7 +11,8 @@ from typing import Self
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.errors import InputError, counted, listed
+from causalcli.errors import InputError, Note, listed, require_rows
+from causalcli.limits.prep import FEWEST_TABLE_ROWS, PROBE_COLUMNS, PROBE_ROWS
 from causalcli.prepare.roles import distinct, few_values, is_whole, mark_times, reasons_to_set_aside
 from causalcli.spill import Source
 from causalcli.stats.diagnostics import standardized
@@ -20,142 +21,15 @@ from causalcli.table import Table, refuse_too_wide
 _MOST_CODES = 64
 _FEW_CODES = 12
 _SCALE_POINTS = 4
-_PROBED_COLUMNS = 60
-_PROBED_ROWS = 5_000
+_CODES_NAMED = 5
 
 _NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 2, 3)] + [99.9, 99.99, 999.9, 999.99, 9999.9]
 _CODES = np.array([*_NINES, 888, 8888, 9999.99, *(-code for code in _NINES), -9, -77, -88, -888, -8888, -999.25])
 _CODES = distinct(np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)]))
 
-FEWEST_ROWS = 5
 
-
-def without_unused_levels(table: Table) -> Table:
-    """An ordinal keeps its whole scale, since the steps between its levels mean something."""
-    sizes = {k: len(column.levels) for k, column in enumerate(table.columns) if column.kind == "category"}
-    used = {k: np.zeros(size, dtype=bool) for k, size in sizes.items()}
-    for batch in table.batches():
-        unsure = [k for k in used if not used[k].all()]
-        if not unsure:
-            break
-        for k in unsure:
-            used[k][batch[~np.isnan(batch[:, k]), k].astype(np.intp)] = True
-    return _as_categories(table, {k: np.flatnonzero(seen).astype(float) for k, seen in used.items() if not seen.all()})
-
-
-def settle_codes(table: Table) -> Table:
-    """Codes are categories if the table holds nothing else, unless they behave like ratings or counts."""
-    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
-    undecided = [k for k in numbers if not table.columns[k].declared]
-    codes = {k: values for k, values in few_values(table, undecided, _MOST_CODES).items() if _could_be_codes(values)}
-    if codes and len(codes) == len(numbers) and not _are_amounts(table, codes):
-        note = (
-            f"Took the whole numbers in {_names(table, list(codes))} for categories. "
-            "To keep them as numbers, give --categorical ''."
-        )
-        return _as_categories(table, codes).described(warnings=[note])
-    # With two values, a number and a category are the same thing.
-    if doubtful := [k for k, values in codes.items() if 2 < len(values) <= _FEW_CODES]:
-        note = f"Took the whole numbers in {_names(table, doubtful)} for amounts. Name any codes with --categorical."
-        return table.described(warnings=[note])
-    return table
-
-
-def _names(table: Table, positions: list[int]) -> str:
-    return listed(sorted(table.columns[k].name for k in positions), most=5)
-
-
-def _could_be_codes(values: Floats) -> bool:
-    """Any two values, or whole numbers that fill most of a run from about zero."""
-    return len(values) == 2 or (is_whole(values) and values[0] >= -3 and values[-1] <= max(2 * len(values), 9))
-
-
-def _are_amounts(table: Table, codes: dict[int, Floats]) -> bool:
-    """Whether most columns are long scales, along which the other columns rise or fall steadily."""
-    scales = sorted((k for k in codes if len(codes[k]) >= _SCALE_POINTS), key=lambda k: table.columns[k].name)
-    if len(scales) <= len(codes) / 2:
-        return False
-    sample = table.select(scales[:_PROBED_COLUMNS]).sample(_PROBED_ROWS)
-    straight, total = _explained(sample)
-    return straight >= 0.6 * total
-
-
-def _explained(sample: Floats) -> tuple[float, float]:
-    """Over the clearly related pairs of columns, the variance that a line explains and that the levels' means do."""
-    z, _, _, present = standardized(sample)
-    unit = z / np.sqrt(present)
-    straight = total = 0.0
-    for k, cells in enumerate(sample.T):
-        members = (cells == distinct(cells)[:, None]).astype(float)
-        by_level = ((members @ unit) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
-        chance = len(members) / len(sample)
-        related = (by_level > 2 * chance + 15 / len(sample)) & (np.arange(len(by_level)) != k)
-        straight += ((unit[:, k] @ unit[:, related]) ** 2).sum()
-        total += (by_level[related] - chance).sum()
-    return straight, total
-
-
-def coded(table: Table, names: Collection[str]) -> Table:
-    """With the numbers among these columns as categories."""
-    numbers = [k for k, column in enumerate(table.columns) if column.name in names and column.kind == "number"]
-    return _as_categories(table, few_values(table, numbers, table.rows))
-
-
-def _as_categories(table: Table, values: dict[int, Floats]) -> Table:
-    """Make categories of some columns, given the sorted values that each one holds."""
-    columns = list(table.columns)
-    for k, held in values.items():
-        levels = tuple(str(columns[k].value(cell)) for cell in held.tolist())
-        columns[k] = replace(columns[k], kind="category", levels=levels)
-    return table.recoded({k: partial(_positions, held) for k, held in values.items()}).described(columns)
-
-
-def _positions(values: Floats, cells: Floats) -> Floats:
-    return np.where(np.isnan(cells), np.nan, np.searchsorted(values, cells))
-
-
-def missing_codes(table: Table) -> dict[str, list[float]]:
-    """For each column that seems to hold some, the numbers that stand for a missing cell."""
-    summary = table.summary
-    ends = (summary.low[:, None] == _CODES).any(axis=1) | (summary.high[:, None] == _CODES).any(axis=1)
-    suspects = [
-        k for k in np.flatnonzero(ends).tolist() if table.columns[k].kind == "number" and not table.columns[k].literal
-    ]
-    return {table.columns[k].name: some for k in suspects if (some := _codes_in(table, k))}
-
-
-def refuse_missing_codes(table: Table) -> None:
-    if found := missing_codes(table):
-        codes = ",".join(
-            f"{code:.10g}" for code in sorted({round(code, 2) for some in found.values() for code in some})
-        )
-        raise InputError(
-            f"{codes} lies far outside the other values of {listed(sorted(found))}, and looks like a code for a "
-            f"missing cell. If it is, give --missing={codes}; if it is a real value, give --missing ''."
-        )
-
-
-def _codes_in(table: Table, position: int) -> list[float]:
-    low, high, counts = np.inf, -np.inf, np.zeros(len(_CODES), dtype=int)
-    for batch in table.batches():
-        cells = batch[:, position]
-        nearest = np.searchsorted(_CODES[:-1], cells)
-        coded = _CODES[nearest] == cells
-        low, high = np.fmin.reduce(cells[~coded], initial=low), np.fmax.reduce(cells[~coded], initial=high)
-        counts += np.bincount(nearest[coded], minlength=len(_CODES))
-    seen = zip(_CODES[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)
-    return [code for code, count in seen if low <= high and _stands_apart(code, count, low, high)]
-
-
-def _stands_apart(code: float, count: int, low: float, high: float) -> bool:
-    """Whether a code is too far from the other values, which run from `low` to `high`, to be one of them."""
-    gap, spread = max(low - code, code - high), high - low
-    if 1.5 * min(low, 0) <= code <= 1.5 * max(high, 0):
-        return False
-    if code < 0:
-        return gap > (1 if count > 1 else 3) * spread or (low >= 0 and count > 1 and code < -9)
-    # A cap, or the end of a long tail, may fall on 99 or 9999, so those must stand further off.
-    return spread > 0 and gap > (3 if count > 1 else 10) * spread
+class MissingCodesError(InputError):
+    """Some numbers seem to stand for missing cells. Its argument is a `Note` with their `columns` and `codes`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,19 +45,40 @@ class Screened:
     def of(cls, table: Table, keys: Collection[str] = (), codes_as_categories: bool = True) -> Self:
         """`keys` say where or when a row belongs. They keep their cells, and get the kind "time"."""
         refuse_too_wide(len(table.columns))
-        _refuse_few_rows(table.rows)
+        require_rows(table.rows, FEWEST_TABLE_ROWS, "any analysis")
         # No check reads the cells of a time, so keys pass as times.
         table = table.described(replace(c, kind="time", levels=()) if c.name in keys else c for c in table.columns)
         table = without_unused_levels(_without_empty_rows(table))
         aside = reasons_to_set_aside(table)
         table = _without_empty_rows(mark_times(_set_aside(table, aside)))
-        refuse_missing_codes(table)
-        return cls(table=settle_codes(table) if codes_as_categories else table, aside=aside)
+        _refuse_missing_codes(table)
+        return cls(table=_settle_codes(table) if codes_as_categories else table, aside=aside)
+
+    @classmethod
+    def pinned(cls, table: Table, variables: Collection[str], categories: Collection[str], keys: Iterable[str]) -> Self:
+        """With the verdicts of an earlier run written in, so that screening a resample has nothing left to decide."""
+        used = {*variables, *keys}
+        table = table.described(
+            replace(c, requested=True, declared=True, literal=True) if c.name in variables else c for c in table.columns
+        )
+        aside: dict[str, str] = {}
+        if (unused := table.without(used)).columns:
+            aside, table = reasons_to_set_aside(unused), mark_times(table)
+        aside = {c.name: "unused" for c in table.columns if c.name not in used and c.kind != "time"} | aside
+        table = replace(coded(table.without(aside), categories), left_out=(*table.left_out, *sorted(aside)))
+        return cls(table=table, aside=aside)
 
     @cached_property
     def variables(self) -> Table:
         """Without the times and keys. A time that the user asked for by name stays, as a number."""
-        return variables(self.table)
+        times = [column for column in self.table.columns if column.kind == "time"]
+        for column in times:
+            if column.requested and column.problem:
+                raise InputError(column.problem)
+        table = self.table.described(
+            replace(c, kind="number") if c in times and c.requested else c for c in self.table.columns
+        )
+        return _set_aside(table, {column.name: "time" for column in times if not column.requested})
 
     def take(self, rows: Mask) -> Table:
         """A resample: these rows, as a table that any command can be run on."""
@@ -205,16 +100,123 @@ def screen(table: Table, codes_as_categories: bool = True) -> Table:
 
 
 def variables(table: Table) -> Table:
-    """A screened table without its time columns, for methods that take rows in any order.
+    return Screened(table=table).variables
 
-    A time that the user asked for by name stays, as a number.
-    """
-    times = {column.name: column for column in table.columns if column.kind == "time"}
-    for column in times.values():
-        if column.requested and column.problem:
-            raise InputError(column.problem)
-    table = table.described(replace(c, kind="number") if c.name in times and c.requested else c for c in table.columns)
-    return _set_aside(table, {name: "time" for name, column in times.items() if not column.requested})
+
+def without_unused_levels(table: Table) -> Table:
+    """An ordinal keeps its whole scale, since the steps between its levels mean something."""
+    sizes = {k: len(column.levels) for k, column in enumerate(table.columns) if column.kind == "category"}
+    used = {k: np.zeros(size, dtype=bool) for k, size in sizes.items()}
+    for batch in table.batches():
+        unsure = [k for k in used if not used[k].all()]
+        if not unsure:
+            break
+        for k in unsure:
+            used[k][batch[~np.isnan(batch[:, k]), k].astype(np.intp)] = True
+    return _as_categories(table, {k: np.flatnonzero(seen).astype(float) for k, seen in used.items() if not seen.all()})
+
+
+def _settle_codes(table: Table) -> Table:
+    """Codes are categories if the table holds nothing else, unless they behave like ratings or counts."""
+    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
+    undecided = [k for k in numbers if not table.columns[k].declared]
+    codes = {k: values for k, values in few_values(table, undecided, _MOST_CODES).items() if _could_be_codes(values)}
+    if codes and len(codes) == len(numbers) and not _are_amounts(table, codes):
+        table, settled = _as_categories(table, codes), list(codes)
+        verdict = "categories. To keep them as numbers, give --categorical ''."
+    else:
+        # With two values, a number and a category are the same thing.
+        settled = [k for k, values in codes.items() if 2 < len(values) <= _FEW_CODES]
+        verdict = "amounts. Name any codes with --categorical."
+    names = sorted(table.names[k] for k in settled)
+    text = f"Took the whole numbers in {listed(names, _CODES_NAMED)} for {verdict}"
+    return table.described(warnings=[Note("codes", text, names[:_CODES_NAMED])]) if names else table
+
+
+def _could_be_codes(values: Floats) -> bool:
+    """Any two values, or whole numbers that fill most of a run from about zero."""
+    return len(values) == 2 or (is_whole(values) and values[0] >= -3 and values[-1] <= max(2 * len(values), 9))
+
+
+def _are_amounts(table: Table, codes: dict[int, Floats]) -> bool:
+    """Whether most columns are long scales, along which the other columns rise or fall steadily."""
+    scales = sorted((k for k in codes if len(codes[k]) >= _SCALE_POINTS), key=lambda k: table.columns[k].name)
+    if len(scales) <= len(codes) / 2:
+        return False
+    sample = table.select(scales[:PROBE_COLUMNS]).sample(PROBE_ROWS)
+    linear, total = _explained(sample)
+    return linear >= 0.6 * total
+
+
+def _explained(sample: Floats) -> tuple[float, float]:
+    """The squared correlations, and the correlation ratios η², each summed over the clearly related pairs."""
+    z, _, _, present = standardized(sample)
+    unit = z / np.sqrt(present)
+    linear = total = 0.0
+    for k, cells in enumerate(sample.T):
+        members = (cells == distinct(cells)[:, None]).astype(float)
+        by_level = ((members @ unit) ** 2 / members.sum(axis=1, keepdims=True)).sum(axis=0)
+        chance = len(members) / len(sample)
+        related = (by_level > 2 * chance + 15 / len(sample)) & (np.arange(len(by_level)) != k)
+        linear += ((unit[:, k] @ unit[:, related]) ** 2).sum()
+        total += (by_level[related] - chance).sum()
+    return linear, total
+
+
+def coded(table: Table, names: Collection[str]) -> Table:
+    """With the numbers among these columns as categories."""
+    numbers = [k for k, column in enumerate(table.columns) if column.name in names and column.kind == "number"]
+    return _as_categories(table, few_values(table, numbers, table.rows))
+
+
+def _as_categories(table: Table, values: dict[int, Floats]) -> Table:
+    """Make categories of some columns, given the sorted values that each one holds."""
+    columns = list(table.columns)
+    for k, held in values.items():
+        levels = tuple(str(columns[k].value(cell)) for cell in held.tolist())
+        columns[k] = replace(columns[k], kind="category", levels=levels)
+    return table.recoded({k: partial(_positions, held) for k, held in values.items()}).described(columns)
+
+
+def _positions(values: Floats, cells: Floats) -> Floats:
+    return np.where(np.isnan(cells), np.nan, np.searchsorted(values, cells))
+
+
+def _refuse_missing_codes(table: Table) -> None:
+    summary = table.summary
+    at_an_end = (summary.low[:, None] == _CODES).any(axis=1) | (summary.high[:, None] == _CODES).any(axis=1)
+    suspects = [k for k, c in enumerate(table.columns) if at_an_end[k] and c.kind == "number" and not c.literal]
+    if found := {table.names[k]: some for k in suspects if (some := _codes_in(table, k))}:
+        codes = sorted({round(code, 2) for some in found.values() for code in some})
+        spelt = ",".join(f"{code:.10g}" for code in codes)
+        text = (
+            f"{spelt} lies far outside the other values of {listed(sorted(found))}, and looks like a code for a "
+            f"missing cell. If it is, give --missing={spelt}; if it is a real value, give --missing ''."
+        )
+        raise MissingCodesError(Note("missing-codes", text, sorted(found), codes=codes))
+
+
+def _codes_in(table: Table, position: int) -> list[float]:
+    low, high, counts = np.inf, -np.inf, np.zeros(len(_CODES), dtype=int)
+    for batch in table.batches():
+        cells = batch[:, position]
+        nearest = np.searchsorted(_CODES[:-1], cells)
+        coded = _CODES[nearest] == cells
+        low, high = np.fmin.reduce(cells[~coded], initial=low), np.fmax.reduce(cells[~coded], initial=high)
+        counts += np.bincount(nearest[coded], minlength=len(_CODES))
+    seen = zip(_CODES[counts > 0].tolist(), counts[counts > 0].tolist(), strict=True)
+    return [code for code, count in seen if low <= high and _stands_apart(code, count, low, high)]
+
+
+def _stands_apart(code: float, count: int, low: float, high: float) -> bool:
+    """Whether a code is too far from the other values, which run from `low` to `high`, to be one of them."""
+    distance, spread = max(low - code, code - high), high - low
+    if 1.5 * min(low, 0) <= code <= 1.5 * max(high, 0):
+        return False
+    if code < 0:
+        return distance > (1 if count > 1 else 3) * spread or (low >= 0 and count > 1 and code < -9)
+    # A cap, or the end of a long tail, may fall on 99 or 9999, so those must stand further off.
+    return spread > 0 and distance > (3 if count > 1 else 10) * spread
 
 
 def refuse_categories(table: Table, subject: str, instead: str) -> None:
@@ -235,15 +237,15 @@ def by_reason(reasons: dict[str, str], most: int = 8) -> str:
 
 
 def _set_aside(table: Table, reasons: dict[str, str]) -> Table:
-    kept, told = table.without(reasons), by_reason(reasons)
+    kept, named = table.without(reasons), by_reason(reasons)
     if len(kept.columns) < 2:
         found = f"only {listed(kept.names)}" if kept.columns else "none"
-        cause = f", after setting aside {told}" if told else ""
-        fix = "Name the columns to use with --columns" if told else "Check --columns, and --separator for a text file"
+        cause = f", after setting aside {named}" if named else ""
+        fix = "Name the columns to use with --columns" if named else "Check --columns, and --separator for a text file"
         if reasons and set(reasons.values()) <= {"constant", "empty"}:
             fix = "Add columns that vary"
         raise InputError(f"At least two usable columns are needed, and the table has {found}{cause}. {fix}.")
-    return kept.described(warnings=[f"Set aside {told}."]) if told else kept
+    return kept.described(warnings=[Note("set-aside", f"Set aside {named}.", reasons)]) if named else kept
 
 
 def _without_empty_rows(table: Table) -> Table:
@@ -254,15 +256,9 @@ def _without_empty_rows(table: Table) -> Table:
         return table
     filled = partial(_filled_rows, measured)
     rows = sum(len(filled(batch)) for batch in table.batches())
-    _refuse_few_rows(rows)
+    require_rows(rows, FEWEST_TABLE_ROWS, "any analysis")
     return table if rows == table.rows else table.transformed(filled, rows)
 
 
 def _filled_rows(measured: list[int], batch: Floats) -> Floats:
     return batch[~np.isnan(batch)[:, measured].all(axis=1)]
-
-
-def _refuse_few_rows(rows: int) -> None:
-    if rows < FEWEST_ROWS:
-        count = counted(rows, "row")
-        raise InputError(f"Too few rows: found {count} of data, and at least {FEWEST_ROWS} are needed. Add more.")

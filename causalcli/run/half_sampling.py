@@ -1,11 +1,12 @@
 """Half-sampling: runs a pipeline again on random halves of its table, and counts the edges that come back.
 
-Drawing rows with replacement would repeat some, and a search takes repeated noise for evidence.
+These are the complementary pairs of stability selection (Shah and Samworth, 2013). Drawing rows with replacement
+would repeat some, and a search takes repeated noise for evidence.
 """
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import permutations
@@ -16,28 +17,24 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.errors import InputError
+from causalcli.errors import InputError, Note
 from causalcli.graph.distance import Place, placed
 from causalcli.graph.stability import Tally
 from causalcli.options import Arranging, Contextual, Options, Resampling
-from causalcli.prepare.roles import mark_times, reasons_to_set_aside
-from causalcli.prepare.screening import coded
+from causalcli.prepare.screening import Screened, coded
 from causalcli.results import Edge, Graph
 from causalcli.run import RESAMPLES_STAGE
-from causalcli.run.groups import Parts
+from causalcli.run.repeat import Parts
 from causalcli.run.workers import Workers
-from causalcli.spill import Source
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
 Halving: TypeAlias = Callable[[Generator, bool], Table]
 """Splits the rows at random, and gives the first half or the second."""
+Links: TypeAlias = list[tuple[Place, str]]
 
 MANY_UNITS = 20
 """A panel with so many units is split by unit."""
-
-Links: TypeAlias = list[tuple[Place, str]]
-
 FEW_RESAMPLES = 20
 
 
@@ -54,39 +51,41 @@ class Pinned:
     @classmethod
     def of(cls, whole: Graph, options: Options) -> Self:
         assert isinstance(options, Resampling)
-        options = (
-            options.pinned(whole).to(type(options), plot=False) if options.asked(["plot"]) else options.pinned(whole)
-        )
+        options = options.pinned(whole)
+        if options.asked(["plot"]):
+            options = options.to(type(options), plot=False)
         items = [node.extra.get("indicators", ()) for node in whole.nodes]
         observed = frozenset(node.id for node in whole.nodes if node.role == "observed")
         return cls(options, observed.union(*items), frozenset(whole.settings.get("categorical", ())), options.reach)
 
 
-def halving(table: Table, reading: Pinned) -> Halving:
+def halving(table: Table, pinned: Pinned) -> Halving:
     """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
-    if reading.lags is not None:
-        return _series_halving(table, reading, reading.lags)
-    table, has_domains = _with_context_pinned(table, reading.options.to(Contextual).context)
-    table = _pinned(table, reading)
+    if pinned.lags is not None:
+        return _series_halving(table, pinned, pinned.lags)
+    context = pinned.options.to(Contextual).context
+    table, has_domains = _with_context_pinned(table, context)
+    screened = Screened.pinned(table, pinned.variables, pinned.categories, pinned.options.keys)
+    table = screened.table
     order, domains = table.rows_by_content, None
     times = table.names_of("time")
-    if (context := reading.options.to(Contextual).context) and has_domains:
+    if context and has_domains:
         domains = table.cells(context)[order]
     elif context:
         times = [context]
     if not times:
-        return partial(_half_of_rows, table, order, partial(_paired, table.rows, domains))
+        return partial(_half_of_rows, screened, order, partial(_paired, table.rows, domains))
     strata = np.zeros(table.rows) if domains is None else domains
     in_time = order[np.lexsort((table.cells(times[0])[order], strata))]
-    return partial(_half_of_rows, table, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
+    return partial(_half_of_rows, screened, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
 
 
-def _series_halving(table: Table, reading: Pinned, lags: int) -> Halving:
+def _series_halving(table: Table, pinned: Pinned, lags: int) -> Halving:
     from causalcli.prepare.series import series_of
 
-    options, context = reading.options.to(Arranging), None
+    options, context = pinned.options.to(Arranging), None
     series = series_of(table, options, categories=True)
-    series = series.select([k for k, name in enumerate(series.names) if name in reading.variables])
+    series = series.select([k for k, name in enumerate(series.names) if name in pinned.variables])
     series = replace(series, columns=tuple(replace(c, requested=True, literal=True) for c in series.columns))
     if options.context and series.context is not None:
         context = Column(options.context, "time")
@@ -104,21 +103,6 @@ def _with_context_pinned(table: Table, name: str | None) -> tuple[Table, bool]:
 
     context, table = context_of(table, name)
     return coded(table, [name] if context.has_domains else []), context.has_domains
-
-
-def _pinned(table: Table, reading: Pinned) -> Table:
-    """The variables, keys and times, typed so that screening has nothing left to decide."""
-    used = reading.variables.union(reading.options.keys)
-    table = table.described(
-        replace(c, requested=True, declared=True, literal=True) if c.name in reading.variables else c
-        for c in table.columns
-    )
-    dropped: set[str] = set()
-    if (unused := table.without(used)).columns:
-        dropped, table = set(reasons_to_set_aside(unused)), mark_times(table)
-    dropped |= {c.name for c in table.columns if c.name not in used and c.kind != "time"}
-    table = table.without(dropped)
-    return replace(coded(table, reading.categories), left_out=(*table.left_out, *sorted(dropped)))
 
 
 def _paired(count: int, strata: Floats | None, rng: Generator) -> Mask:
@@ -152,24 +136,16 @@ def _blocks_of_one(count: int, shortest: int, rng: Generator) -> Mask:
 
 
 def _half_of_rows(
-    table: Table, order: Indices, choose: Callable[[Generator], Mask], rng: Generator, second: bool
+    screened: Screened, order: Indices, choose: Callable[[Generator], Mask], rng: Generator, second: bool
 ) -> Table:
     """`choose` picks places in `order`, which owes nothing to the order of the file."""
-    chosen = np.empty(table.rows, dtype=bool)
+    chosen = np.empty(len(order), dtype=bool)
     chosen[order] = choose(rng) ^ second
-    return replace(table, rows=int(chosen.sum()), batches=partial(_masked, table.batches, chosen)).consolidated()
-
-
-def _masked(source: Source, chosen: Mask) -> Iterator[Floats]:
-    start = 0
-    for batch in source():
-        if len(part := batch.T.compress(chosen[start : start + len(batch)], axis=1).T):
-            yield part
-        start += len(batch)
+    return screened.take(chosen)
 
 
 def _half_of_series(series: Series, context: Column | None, lags: int, rng: Generator, second: bool) -> Table:
-    """Each chosen stretch brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
+    """Each chosen block brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
     from causalcli.prepare.series import PreparedTable
 
     if series.unit_count >= MANY_UNITS:
@@ -198,21 +174,21 @@ def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resample
     for done, (k, outcome) in enumerate(workers.completed(tasks), 1):
         counts[k // resamples].add(outcome)
         progress.report(RESAMPLES_STAGE, done / (resamples * len(graphs)))
-    judged = {part: count.applied_to(graphs[part]) for part, count in zip(graphs, counts, strict=True)}
-    return [judged.get(part, outcome) for part, outcome in enumerate(outcomes)]
+    annotated = {part: count.applied_to(graphs[part]) for part, count in zip(graphs, counts, strict=True)}
+    return [annotated.get(part, outcome) for part, outcome in enumerate(outcomes)]
 
 
 def _run_on_half(
-    part: int, reading: Pinned, hidden: Mapping[str, frozenset[str]], number: int, parts: Parts[Graph]
+    part: int, pinned: Pinned, hidden: Mapping[str, frozenset[str]], number: int, parts: Parts[Graph]
 ) -> Links | InputError:
     """Resamples 2k and 2k + 1 are the two halves of one split, which steadies the count."""
     job, (split, second) = parts.jobs[part], divmod(number, 2)
     try:
         # Tasks arrive part by part, so a process keeps only the latest part's halving.
         if (latest := parts.latest)[0] != part:
-            parts.latest = latest = part, halving(parts.table(part), reading)
+            parts.latest = latest = part, halving(parts.table(part), pinned)
         half = latest[1](np.random.default_rng([job.seed, 0, split]), bool(second))
-        graph = job.pipeline(half, reading.options, np.random.default_rng([job.seed, 1, number]))
+        graph = job.pipeline(half, pinned.options, np.random.default_rng([job.seed, 1, number]))
     except InputError as error:
         return error
     return list(map(placed, _renamed_like(graph, hidden)))
@@ -248,18 +224,20 @@ class _Count:
 
     def applied_to(self, graph: Graph) -> Graph | InputError:
         used, refused = self.tally.runs, self.refusals.total()
-        told = {"bootstrap": used + refused}
+        settings = {"bootstrap": used + refused}
         warnings = []
         if refused:
             reason = max(sorted(self.refusals), key=self.refusals.__getitem__)
             lost = f"{refused:,} of the {used + refused:,} half-samples were refused"
             if refused > used:
                 return InputError(
-                    f"{lost}, so stability cannot be judged. Add rows, or leave out --bootstrap. {reason}"
+                    f"{lost}, so stability cannot be annotated. Add rows, or leave out --bootstrap. {reason}"
                 )
-            told["bootstrap_refused"] = refused
-            warnings.append(f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}")
+            settings["bootstrap_refused"] = refused
+            text = f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}"
+            warnings.append(Note("resamples-refused", text, refused=refused))
         if used < FEW_RESAMPLES:
-            warnings.append(f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100.")
+            text = f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100."
+            warnings.append(Note("few-resamples", text))
         graph = self.tally.annotated(graph)
-        return replace(graph, settings={**graph.settings, **told}, warnings=(*graph.warnings, *warnings))
+        return replace(graph, settings={**graph.settings, **settings}, warnings=(*graph.warnings, *warnings))

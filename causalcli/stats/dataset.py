@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
+from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS
 from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
@@ -15,14 +16,13 @@ from causalcli.stats.gram import Gram, gram_of, imputed
 from causalcli.stats.robust import beyond, unexplained_fences
 from causalcli.table import Table
 
-MOST_SAMPLED = 20_000
 BASIS_BY_WIDTH = ((200, (3, 5)), (600, (3,)), (2000, (2,)))
-"""Up to so many numbers, the widths of the bend terms that each gets."""
+"""Up to so many numbers, the widths of the nonlinear terms that each gets."""
 
 
 def sample_size(columns: int) -> int:
     """How many rows the steps that need rows look at."""
-    return min(MOST_SAMPLED, max(5_000_000 // columns, 2000))
+    return min(DATASET_ROWS, max(DATASET_CELLS // columns, FEWEST_DATASET_ROWS))
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class View:
 
     @cached_property
     def skewness(self) -> Floats:
-        """Of each variable's most lopsided feature."""
+        """Of each variable's most skewed feature."""
         layout = self.gram.layout
         skewness = diagnostics.skewness_and_kurtosis(self.features[:, : sum(layout.widths[: layout.size])])[0]
         return np.maximum.reduceat(np.abs(skewness), layout.starts[: layout.size])
@@ -47,7 +47,7 @@ class View:
 class Dataset:
     table: Table
     effective_fraction: Floats | None = None
-    """Shape (p, p): what a row is worth for each pair, where rows repeat one another."""
+    """Shape (p, p): the effective sample size of each pair over the rows, where those are autocorrelated."""
 
     @property
     def size(self) -> int:
@@ -84,14 +84,14 @@ class Dataset:
             return False
         odd = self.non_gaussian
         if odd.any() and (self.table.summary.present < self.table.rows).any() and self.fences is None:
-            # Gaps that follow another column skew what is left.
+            # Cells that are missing according to another column skew what is left.
             skewness, kurtosis = diagnostics.skewness_and_kurtosis(self.filled)
             odd = odd & diagnostics.non_gaussian(skewness, kurtosis, len(self.filled))
         return not (odd.any() or self.curved(self.filled, ~np.eye(self.size, dtype=bool)))
 
     @cached_property
     def filled(self) -> Floats:
-        """The features of `straight`, with gaps drawn from its linear fit, so that gaps alone never refute that."""
+        """The features of `straight`, with missing cells imputed from its linear fit, so that they never refute it."""
         return imputed(self.straight.features, np.random.default_rng(0), self.straight.gram)
 
     @cached_property
@@ -107,11 +107,11 @@ class Dataset:
         return self.commonest_share <= diagnostics.POINT_MASS
 
     def curved(self, responses: Floats, tested: Mask, or_sloped: bool = False) -> bool:
-        """Whether some response, laid out like `straight`, bends with a number that is `tested` (p, p) against it."""
+        """Whether some response, laid out like `straight`, is nonlinear in a number that is `tested` (p, p)."""
         return bool((self.nonlinearity(responses, or_sloped)[tested] > 1).any())
 
     def nonlinearity(self, responses: Floats, or_sloped: bool = False) -> Floats:
-        """How clearly each variable's responses bend with each number, (p, p). Chance seldom takes any above 1."""
+        """`diagnostics.nonlinearity` of each variable's responses in each number, (p, p), on the effective rows."""
         layout = self.coding.layout
         owners = np.repeat(np.arange(self.size), layout.widths)
         share = self.effective_fraction
@@ -127,7 +127,7 @@ class Dataset:
 
     @cached_property
     def fences(self) -> Floats | None:
-        """Shape (2, p): beyond these a cell is an outlier, and counts as a gap."""
+        """Shape (2, p): beyond these a cell is an outlier, and counts as missing."""
         summary = self.table.summary
         far = np.maximum(summary.high - summary.mean, summary.mean - summary.low) > 7 * summary.sd
         suspects = [k for k in self.numbers if far[k] or (self.non_gaussian[k] and self.moments[1, k] > 3)]
@@ -174,7 +174,7 @@ class Dataset:
         return self._view(features, self.coding.layout)
 
     def nonlinear(self, view: View) -> View:
-        """A view with bends for its numbers, as many as the table's width and length allow."""
+        """A view with nonlinear terms for its numbers, as many as the table's width and length allow."""
         widths = next((widths for most, widths in BASIS_BY_WIDTH if len(self.numbers) <= most), ())
         widths = widths if len(view.features) >= 300 else widths[:1]
         return self._view(*with_nonlinear_terms(view.features, view.gram.layout, self.numbers, widths))

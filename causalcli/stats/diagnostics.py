@@ -1,4 +1,4 @@
-"""Cheap checks of what the methods assume. In every array a gap is NaN."""
+"""Cheap checks of what the methods assume. In every array a missing cell is NaN."""
 
 from math import log
 from typing import NamedTuple
@@ -6,17 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
+from causalcli.limits.prep import NONLINEARITY_WORK
 
 MOST_OUTLIERS = 0.05
 POINT_MASS = 0.25
 _WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))
-_CURVATURE_WORK = 2e9
-"""Multiplications allowed to the search for curves. A very wide table gets fewer waves, then fewer rows."""
 
 
 class Standardized(NamedTuple):
     values: Floats
-    """Shape (n, p): columns of mean 0 and variance 1, with gaps at 0."""
+    """Shape (n, p): columns of mean 0 and variance 1, with missing cells at 0."""
     mean: Floats
     sd: Floats
     """1 for a constant column."""
@@ -25,11 +24,11 @@ class Standardized(NamedTuple):
 
 
 def standardized(values: Floats) -> Standardized:
-    gaps = np.isnan(values)
-    if gaps.any():
-        present = np.maximum(len(values) - gaps.sum(axis=0), 1)
+    missing = np.isnan(values)
+    if missing.any():
+        present = np.maximum(len(values) - missing.sum(axis=0), 1)
         mean = np.nansum(values, axis=0) / present
-        centred = np.where(gaps, 0, values - mean)
+        centred = np.where(missing, 0, values - mean)
     else:
         present, mean = np.full(values.shape[1], len(values)), values.mean(axis=0)
         centred = values - mean
@@ -83,24 +82,25 @@ def commonest_share(values: Floats) -> float:
 
 
 def nonlinearity(responses: Floats, numbers: Floats, or_sloped: bool = False) -> Floats:
-    """How clearly each response (n, r) bends with each number (n, q): above 1 is more than chance gives any pair.
+    """Score tests of Fourier terms in each number (n, q), for each response (n, r), after a linear term. -> (r, q).
 
+    Each is the largest χ²(1) over the terms, divided by a Bonferroni bound for all pairs: chance seldom gives over 1.
     Rows come shuffled. With `or_sloped`, a straight slope counts too.
     """
     shape = (responses.shape[1], numbers.shape[1])
     pairs = max(shape[0] * shape[1], 1)
-    waves = _WAVES[: max(int(_CURVATURE_WORK / (pairs * len(numbers))), 2)]
-    rows = max(int(_CURVATURE_WORK / (pairs * len(waves))), 1000)
+    waves = _WAVES[: max(int(NONLINEARITY_WORK / (pairs * len(numbers))), 2)]
+    rows = max(int(NONLINEARITY_WORK / (pairs * len(waves))), 1000)
     z = standardized(numbers[:rows].astype(np.float32))[0]
     y = z if responses is numbers else standardized(responses[:rows].astype(np.float32))[0]
     present = ~np.isnan(numbers[:rows])
     counts = np.maximum(present.sum(axis=0), 1).astype(np.float32)
     strongest = (y.T @ z) ** 2 / counts if or_sloped else np.zeros(shape, dtype=np.float32)
     for wave, frequency in waves:
-        bend = wave(frequency * z) * present
-        bend -= present * (bend.sum(axis=0) / counts) + z * (np.einsum("ij,ij->j", bend, z) / counts)
-        # A column of two values has no bend, and rounding must not stand in for one.
-        bend /= np.sqrt(np.einsum("ij,ij->j", bend, bend) + 1e-4 * counts)
-        np.maximum(strongest, (y.T @ bend) ** 2, out=strongest)
+        term = wave(frequency * z) * present
+        term -= present * (term.sum(axis=0) / counts) + z * (np.einsum("ij,ij->j", term, z) / counts)
+        # A column of two values has no nonlinear term, and rounding must not stand in for one.
+        term /= np.sqrt(np.einsum("ij,ij->j", term, term) + 1e-4 * counts)
+        np.maximum(strongest, (y.T @ term) ** 2, out=strongest)
     found: Floats = strongest / (7 + 2 * log(pairs * len(waves)))
     return found

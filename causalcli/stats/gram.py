@@ -9,12 +9,12 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.limits.prep import GRAM_EM_STEPS
 from causalcli.spill import BATCH_CELLS, Source, slices
 from causalcli.stats.basis import Layout
 
 RIDGE = 1e-10
 """On the diagonal, so that every block has an inverse."""
-MOST_EM_STEPS = 60
 TOLERANCE = 1e-6
 """The share of its variance that a redundant column may keep for itself."""
 SPARE_ROWS = 10
@@ -40,7 +40,7 @@ class Gram:
 
 
 def gram_of(batches: Source, layout: Layout) -> Gram:
-    """From (n, features) batches of about unit scale. NaN is a gap, which may depend on the cells that are present."""
+    """From (n, features) batches of about unit scale. NaN is a cell that is missing at random (Rubin, 1976)."""
     width = sum(layout.widths)
     complete, filled = np.zeros((2, width + 1, width + 1))
     together = np.zeros((layout.size, layout.size))
@@ -48,17 +48,17 @@ def gram_of(batches: Source, layout: Layout) -> Gram:
         has_missing = np.isnan(batch @ np.ones(width))
         complete += _moments(batch[~has_missing] if has_missing.any() else batch)
         if has_missing.any():
-            gaps = np.isnan(batch[has_missing])
-            filled += _moments(np.where(gaps, 0, batch[has_missing]))
-            present = (~gaps[:, layout.starts[: layout.size]]).astype(float)
+            missing = np.isnan(batch[has_missing])
+            filled += _moments(np.where(missing, 0, batch[has_missing]))
+            present = (~missing[:, layout.starts[: layout.size]]).astype(float)
             together += present.T @ present
-    has_gaps = filled[0, 0] > 0
-    moments = _expected_moments(batches, complete, complete + filled) if has_gaps else complete
+    incomplete = filled[0, 0] > 0
+    moments = _expected_moments(batches, complete, complete + filled) if incomplete else complete
     mean, covariance = _mean_and_covariance(moments)
     sd = np.sqrt(np.maximum(covariance.diagonal(), RIDGE))
     correlation = covariance / sd / sd[:, None]
     np.fill_diagonal(correlation, 1 + RIDGE)
-    return Gram(correlation, mean, sd, layout, round(moments[0, 0]), together + complete[0, 0] if has_gaps else None)
+    return Gram(correlation, mean, sd, layout, round(moments[0, 0]), together + complete[0, 0] if incomplete else None)
 
 
 def _moments(rows: Floats) -> Floats:
@@ -95,8 +95,8 @@ def imputed(rows: Floats, rng: Generator, gram: Gram | None = None) -> Floats:
 def _expected_moments(batches: Source, complete: Floats, moments: Floats) -> Floats:
     """Gaussian EM, until a step moves no covariance by a tenth of its standard error."""
     rows = moments[0, 0]
-    for step in range(MOST_EM_STEPS):
-        progress.report("Filling in gaps", step / MOST_EM_STEPS)
+    for step in range(GRAM_EM_STEPS):
+        progress.report("Filling in gaps", step / GRAM_EM_STEPS)
         mean, covariance = _mean_and_covariance(moments)
         precision = _precision(covariance, rows)
         previous, moments = moments, complete.copy()
@@ -113,7 +113,7 @@ def _expected_moments(batches: Source, complete: Floats, moments: Floats) -> Flo
 
 
 def _precision(covariance: Floats, rows: float) -> Floats:
-    # With nearly as many features as rows, the other cells of a row would seem to tell a gap's value exactly.
+    # With nearly as many features as rows, the other cells of a row would seem to tell a missing cell exactly.
     shrinkage = 1e-6 + min(len(covariance) / rows, 1) ** 3
     return np.asarray(np.linalg.inv(covariance + shrinkage * np.eye(len(covariance))), float)
 
@@ -123,7 +123,7 @@ class _Expected(NamedTuple):
 
     rows: Indices
     values: Floats
-    """Shape (m, features), with each gap at its expected value."""
+    """Shape (m, features), with each missing cell at its expected value."""
     pattern: Indices
     """Which pattern each row has."""
     lacking: Indices
@@ -133,12 +133,12 @@ class _Expected(NamedTuple):
 
 
 def _expectations(batch: Floats, mean: Floats, precision: Floats) -> Iterator[_Expected]:
-    """The rows with gaps. Only the block of the precision matrix that a pattern lacks is inverted, and only once."""
-    gaps = np.isnan(batch)
-    counts = gaps.sum(axis=1)
+    """The E-step. Only the block of the precision matrix that a pattern lacks is inverted, and only once."""
+    missing = np.isnan(batch)
+    counts = missing.sum(axis=1)
     for count in np.unique(counts[counts > 0]).tolist():
         alike = np.flatnonzero(counts == count)
-        cells = gaps[alike].nonzero()[1].reshape(len(alike), count)
+        cells = missing[alike].nonzero()[1].reshape(len(alike), count)
         by_pattern = np.lexsort(cells.T)
         alike, cells = alike[by_pattern], cells[by_pattern]
         pattern = np.cumsum(np.r_[0, (cells[1:] != cells[:-1]).any(axis=1)])
@@ -147,9 +147,9 @@ def _expectations(batch: Floats, mean: Floats, precision: Floats) -> Iterator[_E
             _, first, kind = np.unique(kinds, return_index=True, return_inverse=True)
             lacking = own[first]
             spread = np.asarray(np.linalg.inv(precision[lacking[:, :, None], lacking[:, None, :]]), float)
-            centred = np.where(gaps[rows], 0, batch[rows] - mean)
-            pull = np.take_along_axis(centred @ precision, own, axis=1)
-            np.put_along_axis(centred, own, -_per_pattern(spread, kind, pull), axis=1)
+            centred = np.where(missing[rows], 0, batch[rows] - mean)
+            score = np.take_along_axis(centred @ precision, own, axis=1)
+            np.put_along_axis(centred, own, -_per_pattern(spread, kind, score), axis=1)
             yield _Expected(rows, centred + mean, kind, lacking, spread)
 
 

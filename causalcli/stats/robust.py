@@ -18,7 +18,7 @@ OUTLIER_SHARE = 0.05
 FEW_ROWS = 10
 """Up to so many rows, or 1% of them, can go wrong in several columns at once without that being a link."""
 FURTHER = 20
-"""Far cells that are explained still have a fence, this many times as far out as their median."""
+"""Outliers that are explained still have a fence, this many times as far out as their median."""
 
 
 def fences(values: Floats, cutoff: float = CUTOFF, most: float = OUTLIER_SHARE) -> Floats:
@@ -69,7 +69,7 @@ def unexplained_fences(columns: Sequence[Column], sample: Floats, suspects: list
     for side, rows in enumerate(outside):
         for k in np.flatnonzero(rows.any(axis=0)).tolist():
             clarity, middle = _standing_out(rows[:, k], bulk, far, coding.layout.starts[k]), np.nanmedian(sample[:, k])
-            # Chance gives a hint now and then, which must not let in a cell that is wildly wrong.
+            # Chance gives a hint now and then, which must not let in a cell that is grossly wrong.
             if clarity > 3:
                 bounds[side, k] = middle + FURTHER * (np.median(sample[rows[:, k], k]) - middle)
             elif clarity > 1:

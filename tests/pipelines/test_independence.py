@@ -88,7 +88,7 @@ def test_refusals_name_the_cause(nonlinear, options, message):
 
 def test_a_pair_never_seen_together_is_refused(nonlinear):
     nonlinear["x"][:200] = nonlinear["y"][200:] = np.nan
-    with pytest.raises(InputError, match="0 have a value in each of 'x', 'y'"):
+    with pytest.raises(InputError, match="'x', 'y' needs 8 complete rows, and the data has 0"):
         run(nonlinear)
 
 

@@ -4,12 +4,21 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io.tables import ReadOptions, read_table
-from causalcli.prepare.screening import screen, variables
+from causalcli.prepare.prepared import prepare
+from causalcli.prepare.screening import Screened
 from causalcli.table import MOST_COLUMNS, Table
 
 ROWS = 400
 COUNT = np.arange(1, ROWS + 1)
 NOISE = np.random.default_rng(0).normal(size=(3, ROWS))
+
+
+def screen(table, **options):
+    return Screened.of(table, **options).table
+
+
+def variables(table):
+    return Screened(table=table).variables
 
 
 def screened(columns, /, beside=2, **options):
@@ -128,7 +137,7 @@ def test_ratings_are_amounts_but_the_same_with_scrambled_codes_are_categories(se
 
 
 def test_too_little_or_too_much_is_refused():
-    with pytest.raises(InputError, match="found 3 rows"):
+    with pytest.raises(InputError, match="the data has 3"):
         screen(Table.of(NOISE[:, :3]))
     with pytest.raises(InputError, match=r"only 'a', after setting aside 'id'"):
         screened({"id": COUNT}, beside=1)
@@ -136,3 +145,23 @@ def test_too_little_or_too_much_is_refused():
         screen(Table.of(np.zeros((5, MOST_COLUMNS + 1))))
     with pytest.raises(InputError, match="limit for a category"):
         screen(read_table(np.arange(4000).reshape(-1, 2), ReadOptions(categorical=("x1",))))
+
+
+def test_a_key_keeps_its_cells_and_is_no_variable():
+    frame = pl.DataFrame({"a": NOISE[0], "b": NOISE[1], "patient_id": np.where(COUNT > 9, COUNT // 4, -999)})
+    found = Screened.of(read_table(frame), keys=["patient_id"])
+    np.testing.assert_array_equal(found.table.cells("patient_id"), frame["patient_id"])
+    assert (found.variables.names, found.aside) == (["a", "b"], {})
+
+
+def test_preparation_says_why_each_other_column_is_unused():
+    a, b, _ = NOISE
+    prepared = prepare(read_table(pl.DataFrame({"id": COUNT, "year": COUNT, "b": b, "a": a, "total": a + b})))
+    assert (prepared.names, prepared.as_filed) == (["a", "b"], ("b", "a"))
+    assert prepared.aside == {"id": "index or id", "year": "time", "total": "redundant"}
+    assert [(note.code, note.columns) for note in prepared.warnings] == [
+        ("set-aside", ("id",)),
+        ("set-aside", ("year",)),
+        ("dependent", ("total",)),
+    ]
+    np.testing.assert_array_equal(prepared.take(COUNT % 3 == 0).cells("a"), a[2::3])

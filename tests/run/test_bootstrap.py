@@ -9,8 +9,7 @@ import pytest
 import causalcli
 from causalcli import Edge, Graph, InputError, Node
 from causalcli.options import Resampling
-from causalcli.run.groups import Job
-from causalcli.run.repeat import repeated
+from causalcli.run.repeat import Job, repeated
 from causalcli.run.workers import Resources
 from causalcli.table import Table
 from tests.commands import SAMPLES, call

@@ -10,8 +10,7 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.errors import InputError
 from causalcli.results import Result
 from causalcli.run import GroupError
-from causalcli.run.groups import Job
-from causalcli.run.repeat import repeated
+from causalcli.run.repeat import Job, repeated
 from causalcli.run.workers import Resources
 from causalcli.table import Table
 from tests.commands import call

@@ -18,9 +18,8 @@ from causalcli import spill
 from causalcli import table as table_module
 from causalcli.io.tables import read_table
 from causalcli.io.tables.options import ReadOptions
-from causalcli.run import cluster, local, workers
-from causalcli.run.local import LocalExecutor, usable_cores
-from causalcli.run.workers import Workers
+from causalcli.run import workers
+from causalcli.run.workers import LocalExecutor, Workers, usable_cores
 from tests import tasks
 from tests.commands import SAMPLES, call, spawn
 
@@ -32,7 +31,7 @@ LINUX = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def elsewhere(shared):
     """One worker, which is left every task."""
     with pytest.MonkeyPatch.context() as patch, LocalExecutor(1, shared) as executor:
-        patch.setattr(local, "PATIENCE_SECONDS", 0)
+        patch.setattr(workers, "PATIENCE_SECONDS", 0)
         yield lambda *some: [done for _, done in sorted(Workers(shared, executor, lambda: True).completed(some))]
 
 
@@ -56,14 +55,14 @@ def test_a_table_on_disk_reaches_a_worker_and_another_machine(monkeypatch):
 
 
 def test_a_job_that_ends_soon_starts_no_process(monkeypatch):
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 3600)
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 3600)
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: pytest.fail("a process was started"))
     assert len(call(*JOB, "--jobs", 4).lines) > 1
 
 
 def test_the_work_is_done_here_if_no_worker_can_start(monkeypatch):
     alone = call(*JOB, "--jobs", 1)
-    monkeypatch.setattr(local, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0)
     monkeypatch.setattr(sys, "executable", "/absent/python")
     assert call(*JOB, "--jobs", 2) == alone
 
@@ -71,7 +70,7 @@ def test_the_work_is_done_here_if_no_worker_can_start(monkeypatch):
 def test_workers_give_the_same_bytes(monkeypatch):
     alone = call(*JOB, "--jobs", 1)
     monkeypatch.setattr(workers, "Workers", partial(Workers, suffices=lambda: True))
-    monkeypatch.setattr(workers, "_MOST_PENDING", 3)
+    monkeypatch.setattr(workers, "PENDING_TASKS", 3)
     assert alone.status == 0 and call(*JOB, "--jobs", 3) == alone
 
 
@@ -97,7 +96,7 @@ def test_a_container_limits_the_cores(files, cores, tmp_path, monkeypatch):
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
-        "from causalcli.run.local import LocalExecutor\n"
+        "from causalcli.run.workers import LocalExecutor\n"
         "open(__file__ + '.log', 'a').write('ran')\n"
         "with LocalExecutor(1, -3) as executor:\n"
         "    print(executor.submit(abs).result())\n"
@@ -163,11 +162,11 @@ def test_a_cluster_gives_the_same_bytes_even_as_its_workers_go(dask, monkeypatch
     monkeypatch.setattr(Workers, "completed", watched)
     assert call(*JOB, "--scheduler", dask.scheduler_address) == alone
     assert here == [None, None]
-    monkeypatch.setattr(cluster, "_RECOUNT_SECONDS", 0)
+    monkeypatch.setattr(workers, "_RECOUNT_SECONDS", 0)
     monkeypatch.setattr(workers, "_POLL_SECONDS", 0.05)
     monkeypatch.setattr(Workers, "completed", lambda self, some: watched(self, some, shrinking=True))
     assert call(*JOB, "--scheduler", dask.scheduler_address)[:2] == alone[:2]
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
     assert call(*JOB, "--scheduler", dask.scheduler_address).refuses("no workers")
 
 
@@ -182,7 +181,7 @@ def test_a_run_whose_scheduler_is_lost_ends_here(dask, monkeypatch):
 
     dask.scheduler_comm.timeout = 0.1  # Or closing the cluster would wait long for its scheduler.
     monkeypatch.setattr(Workers, "completed", losing)
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 1)
     assert call(*JOB, "--scheduler", dask.scheduler_address)[:2] == alone[:2]
     assert here[-1] is not None
 
@@ -215,7 +214,7 @@ def test_a_cluster_with_another_version_is_refused(dask, monkeypatch):
 
 
 def test_a_scheduler_that_does_not_answer_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(workers, "CONNECT_SECONDS", 0.2)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         assert call(*JOB, "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}").refuses("Cannot reach")

@@ -7,7 +7,7 @@ from scipy import stats
 from causalcli.stats.basis import Layout
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.entropy import binned_negentropy
-from causalcli.stats.gram import gram_of
+from causalcli.stats.gram import gram_of, imputed
 from causalcli.stats.independence import BlockTest
 from causalcli.stats.scores import GaussianScore
 from causalcli.table import Column, Table
@@ -91,3 +91,13 @@ def test_proposals_are_exact_for_numbers():
 @pytest.mark.parametrize(("law", "truth"), [("normal", 0), ("laplace", 0.072), ("uniform", 0.176)])
 def test_negentropy_is_just_under_the_true_one(law, truth):
     assert 0.65 * truth - 1e-3 < binned_negentropy(getattr(np.random.default_rng(6), law)(size=100_000)) < truth + 1e-3
+
+
+def test_imputation_restores_the_law_of_cells_that_are_missing_at_random():
+    rng = np.random.default_rng(0)
+    covariance = np.array([[1, 0.7], [0.7, 1]])
+    rows = rng.multivariate_normal([0, 0], covariance, 20_000)
+    rows[rows[:, 0] > 0.5, 1] = np.nan
+    filled = imputed(rows, rng)
+    np.testing.assert_allclose(filled[~np.isnan(rows)], rows[~np.isnan(rows)])
+    np.testing.assert_allclose(filled.T @ filled / len(rows), covariance, atol=0.04)

@@ -1,19 +1,50 @@
-"""The command `inspect`, and its options."""
+"""The command `inspect`, its options and its result."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike, fspath
 from typing import TYPE_CHECKING, Self
 
 from causalcli.command import command
-from causalcli.commands.inspect.results import Inspection
 from causalcli.options import Selecting
+from causalcli.results import Result
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
     from causalcli.table import Table
+
+
+@dataclass(frozen=True)
+class ColumnSummary:
+    """How one column was read."""
+
+    name: str
+    kind: str
+    missing: int
+    values: str
+    """Its range or its levels, in words."""
+    set_aside: str | None = None
+    """Why it is no variable."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One way in which the table departs from independent rows of straight, Gaussian numbers."""
+
+    kind: str
+    columns: tuple[str, ...]
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Inspection(Result):
+    columns: tuple[ColumnSummary, ...]
+    findings: tuple[Finding, ...]
+    suggested: str
+    """A command line for a POSIX shell."""
+    why: str
 
 
 class InspectOptions(Selecting):

@@ -1,35 +1,63 @@
-"""The checks of a table's columns: how each was read, what is missing, groups, items, outliers and nonlinearity."""
+"""Whether a table holds time series, groups or a questionnaire, and whether it is linear and Gaussian."""
 
-import csv
 import re
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
-from io import StringIO
-from math import log
+from itertools import compress
+from math import log, sqrt
 
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats
-from causalcli.commands.inspect.results import ColumnSummary, Finding
-from causalcli.errors import InputError, joined, listed
+from causalcli.arrays import Mask
+from causalcli.errors import InputError, Note, listed
+from causalcli.limits.prep import (
+    DATASET_ROWS,
+    INSPECT_CELLS,
+    INSPECT_COLUMNS,
+    INSPECT_CONTEXT_COLUMNS,
+    INSPECT_CONTEXT_ROWS,
+    INSPECT_CONTEXTS,
+    INSPECT_CURVE_COLUMNS,
+    INSPECT_CURVE_ROWS,
+    INSPECT_HEAD_CELLS,
+    INSPECT_ITEM_ROWS,
+    INSPECT_ITEMS,
+    INSPECT_LABELS,
+    INSPECT_SERIES,
+    INSPECT_STEPS,
+    INSPECT_UNITS,
+)
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
 from causalcli.methods.latent.factor_model import Items
 from causalcli.methods.structure.scored import is_curved
-from causalcli.prepare.keys import Key
-from causalcli.prepare.prepared import block_columns, without_redundant
+from causalcli.options import Arranging, Contextual, Options, Selecting
+from causalcli.prepare.prepared import without_redundant
 from causalcli.prepare.questionnaire import Questionnaire, questionnaire_of, rating_values, stem
-from causalcli.prepare.roles import name_words, naturally, reasons_to_set_aside
-from causalcli.prepare.screening import missing_codes, screen, variables, without_unused_levels
+from causalcli.prepare.roles import block_columns, few_values, is_whole, name_words, naturally
+from causalcli.prepare.series import MOST_CELLS as SERIES_CELLS
+from causalcli.prepare.series import series_of
 from causalcli.stats.dataset import Dataset
-from causalcli.table import Column, Table
+from causalcli.stats.diagnostics import standardized
+from causalcli.stats.groups import groups_of
+from causalcli.stats.robust import beyond
+from causalcli.stats.time.autocorrelation import autocorrelation
+from causalcli.stats.time.deterministic import deterministic_terms
+from causalcli.stats.time.series import Series
+from causalcli.stats.time.var import lag_products
+from causalcli.table import Table
 
-_LEVELS_SHOWN = 4
+FEWEST_STEPS, CONVINCING_STEPS = 20, 200
+"""In under the latter, to find no autocorrelation is no sign that there is none."""
+LAGS, BLOCK = 3, 30
+NOTABLE = 0.15
+"""A lagged correlation below this is no reason for a method of its own, however sure."""
+LAGGED_SHARE = 2 / 3
+"""Without times, a column's autocorrelation must reach this share of its largest squared correlation within a row."""
 
-GROUPED_COLUMNS, GROUPED_ROWS, MOST_TRIED = 30, 4000, 3
+_STAMPED = "The rows are steps in time, whose order tells cause from effect."
+_UNSTAMPED = "The rows follow one another as steps in time do. If they are only sorted, run `causalcli orient` instead."
 
 # This matches a name's words, in lower case and joined by blanks.
 _GROUPING = re.compile(
@@ -37,156 +65,215 @@ _GROUPING = re.compile(
     r"|environment|env|condition|context|regime|country|region)( (id|no|number|code|name))?"
 )
 
-FEWEST_ITEMS, MOST_ITEMS = 6, 200
-ITEM_ROWS = 5000
+FEWEST_ITEMS = 6
 SORTED_SHARE = 0.7
 """Of the items, that must measure one factor each before the factors are the better subject."""
 SEARCH_SURCHARGE = 2
 """An edge was chosen among many, so it costs more than a parameter."""
 
-MOST_COLUMNS, MOST_CELLS = 1000, 1_000_000
-MOST_ROWS = 20_000
-CURVE_COLUMNS, CURVE_ROWS = 40, 2000
-"""To look for curves takes a search, so it gets less."""
 FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
 class Advice:
     command: str
-    options: tuple[str, ...]
+    options: Options
     why: str
 
 
 @dataclass(frozen=True)
 class Check:
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Note, ...] = ()
     advice: Advice | None = None
 
 
-def finding(kind: str, columns: Iterable[str], message: str) -> Finding:
-    return Finding(kind, tuple(sorted(columns)), message)
-
-
-def some(names: Iterable[str]) -> str:
+def _some(names: Iterable[str]) -> str:
     """The first few for a message, with x2 before x10."""
     return listed(sorted(names, key=naturally), 5)
 
 
-def option(flag: str, value: str) -> tuple[str, ...]:
-    """A value that starts with a dash is tied to its flag, so that it cannot be read as one."""
-    return (f"{flag}={value}",) if value.startswith("-") else (flag, value)
-
-
-def list_option(flag: str, names: Iterable[str]) -> tuple[str, ...]:
-    line = StringIO()
-    csv.writer(line, lineterminator="").writerow(names)
-    return option(flag, line.getvalue())
-
-
-def command_line(command: str, words: Sequence[str]) -> str:
-    data, *options = words
-    return shlex.join(["causalcli", command, f"./{data}" if data.startswith("-") and data != "-" else data, *options])
-
-
-def glimpse(table: Table, names: Iterable[str], rows: int) -> Table:
+def _glimpse(table: Table, names: Iterable[str], rows: int) -> Table:
     """A sample of these columns, in this order, held in memory."""
     chosen = table.named(names)
     return Table.of(chosen.sample(rows), chosen.columns)
 
 
-def with_codes_declared(table: Table) -> tuple[Table, list[Finding], tuple[str, ...]]:
-    """The table as `--missing` would read it if given the codes that it seems to hold, and that option."""
-    findings, declared = [], set[float]()
-    while found := _codes(table):
-        codes = sorted({round(code, 2) for some in found.values() for code in some})
-        numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
-        before, table = table.summary.present, table.recoded(dict.fromkeys(numbers, partial(_without, codes)))
-        others = [
-            n for n, lost in zip(table.names, before - table.summary.present, strict=True) if lost and n not in found
-        ]
-        elsewhere = f" there and in {listed(others)}" if others else ""
-        message = (
-            f"{', '.join(f'{code:.10g}' for code in codes)} lies far outside the other values of "
-            f"{listed(sorted(found))}, and was taken for a missing cell{elsewhere}. "
-            "If it is a real value, give --missing '' instead."
-        )
-        findings.append(finding("missing-codes", found, message))
-        declared.update(codes)
-    spelt = [f"{code:.10g}" for code in sorted(declared)]
-    return table, findings, list_option("--missing", spelt) if declared else ()
+def check_time(table: Table, screened: Table) -> Check:
+    head = _head(table)
+    try:
+        series, options = _read(head)
+    except InputError as refusal:
+        return _in_file_order(table, head, screened, str(refusal))
+    return _check_series(table, series, options)
 
 
-def _codes(table: Table) -> dict[str, list[float]]:
-    """Among the columns that screening keeps, since an id may well be 9999."""
-    if not missing_codes(table):
-        return {}
-    kept = screen(table.described(replace(column, literal=True) for column in table.columns), False)
-    return missing_codes(kept.described(replace(column, literal=False) for column in kept.columns))
+def as_series(table: Table, variables: Collection[str], asked: Collection[str | None]) -> Arranging | None:
+    """The options with the times and units, if all variables are series and the past tells of the cause or outcome."""
+    try:
+        series, options = _read(_head(table))
+    except InputError:
+        return None
+    ends = [k for k, name in enumerate(series.names) if name in asked]
+    if "time" not in series.notes or len(ends) < 2 or set(variables).difference(series.names, [options.panel]):
+        return None
+    pair = _beginning(series.select(ends))
+    is_series = len(pair.rows(LAGS)) >= FEWEST_STEPS and _predicted(pair).any()
+    return Arranging(time=series.notes["time"], panel=options.panel) if is_series else None
 
 
-def _without(codes: list[float], cells: Floats) -> Floats:
-    return np.where(np.isin(cells, np.append(codes, np.array(codes, np.float32))), np.nan, cells)
+def _read(head: Table) -> tuple[Series, Arranging]:
+    """In the first way that works. If none does, the plainest way's refusal is raised."""
+    refusals = []
+    for options in _arrangements(head):
+        try:
+            series = series_of(head, options)
+        except InputError as refusal:
+            refusals.append(refusal)
+            continue
+        if options.long and np.isfinite(series.values).sum(axis=1).max() < 2:
+            continue  # No time repeats, so the names are a variable.
+        if "time" in series.notes or not options.keys:
+            return series, options
+    raise refusals[0]
 
 
-def readings(table: Table, screened: Table) -> tuple[tuple[ColumnSummary, ...], list[Finding]]:
-    table = without_unused_levels(table)
-    reasons = reasons_to_set_aside(table)
-    described = {name: _reading(table, k) for k, name in enumerate(table.names) if name in reasons}
-    described |= {name: _reading(screened, k) for k, name in enumerate(screened.names)}
-    ordered = tuple(replace(described[name], set_aside=reasons.get(name)) for name in table.names if name in described)
-    return ordered, list(_findings(table, screened, reasons))
+def _in_file_order(table: Table, head: Table, screened: Table, refusal: str) -> Check:
+    """The times are of no use, but the order of the file may still be theirs."""
+    times = screened.names_of("time")
+    unusable = (Note("time", refusal, times),) if times else ()
+    try:
+        series = series_of(head.without(times), Arranging())
+    except InputError:
+        return Check(unusable)
+    in_order = _check_series(table, series, Selecting(exclude=times))
+    return replace(in_order, findings=(*unusable, *in_order.findings))
 
 
-def _reading(table: Table, position: int) -> ColumnSummary:
-    column, summary = table.columns[position], table.summary
-    ends = np.array([summary.low[position], summary.high[position]])
-    return ColumnSummary(column.name, column.kind, int(table.rows - summary.present[position]), _values(column, ends))
+def _head(table: Table) -> Table:
+    rows, batches = max(INSPECT_HEAD_CELLS // len(table.columns), 500), []
+    if table.rows <= rows:
+        return table
+    for batch in table.batches():
+        batches.append(batch)
+        if sum(map(len, batches)) >= rows:
+            break
+    return Table.of(np.concatenate(batches)[:rows], table.columns)
 
 
-def _values(column: Column, ends: Floats) -> str:
-    if column.levels:
-        return joined(column.levels, _LEVELS_SHOWN, " < " if column.kind == "ordinal" else ", ")
-    if column.kind == "text" or np.isnan(ends).any():
-        return ""
-    key = Key(column, ends)
-    spelt = (
-        key.spelt(end) if key.is_dated else f"{end:.0f}" if 1e3 <= abs(end) < 1e9 else f"{end:.4g}" for end in ends
-    )
-    return " to ".join(dict.fromkeys(spelt))
+def _arrangements(table: Table) -> Iterator[Arranging]:
+    """One row a step; else, since times repeat, one row a unit or a reading, by each column that could name them."""
+    yield Arranging()
+    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
+    worded = sorted(column.name for column in table.columns if column.kind == "category" and len(column.levels) > 1)
+    few = few_values(table, numbers[:INSPECT_SERIES], min(INSPECT_UNITS, table.rows // 4))
+    coded = sorted(table.names[k] for k, values in few.items() if len(values) > 1 and is_whole(values))
+    labels = [*worded[:INSPECT_LABELS], *coded[:INSPECT_LABELS]]
+    yield from (Arranging(panel=label) for label in labels)
+    for name in worded[:INSPECT_LABELS]:
+        for value in sorted((table.names[k] for k in numbers), key=lambda name: (name in coded, name))[:1]:
+            yield Arranging(long=(name, value))
+            yield from (Arranging(long=(name, value), panel=unit) for unit in labels if unit not in (name, value))
 
 
-def _findings(table: Table, screened: Table, reasons: dict[str, str]) -> Iterator[Finding]:
-    for reason in sorted(set(reasons.values())):
-        names = sorted(name for name in reasons if reasons[name] == reason)
-        yield finding("set-aside", names, f"Searches set aside {listed(names)} ({reason}).")
-    for note in screened.warnings[len(table.warnings) :]:
-        if "--categorical" in note:
-            yield finding("codes", (name for name in table.names_of("number") if repr(name) in note), note)
-    if has_missing := screened.has_missing:
-        lacking = screened.rows - screened.summary.present
-        worst = min(range(len(lacking)), key=lambda k: (-lacking[k], screened.names[k]))
-        name = repr(screened.names[worst])
-        where = f"all in {name}" if len(has_missing) == 1 else f"most of all in {name} ({lacking[worst]:,})"
-        share = f"{lacking.sum():,} of {screened.rows * len(lacking):,} cells"
-        yield finding("gaps", has_missing, f"{share} are missing, {where}. Searches use the rows with gaps too.")
+def _beginning(series: Series) -> Series:
+    series, first = series.select(range(min(series.size, INSPECT_SERIES))), slice(INSPECT_STEPS)
+    return replace(series, values=series.values[first], ticks=series.ticks[first], units=series.units[first])
+
+
+def _check_series(table: Table, series: Series, options: Options) -> Check:
+    series, time = _beginning(series), series.notes.get("time")
+    if len(series.rows(LAGS)) < FEWEST_STEPS:
+        too_few = f"Too few rows follow one another in {time!r} for lags."
+        return Check((Note("time", too_few, [time]),) if time else ())
+    findings, is_series = _by_stamps(series, time) if time else _by_order(series)
+    if not is_series and not options.asked(["long"]):
+        return Check(findings)
+    findings += tuple(_drift(series))
+    if table.rows * len(table.columns) > SERIES_CELLS:
+        return Check((*findings, Note("time", "The table is too large for `granger`. Take a shorter span.")))
+    return Check(findings, Advice("granger", options, _STAMPED if time else _UNSTAMPED))
+
+
+def _by_stamps(series: Series, time: str) -> tuple[tuple[Note, ...], bool]:
+    """What the past predicts, and whether to take them as a series."""
+    order = f"In steps of {series.step} by {time!r}"
+    order += f", within {series.notes['units']:,} units" if "units" in series.notes else ""
+    if predicted := list(compress(series.names, _predicted(series))):
+        return (Note("time", f"{order}, the past predicts {_some(predicted)}.", predicted),), True
+    found = Note("time", f"{order}, no row clearly depends on those before.", [time])
+    return (found,), len(series.rows(LAGS)) < CONVINCING_STEPS
+
+
+def _by_order(series: Series) -> tuple[tuple[Note, ...], bool]:
+    """Rows without stamps may have been sorted, or laid out by a design, so a few columns do not decide."""
+    predicted = list(compress(series.names, _autocorrelated(series)))
+    is_series = bool(_mainly_autocorrelated(series).sum() >= max(series.size / 2, 2))
+    hint = "" if is_series else " If the rows are steps in time, run `causalcli granger`."
+    found = Note("time", f"In the order of the file, the past predicts {_some(predicted)}.{hint}", predicted)
+    return (found,) if len(predicted) > 1 else (), is_series
+
+
+def _predicted(series: Series) -> Mask:
+    """The series with a lagged cross-correlation, within blocks so short that slow drift does not count."""
+    blocks = np.cumsum(series.history % BLOCK == 0) - 1
+    within = groups_of(blocks).centred(series.values.T).T
+    rows, size = series.rows(LAGS), series.size
+    products = lag_products(standardized(within).values, rows, LAGS)[0]
+    scales = np.sqrt(products.diagonal() + 1e-9)
+    correlations = products[:, :size] / scales[:size] / scales[:, None]
+    # A block's mean takes its share out of every lag.
+    lagged = correlations[size:] + np.tile(correlations[:size], (LAGS, 1)) * (blocks[-1] + 1) / len(blocks)
+    found: Mask = np.abs(lagged).max(axis=0) > max(NOTABLE, sqrt((10 + 2 * log(lagged.size)) / len(rows)))
+    return found
+
+
+def _autocorrelated(series: Series) -> Mask:
+    """The series with a lag-1 autocorrelation. Neither blocks nor drift count, since any file may have those."""
+    # The settings of an experiment stay put for many rows.
+    moving = (np.abs(series.changes()) > 0).mean(axis=0) > 0.5
+    found: Mask = moving & (autocorrelation(series.values.T) > NOTABLE)
+    return found
+
+
+def _mainly_autocorrelated(series: Series) -> Mask:
+    """Events in order are autocorrelated too, but their causes act within a row, where lags would miss them."""
+    values = standardized(series.values).values
+    ties = (values.T @ values / len(values)) ** 2
+    np.fill_diagonal(ties, 0)
+    found: Mask = _autocorrelated(series) & (autocorrelation(series.values.T) > LAGGED_SHARE * ties.max(axis=0))
+    return found
+
+
+def _drift(series: Series) -> Iterator[Note]:
+    deterministic = deterministic_terms(series)
+    if names := list(compress(series.names, deterministic.unit_root)):
+        yield Note("drift", f"{_some(names)} may drift (a unit root), which `granger` allows for.", names)
+    elif deterministic.degree:
+        yield Note("drift", "Some series follow a trend, which `granger` allows for.")
+    if deterministic.periods:
+        periods = ", ".join(f"{period:.4g}" for period in sorted(deterministic.periods)[:4])
+        yield Note("cycles", f"Some series repeat every {periods} steps, which `granger` allows for.")
 
 
 def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
     """A category is a variable like any other, unless its name or the order of the file says that it made groups."""
     named = [name for name in table.names if _GROUPING.fullmatch(name_words(name))]
     times = [column.name for column in screened.columns if column.kind == "time" and not column.problem]
-    for context in list(dict.fromkeys([*sorted(block_columns(screened)), *sorted(named), *sorted(times)]))[:MOST_TRIED]:
-        others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:GROUPED_COLUMNS]
+    for context in list(dict.fromkeys([*sorted(block_columns(screened)), *sorted(named), *sorted(times)]))[
+        :INSPECT_CONTEXTS
+    ]:
+        others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:INSPECT_CONTEXT_COLUMNS]
         if not (
-            differing := _differing(glimpse(table, [*others, context], GROUPED_ROWS), context, context in times, rng)
+            differing := _differing(
+                _glimpse(table, [*others, context], INSPECT_CONTEXT_ROWS), context, context in times, rng
+            )
         ):
             continue
         kind, verb = ("drift", "drift with") if context in times else ("groups", "differ between the groups of")
-        message = f"The level or spread of {some(differing)} seems to {verb} {context!r}."
+        message = f"The level or spread of {_some(differing)} seems to {verb} {context!r}."
         why = f"Pooling over {context!r} would link whatever changes with it. As a context, it tells directions."
-        advice = Advice("orient", option("--context", context), why)
-        return Check((finding(kind, [context, *differing], message),), advice)
+        advice = Advice("orient", Contextual(context=context), why)
+        return Check((Note(kind, message, [context, *differing]),), advice)
     return Check()
 
 
@@ -204,38 +291,38 @@ def _differing(table: Table, context: str, in_time: bool, rng: Generator) -> lis
 
 
 def check_items(table: Table, screened: Table, rng: Generator) -> Check:
-    if not FEWEST_ITEMS <= len(screened.columns) <= MOST_ITEMS:
+    if not FEWEST_ITEMS <= len(screened.columns) <= INSPECT_ITEMS:
         return Check()
-    table = glimpse(table, sorted(screened.names), ITEM_ROWS)
+    table = _glimpse(table, sorted(screened.names), INSPECT_ITEM_ROWS)
     try:
-        survey = questionnaire_of(table)
+        questionnaire = questionnaire_of(table)
     except InputError as refusal:
         alike = _on_one_scale(table)
         message = f"These look like the items of a questionnaire. {refusal}"
-        return Check((finding("items", alike, message),) if len(alike) >= FEWEST_ITEMS else ())
-    found = assign(survey.items, rng)
-    if found is None or len(found.kept) < max(SORTED_SHARE * survey.items.size, FEWEST_ITEMS):
+        return Check((Note("items", message, alike),) if len(alike) >= FEWEST_ITEMS else ())
+    found = assign(questionnaire.items, rng)
+    if found is None or len(found.kept) < max(SORTED_SHARE * questionnaire.items.size, FEWEST_ITEMS):
         return Check()
-    if not _convincing(table, survey, found, rng):
+    if not _convincing(table, questionnaire, found, rng):
         return Check()
-    groups = [[survey.names[item] for item in cluster] for cluster in found.clusters]
-    findings = tuple(finding("items", names, f"{some(names)} seem to measure one hidden factor.") for names in groups)
+    groups = [[questionnaire.names[item] for item in cluster] for cluster in found.clusters]
+    findings = tuple(Note("items", f"{_some(names)} seem to measure one hidden factor.", names) for names in groups)
     # Two neighbours in a sparse graph can pass for a factor, and so can all that one strong cause drives.
     if sum(len(names) > 2 for names in groups) < 2:
         return Check(findings if len(groups) == 1 else ())
     why = f"The columns measure {len(groups)} hidden factors, and the causes lie among those, not among the items."
-    return Check(findings, Advice("rank-factor", (), why))
+    return Check(findings, Advice("rank-factor", Selecting(), why))
 
 
-def _convincing(table: Table, survey: Questionnaire, found: Assignment, rng: Generator) -> bool:
+def _convincing(table: Table, questionnaire: Questionnaire, found: Assignment, rng: Generator) -> bool:
     """Any related columns have rough factors. These must be written like items, or fit better than links do."""
-    kept = [survey.names[item] for item in found.kept.tolist()]
+    kept = [questionnaire.names[item] for item in found.kept.tolist()]
     if _in_numbered_runs(kept) >= SORTED_SHARE * len(kept):
         return True
     if 2 * len(kept) < len(table.columns):
         return False
     rated = set(kept).intersection(_on_one_scale(table))
-    return len(rated) >= SORTED_SHARE * len(kept) or _beats_links(survey.items, found, rng)
+    return len(rated) >= SORTED_SHARE * len(kept) or _beats_links(questionnaire.items, found, rng)
 
 
 def _in_numbered_runs(names: list[str]) -> int:
@@ -246,10 +333,10 @@ def _in_numbered_runs(names: list[str]) -> int:
 
 def _beats_links(items: Items, found: Assignment, rng: Generator) -> bool:
     """Whether the factors have a better BIC than a DAG among their items."""
-    fit, price = found.fitted(items).fit, log(items.rows)
+    fit, penalty = found.fitted(items).fit, log(items.rows)
     links, edges = fit_links(items.select(found.kept), rng)
-    surcharge = price * (SEARCH_SURCHARGE - 1) * edges
-    return fit.chi_square - price * fit.df < links.chi_square - price * links.df + surcharge
+    surcharge = penalty * (SEARCH_SURCHARGE - 1) * edges
+    return fit.chi_square - penalty * fit.df < links.chi_square - penalty * links.df + surcharge
 
 
 def _on_one_scale(table: Table) -> list[str]:
@@ -260,56 +347,54 @@ def _on_one_scale(table: Table) -> list[str]:
     return [name for scale, _ in counts.most_common(1) for name in scales if scales[name] == scale]
 
 
-def check_shapes(screened: Table, rng: Generator, with_links: bool) -> list[Finding]:
+def check_shapes(usable: Table, rng: Generator, with_links: bool) -> list[Note]:
     """Links and noise are judged only if the rows are independent and alike."""
-    usable = variables(screened)
-    names = sorted(usable.names)[:MOST_COLUMNS]
-    whole = Dataset(glimpse(usable, names, min(max(MOST_CELLS // len(names), 2 * len(names)), MOST_ROWS)))
-    data, dependence = without_redundant(whole)
-    found = [finding("dependent", set(names).difference(data.table.names), message) for message in dependence]
+    names = sorted(usable.names)[:INSPECT_COLUMNS]
+    whole = Dataset(_glimpse(usable, names, min(max(INSPECT_CELLS // len(names), 2 * len(names)), DATASET_ROWS)))
+    data, found = without_redundant(whole)
     found += _outliers(data)
     found += _links(data, rng) if with_links else ()
     if usable.rows < max(FEW_ROWS, 2 * len(usable.columns)):
         message = f"With {usable.rows:,} rows for {len(usable.columns):,} variables, only strong links will show."
-        found.append(finding("few-rows", (), message))
+        found.append(Note("few-rows", message))
     if data.table.rows < usable.rows or len(names) < len(usable.columns):
         message = f"Dependence and outliers were checked on {data.table.rows:,} rows of {len(names):,} columns."
-        found.append(finding("sampled", (), message))
+        found.append(Note("sampled", message))
     return found
 
 
-def _outliers(data: Dataset) -> Iterator[Finding]:
+def _outliers(data: Dataset) -> Iterator[Note]:
     if (fences := data.fences) is not None:
-        counts = ((data.sample < fences[0]) | (data.sample > fences[1])).sum(axis=0)
+        counts = beyond(data.sample, fences).sum(axis=0)
         names = [data.table.names[k] for k in np.flatnonzero(counts).tolist()]
-        yield finding(
+        yield Note(
             "outliers",
-            names,
-            f"{counts.sum():,} cell{'s lie' if counts.sum() > 1 else ' lies'} far from the rest of {some(names)}. "
+            f"{counts.sum():,} cell{'s lie' if counts.sum() > 1 else ' lies'} far from the rest of {_some(names)}. "
             "The default search leaves such cells out or ranks them; an effect uses them, so correct any errors.",
+            names,
         )
 
 
-def _links(data: Dataset, rng: Generator) -> Iterator[Finding]:
+def _links(data: Dataset, rng: Generator) -> Iterator[Note]:
     names = data.table.names
     if odd := [names[k] for k in np.flatnonzero(data.non_gaussian & data.continuous).tolist()]:
-        message = f"Not Gaussian: {some(odd)}. The shape of the noise may tell directions that independence cannot."
-        yield finding("non-gaussian", odd, message)
-    small = Dataset(glimpse(data.table, _most_linked(data), CURVE_ROWS))
+        message = f"Not Gaussian: {_some(odd)}. The shape of the noise may tell directions that independence cannot."
+        yield Note("non-gaussian", message, odd)
+    small = Dataset(_glimpse(data.table, _most_linked(data), INSPECT_CURVE_ROWS))
     if is_curved(small, rng):
-        yield finding("curved", (), "Some links bend. The default search then fits curves; linear methods would err.")
+        yield Note("curved", "Some links bend. The default search then fits curves; linear methods would err.")
     elif not odd and len(data.numbers) == data.size and data.continuous.all():
         message = "The columns look Gaussian and their links straight, so some directions may stay unknown."
-        yield finding("linear-gaussian", (), message)
+        yield Note("linear-gaussian", message)
 
 
 def _most_linked(data: Dataset) -> list[str]:
     """A few columns that depend on each other. A curve needs both of its ends among them to show."""
-    if data.size <= CURVE_COLUMNS:
+    if data.size <= INSPECT_CURVE_COLUMNS:
         return data.table.names
     first = data.straight.features[:, data.coding.layout.starts]
     ties = np.abs(np.corrcoef(np.nan_to_num(np.abs(first)) + 1e-9 * np.eye(*first.shape), rowvar=False))
     np.fill_diagonal(ties, 0)
     strongest = np.argsort(-ties.max(axis=1), kind="stable")
     chosen = dict.fromkeys(k for a in strongest.tolist() for k in (a, int(ties[a].argmax())))
-    return sorted(data.table.names[k] for k in list(chosen)[:CURVE_COLUMNS])
+    return sorted(data.table.names[k] for k in list(chosen)[:INSPECT_CURVE_COLUMNS])

@@ -1,65 +1,130 @@
 """`inspect`: how a table was read, which assumptions hold in it, and what to run next."""
 
+import csv
+import shlex
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from io import StringIO
 
+import numpy as np
 from numpy.random import Generator
 
-from causalcli.commands.inspect import InspectOptions
-from causalcli.commands.inspect.checks import (
-    Advice,
-    Check,
-    check_groups,
-    check_items,
-    check_shapes,
-    command_line,
-    list_option,
-    readings,
-    with_codes_declared,
-)
-from causalcli.commands.inspect.results import Inspection
-from causalcli.commands.inspect.rows import check_time
-from causalcli.options import names_from
-from causalcli.prepare.screening import screen
-from causalcli.table import Table
+from causalcli.arrays import Floats
+from causalcli.commands.inspect import ColumnSummary, Finding, Inspection, InspectOptions
+from causalcli.commands.inspect.checks import Advice, Check, check_groups, check_items, check_shapes, check_time
+from causalcli.errors import Note, joined, listed
+from causalcli.options import Options, Reading, Selecting, names_from
+from causalcli.prepare.keys import Key
+from causalcli.prepare.screening import MissingCodesError, Screened, without_unused_levels
+from causalcli.table import Column, Table
 
-_PLAIN = Advice(
-    "orient", (), "Nothing calls for a special method. Add --latent if common causes may be missing from the table."
-)
-
-
-def _invocation(options: InspectOptions) -> tuple[str, ...]:
-    """The words that make a command line read the data in the same way."""
-    words = [options.path]
-    for name, declared in options.declared().items():
-        if declared.section == "reading" and options.asked([name]):
-            values = names_from(getattr(options, name))
-            if declared.metavar == "A,B":
-                words += list_option(declared.flag, filter(None, values))
-            else:
-                words += [word for value in values for word in (declared.flag, value)]
-    return (*words, *(() if options.grouped_by is None else ("--by", options.grouped_by)))
+_LEVELS_SHOWN = 4
+_PLAIN = "Nothing calls for a special method. Add --latent if common causes may be missing from the table."
 
 
 def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection:
-    table, coded, declaring = with_codes_declared(table)
-    screened = screen(table)
-    described, about_columns = readings(table, screened)
-    in_time = check_time(table, screened)
+    table, screened, coded = _with_codes_declared(table)
+    in_time = check_time(table, screened.table)
     # Series repeat themselves and their trends run together, which the other checks would misread.
-    is_series = in_time.advice is not None and in_time.advice.command == "granger"
-    items = Check() if is_series else check_items(table, screened, rng)
-    groups = Check() if is_series else check_groups(table, screened, rng)
-    checks = (items, groups, in_time)
-    advice = next((check.advice for check in checks if check.advice), _PLAIN)
-    shapes = check_shapes(screened, rng, with_links=advice is _PLAIN)
-    if options.path == "-":
-        advice = replace(advice, why=f"{advice.why} Give the data again on stdin, or put its file in place of -.")
+    items = Check() if in_time.advice else check_items(table, screened.table, rng)
+    groups = Check() if in_time.advice else check_groups(table, screened.table, rng)
+    special = items.advice or groups.advice or in_time.advice
+    shapes = check_shapes(screened.variables, rng, with_links=special is None)
+    notes = (*coded, *_column_notes(screened), *shapes, *items.findings, *groups.findings, *in_time.findings)
+    advice = special or Advice("orient", Selecting(), _PLAIN)
+    codes = [f"{code:.10g}" for code in sorted({code for note in coded for code in note.values["codes"]})]
+    words = [
+        f"./{options.path}" if options.path.startswith("-") and options.path != "-" else options.path,
+        *_words(options.to(Selecting, jobs=None, scheduler=None)),
+        *(() if options.grouped_by is None else ("--by", options.grouped_by)),
+        *_words(Reading(missing=codes or None)),
+        *_words(advice.options),
+    ]
+    again = " Give the data again on stdin, or put its file in place of -." if options.path == "-" else ""
     return Inspection(
         command="inspect",
-        rows=screened.rows,
+        rows=screened.table.rows,
         warnings=table.warnings,
-        columns=described,
-        findings=(*coded, *about_columns, *shapes, *(found for check in checks for found in check.findings)),
-        suggested=command_line(advice.command, (*_invocation(options), *declaring, *advice.options)),
-        why=advice.why,
+        columns=_summaries(table, screened),
+        findings=tuple(Finding(note.code, tuple(sorted(note.columns)), note) for note in notes),
+        suggested=shlex.join(["causalcli", advice.command, *words]),
+        why=advice.why + again,
     )
+
+
+def _words(options: Options) -> Iterator[str]:
+    """As a command line gives them. A value that starts with a dash is tied to its flag, or it would read as one."""
+    for name, option in options.declared().items():
+        if not options.asked([name]):
+            continue
+        values = names_from(getattr(options, name))
+        if "," in (option.metavar or ""):
+            csv.writer(line := StringIO(), lineterminator="").writerow(filter(None, values))
+            values = (line.getvalue(),)
+        for value in values:
+            yield from (f"{option.flag}={value}",) if value.startswith("-") else (option.flag, value)
+
+
+def _with_codes_declared(table: Table) -> tuple[Table, Screened, list[Note]]:
+    """The table as `--missing` would read it if given the codes that it seems to hold, screened, and those codes."""
+    notes: list[Note] = []
+    while True:
+        try:
+            return table, Screened.of(table), notes
+        except MissingCodesError as refusal:
+            names, codes = refusal.args[0].columns, refusal.args[0].values["codes"]
+        numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
+        before, table = table.summary.present, table.recoded(dict.fromkeys(numbers, partial(_without, codes)))
+        lost = [table.names[k] for k in np.flatnonzero(before - table.summary.present) if table.names[k] not in names]
+        elsewhere = f" there and in {listed(lost)}" if lost else ""
+        text = (
+            f"{', '.join(f'{code:.10g}' for code in codes)} lies far outside the other values of {listed(names)}, "
+            f"and was taken for a missing cell{elsewhere}. If it is a real value, give --missing '' instead."
+        )
+        notes.append(Note("missing-codes", text, names, codes=codes))
+
+
+def _without(codes: list[float], cells: Floats) -> Floats:
+    return np.where(np.isin(cells, np.append(codes, np.array(codes, np.float32))), np.nan, cells)
+
+
+def _summaries(table: Table, screened: Screened) -> tuple[ColumnSummary, ...]:
+    table, aside = without_unused_levels(table), screened.aside
+    found = {
+        name: replace(_summary(table, k), set_aside=aside[name]) for k, name in enumerate(table.names) if name in aside
+    }
+    found |= {name: _summary(screened.table, k) for k, name in enumerate(screened.table.names)}
+    return tuple(found[name] for name in table.names)
+
+
+def _summary(table: Table, position: int) -> ColumnSummary:
+    column, summary = table.columns[position], table.summary
+    ends = np.array([summary.low[position], summary.high[position]])
+    return ColumnSummary(column.name, column.kind, int(table.rows - summary.present[position]), _values(column, ends))
+
+
+def _values(column: Column, ends: Floats) -> str:
+    if column.levels:
+        return joined(column.levels, _LEVELS_SHOWN, " < " if column.kind == "ordinal" else ", ")
+    if column.kind == "text" or np.isnan(ends).any():
+        return ""
+    key = Key(column, ends)
+    spelt = (
+        key.spelt(end) if key.is_dated else f"{end:.0f}" if 1e3 <= abs(end) < 1e9 else f"{end:.4g}" for end in ends
+    )
+    return " to ".join(dict.fromkeys(spelt))
+
+
+def _column_notes(screened: Screened) -> Iterator[Note]:
+    table = screened.table
+    for reason in sorted(set(screened.aside.values())):
+        names = sorted(name for name, own in screened.aside.items() if own == reason)
+        yield Note("set-aside", f"Searches set aside {listed(names)} ({reason}).", names)
+    yield from (note for note in table.warnings if isinstance(note, Note) and note.code == "codes")
+    if names := table.has_missing:
+        missing = table.rows - table.summary.present
+        worst = min(table.names[k] for k in np.flatnonzero(missing == missing.max()))
+        where = f"all in {worst!r}" if len(names) == 1 else f"most of all in {worst!r} ({missing.max():,})"
+        share = f"{missing.sum():,} of {table.rows * len(missing):,} cells"
+        yield Note("gaps", f"{share} are missing, {where}. Searches use the rows with gaps too.", names)

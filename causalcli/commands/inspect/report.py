@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rich.cells import set_cell_size
 
-from causalcli.commands.inspect.results import Inspection
+from causalcli.commands.inspect import Inspection
 from causalcli.errors import counted
 from causalcli.io.formats import View
 from causalcli.io.formats.document import Json

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -11,25 +12,28 @@ from numpy.random import Generator
 from causalcli.arrays import Floats
 from causalcli.commands.shared.structure import build_test
 from causalcli.commands.test import IndependenceOptions
-from causalcli.errors import InputError, listed, refuse_unknown
+from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
 from causalcli.methods.latent.polychoric import polychoric, scored
 from causalcli.methods.latent.ranks import RankOutcome, rank_outcome
 from causalcli.prepare.questionnaire import rating_values
 from causalcli.prepare.roles import reasons_to_set_aside
-from causalcli.prepare.screening import refuse_categories, screen, variables, without_unused_levels
+from causalcli.prepare.screening import Screened, refuse_categories, without_unused_levels
 from causalcli.results import Independence
+from causalcli.spill import slices
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.dataset import Dataset, sample_size
-from causalcli.stats.redundancy import redundant
+from causalcli.stats.gram import redundant
 from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
 from causalcli.table import Table, complete_rows_of
 
 FEWEST_ROWS = 8
 """A test needs this many rows, and one more for each given column."""
 REPETITIVE = 0.7
-"""Rows that are worth less than this share of independent ones are pointed out."""
+"""An effective sample fraction below this is pointed out."""
 
 REASONS = {
+    "chisq": "Every column is a category, so the test compares counts.",
+    "kernel": "Numbers may be linked by curves or through their spread, which the kernel test allows for.",
     "fisherz": "Canonical correlations, with a null distribution that allows for skewed and heavy-tailed columns.",
     "rank": "Canonical correlations of the normal scores of each column's ranks.",
     "ratings": "Some columns are ratings, so the rank is rejected only if it fails both for the numbers as they are "
@@ -45,21 +49,25 @@ class _ChoosesRows(Protocol):
 def independence(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
     (x,), (y,), given = options.x, options.y, options.given
     names, whole = (x, y, *given), table
-    table = tested_columns(whole, names, codes_as_categories=options.test in ("auto", "chisq", "gsq"))
-    share = _share_in_time(whole, names, options)
-    name, reason = _automatic(table) if options.test == "auto" else (options.test, None)
+    table = _tested_columns(whole, names, codes_as_categories=options.test in ("auto", "chisq", "gsq"))
+    fraction = _effective_fraction(whole, names, options)
+    name, reason = options.test, None
+    if name == "auto":
+        name = "chisq" if all(column.kind == "category" for column in table.columns) else "kernel"
+        reason = Note(name, REASONS[name])
     others = list(range(2, len(table.columns)))
     complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
-    refuse_few_rows(table, complete)
-    test = build_test(name, Dataset(table, share), rng)
+    _require_rows(table, complete)
+    test = build_test(name, Dataset(table, fraction), rng)
     rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
-    notes = [*_row_notes(table, complete, rows), *_time_notes(table, share, options)]
+    notes = [*_row_notes(table, complete, rows), *_time_notes(table, fraction, options)]
     if given and p_values[0] == 1 and (statistics[0] == 0 or isinstance(test, _ChoosesRows)):
-        notes.append(
+        text = (
             f"Given {listed(given)}, too little variation may be left in {x!r} or {y!r} to show a link. "
             "Do not read the p-value of 1 as independence; give fewer columns, or more rows."
         )
+        notes.append(Note("no-variation", text, (x, y)))
     chosen = {"test": name, "reason": reason, "time": options.time, "panel": options.panel}
     return Independence(
         command="test",
@@ -81,19 +89,19 @@ def _named(table: Table, names: tuple[str, ...]) -> Table:
     return table.named(names)
 
 
-def tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
+def _tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
     """These columns in this order, screened. One that a search would set aside is refused."""
     table = without_unused_levels(_named(table, names).requesting(names))
-    refuse_few_rows(table, table.rows)
+    _require_rows(table, table.rows)
     if reasons := reasons_to_set_aside(table):
-        told = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
+        named = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
         fix = "Leave it out of --given" if reasons.keys().isdisjoint(names[:2]) else "Choose other columns"
-        raise InputError(f"A test cannot use {told}. {fix}.")
-    return variables(screen(table, codes_as_categories))
+        raise InputError(f"A test cannot use {named}. {fix}.")
+    return Screened.of(table, (), codes_as_categories).variables
 
 
-def _share_in_time(table: Table, names: tuple[str, ...], options: IndependenceOptions) -> Floats | None:
-    """What a row is worth for each pair of the tested columns, if --time says how the rows follow one another."""
+def _effective_fraction(table: Table, names: tuple[str, ...], options: IndependenceOptions) -> Floats | None:
+    """The effective sample fraction of each pair of tested columns, if --time says how the rows follow one another."""
     if options.time is None:
         if options.panel is not None:
             raise InputError("--panel names the units of a series in time. Give --time too.")
@@ -105,47 +113,36 @@ def _share_in_time(table: Table, names: tuple[str, ...], options: IndependenceOp
     return effective_fraction(timed, len(keys), sample_size(len(names)))
 
 
-def _time_notes(table: Table, share: Floats | None, options: IndependenceOptions) -> Iterator[str]:
-    if share is not None:
-        yield (
+def _time_notes(table: Table, fraction: Floats | None, options: IndependenceOptions) -> Iterator[Note]:
+    if fraction is not None:
+        text = (
             f"Rows close in {options.time!r} are strongly correlated, so the {table.rows:,} rows count as "
-            f"{max(round(table.rows * share[0, 1]), 1):,} independent ones."
+            f"{max(round(table.rows * fraction[0, 1]), 1):,} independent ones."
         )
+        yield Note("autocorrelated", text, options.keys)
     elif options.time is None:
         # The file may as well be sorted by a common cause, so its order alone must not change the p-value.
         as_filed = effective_fraction_as_filed(next(table.batches())[: sample_size(2), :2])
         if as_filed is not None and as_filed[0, 1] < REPETITIVE:
-            yield (
+            text = (
                 f"Neighbouring rows of {listed(table.names[:2])} are much alike. If they follow one another in time, "
                 "this p-value is too small: give --time COL, or run `causalcli granger`."
             )
+            yield Note("autocorrelated-as-filed", text, table.names[:2])
 
 
-def _automatic(table: Table) -> tuple[str, str]:
-    if all(column.kind == "category" for column in table.columns):
-        return "chisq", "Every column is a category, so the test compares counts."
-    return "kernel", "Numbers may be linked by curves or through their spread, which the kernel test allows for."
+def _require_rows(table: Table, complete: int) -> None:
+    least, fix = FEWEST_ROWS + len(table.columns) - 2, "Add rows, or give fewer columns."
+    require_rows(complete, least, f"a test of {listed(table.names)}", fix, "complete row")
 
 
-def refuse_few_rows(table: Table, rows: int) -> None:
-    if rows < (needed := FEWEST_ROWS + len(table.columns) - 2):
-        raise InputError(
-            f"Too few rows: {rows} have a value in each of {listed(table.names)}, and this test needs {needed}. "
-            "Add rows, or give fewer columns."
-        )
-
-
-def _row_notes(table: Table, complete: int, used: int) -> list[str]:
-    notes = []
+def _row_notes(table: Table, complete: int, used: int) -> Iterator[Note]:
     if complete < table.rows:
         done = "left those rows out" if used < table.rows else "estimated the covariances from the cells present"
-        notes.append(
-            f"{table.rows - complete:,} of {table.rows:,} rows have a gap in {listed(table.has_missing)}; "
-            f"the test {done}."
-        )
+        incomplete = f"{table.rows - complete:,} of {table.rows:,} rows have a gap in {listed(table.has_missing)}"
+        yield Note("missing", f"{incomplete}; the test {done}.", table.has_missing)
     if used < complete:
-        notes.append(f"The test used a sample of {used:,} of the {complete:,} complete rows.")
-    return notes
+        yield Note("sampled", f"The test used a sample of {used:,} of the {complete:,} complete rows.")
 
 
 def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
@@ -158,12 +155,15 @@ def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Ind
     shared = tuple(name for name in x if name in y)
     sides = [tuple(name for name in side if name not in shared) for side in (x, y)]
     rank = _checked_rank(options.rank or 0, min(len(x), len(y)), shared)
-    table = _numbers(tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False))
+    table = _tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False)
+    refuse_categories(table, "A rank test", "Choose other columns")
+    table = table.described(replace(column, kind="number", levels=()) for column in table.columns)
     sizes = len(sides[0]), len(sides[1])
-    # Cutting into steps bends a correlation, but leaves zero where it is.
+    # Cutting into steps attenuates a correlation, but leaves zero where it is.
     ratings = rating_values(table) if options.test == "auto" and (rank or shared or given) else {}
-    data = Dataset(_ranked(table) if options.test == "rank" else table)
-    outcomes = [_outcome(data, sizes, rank)]
+    if options.test == "rank":
+        table = replace(table, batches=partial(slices, np.apply_along_axis(normal_scores, 0, table.values())))
+    outcomes = [_outcome(Dataset(table), sizes, rank)]
     if ratings:
         scores, scales = scored(table, ratings)
         data = Dataset(scores)
@@ -172,20 +172,19 @@ def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Ind
         outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
     outcome = max(outcomes, key=lambda outcome: outcome.p_value)
     test = "ratings" if ratings else options.test.replace("auto", "fisherz")
-    notes = [
-        f"There are gaps in {listed(table.has_missing)}; the test estimated the covariances from the cells present."
-    ]
+    text = f"There are gaps in {listed(table.has_missing)}; the test estimated the covariances from the cells present."
+    notes = [Note("missing", text, table.has_missing)] if table.has_missing else []
     return Independence(
         command="test",
         rows=table.rows,
         settings={
             "test": test,
             "rank": rank + len(shared),
-            "reason": REASONS[test],
+            "reason": Note(test, REASONS[test]),
             "degrees_of_freedom": outcome.df,
             "canonical_correlations": [1.0] * len(shared) + outcome.correlations.tolist(),
         },
-        warnings=(*table.warnings, *notes * bool(table.has_missing)),
+        warnings=(*table.warnings, *notes),
         x=",".join(x),
         y=",".join(y),
         given=given,
@@ -209,15 +208,6 @@ def _checked_rank(rank: int, shorter: int, shared: tuple[str, ...]) -> int:
     return rank - len(shared)
 
 
-def _numbers(table: Table) -> Table:
-    refuse_categories(table, "A rank test", "Choose other columns")
-    return table.described(replace(column, kind="number", levels=()) for column in table.columns)
-
-
-def _ranked(table: Table) -> Table:
-    return Table.of(np.apply_along_axis(normal_scores, 0, table.values()), table.columns)
-
-
 def _outcome(
     data: Dataset, sizes: tuple[int, int], rank: int, correlation: Floats | None = None, inflation: float = 1
 ) -> RankOutcome:
@@ -225,7 +215,7 @@ def _outcome(
     table, gram = data.table, data.plain_gram
     sample = (data.sample - table.summary.mean) / table.summary.sd
     complete = complete_rows_of(sample)
-    refuse_few_rows(table, len(complete))
+    _require_rows(table, len(complete))
     for column, sources in redundant(sample, gram).items():
         raise InputError(
             f"{table.names[column]!r} follows exactly from {listed(table.names[k] for k in sources)}. Leave it out."
