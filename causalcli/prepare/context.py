@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
-from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
+from causalcli.errors import InputError, Note, counted, listed, refuse_unknown, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.limits.changing import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
 from causalcli.methods.changing import serial
@@ -197,16 +197,30 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     )
 
 
-def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None, rng: Generator) -> ContextRows:
-    """The time-varying lagged model of p series. Variables are numbered lag * p + series, and the first p change."""
+def _lagged_cells(series: Series, context: Context, lags: int, most: int | None = None) -> tuple[Floats, Floats]:
+    """Sorted by context: the series at each lag, (n, lag * p + series), in at `most` so many cells, and the context."""
     assert series.context is not None
     steps = series.rows(lags)
     steps = steps[~np.isnan(series.context[steps])]
-    require_rows(len(steps), FEWEST_ROWS, f"a change over {lags} lags", "Use fewer --lags.", "step")
+    require_rows(len(steps), FEWEST_ROWS, f"a change over {counted(lags, 'lag')}", "Use fewer --lags.", "step")
     steps = steps[np.lexsort((series.units[steps], series.context[steps]))]
-    steps = steps[:: -(-len(steps) * series.size * (lags + 1) // CONTEXT_CELLS)]
-    values, cells = series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
-    _refuse_unusable(context.column, np.unique(cells))
+    steps = steps[:: -(-len(steps) * series.size * (lags + 1) // most)] if most else steps
+    _refuse_unusable(context.column, np.unique(series.context[steps]))
+    return series.lagged(lags, steps).reshape(len(steps), -1), series.context[steps]
+
+
+def linear_lagged_rows(series: Series, context: Context, lags: int) -> ContextRows:
+    """A vector autoregression whose equations may change. Of its variables, only the first p have mechanisms."""
+    scaled = series.holding(np.where(np.isnan(series.values), np.nan, standardized(series.values).values))
+    values, cells = _lagged_cells(scaled, context, lags)
+    segments = Segments.of_domains(cells) if context.has_domains else Segments.in_time(cells)
+    present = np.arange(values.shape[1]) < series.size
+    return ContextRows(values.T.copy(), Layout.straight([1] * len(present)), cells, segments, present, present)
+
+
+def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None, rng: Generator) -> ContextRows:
+    """As `linear_lagged_rows`, with nonlinear terms, steps at change points, and no outliers."""
+    values, cells = _lagged_cells(series, context, lags, CONTEXT_CELLS)
     columns = series.columns * (lags + 1)
     numbers = [column.kind != "category" for column in columns]
     values[:, numbers] = _jittered(values[:, numbers], rng)[0]

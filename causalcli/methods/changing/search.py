@@ -16,16 +16,18 @@ from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
 from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_SPARE_FAMILIES
 from causalcli.limits.structure import SPARE_WORK
-from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows, Penalties, changing_regression
 from causalcli.search.order import order_search, sinks_last
 from causalcli.search.pc import scored_triples
 from causalcli.search.stepwise import stepwise, weakest
 from causalcli.spill import slices
 from causalcli.stats.algebra import ridge_weights
 from causalcli.stats.basis import Layout
-from causalcli.stats.diagnostics import skewness_and_kurtosis
+from causalcli.stats.diagnostics import skewness_and_kurtosis, standardized
+from causalcli.stats.distributions import critical_value
 from causalcli.stats.entropy import binned_negentropy
 from causalcli.stats.gram import gram_of
+from causalcli.stats.groups import even_groups
 from causalcli.stats.interfaces import Family, IndependenceTest, Outcome
 from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
 
@@ -40,6 +42,7 @@ ROWS_PER_PARENT = 3
 LOCAL_ROWS = 25
 """In time, a local mean is one over so many rows."""
 GIBBS_SWEEPS = 12
+SCREEN_LEVEL, SCREEN_BLOCKS, SCREEN_ROWS = 0.001, 8, 20
 
 
 class ScoreTests:
@@ -292,21 +295,29 @@ def _pruned(score: ChangingScore, node: int, parents: list[int], required: Mask)
 
 def lagged_mechanisms(
     rows: ContextRows, parents: Sequence[Iterable[int]], forbidden: Mask
-) -> Iterator[tuple[list[int], ChangingFit]]:
-    """Each of p series' causes and fit: its `parents`, and any one further lag whose slope averages to nothing.
+) -> list[tuple[list[int], ChangingFit]]:
+    """Each of p series' causes and linear fit: its `parents`, and any one further lag whose slope averages to nothing.
 
     Causes are numbered lag * p + series. `forbidden` (p, p) is indexed [cause, effect].
     """
-    size, tests = len(parents), ScoreTests(rows)
-    for node, own in enumerate(parents):
+    size, penalties = len(parents), Penalties.usual(rows.count, len(parents))
+
+    def fitted(node: int, causes: list[int]) -> tuple[list[int], ChangingFit]:
         progress.report("Looking for changes", node / size)
-        causes = sorted(own)
-        margins = tests.slope_change_margins(rows.fit(node, causes))
-        margins[[*range(size), *causes]] = 0
-        margins[np.resize(forbidden[:, node], rows.size)] = 0
-        if margins.max() > 0:
-            causes = sorted([*causes, int(margins.argmax())])
-        yield causes, rows.fit(node, causes)
+        return causes, changing_regression(rows.term(node), list(map(rows.term, causes)), rows.segments, penalties)
+
+    found = [fitted(node, sorted(own)) for node, own in enumerate(parents)]
+    # Score tests within a few blocks take one matrix product for all pairs, where `ScoreTests` takes one a series.
+    cuts = even_groups(rows.cells, int(np.clip(rows.count // SCREEN_ROWS, 2, SCREEN_BLOCKS))).starts[1:]
+    residuals = np.vstack([fit.residuals for _, fit in found])
+    statistics = np.zeros((rows.size - size, size))
+    for pasts, left in zip(np.split(rows.features[size:].T, cuts), np.split(residuals.T, cuts), strict=True):
+        statistics += (standardized(pasts).values.T @ standardized(left).values) ** 2 / len(pasts)
+    bar = critical_value(SCREEN_LEVEL / statistics.size, len(cuts) + 1)
+    for node, past in enumerate(statistics.argmax(axis=0).tolist()):
+        if statistics[past, node] > bar and not forbidden[past % size, node]:
+            found[node] = fitted(node, sorted({*found[node][0], size + past}))
+    return found
 
 
 class ChangeTest(IndependenceTest):

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from causalcli.graph.equivalence import unshielded_triples
 from causalcli.methods.changing.design import Segments
 from causalcli.methods.changing.regression import ContextRows
-from causalcli.methods.changing.search import ScoreTests, triples_of
-from causalcli.prepare.context import features_of
+from causalcli.methods.changing.search import ScoreTests, lagged_mechanisms, triples_of
+from causalcli.prepare.context import Context, features_of, linear_lagged_rows
+from causalcli.stats.time.series import Series
 from causalcli.table import Column
 
 SITES = np.repeat(np.arange(4.0), 200)
@@ -35,3 +38,13 @@ def test_triples_around_a_hub_need_no_fit_each_and_a_curved_one_is_still_decided
     assert triples.collider.tolist() == (~at_hub).tolist()
     assert triples.non_collider.tolist() == at_hub.tolist()
     assert len(rows._fits) < len(unshielded_triples(dag | dag.T))
+
+
+@pytest.mark.parametrize("forbidden", [False, True])
+def test_a_lag_whose_slope_changes_sign_is_found_unless_forbidden(forbidden):
+    values = np.random.default_rng(2).normal(size=(len(SITES), 3))
+    values[1:, 2] += 0.5 * (-1) ** SITES[1:] * values[:-1, 0]
+    rows = linear_lagged_rows(replace(Series.of(values), context=SITES), Context(Column("site"), True), 1)
+    *steady, (causes, fit) = lagged_mechanisms(rows, [[3], [4], [5]], np.full((3, 3), forbidden))
+    assert not any(each.changes for _, each in steady)
+    assert (causes, list(fit.changes)) == (([5], []) if forbidden else ([3, 5], [0]))
