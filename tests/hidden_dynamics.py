@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.commands.shared.hidden_time import Recording
+from causalcli.commands.shared.hidden_time import StandardSeries
 from causalcli.options import Fitting
 from causalcli.table import Table
 
@@ -37,7 +37,7 @@ def averaged(matrix, factor, rows, noise, seed=0):
 
 
 def recorded(values):
-    return Recording.of(Table.of(values), Fitting(), 12, 10)
+    return StandardSeries.of(Table.of(values), Fitting(), 12, 10)
 
 
 def arrows(graph):

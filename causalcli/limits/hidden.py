@@ -5,3 +5,29 @@ SCORING_WORK = 3e9
 """In steps times parameters cubed. A large fit that has not settled by then is creeping towards a boundary."""
 SERIES_TAIL_DF = 10_000
 """Up to here a chi-squared tail is summed, one term for each two degrees of freedom, sooner than scipy is loaded."""
+
+CUMULANT_BATCH_CELLS = 2**18
+CUMULANT_PRODUCTS = 1100
+CUMULANT_COVARIANCE_ROWS, CUMULANT_COVARIANCE_WORK = 20_000, 2 * 10**10
+"""The work is rows times products squared. Beyond both, only some of the rows serve for the products' covariance."""
+GMM_BATCH_CELLS, LISTED_SOLUTIONS = 2**20, 8
+MIXTURE_SHOCKS, MIXTURE_ROWS, MIXTURE_INFORMATION_ROWS, MIXTURE_STEPS = 10, 20_000, 2500, 30
+MIXTURE_BATCH_CELLS, MIXTURE_GRADIENT_CELLS = 2**17, 2**20
+"""The gradients take about the number of components times the fourth power of the number of series."""
+MATRIX_ROOTS, ROOT_REDRAWS, ROOT_STARTS, ROOTS_KEPT, ROOT_HOPS = 32, 20, 12, 8, 8
+SUBSAMPLED_SERIES, SUBSAMPLED_SHOCKS = 12, 60
+"""The shocks are the series times the factor."""
+CAUSAL_RATE_SERIES, CAUSAL_RATE_FACTOR, CAUSAL_RATE_GRAPHS, CAUSAL_RATE_WORK = 16, 8, 200, 6_000_000
+"""The work is about trial graphs times the factor: a few seconds."""
+CONFOUNDED_SERIES, CONFOUNDED_LAGS, HIDDEN_SERIES = 10, 12, 4
+HIDDEN_STARTS, HIDDEN_STARTS_KEPT, HIDDEN_ROTATIONS = 16, 4, 4
+
+QUESTIONNAIRE_ITEMS, LINKED_FACTORS, REFITTED_ITEMS, ROTATION_STEPS = 1000, 60, 200, 100
+CLUSTERING_WORK = 1.3e9
+"""In fits times items cubed."""
+RANK_TEST_PAIRED_ROWS = 1000
+"""Where the variates have too many products to compare, pairs of so many rows are compared instead."""
+
+NOISY_VARIABLES, NOISY_ROUNDS, NOISY_NEW_EDGES_PER_VARIABLE, NOISY_SHORTCUTS, NOISY_OPEN_PARENTS = 200, 4, 5, 10, 3
+NOISY_FITS = 500
+"""How many graphs are fitted, at most. Tables of over 100 columns get fewer, since each fit costs more."""

@@ -3,21 +3,21 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.commands.shared.estimate import in_order
-from causalcli.commands.shared.results import Effects
-from causalcli.errors import InputError, counted, listed
+from causalcli.commands.shared.estimate import Estimate, sign_of
+from causalcli.errors import InputError, Note, counted, listed, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
+from causalcli.limits.hidden import LISTED_SOLUTIONS
+from causalcli.methods.hidden_time.gmm import Solution, SolutionSet
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.solutions import MOST_LISTED, Answer, Solution
 from causalcli.options import Fitting
 from causalcli.prepare.series import series_of
-from causalcli.results import Edge, Graph, Node
+from causalcli.results import Edge, Node
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import Var, fit_var
@@ -25,48 +25,70 @@ from causalcli.table import Table
 
 _WILD = 15
 """A residual so many times the 90th percentile of its series is no draw of the noise."""
-_TYPICAL_WALK = 5
+_TYPICAL_WALK, _RARE_WALK = 5, 20
+"""How far below 1 a random walk's largest root typically falls, and rarely falls, times the number of rows."""
 _SLOWEST = 0.98
 """A root above this, and as near to 1 as that of a typical random walk, is refused."""
-_FEWEST_IN_UNIT = 10
-
-_WALK = 20
-"""A random walk's largest root rarely falls further below 1 than this over the number of rows."""
-_WALK_WIDENING = 1.35
+_UNIT_ROOT_WIDENING = 1.35
 """Dickey and Fuller's critical value over the Gaussian one, at the 1% level."""
-_LEVEL_BIAS = 1.5
+_NICKELL_BIAS = 1.5
 """Taking out a unit's level shifts the effects by up to about this over its number of steps (Nickell 1981)."""
-
+_FEWEST_IN_UNIT = 10
 _PRECISE = 0.1
 """A standard error, in standard units. Beyond it, an entry can well be off by the size of a clear effect."""
 
 
-def screened(series: Series, most_series: int, rows_per_series: int) -> tuple[Series, Var]:
-    """The series without wild values, and their plain VAR(1)."""
-    if series.size > most_series:
-        raise InputError(
-            f"There are {series.size} series and the limit here is {most_series}. Choose some with --columns, or "
-            "use `causalcli granger`."
-        )
-    refuse_few_rows(series, 1, rows_per_series)
-    naive = fit_var(series, 1)
-    if len(naive.rows) < (steps := len(series.rows(1))):
-        usable = f"Only {len(naive.rows):,} of the {steps:,} steps have no gap in them or in the one before."
-        series = series.holding(series.values, f"{usable} The others were left out.")
-    if tamed := _without_wild_cells(series, naive):
-        series, naive = tamed, fit_var(tamed, 1)
-    _refuse_noiseless(series, naive.covariance)
-    _refuse_unstable(series, naive)
-    return series, naive
+class FitRow(TypedDict):
+    """The test of one candidate model's overidentifying restrictions."""
+
+    factor: NotRequired[int]
+    hidden: NotRequired[int]
+    lags: NotRequired[int]
+    misfit: float
+    freedom: int
+    p_value: float
+    held_out: NotRequired[float]
 
 
-def refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
-    rows, needed = len(series.complete_rows(lags)), 20 + rows_per_series * series.size
-    if rows < needed:
-        raise InputError(
-            f"Too few rows: {rows:,} have no gap in them or in the {lags} before, and {series.size} series need "
-            f"{needed}. Add rows, or choose fewer series with --columns."
-        )
+class TransitionModel(TypedDict):
+    """Matrices are in the data's units and the order of the file, indexed [effect][cause]."""
+
+    transition: list[list[float]] | None
+    errors: NotRequired[list[list[float]]]
+    alternatives: list[list[list[float]]]
+    identifiable: bool
+
+
+class Effects(NamedTuple):
+    """Each array is (d, d), indexed [effect, cause]."""
+
+    title: str
+    weights: Floats
+    """In the data's units."""
+    shades: Floats
+    """In standard units."""
+    drawn: Mask
+
+
+@dataclass(frozen=True, eq=False)
+class DynamicsPicture:
+    headline: str
+    remark: str
+    names: tuple[str, ...]
+    before: Effects
+    after: Effects
+    choice: str
+    """What the candidate models differ in."""
+    misfits: Mapping[str, float]
+    """By each candidate's label, on the scale of χ²."""
+    chosen: str | None = None
+    measure: str = "Misfit (χ²)"
+
+
+def _refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
+    rows, purpose = len(series.complete_rows(lags)), f"a model of {series.size} series"
+    fix = f"Only rows with no gap in them or in the {lags} before count. Add rows, or choose fewer with --columns."
+    require_rows(rows, 20 + rows_per_series * series.size, purpose, fix)
     if rows < _FEWEST_IN_UNIT * series.unit_count:
         raise InputError(
             f"The units are too short: on average, {rows / series.unit_count:.1f} of their steps have the {lags} "
@@ -74,7 +96,7 @@ def refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
         )
 
 
-def _without_wild_cells(series: Series, var: Var) -> Series | None:
+def _without_outliers(series: Series, var: Var) -> Series | None:
     """A single mistyped value would outweigh all others in a fourth power. None if there is no such value."""
     sizes = np.abs(var.residuals)
     some = slice(None, None, len(sizes) // 20_000 + 1)
@@ -85,9 +107,9 @@ def _without_wild_cells(series: Series, var: Var) -> Series | None:
         return None
     values = series.values.copy()
     values[var.rows[rows], columns] = np.nan
-    names = listed(series.names[k] for k in np.unique(columns))
-    wild = counted(len(rows), "wild value")
-    return series.holding(values, f"Left out {wild} in {names}, far beyond the noise of the others.")
+    names = [series.names[k] for k in np.unique(columns)]
+    text = f"Left out {counted(len(rows), 'wild value')} in {listed(names)}, far beyond the noise of the others."
+    return series.holding(values, Note("outliers", text, names, cells=len(rows)))
 
 
 def _refuse_noiseless(series: Series, noise: Floats) -> None:
@@ -115,7 +137,7 @@ def _refuse_unstable(series: Series, naive: Var) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class StandardSeries:
     """Series are numbered in the order of their names. In standard units, each has a VAR(1) residual of variance 1."""
 
     series: Series
@@ -125,7 +147,21 @@ class Recording:
 
     @classmethod
     def of(cls, table: Table, options: Fitting, most_series: int, rows_per_series: int) -> Self:
-        series, naive = screened(series_of(table, options), most_series, rows_per_series)
+        series = series_of(table, options)
+        if series.size > most_series:
+            raise InputError(
+                f"There are {series.size} series and the limit here is {most_series}. Choose some with --columns, or "
+                "use `causalcli granger`."
+            )
+        _refuse_few_rows(series, 1, rows_per_series)
+        naive = fit_var(series, 1)
+        if len(naive.rows) < (steps := len(series.rows(1))):
+            usable = f"Only {len(naive.rows):,} of the {steps:,} steps have no gap in them or in the one before."
+            series = series.holding(series.values, Note("incomplete-steps", f"{usable} The others were left out."))
+        if cleaned := _without_outliers(series, naive):
+            series, naive = cleaned, fit_var(cleaned, 1)
+        _refuse_noiseless(series, naive.covariance)
+        _refuse_unstable(series, naive)
         return cls(series, Constraints.of(options.knowledge, series.names, series.unused), naive)
 
     @cached_property
@@ -143,14 +179,20 @@ class Recording:
         return ~self.constraints.forbidden.T
 
     @property
-    def memory(self) -> float:
+    def spectral_radius(self) -> float:
         """The share of a disturbance that is left after a recorded step, in the slowest direction."""
         return float(np.abs(np.linalg.eigvals(self.measured)).max())
 
-    @property
-    def widening(self) -> float:
-        """Of standard errors: where a random walk cannot be ruled out, and for the bias of short units."""
-        return (_WALK_WIDENING if self._slow else 1.0) * float(np.hypot(1, self._level_bias))
+    @cached_property
+    def widening(self) -> tuple[float, list[Note]]:
+        """What standard errors are multiplied by, near a unit root and for the bias of short units; and why."""
+        rows, notes, so = len(self.naive.rows), [], "so the standard errors were widened."
+        if slow := self.spectral_radius > max(1 - _RARE_WALK / rows, 0.8):
+            notes.append(Note("near-unit-root", f"The series are so slow that a random walk cannot be ruled out, {so}"))
+        if (bias := _NICKELL_BIAS * (self.series.unit_count - 1) / np.sqrt(rows)) > 0.5:
+            text = f"The units are so short that taking out their levels biases the effects, {so}"
+            notes.append(Note("short-units", text))
+        return (_UNIT_ROOT_WIDENING if slow else 1.0) * float(np.hypot(1, bias)), notes
 
     @property
     def dominated(self) -> bool:
@@ -171,7 +213,7 @@ class Recording:
         series, d = self.series, self.series.size
         while lags > 3 and len(series.complete_rows(lags)) < max(8 * d * lags, len(self.naive.rows) / 2):
             lags -= 1
-        refuse_few_rows(series, lags, rows_per_series)
+        _refuse_few_rows(series, lags, rows_per_series)
         var = fit_var(series, lags) if lags > 1 else self.naive
         scales = np.tile(self.units, lags)
         covariance = np.linalg.inv(var.precision * scales * scales[:, None]) / len(var.rows)
@@ -202,51 +244,11 @@ class Recording:
 
     def naive_links(self, level: float) -> Mask:
         """The effects that a plain VAR(1) finds, indexed [effect, cause]."""
-        errors = np.sqrt(self.naive.precision.diagonal()) * self.units * self.widening
+        errors = np.sqrt(self.naive.precision.diagonal()) * self.units * self.widening[0]
         return two_sided_tail(self.measured / errors) < level
 
     def effects(self, title: str, standard: Floats, drawn: Mask) -> Effects:
         return Effects(title, np.array(self.filed(standard)), standard[self._square], drawn[self._square])
-
-    def naive_effects(self, title: str, level: float) -> Effects:
-        return self.effects(title, self.measured, self.naive_links(level))
-
-    def graph(
-        self,
-        command: str,
-        edges: Iterable[Edge],
-        told: Mapping[str, Any],
-        model: Mapping[str, Any],
-        warnings: Iterable[str],
-        hidden: Iterable[str] = (),
-    ) -> Graph:
-        nodes = (*map(Node, self.series.as_filed), *(Node(name, "latent") for name in hidden))
-        causes = {
-            "The series are so slow that a random walk cannot be ruled out": self._slow,
-            "The units are so short that taking out their levels biases the effects": self._level_bias > 0.5,
-        }
-        widened = (
-            f"{why}, so the standard errors were widened." for why in causes if causes[why] and "errors" in model
-        )
-        return Graph(
-            command=command,
-            kind="lagged",
-            rows=len(self.naive.rows),
-            nodes=nodes,
-            edges=in_order(edges, (node.id for node in nodes)),
-            settings={**told, **self.series.notes},
-            model=model,
-            warnings=(*self.series.warnings, *widened, *warnings),
-        )
-
-    @property
-    def _slow(self) -> bool:
-        return self.memory > max(1 - _WALK / len(self.naive.rows), 0.8)
-
-    @property
-    def _level_bias(self) -> float:
-        """In standard errors."""
-        return _LEVEL_BIAS * (self.series.unit_count - 1) / float(np.sqrt(len(self.naive.rows)))
 
     @property
     def _square(self) -> tuple[Indices, ...]:
@@ -254,11 +256,13 @@ class Recording:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    recording: Recording
-    answer: Answer
+class Consensus:
+    """The effects that every solution which fits agrees on."""
+
+    observed: StandardSeries
+    fit: SolutionSet
     level: float
-    rivals: Sequence[Solution] = ()
+    alternatives: Sequence[Solution] = ()
     """Solutions of other models, which must agree too."""
     hidden: Sequence[str] = ()
     trusted: bool = True
@@ -266,65 +270,82 @@ class Findings:
 
     @cached_property
     def solutions(self) -> list[Solution]:
-        """A rival of another kind has only the effects among the observed series, one step later, in common."""
-        d = self.recording.series.size
-        beyond = [(0, size - d) for size in self.answer.best.matrix.shape]
-        rivals = [
-            replace(rival, matrix=np.pad(rival.matrix[:d, :d], beyond), errors=np.pad(rival.errors[:d, :d], beyond))
-            for rival in self.rivals
+        """A model of another kind has only the effects among the observed series, one step later, in common."""
+        d = self.observed.series.size
+        beyond = [(0, size - d) for size in self.fit.best.matrix.shape]
+        others = [
+            replace(other, matrix=np.pad(other.matrix[:d, :d], beyond), errors=np.pad(other.errors[:d, :d], beyond))
+            for other in self.alternatives
         ]
-        return [*self.answer.solutions, *rivals]
+        return [*self.fit.solutions, *others]
 
     @cached_property
     def p_values(self) -> Floats:
-        """For each entry, the largest over the solutions."""
+        """For each entry, the largest of its Wald tests over the solutions."""
         scores = np.min([np.abs(s.matrix) / np.maximum(s.errors, 1e-12) for s in self.solutions], axis=0)
-        return two_sided_tail(scores * self.trusted / self.recording.widening)
+        return two_sided_tail(scores * self.trusted / self.observed.widening[0])
 
     @cached_property
     def drawn(self) -> Mask:
-        drawn, d = self.p_values < self.level, self.recording.series.size
-        drawn[:d, :d] |= self.recording.constraints.required.T
+        drawn, d = self.p_values < self.level, self.observed.series.size
+        drawn[:d, :d] |= self.observed.constraints.required.T
         return drawn
 
     def edges(self) -> Iterator[Edge]:
         """An edge has a weight only if all solutions give it one sign."""
-        best, names = self.answer.best, [*self.recording.series.names, *self.hidden]
-        units, scales = (np.r_[x, np.ones(len(self.hidden))] for x in (self.recording.units, best.scales))
+        best, names = self.fit.best, [*self.observed.series.names, *self.hidden]
+        units, scales = (np.r_[x, np.ones(len(self.hidden))] for x in (self.observed.units, best.scales))
         rising = np.array([solution.matrix > 0 for solution in self.solutions])
         agreed = (rising == rising[0]).all(axis=0) & self.trusted
         for effect, column in pairs_in(self.drawn):
             lag, cause = divmod(column, len(names))
-            entry, p_value = best.matrix[effect, column], float(self.p_values[effect, column])
+            entry, p_value = float(best.matrix[effect, column]), float(self.p_values[effect, column])
             unit = float(units[effect] / units[cause])
             strength = float(np.sin(np.arctan2(entry * scales[cause], scales[effect])))
             evidence = "time" if p_value < self.level else "knowledge"
             edge = Edge(names[cause], names[effect], "-->", lag + 1, evidence, strength=abs(strength), p_value=p_value)
             if agreed[effect, column]:
-                error = {"standard_error": float(best.errors[effect, column]) * unit * self.recording.widening}
-                weight = float(entry) * unit
-                edge = replace(edge, weight=weight, strength=strength, sign=1 if weight > 0 else -1, extra=error)
+                error = {"standard_error": float(best.errors[effect, column]) * unit * self.observed.widening[0]}
+                edge = replace(edge, weight=entry * unit, strength=strength, sign=sign_of(entry), extra=error)
             yield edge
 
-    def matrices(self) -> dict[str, Any]:
-        filed, (best, *others) = self.recording.filed, self.answer.solutions[:MOST_LISTED]
+    def matrices(self, identifiable: bool) -> TransitionModel:
+        filed, (best, *others) = self.observed.filed, self.fit.solutions[:LISTED_SOLUTIONS]
         return {
             "transition": filed(best.matrix),
-            "errors": filed(best.errors * self.recording.widening),
+            "errors": filed(best.errors * self.observed.widening[0]),
             "alternatives": [filed(other.matrix) for other in others],
+            "identifiable": identifiable,
         }
 
-    def doubts(self, suspects: str) -> Iterator[str]:
+    def warnings(self, suspects: str) -> Iterator[Note]:
         """`suspects` says what to try if the model does not fit."""
-        if not self.answer.fits:
-            knowledge = " The knowledge may be at fault." * (not self.recording.free.all())
-            yield f"The model does not fit the data, so it sets no arrow by itself. {suspects}{knowledge}"
-        if self.recording.dominated:
-            yield "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
-        if self.trusted and not (self.answer.sharp and self.answer.widest_error < _PRECISE):
-            yield "The data leaves some effects wide open, so a missing arrow need not be absent. More rows would help."
+        if not self.fit.fits:
+            suspects += " The knowledge may be at fault." * (not self.observed.free.all())
+            yield Note("misfit", f"The model does not fit the data, so it sets no arrow by itself. {suspects}")
+        if self.observed.dominated:
+            text = "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
+            yield Note("heavy-tails", text)
+        if self.trusted and not (self.fit.sharp and self.fit.widest_error < _PRECISE):
+            text = "The data leaves some effects wide open, so a missing arrow need not be absent."
+            yield Note("imprecise", f"{text} More rows would help.")
+
+    def estimate(
+        self, settings: Mapping[str, Any], model: TransitionModel, warnings: Iterable[Note], rows: int
+    ) -> Estimate:
+        warnings = (*self.observed.widening[1], *warnings)
+        nodes, edges = [Node(name, "latent") for name in self.hidden], list(self.edges())
+        return Estimate(
+            kind="lagged", nodes=nodes, edges=edges, settings=settings, model=model, warnings=warnings, rows=rows
+        )
+
+    def panels(self, before: str, after: str) -> tuple[Effects, Effects]:
+        """The plain VAR and the best solution, under these titles."""
+        observed = self.observed
+        naive = observed.effects(before, observed.measured, observed.naive_links(self.level))
+        return naive, observed.effects(after, self.fit.best.matrix, self.drawn)
 
 
-def fit_of(answer: Answer) -> dict[str, Any]:
-    best = min(answer.solutions, key=lambda solution: solution.cost)
+def fit_row(fit: SolutionSet) -> FitRow:
+    best = min(fit.solutions, key=lambda solution: solution.cost)
     return {"misfit": best.cost, "freedom": max(best.df, 0), "p_value": best.p_value}

@@ -6,7 +6,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from causalcli.commands.shared.results import DynamicsPicture, Effects
+from causalcli.commands.shared.hidden_time import DynamicsPicture, Effects
 from causalcli.io.style import CHOSEN, FAINT, INK, REJECTED, RULE, UNDECIDED, label
 
 
@@ -18,7 +18,7 @@ def figure(picture: DynamicsPicture) -> Figure:
     figure.text(0.02, 1 - 0.2 / height, picture.headline, size=17, weight="bold", va="top")
     figure.text(0.02, 1 - 0.58 / height, picture.remark, size=10.5, color=FAINT, va="top")
     key = "Each cell is the effect of the column's series on the row's. Those in colour differ from 0."
-    key += " The bars are on a log scale." * bool(picture.candidates)
+    key += " The bars are on a log scale." * bool(picture.misfits)
     figure.text(0.02, 0.025, key, size=8, color=FAINT)
     panels = figure.subplots(1, 3, width_ratios=[3.2, side, side])
     _draw_fits(panels[0], picture)
@@ -28,16 +28,14 @@ def figure(picture: DynamicsPicture) -> Figure:
 
 
 def _draw_fits(axes: Axes, picture: DynamicsPicture) -> None:
-    candidates = picture.candidates
-    if not candidates:
+    if not (misfits := list(picture.misfits.values())):
         axes.set_axis_off()
         return
-    misfits = [candidate.misfit for candidate in candidates]
-    colours = [CHOSEN if candidate.chosen else RULE for candidate in candidates]
-    bars = axes.bar([candidate.label for candidate in candidates], misfits, 0.65, color=colours)
+    colours = [CHOSEN if candidate == picture.chosen else RULE for candidate in picture.misfits]
+    bars = axes.bar(list(picture.misfits), misfits, 0.65, color=colours)
     axes.bar_label(bars, [f"{misfit:,.{int(misfit < 100)}f}" for misfit in misfits], padding=3, size=9, color=FAINT)
     axes.set_yscale("symlog", linthresh=10)
-    axes.set(xlabel=picture.choice, ylim=(0, 2 * max(*misfits, 5)), yticks=[], xlim=(-0.8, len(candidates) - 0.2))
+    axes.set(xlabel=picture.choice, ylim=(0, 2 * max(*misfits, 5)), yticks=[], xlim=(-0.8, len(misfits) - 0.2))
     axes.minorticks_off()
     axes.spines["left"].set_visible(False)
     axes.set_title(picture.measure, weight="bold", size=11.5)

@@ -1,29 +1,112 @@
-"""Fit a model by matching its VAR coefficients and cumulants to the data's (the generalized method of moments).
+"""The generalized method of moments (GMM): a model's VAR coefficients and cumulants are matched to the data's.
 
 The cost is the sum of squared standardized mismatches, so it is on the scale of χ². A noise's cumulants enter
 linearly, and are solved for at every point instead of being searched.
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.hidden_time.models import Model
+from causalcli.limits.hidden import GMM_BATCH_CELLS, LISTED_SOLUTIONS
+from causalcli.methods.hidden_time.models import VarModel
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.solutions import MARGIN, MOST_LISTED, Answer, Solution, unlike
+from causalcli.stats.distributions import chi_square_p
+from causalcli.stats.optimize import levenberg_marquardt
 
-_NUDGE = 1e-7
+MARGIN = 10.0
+"""How far above the least cost a solution still fits as well."""
+WIDEST_ERROR = 0.2
+"""In standard units. Beyond it, a solution is a region and no longer a point."""
+_MISFIT_LEVEL = 1e-5
+"""It is low because, under noise with heavy tails, the test's own tail is heavier than nominal."""
+NUDGE = 1e-7
+"""The step of finite differences."""
 _RIDGE = 1e-4
 """On the cumulants: a noise must not vanish in scale while its kurtosis grows without end."""
-_BATCH_CELLS = 2**20
+_PRIOR_SD = 10.0
+"""The standard error of what the data does not bear on."""
+_PROBES = np.array([-0.6, -0.3, 0.3, 0.6])
 
-_DAMPINGS = np.array([0.03, 0.5, 10.0])
-_LONGEST_STEP = 0.6
-_HOPELESS = 1e12
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """One minimum of the cost, in standard units."""
+
+    matrix: Floats
+    errors: Floats
+    """The standard error of each entry."""
+    scales: Floats
+    """(d,)."""
+    cumulants: Floats
+    """(2, noises): the skewness and the excess kurtosis of each."""
+    cost: float
+    df: int
+
+    @property
+    def p_value(self) -> float:
+        """Of the test that the model fits."""
+        return chi_square_p(self.cost, self.df)
+
+    def widened(self) -> Self:
+        """With variances as many times larger as the cost exceeds what chance allows."""
+        allowed = max(self.df + 2 * (2 * max(self.df, 0)) ** 0.5, 4)
+        return replace(self, errors=self.errors * max(self.cost / allowed, 1) ** 0.5)
+
+    def resembles(self, matrix: Floats) -> bool:
+        """Whether the effects among the observed series are the same, up to their errors."""
+        d = len(self.scales)
+        return bool((np.abs(matrix - self.matrix) <= np.minimum(2.5 * self.errors + 0.01, 0.25))[:d, :d].all())
+
+
+@dataclass(frozen=True, eq=False)
+class SolutionSet:
+    """The solutions of one model that fit about equally well."""
+
+    model: VarModel
+    solutions: tuple[Solution, ...]
+    """The preferred one first."""
+    runners_up: tuple[Solution, ...] = ()
+    """Minima a little beyond the margin. Heavy tails can put the truth there, and the likelihood can tell."""
+    polished: bool = False
+    """Whether the likelihood refined them."""
+
+    @property
+    def best(self) -> Solution:
+        return self.solutions[0]
+
+    @property
+    def cost(self) -> float:
+        return min(solution.cost for solution in self.solutions)
+
+    @property
+    def fits(self) -> bool:
+        return self.best.p_value > _MISFIT_LEVEL
+
+    @property
+    def widest_error(self) -> float:
+        """Of the effects among the observed series."""
+        d = len(self.best.scales)
+        return float(self.best.errors[:d, :d].max())
+
+    @property
+    def sharp(self) -> bool:
+        """Whether the data narrows those effects to a short list."""
+        return len(self.solutions) <= LISTED_SOLUTIONS and self.widest_error < WIDEST_ERROR
+
+
+def unlike(solutions: Iterable[Solution]) -> tuple[Solution, ...]:
+    """Those that resemble none before them."""
+    kept: list[Solution] = []
+    for solution in solutions:
+        if not any(earlier.resembles(solution.matrix) for earlier in kept):
+            kept.append(solution)
+    return tuple(kept)
 
 
 class Mismatch(NamedTuple):
@@ -39,9 +122,9 @@ class Mismatch(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GmmObjective:
-    """A model set against the data. Its points are (s, n): the free entries of the matrix, then the scales."""
+    """The GMM objective of a model. Its points are (s, n): the free entries of the matrix, then the scales."""
 
-    model: Model
+    model: VarModel
     moments: Moments
     fine: bool = False
     """Weigh the cumulants by their full covariance, which is more exact but slower and rougher to search."""
@@ -53,8 +136,8 @@ class GmmObjective:
             variances = np.diag(self.moments.innovation)
             scales = np.tile(np.sqrt(variances), (len(matrices), 1))
             for _ in range(3):
-                responses = self.model.reduced(matrices, scales, self.moments.lags).responses
-                scales = scales * np.sqrt(variances / (responses**2).sum(axis=(1, 3)))
+                impulses = self.model.reduced(matrices, scales, self.moments.lags).impulses
+                scales = scales * np.sqrt(variances / (impulses**2).sum(axis=(1, 3)))
         return np.concatenate([matrices[:, self.model.free], scales], axis=1)
 
     def point_of(self, solution: Solution) -> Floats:
@@ -63,12 +146,10 @@ class GmmObjective:
 
     def parts(self, points: Floats) -> tuple[Floats, Floats]:
         """The matrices and the scales."""
-        matrices = np.zeros((len(points), *self.model.free.shape))
-        matrices[:, self.model.free] = points[:, : -self.moments.series]
-        return matrices, points[:, -self.moments.series :]
+        return self.model.matrices(points), points[:, -self.moments.series :]
 
     def costs(self, points: Floats) -> Floats:
-        """(s,). It is infinite where a wild point overflows."""
+        """(s,). It is infinite where an extreme point overflows."""
         with np.errstate(all="ignore"):
             costs = [self._cost(batch) for batch in _batches(points, 8 * len(self.moments.cumulants) * self._noises)]
         return np.nan_to_num(np.concatenate(costs), nan=np.inf, posinf=np.inf)
@@ -77,10 +158,43 @@ class GmmObjective:
         """Half of the cost's Gauss–Newton curvature (s, n, n), and half of its gradient (s, n, 1)."""
         products, curvatures, gradients = self.moments.products, [], []
         for batch in _batches(points, points.shape[1] * max(len(products.stems) * products.width, 400)):
-            mismatch, slopes = self.linearized(batch)
+            mismatch, slopes = self._linearized(batch)
             curvatures.append(slopes.mT @ slopes)
             gradients.append(slopes.mT @ mismatch.residuals[:, :, None])
         return np.concatenate(curvatures), np.concatenate(gradients)
+
+    def minimized(self, points: Floats, steps: int = 40, tolerance: float = 0.02) -> "Minima":
+        return Minima.ranked(self, *levenberg_marquardt(self, points, steps, tolerance))
+
+    def solution_at(self, point: Floats) -> Solution:
+        """A minimum under the fine weights, with its sandwich standard errors. They widen with any misfit."""
+        moments, (mismatch, (slope,)) = self.moments, self._linearized(point[None])
+        of_coefficients, rest = np.split(slope, [moments.coefficients.size])
+        influence = moments.fine_weights.T @ rest[: len(moments.cumulants)]
+        noise = (
+            of_coefficients.T @ of_coefficients + influence.T @ moments.product_covariance @ influence / moments.rows
+        )
+        vague = np.eye(len(point)) / _PRIOR_SD**2
+        inverse = np.linalg.inv(slope.T @ slope + vague)
+        variances = np.maximum(np.diag(inverse @ (noise + vague) @ inverse), np.diag(inverse))
+        (matrix, errors), (scales, _) = self.parts(np.array([point, np.sqrt(variances)]))
+        cumulants = mismatch.cumulants.reshape(2, -1).copy()
+        cumulants[0, : len(scales)] *= np.sign(scales)
+        cost = float((mismatch.residuals**2).sum())
+        return Solution(matrix, errors, np.abs(scales), cumulants, cost, self.df).widened()
+
+    def probed(self, solution: Solution) -> Solution:
+        """With errors that reach along the flattest valley, which can bend and run far beyond what its floor shows.
+
+        Were the cost a parabola, no point that is z² above the minimum would lie over z standard errors from it.
+        """
+        point = self.point_of(solution)
+        _, (slopes,) = self._linearized(point)
+        flattest = np.linalg.eigh(slopes.T @ slopes)[1][:, 0]
+        probes = self.minimized(point + _PROBES[:, None] * flattest, 1)
+        heights = np.sqrt(np.maximum(probes.costs - solution.cost, 4))
+        reach = np.abs(probes.matrices - solution.matrix) / heights[:, None, None]
+        return replace(solution, errors=np.maximum(solution.errors, reach.max(axis=0)))
 
     @property
     def df(self) -> int:
@@ -104,28 +218,30 @@ class GmmObjective:
     def _cost(self, points: Floats) -> Floats:
         try:
             costs: Floats = (self._mismatch(*self._implied(points)).residuals ** 2).sum(axis=1)
-        except np.linalg.LinAlgError:  # One wild point fails its whole batch.
+        except np.linalg.LinAlgError:  # One extreme point fails its whole batch.
             return np.concatenate([self._cost(p[None]) for p in points]) if len(points) > 1 else np.array([np.inf])
         return costs
 
     def _implied(self, points: Floats) -> tuple[Floats, Floats]:
         """The standardized mismatch of the coefficients, and each shock's column (s, width + 1, columns)."""
         moments = self.moments
-        coefficients, responses = self.model.reduced(*self.parts(points), moments.lags)
-        gaps = moments.whitening @ (coefficients - moments.coefficients) @ (np.sqrt(moments.rows) * moments.regressors)
-        count, ages, series, shocks = responses.shape
-        white = (moments.whitening @ responses).swapaxes(1, 2).reshape(count, series, -1)
+        coefficients, impulses = self.model.reduced(*self.parts(points), moments.lags)
+        misses = (
+            moments.whitening @ (coefficients - moments.coefficients) @ (np.sqrt(moments.rows) * moments.regressors)
+        )
+        count, ages, series, shocks = impulses.shape
+        white = (moments.whitening @ impulses).swapaxes(1, 2).reshape(count, series, -1)
         columns = np.zeros((count, moments.products.width + 1, ages * shocks))
         columns[:, :series], columns[:, -1] = white, 1
         if moments.across_steps:
             columns[:, series:-1, shocks:] = white[:, :, :-shocks]
-        return gaps.reshape(count, -1), columns
+        return misses.reshape(count, -1), columns
 
     def _weighed(self, values: Floats) -> Floats:
         """Shapes: (s, q, m) -> the same."""
         return self.moments.fine_weights @ values if self.fine else self.moments.rough_weights[:, None] * values
 
-    def _mismatch(self, gaps: Floats, columns: Floats) -> Mismatch:
+    def _mismatch(self, misses: Floats, columns: Floats) -> Mismatch:
         products, noises = self.moments.products, self._noises
         first, second, third = (columns[:, factor] for factor in products.stems.T)
         stems = first * second * third
@@ -138,48 +254,48 @@ class GmmObjective:
         ridge = np.broadcast_to(np.sqrt(_RIDGE) * np.eye(2 * noises + 1)[1:], (len(sums), 2 * noises, 2 * noises + 1))
         left, design = np.split(np.concatenate([weighed, ridge], axis=1), [1], axis=2)
         cumulants = -np.linalg.solve(design.mT @ design, design.mT @ left)
-        residuals = np.concatenate([gaps, (left + design @ cumulants)[:, :, 0]], axis=1)
+        residuals = np.concatenate([misses, (left + design @ cumulants)[:, :, 0]], axis=1)
         return Mismatch(residuals, stems, design, cumulants[:, :, 0])
 
-    def linearized(self, points: Floats) -> tuple[Mismatch, Floats]:
-        """The mismatch and its slopes (s, residuals, n): by differences up to the columns, and exactly from there."""
+    def _linearized(self, points: Floats) -> tuple[Mismatch, Floats]:
+        """The mismatch and its Jacobian (s, residuals, n): by differences up to the columns, and exactly from there."""
         (count, size), products = points.shape, self.moments.products
-        nudged = points[:, None] + _NUDGE * np.eye(size + 1, size, -1)
-        gaps, columns = (x.reshape(count, size + 1, *x.shape[1:]) for x in self._implied(nudged.reshape(-1, size)))
-        mismatch = self._mismatch(gaps[:, 0], columns[:, 0])
+        nudged = points[:, None] + NUDGE * np.eye(size + 1, size, -1)
+        misses, columns = (x.reshape(count, size + 1, *x.shape[1:]) for x in self._implied(nudged.reshape(-1, size)))
+        mismatch = self._mismatch(misses[:, 0], columns[:, 0])
         by_order = np.zeros((count, 4, self._noises))
         by_order[:, 1], by_order[:, 2:] = 1, mismatch.cumulants.reshape(count, 2, -1)
         weights = by_order[:, :, np.resize(self.model.owners, columns.shape[3])]
         stems = mismatch.stems * weights[:, (products.stems < products.width).sum(axis=1)]
-        moved = ((columns[:, 1:] - columns[:, :1]) / _NUDGE).transpose(0, 3, 2, 1).reshape(count, columns.shape[3], -1)
+        moved = ((columns[:, 1:] - columns[:, :1]) / NUDGE).transpose(0, 3, 2, 1).reshape(count, columns.shape[3], -1)
         terms = (stems @ moved).reshape(count, -1, size)
         places = (products.without * (products.width + 1) + products.factors).T
         slopes = self._weighed(terms[:, places[: products.orders[-1]]].sum(axis=1))
         slopes = np.concatenate([slopes, np.zeros((count, 2 * self._noises, size))], axis=1)
         design = mismatch.design
         slopes -= design @ np.linalg.solve(design.mT @ design, design.mT @ slopes)
-        return mismatch, np.concatenate([(gaps[:, 1:] - gaps[:, :1]).mT / _NUDGE, slopes], axis=1)
+        return mismatch, np.concatenate([(misses[:, 1:] - misses[:, :1]).mT / NUDGE, slopes], axis=1)
 
 
 def _batches(points: Floats, cells_each: int) -> list[Floats]:
-    step = max(_BATCH_CELLS // cells_each, 1)
+    step = max(GMM_BATCH_CELLS // cells_each, 1)
     return [points[start : start + step] for start in range(0, len(points), step)]
 
 
 class Minima(NamedTuple):
     """Where the starts of a search ended, the best first."""
 
-    matching: GmmObjective
+    objective: GmmObjective
     points: Floats
     costs: Floats
 
     @classmethod
-    def ranked(cls, matching: GmmObjective, points: Floats, costs: Floats) -> "Minima":
+    def ranked(cls, objective: GmmObjective, points: Floats, costs: Floats) -> "Minima":
         order = np.argsort(costs, kind="stable")
-        return cls(matching, points[order], costs[order])
+        return cls(objective, points[order], costs[order])
 
     def joined(self, other: "Minima") -> "Minima":
-        return self.ranked(self.matching, np.r_[self.points, other.points], np.r_[self.costs, other.costs])
+        return self.ranked(self.objective, np.r_[self.points, other.points], np.r_[self.costs, other.costs])
 
     @property
     def cost(self) -> float:
@@ -192,37 +308,15 @@ class Minima(NamedTuple):
 
     @property
     def matrices(self) -> Floats:
-        return self.matching.parts(self.points)[0]
+        return self.objective.model.matrices(self.points)
 
-
-def levenberg_marquardt(matching: GmmObjective, points: Floats, steps: int = 40, settled: float = 0.02) -> Minima:
-    """Each point moves for so many `steps`, or until one of them gains no more than `settled`."""
-    points, costs, damping = points.copy(), matching.costs(points), np.full(len(points), 0.01)
-    moving = np.flatnonzero(costs < _HOPELESS)
-    for _ in range(steps):
-        if not len(moving):
-            break
-        dampings = damping[moving, None] * _DAMPINGS
-        trials = _trials(matching, points[moving], dampings)
-        tried = matching.costs(trials.reshape(-1, points.shape[1])).reshape(dampings.shape)
-        best = np.arange(len(moving)), tried.argmin(axis=1)
-        gains = costs[moving] - tried[best]
-        better = gains > 0
-        points[moving[better]], costs[moving[better]] = trials[best][better], tried[best][better]
-        damping[moving] = np.where(better, np.maximum(dampings[best], 1e-6), 100 * dampings[:, -1])
-        # A point that crawls far above the best will not catch up with it.
-        enough = settled + 0.01 * (costs[moving] - costs.min())
-        moving = moving[np.where(better, gains > enough, (gains < -settled) & (damping[moving] < 1e4))]
-    return Minima.ranked(matching, points, costs)
-
-
-def _trials(matching: GmmObjective, points: Floats, dampings: Floats) -> Floats:
-    """(s, dampings, n): where a step from each point leads under each damping."""
-    size, (curvature, gradient) = points.shape[1], matching.normal_equations(points)
-    ridges = dampings * np.einsum("sii->s", curvature)[:, None] / size
-    steps = np.linalg.solve(curvature[:, None] + ridges[:, :, None, None] * np.eye(size), gradient[:, None])[..., 0]
-    trials: Floats = points[:, None] - steps / np.maximum(np.abs(steps).max(axis=2) / _LONGEST_STEP, 1)[:, :, None]
-    return trials
+    def finished(self, most: int = LISTED_SOLUTIONS + 2) -> SolutionSet:
+        """The second step of GMM: the best of these minima, minimized again under the fine weights."""
+        close = distinct(self.matrices[self.costs < self.reach], most)
+        fine, points, costs = replace(self.objective, fine=True).minimized(self.points[close])
+        minima = unlike(fine.solution_at(point) for point in points[costs < costs[0] + 2 * MARGIN])
+        listed = sum(minimum.cost < costs[0] + MARGIN for minimum in minima)
+        return SolutionSet(fine.model, minima[:listed], minima[listed:])
 
 
 def distinct(matrices: Floats, most: int, gap: float = 0.05) -> list[int]:
@@ -233,47 +327,3 @@ def distinct(matrices: Floats, most: int, gap: float = 0.05) -> list[int]:
         kept.append(int(left[0]))
         left = left[np.abs(matrices[left] - matrices[left[0]]).max(axis=(1, 2)) > gap]
     return kept
-
-
-_UNKNOWN = 10.0
-"""The standard error of what the data does not bear on."""
-_PROBES = np.array([-0.6, -0.3, 0.3, 0.6])
-
-
-def answer_of(rough: Minima, most: int = MOST_LISTED + 2) -> Answer:
-    """Finish the best of a rough search's minima under the fine weights."""
-    close = distinct(rough.matrices[rough.costs < rough.reach], most)
-    fine, points, costs = levenberg_marquardt(replace(rough.matching, fine=True), rough.points[close])
-    minima = unlike(solution_at(fine, point) for point in points[costs < costs[0] + 2 * MARGIN])
-    listed = sum(minimum.cost < costs[0] + MARGIN for minimum in minima)
-    return Answer(fine.model, minima[:listed], minima[listed:])
-
-
-def solution_at(matching: GmmObjective, point: Floats) -> Solution:
-    """A minimum under the fine weights, with its sandwich standard errors. They widen with any misfit."""
-    moments, (mismatch, (slope,)) = matching.moments, matching.linearized(point[None])
-    of_coefficients, rest = np.split(slope, [moments.coefficients.size])
-    pull = moments.fine_weights.T @ rest[: len(moments.cumulants)]
-    noise = of_coefficients.T @ of_coefficients + pull.T @ moments.spread @ pull / moments.rows
-    vague = np.eye(len(point)) / _UNKNOWN**2
-    inverse = np.linalg.inv(slope.T @ slope + vague)
-    variances = np.maximum(np.diag(inverse @ (noise + vague) @ inverse), np.diag(inverse))
-    (matrix, errors), (scales, _) = matching.parts(np.array([point, np.sqrt(variances)]))
-    cumulants = mismatch.cumulants.reshape(2, -1).copy()
-    cumulants[0, : len(scales)] *= np.sign(scales)
-    cost = float((mismatch.residuals**2).sum())
-    return Solution(matrix, errors, np.abs(scales), cumulants, cost, matching.df).widened()
-
-
-def probed(matching: GmmObjective, solution: Solution) -> Solution:
-    """With errors that reach along the flattest valley, which can bend and run far beyond what its floor shows.
-
-    Were the cost a parabola, no point that is z² above the minimum would lie over z standard errors from it.
-    """
-    point = matching.point_of(solution)
-    _, (slopes,) = matching.linearized(point)
-    flattest = np.linalg.eigh(slopes.T @ slopes)[1][:, 0]
-    probes = levenberg_marquardt(matching, point + _PROBES[:, None] * flattest, 1)
-    heights = np.sqrt(np.maximum(probes.costs - solution.cost, 4))
-    reach = np.abs(probes.matrices - solution.matrix) / heights[:, None, None]
-    return replace(solution, errors=np.maximum(solution.errors, reach.max(axis=0)))

@@ -11,26 +11,26 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.methods.hidden_time.gmm import GmmObjective
+from causalcli.limits.hidden import (
+    LISTED_SOLUTIONS,
+    MIXTURE_BATCH_CELLS,
+    MIXTURE_GRADIENT_CELLS,
+    MIXTURE_INFORMATION_ROWS,
+    MIXTURE_ROWS,
+    MIXTURE_SHOCKS,
+    MIXTURE_STEPS,
+)
+from causalcli.methods.hidden_time.gmm import MARGIN, NUDGE, GmmObjective, Solution, SolutionSet, unlike
 from causalcli.methods.hidden_time.models import Subsampled
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.solutions import MARGIN, MOST_LISTED, Answer, Solution, unlike
 from causalcli.stats.distributions import chi_square_p
+from causalcli.stats.optimize import bfgs
 
-MOST_SHOCKS = 10
-_NUDGE = 1e-7
 _SHAPE_PRIOR = 0.1
 """The precision of a weak prior on the noises' shapes, which keeps a component from collapsing onto a few values."""
-_ROWS_FOR_CURVATURE = 2500
-_BATCH_CELLS = 2**17
-_MOST_STEPS = 30
-
-MOST_ROWS = 20_000
 FOLDS = 5
 _WORTH_IN_ROWS = 4
 """About how many rows the cumulants need for the precision that the likelihood gets from one."""
-_MOST_CELLS = 2**20
-"""In the slopes of the components: about their number times the fourth power of the number of series."""
 
 
 class _Components(NamedTuple):
@@ -47,7 +47,7 @@ class _Components(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Likelihood:
+class MixtureLikelihood:
     """A point (n,) holds the free entries of A, the scales, the intercepts and three numbers per noise's shape."""
 
     model: Subsampled
@@ -67,32 +67,9 @@ class Likelihood:
         shapes = np.where(peaked, [-1.3 + 0 * gap, 0 * gap, ratio], [0 * gap, gap, 0 * gap])
         return np.concatenate([solution.matrix[self.model.free], solution.scales, 0 * gap, shapes.ravel()])
 
-    def height(self, point: Floats) -> float:
-        """The log-likelihood."""
-        return self._summed(point)[0]
-
-    def climb(self, point: Floats, floor: float = -np.inf) -> tuple[Floats, float]:
-        """BFGS, from the curvature that the rows' scores suggest. It gives up once `floor` is out of reach."""
-        inverse = self._covariance(point)
-        height, slope = self._penalized(point)
-        for taken in range(_MOST_STEPS):
-            step = inverse @ slope
-            promised = float(step @ slope)
-            if promised < 0.05 or (taken > 3 and height + 20 * promised + 10 < floor):
-                break
-            step /= max(np.abs(step).max(), 1)
-            for _ in range(8):
-                higher, next_slope = self._penalized(point + step)
-                if higher > height:
-                    break
-                step /= 3
-            else:
-                break
-            if (bend := step @ (slope - next_slope)) > 0:
-                across = np.eye(len(point)) - np.outer(step, slope - next_slope) / bend
-                inverse = across @ inverse @ across.T + np.outer(step, step) / bend
-            point, height, slope = point + step, higher, next_slope
-        return point, height
+    def maximized(self, point: Floats, floor: float = -np.inf) -> tuple[Floats, float]:
+        """The posterior mode and its log density. It gives up once `floor` is out of reach."""
+        return bfgs(self._penalized, point, self._covariance(point), MIXTURE_STEPS, floor)
 
     def refined(self, solution: Solution, point: Floats) -> Solution:
         """The solution with the matrix and scales of a maximum, and their standard errors."""
@@ -102,24 +79,22 @@ class Likelihood:
 
     def _parts(self, points: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         d = len(self.model.free)
-        matrices = np.zeros((len(points), d, d))
-        matrices[:, self.model.free] = points[:, : -5 * d]
         by_series = points[:, -5 * d :].reshape(-1, 5, d)
-        return matrices, by_series[:, 0], by_series[:, 1], by_series[:, 2:]
+        return self.model.matrices(points), by_series[:, 0], by_series[:, 1], by_series[:, 2:]
 
     def _prior(self, size: int) -> Floats:
         return np.where(np.arange(size) < size - 3 * len(self.model.free), 0.01, _SHAPE_PRIOR)
 
     def _penalized(self, point: Floats) -> tuple[float, Floats]:
-        pull = self._prior(len(point)) * point
-        height, slope = self._summed(point)
-        return height - float(pull @ point) / 2, slope - pull
+        shrinkage = self._prior(len(point)) * point
+        value, slope = self.evaluate(point)
+        return value - float(shrinkage @ point) / 2, slope - shrinkage
 
     def _components(self, point: Floats) -> _Components:
         size, d = len(point), len(self.model.free)
-        matrices, scales, intercepts, shapes = self._parts(point + _NUDGE * np.eye(size + 1, size, -1))
-        coefficients, responses = self.model.reduced(matrices, scales, 1)
-        shocks = _shocks(responses[:, 0], *(x[:, :, self.model.owners] for x in _two_gaussians(shapes)))
+        matrices, scales, intercepts, shapes = self._parts(point + NUDGE * np.eye(size + 1, size, -1))
+        coefficients, impulses = self.model.reduced(matrices, scales, 1)
+        shocks = _shocks(impulses[:, 0], *(x[:, :, self.model.owners] for x in _two_gaussians(shapes)))
         second = np.arange(2 ** len(self.model.owners))[:, None] >> np.arange(len(self.model.owners)) & 1
         chosen = np.c_[1 - second, second].astype(np.float32)
         log_shares, centres, spreads = (np.tensordot(chosen, x[:, 0], 1) for x in shocks)
@@ -140,7 +115,7 @@ class Likelihood:
 
     def _rows(self, parts: _Components) -> Iterator[tuple[float, Floats, Floats, Floats]]:
         """By batch of b rows: the log-likelihood, the memberships (c, b), z z' (b, f) and the scores of A^k (b, d²)."""
-        d, step = len(self.model.free), max(_BATCH_CELLS // len(parts.forms), 250)
+        d, step = len(self.model.free), max(MIXTURE_BATCH_CELLS // len(parts.forms), 250)
         forms = parts.forms.astype(np.float32)
         for start in range(0, len(self.after), step):
             before = self.before[start : start + step]
@@ -153,24 +128,24 @@ class Likelihood:
             np.exp(np.maximum(memberships, -40, out=memberships), out=memberships)
             total = memberships.sum(axis=0)
             memberships /= total
-            pulls = -2 * (memberships.T @ forms).reshape(-1, d + 1, d + 1)[:, :d] @ z[:, :, None]
-            height = float((top + np.log(total)).sum(dtype=np.float64))
-            yield height, memberships, squares, (pulls * before[:, None]).reshape(len(z), -1)
+            gradients = -2 * (memberships.T @ forms).reshape(-1, d + 1, d + 1)[:, :d] @ z[:, :, None]
+            value = float((top + np.log(total)).sum(dtype=np.float64))
+            yield value, memberships, squares, (gradients * before[:, None]).reshape(len(z), -1)
 
-    def _summed(self, point: Floats) -> tuple[float, Floats]:
+    def evaluate(self, point: Floats) -> tuple[float, Floats]:
         """The log-likelihood and its gradient."""
         parts = self._components(point)
-        height, by_form, by_coefficient = 0.0, np.zeros_like(parts.forms), np.zeros(parts.coefficients.size)
+        value, by_form, by_coefficient = 0.0, np.zeros_like(parts.forms), np.zeros(parts.coefficients.size)
         for gained, memberships, squares, scores in self._rows(parts):
-            height += gained
+            value += gained
             by_form += memberships @ squares
             by_coefficient += scores.sum(axis=0)
         through_forms = (parts.form_slopes @ by_form[:, :, None].astype(np.float32)).sum(axis=(0, 2), dtype=np.float64)
-        return height, through_forms + parts.coefficient_slopes @ by_coefficient
+        return value, through_forms + parts.coefficient_slopes @ by_coefficient
 
     def _covariance(self, point: Floats) -> Floats:
-        """The inverse of the information, which is the sum over rows of each score times itself."""
-        some = self.on(slice(None, None, -(-len(self.after) // _ROWS_FOR_CURVATURE)))
+        """The inverse of the information, estimated by the outer product of the rows' scores."""
+        some = self.on(slice(None, None, -(-len(self.after) // MIXTURE_INFORMATION_ROWS)))
         parts, information = self._components(point), np.zeros((len(point), len(point)))
         slopes = parts.form_slopes.reshape(len(parts.forms), -1)
         for _, memberships, squares, scores in some._rows(parts):
@@ -206,45 +181,40 @@ def _shocks(columns: Floats, shares: Floats, means: Floats, variances: Floats) -
 
 
 def _slopes(nudged: Floats) -> Floats:
-    return (nudged[:, 1:] - nudged[:, :1]) / _NUDGE
+    return (nudged[:, 1:] - nudged[:, :1]) / NUDGE
 
 
-def polished(answer: Answer, likelihood: Likelihood, moments: Moments) -> Answer:
-    """The answer, refined where two Gaussians describe each noise well and the components are few enough.
+def polished(fit: SolutionSet, likelihood: MixtureLikelihood, moments: Moments) -> SolutionSet:
+    """The GMM solutions, refined by maximum likelihood where two Gaussians suit each noise and the components are few.
 
     Of A and -A, which symmetric noise does not tell apart, only one is kept.
     """
-    suited = not moments.gaussian and not moments.skewed and moments.rows <= _WORTH_IN_ROWS * MOST_ROWS
+    suited = not moments.gaussian and not moments.skewed and moments.rows <= _WORTH_IN_ROWS * MIXTURE_ROWS
     shocks = len(likelihood.model.owners)
-    small = shocks <= MOST_SHOCKS and 2**shocks * moments.series**4 <= _MOST_CELLS
-    if not (suited and small and len(answer.solutions) <= MOST_LISTED):
-        return answer
-    likelihood, top = _thinned(likelihood), -np.inf
+    small = shocks <= MIXTURE_SHOCKS and 2**shocks * moments.series**4 <= MIXTURE_GRADIENT_CELLS
+    if not (suited and small and len(fit.solutions) <= LISTED_SOLUTIONS):
+        return fit
+    top = -np.inf
     ends: list[tuple[float, Floats, Solution]] = []
-    for solution in answer.solutions + answer.runners_up:
+    for solution in fit.solutions + fit.runners_up:
         if likelihood.model.sign_blind and any(earlier.resembles(-solution.matrix) for *_, earlier in ends):
             continue
-        point, height = likelihood.climb(likelihood.start(solution), top - MARGIN / 2)
-        ends.append((height, point, solution))
-        top = max(top, height)
+        point, value = likelihood.maximized(likelihood.start(solution), top - MARGIN / 2)
+        ends.append((value, point, solution))
+        top = max(top, value)
     ends.sort(key=lambda end: -end[0])
-    solutions = unlike(likelihood.refined(s, point) for height, point, s in ends if 2 * (top - height) < MARGIN)
+    solutions = unlike(likelihood.refined(s, point) for value, point, s in ends if 2 * (top - value) < MARGIN)
     # The cumulants assume no shape of noise, so they overrule a maximum that they reject.
-    matching = GmmObjective(answer.model, moments, fine=True)
-    point = matching.point_of(solutions[0])
-    if chi_square_p((matching.costs(point)[0] - answer.cost) / 2, point.size) < 1e-4:
-        return answer
-    return replace(answer, solutions=tuple(solution.widened() for solution in solutions), polished=True)
+    objective = GmmObjective(fit.model, moments, fine=True)
+    point = objective.point_of(solutions[0])
+    if chi_square_p((objective.costs(point)[0] - fit.cost) / 2, point.size) < 1e-4:
+        return fit
+    return replace(fit, solutions=tuple(solution.widened() for solution in solutions), polished=True)
 
 
-def held_out(answer: Answer, likelihood: Likelihood) -> float:
-    """The log-likelihood of each stretch of rows under a fit to the others, summed."""
-    likelihood = _thinned(likelihood)
-    point, _ = max((likelihood.climb(likelihood.start(s)) for s in answer.solutions[:4]), key=lambda end: end[1])
+def held_out(fit: SolutionSet, likelihood: MixtureLikelihood) -> float:
+    """The cross-validated log-likelihood: of each segment of the rows under a fit to the others, summed."""
+    point, _ = max((likelihood.maximized(likelihood.start(s)) for s in fit.solutions[:4]), key=lambda end: end[1])
     folds = np.arange(len(likelihood.after)) * FOLDS // len(likelihood.after)
-    return sum(likelihood.on(folds == k).height(likelihood.on(folds != k).climb(point)[0]) for k in range(FOLDS))
-
-
-def _thinned(likelihood: Likelihood) -> Likelihood:
-    rows = len(likelihood.after)
-    return likelihood.on(np.diff(np.arange(rows + 1) * min(rows, MOST_ROWS) // rows) > 0)
+    fits = (likelihood.on(folds != k).maximized(point)[0] for k in range(FOLDS))
+    return sum(likelihood.on(folds == k).evaluate(fitted)[0] for k, fitted in enumerate(fits))

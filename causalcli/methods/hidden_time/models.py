@@ -1,4 +1,4 @@
-"""What each model implies for the series as recorded: a VAR, and an innovation that sums independent noises.
+"""The reduced form of each model: the VAR of the recorded series, whose innovation sums independent noises.
 
 All start from x[t] = A x[t-1] + e[t]. Every array has a first axis over candidates, so that a search moves all of its
 starts at once.
@@ -19,12 +19,12 @@ _DOUBLINGS = 5
 class ReducedForm(NamedTuple):
     coefficients: Floats
     """(s, d, lags * d): the VAR's matrices side by side."""
-    responses: Floats
-    """(s, ages, d, shocks): how much of each shock of unit variance is in the innovation, by the shock's age."""
+    impulses: Floats
+    """(s, ages, d, shocks): the impulse response of the innovation to each shock of unit variance, by its age."""
 
 
 @dataclass(frozen=True, eq=False)
-class Model(ABC):
+class VarModel(ABC):
     """Its parameters are a matrix, indexed [effect, cause], and the scale of each observed series' noise."""
 
     free: Mask
@@ -39,9 +39,15 @@ class Model(ABC):
         """The noise that each shock is a draw of."""
         return np.arange(len(self.free))
 
+    def matrices(self, points: Floats) -> Floats:
+        """(s, *free.shape), from points (s, n) that start with the free entries."""
+        matrices = np.zeros((len(points), *self.free.shape))
+        matrices[:, self.free] = points[:, : np.count_nonzero(self.free)]
+        return matrices
+
 
 @dataclass(frozen=True, eq=False)
-class Plain(Model):
+class PlainVar(VarModel):
     """A VAR whose noises are independent. Its matrix holds one or more lags side by side."""
 
     def reduced(self, matrices: Floats, scales: Floats, lags: int) -> ReducedForm:
@@ -49,7 +55,7 @@ class Plain(Model):
 
 
 @dataclass(frozen=True, eq=False)
-class Subsampled(Model):
+class Subsampled(VarModel):
     """Every `factor`-th step (Gong et al. 2015): the VAR is A^k, and its innovation the sum of A^l e over l < k."""
 
     factor: int
@@ -79,13 +85,12 @@ class Aggregated(Subsampled):
     def reduced(self, matrices: Floats, scales: Floats, lags: int) -> ReducedForm:
         powers = _powers(matrices, self.factor)
         sums = np.cumsum(powers[:-1], axis=0) * scales[:, None] / self.factor
-        identity = powers[0]
-        blocks = powers[-1], identity, 0 * identity, 0 * identity
+        blocks = powers[-1], powers[0], 0 * powers[0], 0 * powers[0]
         return _filtered(*blocks, _side_by_side(sums), _side_by_side(sums[-1] - sums), lags)
 
 
 @dataclass(frozen=True, eq=False)
-class Confounded(Model):
+class Confounded(VarModel):
     """The matrix is [[B, C], [D, E]] over the observed series and then the hidden ones (Geiger et al. 2015).
 
     Hidden noises have unit variance, since nothing fixes their units.
@@ -102,17 +107,17 @@ def _filtered(b: Floats, c: Floats, d: Floats, e: Floats, n: Floats, r: Floats, 
     noise, shared = n @ n.mT + 1e-10 * np.eye(n.shape[1]), r @ n.mT
     precision = np.linalg.inv(noise)
     explained = shared @ precision
-    doubt = _riccati(e - explained @ c, c.mT @ precision @ c, r @ r.mT - explained @ shared.mT)
-    gain = (e @ doubt @ c.mT + shared) @ np.linalg.inv(c @ doubt @ c.mT + noise)
+    state_covariance = _riccati(e - explained @ c, c.mT @ precision @ c, r @ r.mT - explained @ shared.mT)
+    gain = (e @ state_covariance @ c.mT + shared) @ np.linalg.inv(c @ state_covariance @ c.mT + noise)
     forgetting = e - gain @ c
     fading = c @ _powers(forgetting, lags - 2)
     later = fading @ (forgetting @ gain + d - gain @ b)
-    responses = np.concatenate([n[None], fading[:5] @ (r - gain @ n)])
-    return ReducedForm(_side_by_side(np.concatenate([[b + c @ gain], later])), responses.swapaxes(0, 1))
+    impulses = np.concatenate([n[None], fading[:5] @ (r - gain @ n)])
+    return ReducedForm(_side_by_side(np.concatenate([[b + c @ gain], later])), impulses.swapaxes(0, 1))
 
 
 def _riccati(step: Floats, information: Floats, noise: Floats) -> Floats:
-    """The P = step (P⁻¹ + information)⁻¹ step' + noise, by doubling."""
+    """The solution of the Riccati equation P = step (P⁻¹ + information)⁻¹ step' + noise, by doubling."""
     for _ in range(_DOUBLINGS):
         damping = np.linalg.inv(np.eye(step.shape[1]) + noise @ information)
         ahead = damping @ step

@@ -1,4 +1,4 @@
-"""All that the estimator keeps of the data: a VAR's coefficients, and the cumulants of its residuals."""
+"""The sample moments that GMM matches: a VAR's coefficients, and the cumulants of its residuals."""
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -11,19 +11,18 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices
+from causalcli.limits.hidden import (
+    CUMULANT_BATCH_CELLS,
+    CUMULANT_COVARIANCE_ROWS,
+    CUMULANT_COVARIANCE_WORK,
+    CUMULANT_PRODUCTS,
+)
 from causalcli.stats.algebra import symmetric_whitener, whitener
 from causalcli.stats.distributions import chi_square_p
 
-_MOST_PRODUCTS = 1100
 _ALL_MIXED_UP_TO = 3
 """With more series, a product across two steps has exactly one factor from the later step."""
-
-_ROWS_FOR_SPREAD = 20_000
-_WORK_FOR_SPREAD = 2 * 10**10
-"""Rows times products squared. Beyond both of these, only some of the rows serve for the products' covariance."""
-_BATCH_CELLS = 2**18
-_GAUSSIAN_LEVEL = 0.01
-_SKEWED_LEVEL = 0.001
+_GAUSSIAN_LEVEL, _SKEWED_LEVEL = 0.01, 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ def products_of(series: int, across_steps: bool, highest: int) -> Products:
         most_late = order - 1 if series <= _ALL_MIXED_UP_TO else 1
         mixed = combinations_with_replacement(range(width), order)
         added = [p for p in mixed if 1 <= sum(k < series for k in p) <= most_late]
-        if len(chosen) + len(added) <= _MOST_PRODUCTS:
+        if len(chosen) + len(added) <= CUMULANT_PRODUCTS:
             chosen += added
     chosen.sort(key=len)
     left = [[p[:k] + p[k + 1 :] for k in range(len(p))] for p in chosen]
@@ -97,7 +96,7 @@ class Moments:
     products: Products
     cumulants: Floats
     """(q,)."""
-    spread: Floats
+    product_covariance: Floats
     """(q, q): the covariance of the products over rows."""
 
     @classmethod
@@ -111,9 +110,9 @@ class Moments:
         if following is not None:
             white = np.concatenate([white[:, following], white[:, following - 1]])
         products = products_of(series, following is not None, 4)
-        cumulants, spread = _mean_and_spread(products, white)
+        cumulants, product_covariance = _mean_and_covariance(products, white)
         regressors = np.linalg.cholesky(covariance).astype(np.float64)
-        return cls(rows, coefficients, regressors, whitening, products, cumulants, spread)
+        return cls(rows, coefficients, regressors, whitening, products, cumulants, product_covariance)
 
     @property
     def series(self) -> int:
@@ -137,11 +136,16 @@ class Moments:
         """What is left to match if the noise is Gaussian."""
         kept = int(np.count_nonzero(self.products.orders <= 2))
         products = products_of(self.series, self.across_steps, 2)
-        return replace(self, products=products, cumulants=self.cumulants[:kept], spread=self.spread[:kept, :kept])
+        return replace(
+            self,
+            products=products,
+            cumulants=self.cumulants[:kept],
+            product_covariance=self.product_covariance[:kept, :kept],
+        )
 
     @cached_property
     def gaussian_p_value(self) -> float:
-        """Of the test that the third and fourth cumulants within a step are all 0."""
+        """Of the χ² test, Jarque and Bera's in several variables, that the cumulants of order 3 and 4 are all 0."""
         products = self.products
         within = (products.factors < self.series).sum(axis=1) == products.orders
         squares = (self.cumulants**2 / products.variances)[within & (products.orders > 2)]
@@ -159,23 +163,27 @@ class Moments:
     @cached_property
     def skewed(self) -> bool:
         third = self.products.orders == 3
-        scores = self.cumulants[third] @ np.linalg.pinv(self.spread[np.ix_(third, third)]) @ self.cumulants[third]
+        scores = (
+            self.cumulants[third]
+            @ np.linalg.pinv(self.product_covariance[np.ix_(third, third)])
+            @ self.cumulants[third]
+        )
         return chi_square_p(self.rows * float(scores), int(third.sum())) < _SKEWED_LEVEL
 
     @cached_property
     def rough_weights(self) -> Floats:
-        """(q,): one over each cumulant's standard error, taken as the Gaussian one, rescaled for each order."""
+        """(q,): diagonal weights, one over each cumulant's Gaussian standard error, rescaled for each order."""
         orders, variances = self.products.orders - 1, self.products.variances
-        excess = np.bincount(orders, np.diag(self.spread) / variances) / np.bincount(orders)
+        excess = np.bincount(orders, np.diag(self.product_covariance) / variances) / np.bincount(orders)
         weights: Floats = np.sqrt(self.rows / (variances * excess[orders]))
         return weights
 
     @cached_property
     def fine_weights(self) -> Floats:
-        """(q, q): whitens the cumulants' errors. Their covariance is shrunk as far as the rows require."""
+        """(q, q): the efficient weights, which whiten the cumulants' errors. Their covariance is shrunk."""
         count = len(self.cumulants)
-        shrinkage = count / (count + min(self.rows, _ROWS_FOR_SPREAD) / 3)
-        covariance = (1 - shrinkage) * self.spread / self.rows + shrinkage * np.diag(self.rough_weights**-2)
+        shrinkage = count / (count + min(self.rows, CUMULANT_COVARIANCE_ROWS) / 3)
+        covariance = (1 - shrinkage) * self.product_covariance / self.rows + shrinkage * np.diag(self.rough_weights**-2)
         return whitener(covariance)
 
     @cached_property
@@ -187,7 +195,7 @@ class Moments:
         """
         if not self.across_steps:
             return len(self.cumulants)
-        in_sample = float((self.fine_weights @ self.spread * self.fine_weights).sum()) / self.rows
+        in_sample = float((self.fine_weights @ self.product_covariance * self.fine_weights).sum()) / self.rows
         return round((in_sample + len(self.cumulants)) / 2)
 
     def redrawn(self, count: int, rng: Generator) -> Floats:
@@ -198,10 +206,11 @@ class Moments:
         return drawn
 
 
-def _mean_and_spread(products: Products, white: NDArray[Any]) -> tuple[Floats, Floats]:
-    """In one pass. Under heavy tails, a far row that enters the means but not the covariance would pass for misfit."""
+def _mean_and_covariance(products: Products, white: NDArray[Any]) -> tuple[Floats, Floats]:
+    """In one pass. Under heavy tails, an outlier that enters the means but not the covariance would pass for misfit."""
     count, rows = len(products.orders), white.shape[1]
-    step, every = max(_BATCH_CELLS // count, 500), -(-rows // max(_ROWS_FOR_SPREAD, _WORK_FOR_SPREAD // count**2))
+    step = max(CUMULANT_BATCH_CELLS // count, 500)
+    every = -(-rows // max(CUMULANT_COVARIANCE_ROWS, CUMULANT_COVARIANCE_WORK // count**2))
     total, part, squares, used = np.zeros(count), np.zeros(count), np.zeros((count, count)), 0
     for number, start in enumerate(range(0, rows, step)):
         batch = products.hermite(white[:, start : start + step])

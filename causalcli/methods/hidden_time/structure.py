@@ -15,15 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.limits.hidden import CAUSAL_RATE_GRAPHS, CAUSAL_RATE_WORK
 
-MOST_LISTED = 200
 _SLACK = 1
-_MOST_WORK = 6_000_000
-"""About trial graphs times the factor: a few seconds."""
+"""How much more conflict a graph may have and still speak against an arrow."""
 
 
 @dataclass(frozen=True, eq=False)
-class Explanations:
+class CausalRateGraphs:
     """Graphs are (p, p), indexed [cause, effect], with a series' effect on itself on the diagonal."""
 
     graphs: tuple[tuple[int, Mask], ...]
@@ -38,33 +37,35 @@ class Explanations:
     """The factors at which the work ran out before any graph was found or all were ruled out."""
 
 
-def explanations(
+def causal_rate_graphs(
     measured: Mask, weights: Floats, factors: Sequence[int], required: Mask, allowed: Mask
-) -> Explanations:
+) -> CausalRateGraphs:
     """`measured` (2, p, p) has the arrows at the measured rate, and the links within a step (above the diagonal).
 
-    `weights` has the price, a whole number, of contradicting each entry.
+    `weights` has the penalty, a whole number, of contradicting each entry.
     """
-    searches = [_Search(measured, weights, factor, _MOST_WORK // max(len(factors) - 1, 1)) for factor in factors]
+    searches = [
+        _BranchAndBound(measured, weights, factor, CAUSAL_RATE_WORK // max(len(factors) - 1, 1)) for factor in factors
+    ]
     for budget in range(int(weights.sum()) + 1):
-        found = {s: list(islice(s.boxes(required, allowed, budget), MOST_LISTED + 1)) for s in searches}
+        found = {s: list(islice(s.boxes(required, allowed, budget), CAUSAL_RATE_GRAPHS + 1)) for s in searches}
         if any(found.values()) or all(search.spent for search in searches):
             break
     unsettled = tuple(search.factor for search in searches if search.spent and not found[search])
     boxes = [(search.factor, *box) for search in searches for box in found[search]]
-    graphs = [(k, graph) for k, low, high in boxes for graph in islice(_between(low, high), MOST_LISTED + 1)]
+    graphs = [(k, graph) for k, low, high in boxes for graph in islice(_between(low, high), CAUSAL_RATE_GRAPHS + 1)]
     graphs.sort(key=lambda graph: (graph[1].sum(), graph[0]))
     shared = np.all([low for _, low, _ in boxes], axis=0) if boxes else required
-    cut_short = [search for search, some in found.items() if some and (search.spent or len(some) > MOST_LISTED)]
+    cut_short = [search for search, some in found.items() if some and (search.spent or len(some) > CAUSAL_RATE_GRAPHS)]
     # Where the tests must have erred, they may have erred a little more.
     for search in [search for search in searches if found[search]] if budget else cut_short:
         shared = search.upheld(shared, required, allowed, budget + _SLACK * bool(budget), search in cut_short)
-    complete = 0 < len(graphs) <= MOST_LISTED and not cut_short
-    return Explanations(tuple(graphs[:MOST_LISTED]), complete, budget, shared, unsettled)
+    complete = 0 < len(graphs) <= CAUSAL_RATE_GRAPHS and not cut_short
+    return CausalRateGraphs(tuple(graphs[:CAUSAL_RATE_GRAPHS]), complete, budget, shared, unsettled)
 
 
 @dataclass(eq=False)
-class _Search:
+class _BranchAndBound:
     measured: Mask
     weights: Floats
     factor: int
@@ -102,9 +103,9 @@ class _Search:
 
     def upheld(self, candidates: Mask, required: Mask, allowed: Mask, budget: int, to_the_end: bool) -> Mask:
         """The candidates for which a search for a graph without them comes back empty; `to_the_end`, or in its time."""
-        shared, doubted = candidates.copy(), np.flatnonzero(candidates & ~required).tolist()
-        for arrow in doubted:
-            self.work = _MOST_WORK // len(doubted)
+        shared, unproven = candidates.copy(), np.flatnonzero(candidates & ~required).tolist()
+        for arrow in unproven:
+            self.work = CAUSAL_RATE_WORK // len(unproven)
             without = next(self.boxes(required, _with(allowed, arrow, False), budget), None)
             shared.flat[arrow] = without is None and not (to_the_end and self.spent)
         return shared

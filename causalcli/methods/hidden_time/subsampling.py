@@ -1,4 +1,4 @@
-"""The transition matrix behind every k-th step of a linear system, or behind means of k steps."""
+"""The transition matrix behind every k-th step of a linear system, or behind means of k steps (Gong et al. 2015)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,23 +8,15 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats
-from causalcli.methods.hidden_time.gmm import GmmObjective, Minima, answer_of, distinct, levenberg_marquardt, probed
-from causalcli.methods.hidden_time.likelihood import Likelihood, held_out, polished
+from causalcli.limits.hidden import MATRIX_ROOTS, ROOT_HOPS, ROOT_REDRAWS, ROOT_STARTS, ROOTS_KEPT
+from causalcli.methods.hidden_time.gmm import GmmObjective, Minima, SolutionSet, distinct, unlike
+from causalcli.methods.hidden_time.likelihood import MixtureLikelihood, held_out, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.methods.hidden_time.solutions import Answer, unlike
 from causalcli.stats.distributions import chi_square_p
-
-_MOST_ROOTS = 32
-"""Of one matrix."""
-
 
 MANY_SERIES = 6
 """From here on, second moments alone, which are far cheaper, can sift the starts."""
-_REDRAWS = 20
-_STARTS = 12
-_KEPT = 8
-_MOST_HOPS = 8
 _CHANCES = 2
 """Rounds of fresh starts that may come to nothing while the fit is plainly bad."""
 
@@ -34,10 +26,9 @@ MOST_IN_TURN = 8
 makes a factor resemble the next but one more than the next."""
 _GOOD_FIT = 0.01
 _FAR_OFF = 10
-"""Times the degrees of freedom: a start for a rival model that is not worth dear hops."""
-_TIE = 2.0
-_RIVAL = 6.0
-"""In cost: a likelihood ratio of 20."""
+"""Times the degrees of freedom: a start for an alternative model that is not worth dear hops."""
+_TIE, _ALTERNATIVE = 2.0, 6.0
+"""Differences in χ²: likelihood ratios of e and of 20."""
 
 
 def real_roots(power: Floats, factor: int, rng: Generator) -> Floats:
@@ -48,10 +39,10 @@ def real_roots(power: Floats, factor: int, rng: Generator) -> Floats:
     values, vectors = np.linalg.eig(power)
     real = values.imag == 0
     options = np.where(real, 2 - factor % 2, np.where(values.imag > 0, factor, 1))
-    if options.prod(dtype=float) <= _MOST_ROOTS:
+    if options.prod(dtype=float) <= MATRIX_ROOTS:
         branches = np.indices(options.tolist()).reshape(len(values), -1).T
     else:
-        branches = rng.integers(options, size=(_MOST_ROOTS, len(values))) * (np.arange(_MOST_ROOTS) > 0)[:, None]
+        branches = rng.integers(options, size=(MATRIX_ROOTS, len(values))) * (np.arange(MATRIX_ROOTS) > 0)[:, None]
     turns = np.exp(1j * (np.angle(values) + 2 * np.pi * branches) / factor)
     signs = np.sign(values.real) * (1 - 2 * branches)
     return _composed(values, vectors, np.abs(values) ** (1 / factor) * np.where(real, signs, turns))
@@ -71,7 +62,7 @@ def hops(matrix: Floats, factor: int) -> Floats:
 
 
 def _clusters(matrix: Floats) -> Floats:
-    """(d - 1, d), of 0 and 1: the groups that form as series are joined by their links, the strongest first."""
+    """(d - 1, d), of 0 and 1: the single-linkage clusters of the series, by the strength of their links."""
     strengths, group, clusters = np.abs(matrix) + np.abs(matrix.T), np.arange(len(matrix)), []
     for a, b in zip(*np.divmod(np.argsort(-strengths, axis=None, kind="stable"), len(matrix)), strict=True):
         if group[a] != group[b]:
@@ -90,30 +81,30 @@ def started(model: Subsampled, moments: Moments, rng: Generator) -> Minima:
     """The minima nearest to the roots of the VAR's matrix, and to some guesses."""
     rough, d = GmmObjective(model, moments.informative), moments.series
     if model.factor == 1:
-        return levenberg_marquardt(rough, rough.points(moments.coefficients[None, :, :d]))
-    return _settled(rough, np.concatenate([_best_roots(model, moments, rng), _guesses(d, rng)]), _KEPT, 6)
+        return rough.minimized(rough.points(moments.coefficients[None, :, :d]))
+    return _minimized(rough, np.concatenate([_best_roots(model, moments, rng), _guesses(d, rng)]), ROOTS_KEPT, 6)
 
 
 def hopped(minima: Minima, factor: int, rng: Generator) -> Minima:
-    """With those that hops from the best lead to, for as long as they gain."""
-    d, moved = minima.matching.moments.series, True
+    """Basin hopping: these minima, with those that hops from the best lead to for as long as they gain."""
+    d, moved = minima.objective.moments.series, True
     chances = _CHANCES * (d >= MANY_SERIES)
-    for _ in range(_MOST_HOPS * (factor > 1)):
+    for _ in range(ROOT_HOPS * (factor > 1)):
         starts, worthwhile = [hops(minima.matrices[0], factor)] if moved else [], 1.0
-        if _lost(minima):
+        if _misfits(minima):
             starts, worthwhile = [*starts, _guesses(d, rng)], max(0.01 * minima.cost, 1)
-        found = _settled(minima.matching, np.concatenate(starts), _KEPT // 2, 4)
+        found = _minimized(minima.objective, np.concatenate(starts), ROOTS_KEPT // 2, 4)
         moved, minima = found.cost <= minima.cost - worthwhile, minima.joined(found)
         if not moved:
-            if not (chances and _lost(minima)):
+            if not (chances and _misfits(minima)):
                 break
             chances -= 1
     return minima
 
 
-def _lost(minima: Minima) -> bool:
+def _misfits(minima: Minima) -> bool:
     """Whether even the best fit is plainly bad."""
-    moments = minima.matching.moments
+    moments = minima.objective.moments
     return bool(minima.cost > 1.5 * (moments.series**2 + len(moments.cumulants) - minima.points.shape[1]))
 
 
@@ -125,36 +116,38 @@ def few_roots(model: Subsampled, moments: Moments, rng: Generator) -> bool:
     """
     values = np.linalg.eigvals(_powers(model, moments, 200, rng))
     first, second = np.triu_indices(moments.series, 1)
-    gaps = np.sort(np.abs(values[:, first] - values[:, second]), axis=1)
-    return 2 * int(np.count_nonzero(gaps[0] < 4 * gaps.std(axis=0))) <= len(first)
+    distances = np.sort(np.abs(values[:, first] - values[:, second]), axis=1)
+    return 2 * int(np.count_nonzero(distances[0] < 4 * distances.std(axis=0))) <= len(first)
 
 
-def _settled(matching: GmmObjective, matrices: Floats, kept: int, steps: int) -> Minima:
+def _minimized(objective: GmmObjective, matrices: Floats, kept: int, steps: int) -> Minima:
     """A few steps from every start, and then all the way from the best."""
-    points = matching.points(_held_to(1.0, matrices * matching.model.free))
-    if matching.moments.series >= MANY_SERIES:
-        begun = levenberg_marquardt(replace(matching, moments=matching.moments.second_order), points, 3 * steps, 0.5)
+    points = objective.points(_shrunk(1.0, matrices * objective.model.free))
+    if objective.moments.series >= MANY_SERIES:
+        begun = replace(objective, moments=objective.moments.second_order).minimized(points, 3 * steps, 0.5)
     else:
-        begun = levenberg_marquardt(matching, points, steps)
-    return levenberg_marquardt(matching, begun.points[distinct(begun.matrices, kept)])
+        begun = objective.minimized(points, steps)
+    return objective.minimized(begun.points[distinct(begun.matrices, kept)])
 
 
 def _best_roots(model: Subsampled, moments: Moments, rng: Generator) -> Floats:
     """Roots of the VAR's matrix, and of redraws of it, since noise merges and splits eigenvalues."""
-    roots = np.concatenate([real_roots(power, model.factor, rng) for power in _powers(model, moments, _REDRAWS, rng)])
-    roots, second = _held_to(1.0, roots * model.free), GmmObjective(model, moments.second_order)
+    roots = np.concatenate(
+        [real_roots(power, model.factor, rng) for power in _powers(model, moments, ROOT_REDRAWS, rng)]
+    )
+    roots, second = _shrunk(1.0, roots * model.free), GmmObjective(model, moments.second_order)
     roots = roots[np.argsort(second.costs(second.points(roots)), kind="stable")]
-    return roots[distinct(roots, _STARTS, 0.2)]
+    return roots[distinct(roots, ROOT_STARTS, 0.2)]
 
 
 def _guesses(d: int, rng: Generator) -> Floats:
     """Starts that owe nothing to the eigenvectors, which are poorly known when the eigenvalues are crowded."""
-    count = max(_STARTS, 2 * d)
+    count = max(ROOT_STARTS, 2 * d)
     own = 0.6 * rng.choice([-1, 1], (count, 1, d)) * np.eye(d)
-    return _held_to(0.8, own + rng.standard_normal((count, d, d)) * (0.05 if d >= MANY_SERIES else 0.5))
+    return _shrunk(0.8, own + rng.standard_normal((count, d, d)) * (0.05 if d >= MANY_SERIES else 0.5))
 
 
-def _held_to(radius: float, matrices: Floats) -> Floats:
+def _shrunk(radius: float, matrices: Floats) -> Floats:
     """The matrices, shrunk until no eigenvalue exceeds the radius and no entry is huge."""
     sizes = np.maximum(np.abs(np.linalg.eigvals(matrices)).max(axis=1), np.abs(matrices).max(axis=(1, 2)) / 20)
     held: Floats = matrices / np.maximum(sizes / radius, 1)[:, None, None]
@@ -166,7 +159,7 @@ def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> 
     coefficients = moments.redrawn(count, rng)
     if not isinstance(model, Aggregated):
         return coefficients
-    # In a VAR of means, each response to an innovation after the first is A^k times the one before.
+    # In a VAR of means, each impulse response after the first is A^k times the one before.
     first, second, third = np.split(coefficients, moments.lags, axis=2)[:3]
     then = first @ first + second
     last = first @ then + second @ first + third
@@ -177,11 +170,11 @@ def _powers(model: Subsampled, moments: Moments, count: int, rng: Generator) -> 
 @dataclass(frozen=True, eq=False)
 class Subsampling:
     factor: int
-    answer: Answer
-    tried: dict[int, Answer]
+    fit: SolutionSet
+    tried: dict[int, SolutionSet]
     held_out: dict[int, float]
     """For each factor, if it was cross-validated: the log-likelihood of all rows, each under a fit without it."""
-    rivals: tuple[int, ...]
+    alternatives: tuple[int, ...]
     """Other factors that fit about as well."""
     determined: bool
     """False where Gaussian noise leaves a continuum of roots."""
@@ -197,26 +190,26 @@ def subsampling(
     searched = _searched(models, moments, rng)
     reach = min(minima.reach for minima in searched.values())
     # A factor that is out of the running needs only its misfit.
-    tried = {k: answer_of(minima) if minima.cost < reach else answer_of(minima, 1) for k, minima in searched.items()}
-    likelihoods = {model.factor: Likelihood(model, steps[:, 1], steps[:, 0]) for model in models}
-    scores = {k: held_out(answer, likelihoods[k]) for k, answer in tried.items() if cross_validate}
-    costs = {k: -2 * scores[k] if cross_validate else answer.cost for k, answer in tried.items()}
-    close = [k for k, cost in costs.items() if cost < min(costs.values()) + _RIVAL]
+    tried = {k: minima.finished() if minima.cost < reach else minima.finished(1) for k, minima in searched.items()}
+    likelihoods = {model.factor: MixtureLikelihood(model, steps[:, 1], steps[:, 0]) for model in models}
+    scores = {k: held_out(fit, likelihoods[k]) for k, fit in tried.items() if cross_validate}
+    costs = {k: -2 * scores[k] if cross_validate else fit.cost for k, fit in tried.items()}
+    close = [k for k, cost in costs.items() if cost < min(costs.values()) + _ALTERNATIVE]
     factor = next(k for k in close if k == 1 or costs[k] < min(costs.values()) + _TIE)
-    answer = _refined(tried[factor], likelihoods[factor], moments)
+    fit = _refined(tried[factor], likelihoods[factor], moments)
     model = likelihoods[factor].model
-    determined = factor == 1 or not moments.gaussian or (answer.sharp and few_roots(model, moments, rng))
-    return Subsampling(factor, answer, tried, scores, tuple(k for k in close if k != factor), determined)
+    determined = factor == 1 or not moments.gaussian or (fit.sharp and few_roots(model, moments, rng))
+    return Subsampling(factor, fit, tried, scores, tuple(k for k in close if k != factor), determined)
 
 
-def as_means(answer: Answer, factor: int, moments: Moments, rng: Generator) -> Answer | None:
-    """The model of means, if it fits, and about as well as the subsampled `answer` does. `moments` has several lags."""
+def as_means(fit: SolutionSet, factor: int, moments: Moments, rng: Generator) -> SolutionSet | None:
+    """The model of means, if it fits, and about as well as the subsampled `fit` does. `moments` has several lags."""
     for matched in (moments.second_order, moments):  # The first is far cheaper, and usually settles it.
-        first = started(Aggregated(answer.model.free, factor), matched, rng)
-        if moments.series >= MANY_SERIES and first.cost > _FAR_OFF * first.matching.df:
+        first = started(Aggregated(fit.model.free, factor), matched, rng)
+        if moments.series >= MANY_SERIES and first.cost > _FAR_OFF * first.objective.df:
             return None
-        means, own = answer_of(hopped(first, factor, rng)), GmmObjective(answer.model, matched, fine=True)
-        if not means.fits or means.cost > levenberg_marquardt(own, own.point_of(answer.best)).cost + _RIVAL:
+        means, own = hopped(first, factor, rng).finished(), GmmObjective(fit.model, matched, fine=True)
+        if not means.fits or means.cost > own.minimized(own.point_of(fit.best)).cost + _ALTERNATIVE:
             return None
     return means
 
@@ -227,7 +220,7 @@ def _searched(models: Sequence[Subsampled], moments: Moments, rng: Generator) ->
 
     def finish(factor: int, first: Minima) -> None:
         progress.report("trying factors", len(found) / len(models))
-        fitting = (each for each in found.values() if chi_square_p(each.cost, each.matching.df) > _GOOD_FIT)
+        fitting = (each for each in found.values() if chi_square_p(each.cost, each.objective.df) > _GOOD_FIT)
         beaten = moments.series >= MANY_SERIES and any(first.cost > minima.reach for minima in fitting)
         found[factor] = first if beaten else hopped(first, factor, rng)
 
@@ -241,22 +234,22 @@ def _searched(models: Sequence[Subsampled], moments: Moments, rng: Generator) ->
     return dict(sorted(found.items()))
 
 
-def _refined(answer: Answer, likelihood: Likelihood, moments: Moments) -> Answer:
+def _refined(fit: SolutionSet, likelihood: MixtureLikelihood, moments: Moments) -> SolutionSet:
     """The chosen factor's answer: sharpened by the likelihood, or else with honest errors; and with both signs."""
     model = likelihood.model
     if not isinstance(model, Aggregated):
-        answer = polished(answer, likelihood, moments)
-    if model.factor > 1 and not answer.polished and moments.series < MANY_SERIES:
+        fit = polished(fit, likelihood, moments)
+    if model.factor > 1 and not fit.polished and moments.series < MANY_SERIES:
         fine = GmmObjective(model, moments.informative, fine=True)
-        answer = replace(answer, solutions=tuple(probed(fine, solution) for solution in answer.solutions))
-    return _with_mirrors(answer) if model.sign_blind and not moments.skewed else answer
+        fit = replace(fit, solutions=tuple(fine.probed(solution) for solution in fit.solutions))
+    return _with_mirrors(fit) if model.sign_blind and not moments.skewed else fit
 
 
-def _with_mirrors(answer: Answer) -> Answer:
+def _with_mirrors(fit: SolutionSet) -> SolutionSet:
     """A and -A for each solution. The one under which series tend to keep their sign comes first."""
     both = [
         replace(solution, matrix=sign * solution.matrix + 0.0)
-        for solution in answer.solutions
+        for solution in fit.solutions
         for sign in ((1, -1) if np.trace(solution.matrix) >= 0 else (-1, 1))
     ]
-    return replace(answer, solutions=unlike(both))
+    return replace(fit, solutions=unlike(both))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.hidden_time import structure
-from causalcli.methods.hidden_time.structure import explanations
+from causalcli.methods.hidden_time.structure import causal_rate_graphs
 
 ALL = np.array(list(product((False, True), repeat=9))).reshape(-1, 3, 3)
 
@@ -31,7 +31,7 @@ def all_seen(factor):
 def explained(measured, factors, weights=None, required=None, allowed=None):
     none = np.zeros_like(measured[0])
     weights = np.ones(measured.shape) if weights is None else weights
-    return explanations(
+    return causal_rate_graphs(
         measured, weights, factors, none if required is None else required, ~none if allowed is None else allowed
     )
 
@@ -71,7 +71,7 @@ def test_knowledge_narrows_the_list():
 
 
 def test_a_list_that_is_cut_short_shares_only_what_is_proven(monkeypatch):
-    monkeypatch.setattr(structure, "MOST_LISTED", 1)
+    monkeypatch.setattr(structure, "CAUSAL_RATE_GRAPHS", 1)
     measured = unrolled(np.array([[1, 1, 0], [1, 1, 1], [0, 0, 1]], dtype=bool), 3)
     expected, found = ALL[(all_seen(3) == measured).all(axis=(1, 2, 3))], explained(measured, [3])
     assert len(expected) > 2 and not found.complete
@@ -79,7 +79,7 @@ def test_a_list_that_is_cut_short_shares_only_what_is_proven(monkeypatch):
 
 
 def test_the_nearest_graph_keeps_its_arrows_when_the_work_finds_no_other(monkeypatch):
-    monkeypatch.setattr(structure, "_MOST_WORK", 100_000)
+    monkeypatch.setattr(structure, "CAUSAL_RATE_WORK", 100_000)
     arrows = np.eye(6, k=1, dtype=bool) | np.eye(6, dtype=bool)
     measured = unrolled(arrows, 2)
     measured[0, 0, 2] = False
@@ -88,7 +88,7 @@ def test_the_nearest_graph_keeps_its_arrows_when_the_work_finds_no_other(monkeyp
 
 
 def test_work_that_runs_out_is_owned_up_to(monkeypatch):
-    monkeypatch.setattr(structure, "_MOST_WORK", 10)
+    monkeypatch.setattr(structure, "CAUSAL_RATE_WORK", 10)
     found = explained(unrolled(np.roll(np.eye(6, dtype=bool), 1, axis=1), 2), [2])
     assert (found.graphs, found.complete, found.unsettled, found.shared.any()) == ((), False, (2,), False)
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from causalcli.methods.hidden_time.gmm import GmmObjective, answer_of
-from causalcli.methods.hidden_time.likelihood import Likelihood, _two_gaussians, polished
+from causalcli.methods.hidden_time.gmm import GmmObjective
+from causalcli.methods.hidden_time.likelihood import MixtureLikelihood, _two_gaussians, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments, products_of
 from causalcli.methods.hidden_time.subsampling import hopped, started
@@ -15,7 +15,7 @@ FREE = np.ones((3, 3), dtype=bool)
 
 
 def at_factor(model, moments, rng):
-    return answer_of(hopped(started(model, moments, rng), model.factor, rng))
+    return hopped(started(model, moments, rng), model.factor, rng).finished()
 
 
 def test_hermite_products_of_gaussians_are_uncorrelated_with_the_stated_variances():
@@ -36,18 +36,18 @@ def test_a_far_row_widens_the_error_of_the_cumulant_that_it_moves():
 
 @pytest.mark.parametrize("fine", [False, True])
 def test_the_slopes_give_the_gradient_of_the_cost(fine):
-    matching = GmmObjective(Aggregated(FREE, 2), recorded(averaged(CHAIN, 2, 500, "skewed")).moments(4, 10), fine)
-    point = matching.points(CHAIN[None] + 0.1)
-    mismatch, slopes = matching.linearized(point)
+    objective = GmmObjective(Aggregated(FREE, 2), recorded(averaged(CHAIN, 2, 500, "skewed")).moments(4, 10), fine)
+    point = objective.points(CHAIN[None] + 0.1)
+    mismatch, slopes = objective._linearized(point)
     nudges = 1e-5 * np.eye(point.size)
-    expected = (matching.costs(point + nudges) - matching.costs(point - nudges)) / 2e-5
+    expected = (objective.costs(point + nudges) - objective.costs(point - nudges)) / 2e-5
     assert 2 * mismatch.residuals[0] @ slopes[0] == pytest.approx(expected, rel=1e-3, abs=0.01)
 
 
 def test_a_wild_point_costs_infinitely_much_and_spoils_no_other():
-    matching = GmmObjective(Subsampled(FREE, 4), recorded(sampled(CHAIN, 4, 300, "skewed")).moments(1, 10))
-    points = matching.points(np.array([CHAIN, 1e60 * CHAIN]), np.ones((2, 3)))
-    assert matching.costs(points).tolist() == [pytest.approx(matching.costs(points[:1])[0]), np.inf]
+    objective = GmmObjective(Subsampled(FREE, 4), recorded(sampled(CHAIN, 4, 300, "skewed")).moments(1, 10))
+    points = objective.points(np.array([CHAIN, 1e60 * CHAIN]), np.ones((2, 3)))
+    assert objective.costs(points).tolist() == [pytest.approx(objective.costs(points[:1])[0]), np.inf]
 
 
 def test_the_likelihood_and_its_gradient_equal_the_sum_over_all_components():
@@ -65,7 +65,7 @@ def test_the_likelihood_and_its_gradient_equal_the_sum_over_all_components():
             density += shares[at].prod() * law.pdf(after - before @ (matrix @ matrix).T)
         return np.log(density).sum()
 
-    height, slope = Likelihood(Subsampled(FREE[:2, :2], 2), before, after)._summed(point)
+    height, slope = MixtureLikelihood(Subsampled(FREE[:2, :2], 2), before, after).evaluate(point)
     assert height == pytest.approx(plainly(point), abs=1e-3)
     expected = [(plainly(point + nudge) - plainly(point - nudge)) / 2e-5 for nudge in 1e-5 * np.eye(len(point))]
     assert slope == pytest.approx(expected, rel=1e-3, abs=1e-3)
@@ -86,7 +86,7 @@ def test_the_likelihood_sharpens_what_the_cumulants_found():
     recording, model = recorded(sampled(CHAIN, 3, 1500, "humped")), Subsampled(FREE, 3)
     moments, steps = recording.moments(1, 10), recording.steps(1500)
     rough = at_factor(model, moments, np.random.default_rng(0))
-    fine = polished(rough, Likelihood(model, steps[:, 1], steps[:, 0]), moments)
+    fine = polished(rough, MixtureLikelihood(model, steps[:, 1], steps[:, 0]), moments)
     assert fine.polished
     assert fine.best.errors.mean() < 0.85 * rough.best.errors.mean()
     assert (np.abs(fine.best.matrix - recording.standard(CHAIN)) < 4 * fine.best.errors).all()

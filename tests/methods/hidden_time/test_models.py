@@ -21,9 +21,9 @@ def assert_is_the_projection(model, matrix, scales, covariance):
     past = np.block([[covariance(j - i) for j in range(LAGS)] for i in range(LAGS)])
     across = np.hstack([covariance(lag + 1) for lag in range(LAGS)])
     expected = across @ np.linalg.inv(past)
-    coefficients, responses = model.reduced(matrix[None], scales[None], LAGS)
+    coefficients, impulses = model.reduced(matrix[None], scales[None], LAGS)
     assert coefficients[0] == pytest.approx(expected, abs=1e-5)
-    innovation = np.einsum("aik,ajk->ij", responses[0], responses[0])
+    innovation = np.einsum("aik,ajk->ij", impulses[0], impulses[0])
     assert innovation == pytest.approx(covariance(0) - expected @ across.T, abs=2e-3)
 
 
