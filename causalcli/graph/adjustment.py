@@ -1,15 +1,11 @@
-"""What to adjust for: the generalized adjustment criterion (Perković et al. 2018), and every effect that IDA allows.
+"""The generalized adjustment criterion (Perković et al. 2018), and every effect that IDA allows.
 
 A walk counts as open if any choice of the unknown marks along it would open it. So the answers hold for graphs
-that errors in the search have left with doubtful triples, too.
-
-Every effect that a partly directed graph allows (IDA), by directing only the edges that matter.
-This follows Guo and Perković (2021): split on an edge that starts a shortest possibly causal path, draw what
-follows in each half, and stop as soon as one adjustment set serves all the DAGs that are left.
+that errors in the search have left with ambiguous triples, too.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import TypeAlias
 
@@ -113,7 +109,11 @@ class Branch:
 def branches(
     graph: MixedGraph, x: int, y: int, hidden: Collection[int] = (), assumed: tuple[Pair, ...] = ()
 ) -> Iterator[Branch]:
-    """Lazily, since there may be exponentially many. The graph is closed under Meek's rules, but for its doubts."""
+    """IDA's cases, as few as in Guo and Perković (2021); lazily, since there may be exponentially many.
+
+    Split on an edge that starts a shortest possibly causal path, and stop as soon as one adjustment set serves all the
+    DAGs that are left. The graph is closed under Meek's rules, but for its ambiguous triples.
+    """
     query = Query(graph, x, y)
     if not query.first_steps():
         yield Branch(assumed, causal=False)
@@ -128,21 +128,20 @@ def branches(
                 yield from branches(narrower, x, y, hidden, (*assumed, arrow))
 
 
-def with_doubts(graph: MixedGraph, doubted: Collection[int] = ()) -> MixedGraph:
-    """The graph with no triple taken for a non-collider near a `doubted` node, or where it is no equivalence class.
+def ambiguous_triples(graph: MixedGraph, suspect: Collection[int] = ()) -> set[tuple[int, int, int]]:
+    """Those not to be taken for non-colliders: near a `suspect` node, or where the graph is no equivalence class.
 
     An edge that Meek's rules would direct was left open for a reason, and they must not direct it now.
     """
     closed = _copy(graph)
     Pdag(closed).close()
-    suspects = {*doubted, *np.flatnonzero((closed.marks != graph.marks).any(axis=0)).tolist()}
+    suspects = {*suspect, *np.flatnonzero((closed.marks != graph.marks).any(axis=0)).tolist()}
     links, undirected = graph.links, graph.undirected
     for node, parents in enumerate(successors(extension(graph).T)):
         if any(not links[a, b] and undirected[node, [a, b]].any() for a, b in combinations(parents, 2)):
             suspects.add(node)
     around = successors(links)
-    triples = {(a, m, b) for m in descendants(undirected, suspects) for a, b in combinations(sorted(around[m]), 2)}
-    return replace(_copy(graph), ambiguous=triples)
+    return {(a, m, b) for m in descendants(undirected, suspects) for a, b in combinations(sorted(around[m]), 2)}
 
 
 def _copy(graph: MixedGraph) -> MixedGraph:

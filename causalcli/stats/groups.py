@@ -1,4 +1,4 @@
-"""Sums and means over runs of neighbouring rows."""
+"""Sums, means and the within transformation over groups of neighbouring rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,11 +13,11 @@ FEWEST_KEPT = 16
 
 @dataclass(frozen=True)
 class Groups:
-    """Rows that are sorted by their time, unit or domain, cut into d runs. None is empty."""
+    """Rows that are sorted by their time, unit or domain, cut into d groups. None is empty."""
 
     counts: Indices
     ordered: bool
-    """Whether the runs are spans of time, and not domains or units."""
+    """Whether the groups are spans of time, and not domains or units."""
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -38,8 +38,8 @@ class Groups:
         """Over the cells that are present, and 0 where none is. Shapes: (..., n) -> (..., d)."""
         if not np.isnan(sums := self.sums(values)).any():
             return sums / self.counts
-        gaps = np.isnan(values)
-        return self.sums(np.where(gaps, 0, values)) / np.maximum(self.sums(1.0 - gaps), 1)
+        missing = np.isnan(values)
+        return self.sums(np.where(missing, 0, values)) / np.maximum(self.sums(1.0 - missing), 1)
 
     def medians(self, values: Floats) -> Floats:
         """Over the cells that are present. Shapes: (n,) -> (d,)."""
@@ -58,20 +58,20 @@ class Groups:
         return left
 
     def halved(self, shortest: int = 2) -> "Groups":
-        """With each run of at least `shortest` rows cut in two, as the half-panel jackknife needs."""
+        """With each group of at least `shortest` rows cut in two, as the half-panel jackknife needs."""
         later = self.counts // 2 * (self.counts >= shortest)
         counts = np.column_stack([self.counts - later, later]).ravel()
         return Groups(counts[counts > 0], self.ordered)
 
     def coarse(self, most: int) -> "Groups":
-        """In time, at most so many longer runs. Domains stay as they are."""
+        """In time, at most so many longer groups. Domains stay as they are."""
         if not self.ordered or len(self) <= most:
             return self
         firsts = np.arange(max(most, 1)) * len(self) // max(most, 1)
         return Groups(np.add.reduceat(self.counts, firsts), ordered=True)
 
     def thinned(self, most: int, fewest: int = FEWEST_KEPT) -> tuple[Self, Indices]:
-        """The same runs on about `most` evenly spaced rows, and those rows. Each run keeps `fewest`, if it has them."""
+        """The same groups on about `most` evenly spaced rows, and those rows. Each keeps `fewest`, if it has them."""
         wanted = np.maximum(np.ceil(self.counts * (most / self.counts.sum())), fewest)
         counts = np.minimum(wanted, self.counts).astype(np.intp)
         parts = zip(self.starts, self.counts, counts, strict=True)
@@ -80,13 +80,13 @@ class Groups:
 
 
 def groups_of(labels: Floats | Indices) -> Groups:
-    """One run wherever neighbouring rows have the same label (n,)."""
+    """One group wherever neighbouring rows have the same label (n,)."""
     ends = np.flatnonzero(np.append(labels[1:] != labels[:-1], len(labels) > 0)) + 1
     return Groups(np.diff(ends, prepend=0), ordered=False)
 
 
 def even_groups(times: Floats, most: int) -> Groups:
-    """At most `most` runs of about equal length, which never part rows of one time. `times` (n,) are sorted."""
+    """At most `most` groups of about equal length, which never part rows of one time. `times` (n,) are sorted."""
     starts = firsts = np.flatnonzero(np.diff(times, prepend=-np.inf))
     if len(firsts) > most:
         starts = np.unique(np.searchsorted(times, times[np.arange(most) * len(times) // most]))

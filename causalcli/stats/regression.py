@@ -9,6 +9,7 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.stats.distributions import f_tail, t_quantile
 from causalcli.stats.groups import Groups
 
 Places: TypeAlias = slice | list[int] | Indices
@@ -106,22 +107,18 @@ class Estimates:
 
     def intervals(self) -> Floats:
         """Student's, at 95%. Shape (k, 2)."""
-        from scipy.special import stdtrit
-
         influence, df = self.independent()
         # In the units of an effect, squares can leave the floats' range.
-        reach = stdtrit(df, 0.975) * np.hypot.reduce(influence)
+        reach = t_quantile(0.975, df) * np.hypot.reduce(influence)
         return np.stack([self.values - reach, self.values + reach], axis=1)
 
     def p_value(self) -> float:
         """Wald's test that all the values are 0, with Hotelling's correction, which matters where clusters are few."""
-        from scipy.special import fdtrc
-
         influence, df = self.independent()
         inverse, rank = _pseudo_inverse(influence.T @ influence)
         if not rank or (left := df - rank + 1) < 1:
             return 1.0
-        return float(fdtrc(rank, left, self.values @ inverse @ self.values * left / (rank * df)))
+        return float(f_tail(self.values @ inverse @ self.values * left / (rank * df), rank, left))
 
 
 class MomentFit:

@@ -5,7 +5,7 @@ from itertools import combinations, islice, product
 import numpy as np
 import pytest
 
-from causalcli.graph.adjustment import Query, branches, with_doubts
+from causalcli.graph.adjustment import Query, ambiguous_triples, branches
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.meek import add_arrow
@@ -24,6 +24,10 @@ from tests.oracles import (
     true_mag,
     with_hidden,
 )
+
+
+def with_ambiguity(graph, suspect=()):
+    return MixedGraph(graph.marks, ambiguous=ambiguous_triples(graph, suspect))
 
 
 def model(rng, dag):
@@ -66,7 +70,7 @@ def test_ida_lists_each_effect_of_the_class_once(seed):
     graph = cpdag(dag)
     for arrow in pairs_in(dag & graph.undirected)[: seed % 3]:
         add_arrow(graph, *arrow, "knowledge")
-    assert not with_doubts(graph).ambiguous
+    assert not with_ambiguity(graph).ambiguous
     covariance, _ = model(rng, dag)
     dags = members(graph, colliders(dag, dag | dag.T))
     for x, y in pairs_in(~np.eye(5, dtype=bool)):
@@ -110,7 +114,7 @@ def test_with_every_triple_in_doubt_each_orientation_is_covered(seed):
         graph.orient(*arrow, "collider")
     models = [(member, *model(rng, member)) for member in members(graph)]
     for x, y in pairs_in(~np.eye(5, dtype=bool)):
-        found = list(branches(with_doubts(graph, range(5)), x, y))
+        found = list(branches(with_ambiguity(graph, range(5)), x, y))
         for member, covariance, total in models:
             (branch,) = (b for b in found if all(member[arrow] for arrow in b.assumed))
             assert value(branch, covariance, x, y) == pytest.approx(total[x, y], abs=1e-6)
@@ -119,13 +123,13 @@ def test_with_every_triple_in_doubt_each_orientation_is_covered(seed):
 def test_an_edge_that_was_left_open_stays_open():
     graph = MixedGraph.from_links(dag_of(3, (0, 1), (1, 0), (1, 2), (2, 1)))
     graph.orient(0, 1, "collider")
-    assert [branch.causal for branch in branches(with_doubts(graph), 1, 2)] == [False, True]
-    assert [branch.causal for branch in branches(with_doubts(graph), 2, 1)] == [False, True]
+    assert [branch.causal for branch in branches(with_ambiguity(graph), 1, 2)] == [False, True]
+    assert [branch.causal for branch in branches(with_ambiguity(graph), 2, 1)] == [False, True]
 
 
 def test_a_square_of_undirected_edges_is_no_class():
     square = dag_of(4, (0, 1), (1, 2), (2, 3), (0, 3))
-    assert len(with_doubts(MixedGraph.from_links(square | square.T)).ambiguous) == 4
+    assert len(with_ambiguity(MixedGraph.from_links(square | square.T)).ambiguous) == 4
 
 
 def mags_of(pag, mag):

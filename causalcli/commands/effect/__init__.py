@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from causalcli.command import command
 from causalcli.commands.effect.results import Effect
+from causalcli.errors import InputError
 from causalcli.options import (
     Contextual,
     Fitting,
@@ -30,6 +31,13 @@ class EffectOptions(Fitting, Contextual, Timing, Plotting):
     outcome: Text = column("The column to be watched.")
     graph: GivenGraph = graph_file("The causal graph. By default it is found first.")
     latent: Switch = switch("Allow for hidden common causes when finding the graph.")
+
+    @property
+    def question(self) -> tuple[str, str]:
+        """The cause and the outcome."""
+        if not (self.cause and self.outcome):
+            raise InputError("Name the column to be set with --cause, and the one to be watched with --outcome.")
+        return self.cause, self.outcome
 
 
 @command(EffectOptions, Effect, "causalcli effect sample_data/linear.csv --cause x4 --outcome x1", position=110)

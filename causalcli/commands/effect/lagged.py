@@ -1,6 +1,6 @@
-"""An effect in a lagged graph: the response to a nudge, over the steps that follow."""
+"""An effect in a lagged graph: the impulse response of the outcome to the cause."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
 
@@ -8,80 +8,65 @@ import numpy as np
 
 from causalcli.arrays import Mask
 from causalcli.commands.effect import EffectOptions
-from causalcli.commands.effect.plan import NO_EFFECT, answer, as_evidence, may_hide_a_cause, overall, points, spelt
-from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point
-from causalcli.errors import InputError, listed
+from causalcli.commands.effect.plan import NO_EFFECT, answer, as_evidence, may_hide_a_cause, points, spelt
+from causalcli.commands.effect.results import Case, Effect, EffectPicture
+from causalcli.errors import InputError, Note, listed
 from causalcli.graph.walks import ancestors, descendants, topological_order
-from causalcli.methods.effects.impulse_response import ImpulseResponse, response
+from causalcli.limits.effect import RESPONSE_OPEN_EDGES, RESPONSE_TERMS
+from causalcli.methods.effects import ImpulseResponse, impulse_response
 from causalcli.options import Arranging
 from causalcli.prepare.series import series_of
 from causalcli.results import Edge, Graph
-from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms
+from causalcli.stats.regression import Estimates
+from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
-MOST_OPEN_EDGES = 6
-MOST_TERMS = 6000
-"""Series that bear on the effect, times lags."""
 _NOTABLE = 0.1
 """A correlation within a step below this is not worth a warning, however sure."""
 
 
-def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> Effect:
-    assert options.cause and options.outcome
-    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], options.cause, options.outcome)
-    _refuse_changing(graph, edges)
+def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> tuple[Effect, EffectPicture]:
+    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], *options.question)
     series = _series(table, graph, options, edges)
     deterministic = deterministic_terms(series)
-    # A curved trend would take up the very wandering that carries the effect.
+    # A curved trend would take up the very unit root that carries the effect.
     deterministic = replace(deterministic, degree=1) if deterministic.unit_root.any() else deterministic
     series = series.holding(deterministic.removed(series.values))
-    x, y = series.names.index(options.cause), series.names.index(options.outcome)
+    x, y = map(series.names.index, options.question)
     lines = [edge for edge in edges if edge.type == "---" and not edge.lag]
     unbounded, provided = _hidden_causes(graph, edges, lines)
-    ways = _directed(edges, lines, series.names) if len(lines) <= MOST_OPEN_EDGES else ()
-    cases, fits = _cases(series, ways, x, y, provided, trended=deterministic.degree > 0)
-    span = (
-        {"steps": max(len(fit.steps.values) for fit in fits) - 1, "fades": all(f.fades for f in fits)} if fits else {}
-    )
-    result = answer(options, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span))
-    doubts = (*_doubts(graph, series, fits, edges, carriers), *_drift(series, deterministic, carriers))
-    return replace(
-        result,
-        rows=fits[0].rows if fits else len(series.values),
-        settings={"method": "response", "graph": "lagged", **span, **series.notes},
-        warnings=(*series.warnings, *doubts),
-        picture=_picture(result, cases, series) if options.plot else None,
-    )
-
-
-def _refuse_changing(graph: Graph, edges: Sequence[Edge]) -> None:
-    contexts = {node.id for node in graph.nodes if node.role == "context"}
-    if changing := sorted({edge.target for edge in edges if edge.source in contexts}):
-        raise InputError(
-            f"The mechanism of {listed(changing)} changes with {listed(sorted(contexts))}, so there is no one "
-            "response. Find the graph and the effect within one domain or span of time."
-        )
-
-
-def _cases(
-    series: Series,
-    ways: Iterable[tuple[tuple[str, ...], Mask]],
-    x: int,
-    y: int,
-    provided: tuple[str, ...],
-    trended: bool,
-) -> tuple[list[Case], list[ImpulseResponse]]:
-    """A case for each way to direct the edges, and the distinct responses among them."""
     cases, by_paths = [], dict[bytes, ImpulseResponse]()
-    for assuming, mask in ways:
+    for assuming, mask in _directed(edges, lines, series.names) if len(lines) <= RESPONSE_OPEN_EDGES else ():
         if not (passing := _passing(mask, x, y)).any():
             cases.append(replace(NO_EFFECT, assuming=assuming))
             continue
         if (paths := np.packbits(passing).tobytes()) not in by_paths:
-            by_paths[paths] = response(series, mask, x, y, trended)
-        cases.append(replace(_case(by_paths[paths]), assuming=(*assuming, *provided)))
-    return cases, list(by_paths.values())
+            by_paths[paths] = impulse_response(series, mask, x, y, trended=deterministic.degree > 0)
+        cases.append(_case(by_paths[paths].steps, (*assuming, *provided)))
+    fits = list(by_paths.values())
+    span = {"steps": max(len(f.steps.values) for f in fits) - 1, "fades": all(f.fades for f in fits)} if fits else {}
+    warnings = [*series.warnings, *_warnings(graph, series, fits, edges, carriers)]
+    if integrated := sorted(carriers.intersection(compress(series.names, deterministic.unit_root))):
+        text = (
+            f"{listed(integrated)} may drift (a unit root), so the later steps and their sum are less sure than their "
+            "intervals say. A graph from `causalcli granger --difference` avoids that."
+        )
+        warnings.append(Note("unit-root", text, integrated))
+    step = f" A step is {series.step}." if series.step and " " in series.step else ""
+    result = replace(
+        answer(options, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span) + step),
+        rows=len(fits[0].residuals if fits else series.values),
+        settings={"method": "response", "graph": "lagged", **span, **series.notes},
+        warnings=tuple(warnings),
+    )
+    return result, EffectPicture(step=step)
+
+
+def _case(steps: Estimates, assuming: tuple[str, ...]) -> Case:
+    count = len(steps.values)
+    (total,), response = points([count], steps.combined(np.ones((count, 1)))), points(range(count), steps)
+    return Case(assuming=assuming, estimate=total.estimate, interval=total.interval, response=response)
 
 
 def _meaning(series: Series, x: int, y: int, span: Mapping[str, int]) -> str:
@@ -89,7 +74,7 @@ def _meaning(series: Series, x: int, y: int, span: Mapping[str, int]) -> str:
     steps = "the steps" if span.get("fades", True) else f"the {span['steps']} steps"
     return (
         f"The change in {what}{_named(series.columns[y])}, summed over {steps} that follow, "
-        f"when {what}{_named(series.columns[x])} is raised by 1 at one step.{_step_length(series)}"
+        f"when {what}{_named(series.columns[x])} is raised by 1 at one step."
     )
 
 
@@ -112,26 +97,33 @@ def _is_open(edge: Edge) -> bool:
 
 def _series(table: Table, graph: Graph, options: EffectOptions, edges: Sequence[Edge]) -> Series:
     """Those that the question or the edges name, read as they were when the graph was found."""
+    contexts = {node.id for node in graph.nodes if node.role == "context"}
+    if changing := sorted({edge.target for edge in edges if edge.source in contexts}):
+        raise InputError(
+            f"The mechanism of {listed(changing)} changes with {listed(sorted(contexts))}, so there is no one "
+            "response. Find the graph and the effect within one domain or span of time."
+        )
     series = series_of(table, options.to(Arranging, difference=graph.settings.get("difference") is True))
     if (step := graph.settings.get("step")) and series.step and step != series.step:
         raise InputError(f"The graph's step is {step} and the data's is {series.step}. Find the graph on this data.")
     if graph.settings.get("units") and not options.panel and not series.step:
         raise InputError("The graph was found in a panel. Name the column of its units with --panel.")
-    needed = {*filter(None, (options.cause, options.outcome)), *(n for e in edges for n in (e.source, e.target))}
+    needed = {*options.question, *(n for e in edges for n in (e.source, e.target))}
     if lacking := sorted(needed.difference(series.names)):
         raise InputError(f"The effect rests on {listed(lacking)}, for which the data has no usable series. Add it.")
     return series.select([k for k, name in enumerate(series.names) if name in needed])
 
 
-def _hidden_causes(graph: Graph, edges: Sequence[Edge], lines: Sequence[Edge]) -> tuple[str | None, tuple[str, ...]]:
+def _hidden_causes(graph: Graph, edges: Sequence[Edge], lines: Sequence[Edge]) -> tuple[Note | None, tuple[str, ...]]:
     """Why the refitted weights may not be the effects, and what must hold if they are."""
     if suspect := [spelt(e) for e in edges if e.verdict == "neither" or (e.type != "-->" and e not in lines)]:
         return may_hide_a_cause(suspect), ("no hidden cause biases an edge",)
-    if len(lines) > MOST_OPEN_EDGES:
-        return f"It depends on the directions of {len(lines)} edges within a step, which are too many to try.", ()
+    if len(lines) > RESPONSE_OPEN_EDGES:
+        why = f"It depends on the directions of {len(lines)} edges within a step, which are too many to try."
+        return Note("too-many-cases", why), ()
     if edges and graph.settings.get("common_factor"):
         why = "A hidden factor moves most series at once. If it has memory, it passes for effects among them."
-        return why, ("the common factor has no memory",)
+        return Note("common-factor", why), ("the common factor has no memory",)
     return None, ()
 
 
@@ -145,9 +137,9 @@ def _directed(edges: Sequence[Edge], lines: Sequence[Edge], names: list[str]) ->
         for further in range(1 + bool(edge.extra.get("on_change")))
     ]
     lags = max((term[0] for term in terms), default=0)
-    if (lags + 1) * len(names) > MOST_TERMS:
+    if (lags + 1) * len(names) > RESPONSE_TERMS:
         raise InputError(
-            f"{len(names)} series at {lags} lags bear on the effect, past the limit of {MOST_TERMS:,} terms."
+            f"{len(names)} series at {lags} lags bear on the effect, past the limit of {RESPONSE_TERMS:,} terms."
         )
     arrows = np.zeros((max(lags, 1) + 1, len(names), len(names)), dtype=bool)
     for term in terms:
@@ -163,48 +155,36 @@ def _directed(edges: Sequence[Edge], lines: Sequence[Edge], names: list[str]) ->
 
 
 def _passing(mask: Mask, x: int, y: int) -> Mask:
-    """Only the equations that pass the nudge on to the outcome. Graphs that agree on them give one response."""
+    """Only the equations that pass the impulse on to the outcome. Graphs that agree on them give one response."""
     leads, carries = mask.sum(axis=0).T > 0, np.zeros(mask.shape[1], dtype=bool)
     carries[list(descendants(leads, [x]) & ancestors(leads, [y]))] = True
     passing: Mask = mask & (carries & leads[carries].any(axis=0))[:, None]
     return passing
 
 
-def _case(fit: ImpulseResponse) -> Case:
-    count = len(fit.steps.values)
-    (total,) = points([count], fit.steps.combined(np.ones((count, 1))))
-    return Case(estimate=total.estimate, interval=total.interval, response=points(range(count), fit.steps))
-
-
-def _doubts(
+def _warnings(
     graph: Graph, series: Series, fits: Sequence[ImpulseResponse], edges: Sequence[Edge], carriers: set[str]
-) -> Iterator[str]:
+) -> Iterator[Note]:
     if not fits:
         return
-    if fits[0].rows < fits[0].complete_rows:
-        yield f"The response and its intervals rest on the last {fits[0].rows:,} of {fits[0].complete_rows:,} rows."
+    if (rows := len(fits[0].residuals)) < (complete := fits[0].complete_rows):
+        yield Note("sampled", f"The response and its intervals rest on the last {rows:,} of {complete:,} rows.")
     if not all(fit.fades for fit in fits):
-        yield "The response does not die away, so its sum grows with the number of steps. Read it step by step."
+        text = "The response does not die away, so its sum grows with the number of steps. Read it step by step."
+        yield Note("lasting-response", text)
     if graph.settings.get("bends") or graph.settings.get("test") in ("mixed", "kernel"):
-        yield "Some links of the graph bend, and the response follows only their straight parts."
+        yield Note("nonlinear", "Some links of the graph bend, and the response follows only their straight parts.")
     inside = [k for k, name in enumerate(series.names) if name in carriers]
     residuals = fits[0].residuals[:, inside]
     unit = residuals / np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
     strong = np.abs(np.triu(unit.T @ unit, 1)) > max(_NOTABLE, 4 / np.sqrt(len(unit)))
     if strong.any() and all(edge.lag for edge in edges):
-        names = listed(series.names[inside[k]] for k in np.flatnonzero((strong | strong.T).any(axis=0)).tolist())
-        yield (
-            f"{names} move together within a step, and the response leaves out any effect that fast. "
+        names = [series.names[k] for k in compress(inside, (strong | strong.T).any(axis=0))]
+        text = (
+            f"{listed(names)} move together within a step, and the response leaves out any effect that fast. "
             "To include it, find the graph with `causalcli granger --instantaneous`."
         )
-
-
-def _drift(series: Series, deterministic: DeterministicTerms, carriers: set[str]) -> Iterator[str]:
-    if unit_root := sorted(carriers.intersection(compress(series.names, deterministic.unit_root))):
-        yield (
-            f"{listed(unit_root)} may drift (a unit root), so the later steps and their sum are less sure than their "
-            "intervals say. A graph from `causalcli granger --difference` avoids that."
-        )
+        yield Note("same-step-correlation", text, names)
 
 
 def _named(column: Column) -> str:
@@ -212,17 +192,3 @@ def _named(column: Column) -> str:
     if not column.levels:
         return column.name
     return f"{column.name} (from 0 for {column.levels[0]} to {len(column.levels) - 1} for {column.levels[-1]})"
-
-
-def _step_length(series: Series) -> str:
-    return f" A step is {series.step}." if series.step and " " in series.step else ""
-
-
-def _picture(result: Effect, cases: Sequence[Case], series: Series) -> EffectPicture:
-    nothing = tuple(Point(step, 0.0, (0.0, 0.0)) for step in range(11))
-    shown = cases[:1] if result.identifiable else cases
-    runs = tuple((", ".join(case.assuming) * (not result.identifiable), case.response or nothing) for case in shown)
-    caption = f"The change in {result.outcome} after {result.cause} is raised by 1 at step 0.{_step_length(series)}"
-    return EffectPicture(
-        "steps", result.cause, result.outcome, overall(result), caption if result.identifiable else result.why, runs
-    )

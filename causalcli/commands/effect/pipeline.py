@@ -9,13 +9,12 @@ from causalcli.commands.effect import EffectOptions
 from causalcli.commands.effect.results import Effect
 from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.orient import OrientOptions
-from causalcli.errors import InputError, listed, suggestion
-from causalcli.prepare.screening import screen, variables
+from causalcli.errors import InputError, Note, listed, suggestion
+from causalcli.prepare.screening import Screened
 from causalcli.results import Graph
 from causalcli.table import Table
 
-_FINDING = ("alpha", "knowledge", "latent", "context")
-"""The options that serve the search for a graph."""
+_SEARCH_OPTIONS = ("alpha", "knowledge", "latent", "context")
 
 
 def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
@@ -28,47 +27,42 @@ def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
     if graph.kind == "lagged" or any(edge.lag for edge in graph.edges):
         from causalcli.commands.effect.lagged import lagged_effect
 
-        result = lagged_effect(table, graph, options)
+        result, picture = lagged_effect(table, graph, options)
     else:
         from causalcli.commands.effect.static import static_effect
 
-        result = static_effect(table, graph, options)
-    if options.graph is not None:
-        return result
-    reason = f"The graph was found by `causalcli {graph.command}` and taken as true, though it may miss weak links."
-    return replace(
-        result,
-        settings={**result.settings, "found_by": graph.command, "reason": reason},
-        warnings=tuple(dict.fromkeys((*graph.warnings, *result.warnings))),
-    )
+        result, picture = static_effect(table, graph, options)
+    if options.graph is None:
+        text = f"The graph was found by `causalcli {graph.command}` and taken as true, though it may miss weak links."
+        settings = {**result.settings, "found_by": graph.command, "reason": Note("graph-found", text)}
+        result = replace(result, settings=settings, warnings=tuple(dict.fromkeys((*graph.warnings, *result.warnings))))
+    return replace(result, picture=replace(picture, effect=result)) if options.plot else result
 
 
 def _refuse_options(options: EffectOptions) -> None:
-    if not (options.cause and options.outcome):
-        raise InputError("Name the column to be set with --cause, and the one to be watched with --outcome.")
-    if options.cause == options.outcome:
+    if len(set(options.question)) == 1:
         raise InputError(f"--cause and --outcome are both {options.cause!r}. Name two different columns.")
-    if named := sorted({options.cause, options.outcome} & {*options.keys, *(options.long or ())}):
+    if named := sorted({*options.question} & {*options.keys, *(options.long or ())}):
         raise InputError(
             f"{listed(named)} cannot be both a part of the question and --time, --panel, --long or --context."
         )
-    if options.graph is not None and (idle := [name for name in _FINDING if getattr(options, name)]):
+    if options.graph is not None and (idle := [name for name in _SEARCH_OPTIONS if getattr(options, name)]):
         raise InputError(f"--{idle[0]} is for finding the graph, which --graph has given. Leave one of them out.")
 
 
 def _in_time(table: Table, options: EffectOptions) -> EffectOptions:
     """With the column of times, if the cause or the outcome is a series. A graph without lags would mislead."""
-    screened = screen(table)
-    if not screened.names_of("time"):
+    screened = Screened.of(table)
+    if not screened.table.names_of("time"):
         return options
     from causalcli.commands.inspect.rows import as_series
 
-    found = as_series(table, variables(screened).names, (options.cause, options.outcome))
+    found = as_series(table, screened.variables.names, options.question)
     return options if found is None else replace(options, time=found.time, panel=found.panel)
 
 
 def _found(table: Table, options: EffectOptions, rng: Generator) -> Graph:
-    table = table.requesting((options.cause, options.outcome))
+    table = table.requesting(options.question)
     if not (options.time or options.panel or options.long):
         from causalcli.commands.orient.pipeline import orient
 
@@ -92,13 +86,13 @@ def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
             "Read the effect from that graph's model.curve."
         )
     nodes = [node.id for node in graph.nodes]
-    if options.graph is None and (aside := [name for name in (options.cause, options.outcome) if name not in nodes]):
+    if options.graph is None and (aside := [name for name in options.question if name not in nodes]):
         told = " ".join(warning for warning in graph.warnings if repr(aside[0]) in warning)
         raise InputError(f"The search for the graph could not use {aside[0]!r}. {told} Choose other columns.")
     _refuse_unknown(options, nodes, "The graph")
 
 
 def _refuse_unknown(options: EffectOptions, names: list[str], where: str) -> None:
-    for flag, name in (("--cause", options.cause), ("--outcome", options.outcome)):
-        if name is not None and name not in names:
+    for flag, name in zip(("--cause", "--outcome"), options.question, strict=True):
+        if name not in names:
             raise InputError(f"{where} has no {name!r} for {flag}. {suggestion(name, names)}")

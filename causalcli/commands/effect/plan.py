@@ -3,25 +3,23 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, islice
 
 import numpy as np
 
 from causalcli.commands.effect import EffectOptions
 from causalcli.commands.effect.results import Case, Effect, Point
-from causalcli.errors import InputError, listed
-from causalcli.graph.adjustment import Branch, Query, branches, with_doubts
+from causalcli.errors import InputError, Note, listed
+from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
 from causalcli.graph.walks import descendants, topological_order
+from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES, SUSPECTED_CONFOUNDERS
 from causalcli.results import Edge, EdgeType, Graph
 from causalcli.stats.regression import Estimates
 
 NO_EFFECT = Case(estimate=0.0, interval=(0.0, 0.0), adjustment=())
 
-MOST_CASES, FEWEST_CASES = 130, 8
-MOST_WORK = 20_000
-"""Cases times undirected edges. Each case walks them all, and may adjust for all their ends."""
-_MOST_SUSPECTS = 50
 _MARKS = {"-": TAIL, "<": HEAD, ">": HEAD, "o": CIRCLE}
 _UNCONFOUNDED = "non-gaussian"
 """The evidence of an arrow that leaves independent noise, which a hidden cause would not."""
@@ -32,51 +30,38 @@ def points(places: Iterable[str | float], estimates: Estimates) -> tuple[Point, 
     return tuple(Point(at, value, (low, high)) for at, value, (low, high) in rows)
 
 
-def overall(found: Case | Effect) -> Point | None:
-    return None if found.estimate is None or found.interval is None else Point("", found.estimate, found.interval)
-
-
 def answer(
-    options: EffectOptions, cases: Sequence[Case], open_edges: Sequence[str], unbounded: str | None, meaning: str
+    options: EffectOptions, cases: Sequence[Case], open_edges: Sequence[str], unbounded: Note | None, meaning: str
 ) -> Effect:
     """The effect is identified if the cases are all there are, and all the same."""
-    assert options.cause and options.outcome
+    cause, outcome = options.question
     different = list(dict.fromkeys(replace(case, assuming=()) for case in cases))
-    undecided = Effect(
-        command="effect",
-        cause=options.cause,
-        outcome=options.outcome,
-        identifiable=False,
-        why=unbounded or _undirected(open_edges),
-        meaning=meaning,
-        possible=tuple(sorted({case.estimate for case in different if case.estimate is not None})),
-        exhaustive=unbounded is None,
+    possible = tuple(sorted({case.estimate for case in different if case.estimate is not None}))
+    effect = partial(Effect, command="effect", cause=cause, outcome=outcome, meaning=meaning, possible=possible)
+    if not unbounded and len(different) == 1:
+        figures = {name: value for name, value in vars(different[0]).items() if name != "assuming"}
+        return effect(identifiable=True, why=_identified(different[0], cause, outcome), **figures)
+    text = (
+        f"It depends on the direction of {listed(open_edges, 4)}. If you know that, set it in the graph, or find the "
+        'graph with a --knowledge file that says required = [["cause", "effect"]].'
     )
-    if unbounded or len(different) > 1:
-        return replace(undecided, open_edges=tuple(open_edges), cases=tuple(cases))
-    figures = {name: value for name, value in vars(different[0]).items() if name != "assuming"}
-    return replace(undecided, identifiable=True, why=_identified(different[0], options), **figures)
+    why = unbounded or Note("undirected", text, edges=open_edges)
+    return effect(identifiable=False, why=why, exhaustive=not unbounded, open_edges=(*open_edges,), cases=(*cases,))
 
 
-def may_hide_a_cause(edges: Sequence[str]) -> str:
-    return f"A hidden common cause may lie behind {listed(edges, 3)}, so the effect may have any value."
+def may_hide_a_cause(edges: Sequence[str]) -> Note:
+    text = f"A hidden common cause may lie behind {listed(edges, 3)}, so the effect may have any value."
+    return Note("hidden-cause", text, edges=edges)
 
 
-def _undirected(edges: Sequence[str]) -> str:
-    return (
-        f"It depends on the direction of {listed(edges, 4)}. If you know that, set it in the graph, or find the graph "
-        'with a --knowledge file that says required = [["cause", "effect"]].'
-    )
-
-
-def _identified(case: Case, options: EffectOptions) -> str:
+def _identified(case: Case, cause: str, outcome: str) -> Note:
     if case == NO_EFFECT:
-        return f"The graph has no directed path from {options.cause!r} to {options.outcome!r}."
+        return Note("no-path", f"The graph has no directed path from {cause!r} to {outcome!r}.", [cause, outcome])
     if case.response:
-        return "The graph's edges were refitted, and the change was followed along them."
+        return Note("refitted", "The graph's edges were refitted, and the change was followed along them.")
     if case.adjustment:
-        return f"Adjusting for {listed(case.adjustment)} leaves no back door open."
-    return "The graph has no open back door, so nothing needs adjusting for."
+        return Note("adjusted", f"Adjusting for {listed(case.adjustment)} leaves no back door open.", case.adjustment)
+    return Note("no-back-door", "The graph has no open back door, so nothing needs adjusting for.")
 
 
 @dataclass(frozen=True)
@@ -86,7 +71,7 @@ class Plan:
     names: Sequence[str]
     branches: Sequence[Branch]
     open_edges: tuple[str, ...] = ()
-    unbounded: str | None = None
+    unbounded: Note | None = None
     """Why the effect may be none of those of the branches."""
     provided: tuple[str, ...] = ()
     """What every causal branch assumes beside its arrows."""
@@ -98,10 +83,10 @@ class Plan:
         return (*arrows, *(self.provided if branch.causal else ()))
 
 
-def plan_of(graph: Graph, cause: str, outcome: str, hidden: Collection[str], fixed: Collection[str] = ()) -> Plan:
-    """`hidden` nodes cannot be adjusted for. `fixed` ones never vary, so they pass nothing on."""
+def plan_of(graph: Graph, cause: str, outcome: str, hidden: Collection[str], constant: Collection[str]) -> Plan:
+    """`hidden` nodes cannot be adjusted for. `constant` ones pass nothing on."""
     names = sorted(node.id for node in graph.nodes)
-    edges = [as_evidence(edge) for edge in graph.edges if edge.source not in fixed and edge.target not in fixed]
+    edges = [as_evidence(edge) for edge in graph.edges if edge.source not in constant and edge.target not in constant]
     asked = _Question(names, names.index(cause), names.index(outcome), {names.index(name) for name in hidden})
     if graph.kind == "cyclic":
         return asked.with_feedback(edges)
@@ -136,20 +121,21 @@ class _Question:
         graph = self._with_hidden_causes(drawn, confounded, skeleton)
         hidden = self.hidden.union(range(drawn.size, graph.size))
         lines = {ordered(*self._ends(edge)): spelt(edge) for edge in edges if edge.type == "---"}
-        most = int(np.clip(MOST_WORK // max(len(lines), 1), FEWEST_CASES, MOST_CASES))
+        most = int(np.clip(EFFECT_CASE_WORK // max(len(lines), 1), FEWEST_EFFECT_CASES, EFFECT_CASES))
         found = list(islice(branches(graph, self.x, self.y, hidden), most + 1))
         split = dict.fromkeys(ordered(*arrow) for branch in found for arrow in branch.assumed)
         plan = Plan(self.names, found[:most], tuple(lines[pair] for pair in split))
         if any(branch.adjustment is None for branch in found):
-            plan = self._trusting(edges, skeleton) or plan
+            plan = self._without_suspected(edges, skeleton) or plan
             return replace(plan, unbounded=self._confounding(graph, confounded))
         if len(found) > most:
-            return replace(plan, unbounded=f"So many edges lack a direction that only {most} cases were tried.")
+            text = f"So many edges lack a direction that only {most} cases were tried."
+            return replace(plan, unbounded=Note("too-many-cases", text))
         return plan
 
     def _with_hidden_causes(self, drawn: MixedGraph, confounded: Sequence[Edge], skeleton: bool) -> MixedGraph:
-        doubted = range(drawn.size) if skeleton else [end for edge in confounded for end in self._ends(edge)]
-        graph = MixedGraph(np.pad(drawn.marks, (0, len(confounded))), ambiguous=with_doubts(drawn, doubted).ambiguous)
+        suspect = range(drawn.size) if skeleton else [end for edge in confounded for end in self._ends(edge)]
+        graph = MixedGraph(np.pad(drawn.marks, (0, len(confounded))), ambiguous=ambiguous_triples(drawn, suspect))
         for node, edge in enumerate(confounded, drawn.size):
             for end in self._ends(edge):
                 graph.orient(node, end, "hidden")
@@ -157,7 +143,7 @@ class _Question:
                 graph.ambiguous.update((other, end, node) for other in others if other != node)
         return graph
 
-    def _trusting(self, edges: Sequence[Edge], skeleton: bool) -> Plan | None:
+    def _without_suspected(self, edges: Sequence[Edge], skeleton: bool) -> Plan | None:
         """The cases if the causes that were only suspected do not exist. None if that yields no estimate either."""
         if all(edge.verdict != "neither" for edge in edges):
             return None
@@ -172,8 +158,8 @@ class _Question:
         joined = descendants(graph.links, [self.x])
         selected = [spelt(e) for e in edges if e.type in ("---", "--o") and self._ends(e)[0] in joined]
         if selected and self.y in joined:
-            why = f"In a PAG, {listed(selected, 3)} means that the sample was selected, which no adjustment undoes."
-            return Plan(self.names, [], tuple(selected), why)
+            text = f"In a PAG, {listed(selected, 3)} means that the sample was selected, which no adjustment undoes."
+            return Plan(self.names, [], tuple(selected), Note("selected", text))
         sure = {self._ends(edge) for edge in edges if edge.type == "-->" and edge.oriented_by == _UNCONFOUNDED}
         query = Query(graph, self.x, self.y, ancestral=True)
         if not query.first_steps():
@@ -183,11 +169,8 @@ class _Question:
             return Plan(self.names, [Branch((), True, tuple(query.best_set(self.hidden)))])
         by_ends = {ordered(*self._ends(edge)): spelt(edge) for edge in edges}
         blamed = tuple(by_ends[ordered(self.x, node)] for node in doors)
-        why = (
-            may_hide_a_cause(blamed)
-            if unsure
-            else f"No set of columns closes the back door through {listed(blamed, 3)}, so no adjustment gives it."
-        )
+        text = f"No set of columns closes the back door through {listed(blamed, 3)}, so no adjustment gives it."
+        why = may_hide_a_cause(blamed) if unsure else Note("open-back-door", text)
         return Plan(self.names, self._examples(edges, query), blamed, why, ("no circle hides a common cause",))
 
     def _examples(self, edges: Sequence[Edge], query: Query) -> list[Branch]:
@@ -218,7 +201,7 @@ class _Question:
             why = "The graph has feedback, and the cause may have a hidden parent, so no adjustment is safe."
         else:
             return Plan(self.names, [Branch((), True, tuple(sorted(parents)))])
-        return Plan(self.names, [], unbounded=why)
+        return Plan(self.names, [], unbounded=Note("feedback", why))
 
     def draws_hidden_causes(self, edges: Sequence[Edge]) -> bool:
         """Whether <-> joins a node to its own ancestor. No PAG has that, so it is a DAG with its hidden causes."""
@@ -228,16 +211,17 @@ class _Question:
         pairs = [self._ends(edge) for edge in edges if edge.type == "<->"]
         return any(b in descendants(arrows, [a]) or a in descendants(arrows, [b]) for a, b in pairs)
 
-    def _confounding(self, graph: MixedGraph, confounded: Sequence[Edge]) -> str:
+    def _confounding(self, graph: MixedGraph, confounded: Sequence[Edge]) -> Note:
         """Names the hidden nodes that alone leave a back door open or, if none does, all that are near."""
         suspected = dict(enumerate(map(spelt, confounded), len(self.names)))
         query, above = Query(graph, self.x, self.y), descendants((graph.arrows | graph.undirected).T, [self.x, self.y])
-        near = [node for node in (*sorted(self.hidden), *suspected) if node in above][:_MOST_SUSPECTS]
+        near = [node for node in (*sorted(self.hidden), *suspected) if node in above][:SUSPECTED_CONFOUNDERS]
         beside = [node for node in near if graph.marks[node, self.x]]
         usual = query.back_doors()
         blamed = [node for node in near if query.back_doors([node]) != usual] or beside or near
         if named := [self.names[node] for node in blamed if node not in suspected]:
-            return f"No adjustment closes every back door, since there is no column for {listed(named, 3)}."
+            text = f"No adjustment closes every back door, since there is no column for {listed(named, 3)}."
+            return Note("open-back-door", text, named)
         return may_hide_a_cause([suspected[node] for node in blamed])
 
     def _graph(self, edges: Sequence[Edge]) -> MixedGraph:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from causalcli.results import Result
 
@@ -57,7 +57,7 @@ class Effect(Result):
     curve: tuple[Point, ...] | None = None
     """Where the effect bends: the outcome at some values of the cause, against that at its median."""
     response: tuple[Point, ...] | None = None
-    """For a lagged graph: the outcome at each step after the nudge."""
+    """For a lagged graph: the impulse response."""
     possible: tuple[float, ...] = ()
     exhaustive: bool = True
     """Whether `possible` holds every value that the graph allows."""
@@ -70,17 +70,18 @@ class Effect(Result):
     """These keys are written even when they are null."""
 
 
+def overall(found: Case | Effect) -> Point | None:
+    return None if found.estimate is None or found.interval is None else Point("", found.estimate, found.interval)
+
+
 @dataclass(frozen=True)
 class EffectPicture:
-    """Named runs of points: along the cause's values, along steps in time, or one under another as a list."""
+    """What a plot needs beside the `effect` itself."""
 
-    along: Literal["values", "steps", "list"]
-    cause: str
-    outcome: str
-    estimate: Point | None
-    """None where the effect is not identifiable."""
-    caption: str
-    runs: tuple[tuple[str, tuple[Point, ...]], ...]
-    """A run with no point stands for a case that allows any value."""
-    rows: "Floats | None" = None
-    """Shape (n, 2): the cause, and the outcome less what the adjustment explains."""
+    line: tuple[Point, ...] = ()
+    """For a cause with many values: the dose-response curve, straight or not."""
+    dots: "Floats | None" = None
+    """Shape (n, 2): the cause, and the outcome's partial residuals."""
+    step: str | None = None
+    """For a lagged graph: a sentence on the length of a step, which may be empty."""
+    effect: Effect | None = None

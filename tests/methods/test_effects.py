@@ -3,9 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from causalcli.methods.effects.adjusted import adjusted, curve, segments_in_time
-from causalcli.methods.effects.controls import controls_of, with_jumps
-from causalcli.methods.effects.impulse_response import response
+from causalcli.methods.effects import (
+    average_effect,
+    controls_of,
+    dose_response,
+    impulse_response,
+    segments_in_time,
+    with_steps,
+)
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import fit_var
 from causalcli.table import Column
@@ -14,7 +19,7 @@ from causalcli.table import Column
 def fitted(x, y, *others, discrete=False):
     numbers = np.reshape(others, (-1, len(x))).T
     controls = controls_of([Column(f"z{k}") for k in range(len(others))], numbers)
-    return adjusted(x[:, None], y, with_jumps(controls, numbers, x[:, None], y), discrete)
+    return average_effect(x[:, None], y, with_steps(controls, numbers, x[:, None], y), discrete)
 
 
 def covers(estimates, truth):
@@ -66,9 +71,9 @@ def test_a_curve_is_found_only_where_there_is_one():
     rng = np.random.default_rng(2)
     z, noise = rng.normal(size=(2, 3000))
     x = z + rng.normal(size=3000)
-    straight, nonlinear = (curve(fitted(x, y, z), y) for y in (x + z**2 + noise, x**2 + z + noise))
-    assert not straight.nonlinear_terms
-    assert nonlinear.nonlinear_terms
+    straight, nonlinear = (dose_response(fitted(x, y, z)) for y in (x + z**2 + noise, x**2 + z + noise))
+    assert not straight.is_nonlinear
+    assert nonlinear.is_nonlinear
     assert nonlinear.heights.values == pytest.approx(x[nonlinear.rows] ** 2 - np.median(x) ** 2, abs=0.4)
 
 
@@ -95,7 +100,7 @@ TRANSITION = np.array([[0.5, 0, -0.2], [0.6, 0.3, 0], [0, 0.5, 0.4]])
 def test_a_full_graph_responds_as_the_var_does():
     series = Series.of(walk(np.random.default_rng(4), TRANSITION, 3000) * [1, 10, 1000])
     edges = np.array([np.zeros((3, 3)), np.ones((3, 3))], dtype=bool)
-    steps, weights = response(series, edges, 0, 2).steps.values, fit_var(series, 1).weights[0]
+    steps, weights = impulse_response(series, edges, 0, 2).steps.values, fit_var(series, 1).weights[0]
     assert steps == pytest.approx([np.linalg.matrix_power(weights, k)[2, 0] for k in range(len(steps))], abs=2)
     assert steps.max() > 250
 
@@ -104,7 +109,7 @@ def test_short_units_of_a_panel_do_not_shorten_the_response():
     rng, edges = np.random.default_rng(6), np.array([np.zeros((3, 3)), TRANSITION], dtype=bool)
     units = np.repeat(np.arange(400), 16)
     values = walk(rng, TRANSITION, len(units)) + rng.normal(size=(400, 3))[units]
-    steps = response(replace(Series.of(values), units=units), edges, 0, 1).steps.values
+    steps = impulse_response(replace(Series.of(values), units=units), edges, 0, 1).steps.values
     assert steps[:4] == pytest.approx([np.linalg.matrix_power(TRANSITION, k)[1, 0] for k in range(4)], abs=0.04)
 
 
@@ -113,6 +118,6 @@ def test_the_intervals_of_a_response_cover_it():
     truth = [np.linalg.matrix_power(TRANSITION, k)[2, 0] for k in range(11)]
     covered = [
         covers(steps.combined(np.eye(len(steps.values))[:, 2:6]), truth[2:6])
-        for steps in (response(Series.of(walk(rng, TRANSITION, 400)), edges, 0, 2).steps for _ in range(100))
+        for steps in (impulse_response(Series.of(walk(rng, TRANSITION, 400)), edges, 0, 2).steps for _ in range(100))
     ]
     assert 0.9 <= np.mean(covered) <= 0.99
