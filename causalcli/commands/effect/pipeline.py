@@ -55,7 +55,7 @@ def _in_time(table: Table, options: EffectOptions) -> EffectOptions:
     screened = Screened.of(table)
     if not screened.table.names_of("time"):
         return options
-    from causalcli.commands.inspect.rows import as_series
+    from causalcli.commands.inspect.checks import as_series
 
     found = as_series(table, screened.variables.names, options.question)
     return options if found is None else replace(options, time=found.time, panel=found.panel)

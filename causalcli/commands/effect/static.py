@@ -13,11 +13,12 @@ from causalcli.commands.effect.plan import NO_EFFECT, answer, plan_of, points
 from causalcli.commands.effect.results import Case, Effect, EffectPicture, overall
 from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
 from causalcli.limits.effect import EFFECT_CELLS, EFFECT_DOTS, EFFECT_LEVELS, EFFECT_ROWS, FEWEST_EFFECT_ROWS
+from causalcli.limits.functional import LEVEL_FEATURES
 from causalcli.methods import effects
 from causalcli.prepare.roles import distinct, reasons_to_set_aside
 from causalcli.prepare.screening import Screened, coded, without_unused_levels
 from causalcli.results import Graph
-from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL, MOST_LEVEL_FEATURES
+from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL
 from causalcli.stats.regression import Estimates
 from causalcli.table import Column, Table
 
@@ -164,10 +165,10 @@ class Sample:
 def _most_rows(columns: Sequence[Column]) -> int:
     """For a regression on these columns."""
     wide = {column.name: len(column.levels) for column in columns if column.kind == "category"}
-    if sum(wide.values()) > MOST_LEVEL_FEATURES:
+    if sum(wide.values()) > LEVEL_FEATURES:
         raise InputError(
             f"Adjusting takes a term for each of the {sum(wide.values()):,} categories of {listed(sorted(wide))}, "
-            f"and the limit is {MOST_LEVEL_FEATURES:,}. Merge some."
+            f"and the limit is {LEVEL_FEATURES:,}. Merge some."
         )
     terms = sum(len(column.levels) or _TERMS_PER_NUMBER for column in columns)
     return max(min(EFFECT_ROWS, EFFECT_CELLS // terms), FEWEST_EFFECT_ROWS)
