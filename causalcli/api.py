@@ -33,8 +33,7 @@ def compare(a: Graphs, b: Graphs, *, stable: bool = False) -> Comparison | list[
 
     With `stable`, both must come from runs with `bootstrap`, and only clear moves in stability count.
     """
-    from causalcli.graph.distance import compare, compare_all
-    from causalcli.graph.stability import compare_stable
+    from causalcli.graph.distance import compare, compare_all, compare_stable
 
     comparisons = compare_all(graphs_from(a), graphs_from(b), compare_stable if stable else compare)
     return comparisons if comparisons[0].by else comparisons[0]

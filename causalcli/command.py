@@ -66,7 +66,7 @@ class Command(Generic[P, R]):
     def __call__(self, data: Data, x: Columns, y: Columns, *, by: str, **options: Any) -> list[R]: ...
     def __call__(self, *args: Any, **kwargs: Any) -> R | list[R]:
         from causalcli.io.tables import ReadOptions, read_table
-        from causalcli.run.groups import Job
+        from causalcli.run.repeat import Job, repeated
 
         if unknown := kwargs.keys() - self.__signature__.parameters.keys():
             known = ", ".join(self.options.declared())
@@ -82,7 +82,6 @@ class Command(Generic[P, R]):
         read = partial(read_table, data, ReadOptions(**asked, keys=(*options.keys, *([] if by is None else [by]))))
         if (by, resamples, reading.jobs, reading.scheduler) == (None,) * 4:
             return job(read())
-        from causalcli.run.repeat import repeated
         from causalcli.run.workers import Resources
 
         return repeated(job, read, by, resamples, Resources(reading.jobs, reading.scheduler), graphs)

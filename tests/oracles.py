@@ -7,7 +7,7 @@ import numpy as np
 
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph
 from causalcli.graph.walks import ancestors, reach, topological_order
-from causalcli.stats.interfaces import Outcome
+from causalcli.stats.interfaces import IndependenceTest, Outcome
 
 
 def connected(graph, sources, given=()):
@@ -31,7 +31,7 @@ def separated(graph, x, y, given=()):
     return y not in connected(graph, [x], given)
 
 
-class Oracle:
+class Oracle(IndependenceTest):
     """d-separation in a DAG as an independence test. The first `size` nodes are seen; `selected` ones are given."""
 
     def __init__(self, dag, size=None, selected=()):
