@@ -11,8 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from causalcli.graph.equivalence import extension
-from causalcli.graph.meek import Pdag, add_arrow
+from causalcli.graph.equivalence import Pdag, add_arrow, extension
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, successors
 from causalcli.graph.pag import Pag
 from causalcli.graph.walks import descendants, reach

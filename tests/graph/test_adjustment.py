@@ -7,8 +7,7 @@ import pytest
 
 from causalcli.graph.adjustment import Query, ambiguous_triples, branches
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import cpdag
-from causalcli.graph.meek import add_arrow
+from causalcli.graph.equivalence import add_arrow, cpdag
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, pairs_in
 from causalcli.graph.walks import descendants
 from causalcli.search.fci import fci
