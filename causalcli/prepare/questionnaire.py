@@ -9,13 +9,14 @@ from functools import partial
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.errors import InputError, listed
+from causalcli.errors import InputError, Note, listed, require_rows
+from causalcli.limits.hidden import QUESTIONNAIRE_ITEMS
 from causalcli.methods.latent.factor_model import Items
-from causalcli.methods.latent.polychoric import MOST_POINTS, polychoric, scored
-from causalcli.prepare.prepared import prepare
+from causalcli.methods.latent.ranks import polychoric, scored
+from causalcli.prepare.prepared import Prepared, prepare
 from causalcli.prepare.roles import few_values, name_words, reasons_to_set_aside
-from causalcli.prepare.screening import by_reason, screen, variables
-from causalcli.stats.redundancy import SPARE_ROWS
+from causalcli.prepare.screening import Screened, by_reason
+from causalcli.stats.gram import SPARE_ROWS
 from causalcli.table import Table, complete_rows_of
 
 RARE = 1 / 3
@@ -23,12 +24,13 @@ RARE = 1 / 3
 TIED = 0.9
 """Given all else, a total goes this closely with each of its parts. An item can do so with one other at most."""
 SHORTEST_LINE = 8
+MOST_POINTS = 11
+"""A column with more values is no rating."""
 
-MOST_ITEMS = 1000
 ELSEWHERE = "To find causes among the columns themselves, run `causalcli orient`."
 
 # This matches a name's words, in lower case and joined by blanks.
-_BACKGROUND = re.compile(
+_DEMOGRAPHIC = re.compile(
     r"(respondent |participant )?(age|gender|sex|race|ethnicity|educ(ation)?|income|country|region|language|religion"
     r"|marital|married|occupation|employment|hand|handedness|birth ?year|yob|zip|postcode)( (group|level|status|code))?"
     r"|progress|finished|status|duration( in seconds)?|(location )?(latitude|longitude)|consent|source|lastpage|seed"
@@ -91,7 +93,8 @@ def without_straight_lines(table: Table, ratings: dict[int, Floats]) -> Table:
     if not 0 < (count := int(counts[idle, 0].sum())) < table.rows / 2:
         return table
     kept = table.transformed(partial(_varied, columns, np.array(answers)[idle].tolist()), table.rows - count)
-    return kept.described(warnings=[f"Left out {count:,} rows that give the same answer to every rating."])
+    text = f"Left out {count:,} rows that give the same answer to every rating."
+    return kept.described(warnings=[Note("straight-lining", text, rows=count)])
 
 
 def _departures(cells: Floats, answers: list[float]) -> Iterator[Indices]:
@@ -110,23 +113,25 @@ def _varied(columns: list[int], answers: list[float], batch: Floats) -> Floats:
 class Questionnaire:
     """Items are numbered in the order of their names, so that the order of the file's columns changes nothing."""
 
+    prepared: Prepared
     items: Items
-    names: list[str]
-    as_filed: tuple[str, ...]
     rows: int
     aside: dict[str, str]
     """The columns that are no items, with the reason."""
-    warnings: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return self.prepared.names
 
 
 def questionnaire_of(table: Table, wanted: Collection[str] | None = None) -> Questionnaire:
     """With `wanted`, those columns are the items, whatever they look like."""
     if wanted is not None:
         table = table.only(wanted).requesting(wanted)
-    filed = table
+    filed, unasked = table, [column.name for column in table.columns if not column.requested]
     # Before the screening, which would refuse a code for "no answer" in a column that is never used.
-    aside = {c.name: "background, not a question" for c in table.columns if _is_background(c.name) and not c.requested}
-    table = variables(screen(_without(table, aside), codes_as_categories=False))
+    aside = {name: "background, not a question" for name in unasked if _DEMOGRAPHIC.fullmatch(name_words(name))}
+    table = Screened.of(_without(table, aside), codes_as_categories=False).variables
     for unfit in (_no_items, seldom_answered, totals):
         aside |= unfit(table)
         table = _without(table, aside)
@@ -136,18 +141,19 @@ def questionnaire_of(table: Table, wanted: Collection[str] | None = None) -> Que
     table = without_straight_lines(table, ratings)
     aside |= reasons_to_set_aside(table)
     table = _without(table, aside)
-    table, scales = scored(table.described(warnings=_told(aside)), rating_values(table))
-    study = prepare(table.requesting(table.names))
-    gram = study.data.plain_gram if ratings else study.data.gram
+    note = Note("no-items", f"Set aside as no items: {by_reason(aside)}. To choose the items, give --columns.", aside)
+    table, scales = scored(table.described(warnings=[note] if aside else []), rating_values(table))
+    prepared = prepare(table.requesting(table.names))
+    gram = prepared.data.plain_gram if ratings else prepared.data.gram
     # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean(axis=0).min())
-    _refuse_size(study.data.table, rows)
-    correlation, _ = polychoric(gram.correlation, [scales.get(name) for name in study.names])
-    aside |= {name: "follows from other items" for name in table.names if name not in study.names}
-    rest = filed.without({*aside, *study.names})
+    _refuse_size(prepared.data.table, rows)
+    correlation, _ = polychoric(gram.correlation, [scales.get(name) for name in prepared.names])
+    aside |= {name: "follows from other items" for name in table.names if name not in prepared.names}
+    rest = filed.without({*aside, *prepared.names})
     aside |= dict.fromkeys(rest.names, "time") | (reasons_to_set_aside(rest) if rest.columns else {})
     items = Items(correlation, rows, rated=2 * len(ratings) > len(table.columns))
-    return Questionnaire(items, study.names, study.as_filed, gram.rows, aside, study.warnings)
+    return Questionnaire(prepared, items, gram.rows, aside)
 
 
 def rating_values(table: Table) -> dict[int, Floats]:
@@ -161,10 +167,6 @@ def stem(name: str) -> str:
     if grid := re.fullmatch(r"(.*?\S)\s*\[.*\]", name):
         return grid[1]
     return re.sub(r"[\W_]*\d+[\W_]*(?i:r|rev|reversed|[a-z])?[\W_]*$", "", name)
-
-
-def _is_background(name: str) -> bool:
-    return bool(_BACKGROUND.fullmatch(name_words(name)))
 
 
 def _without(table: Table, names: Collection[str]) -> Table:
@@ -229,15 +231,9 @@ def _refuse_size(table: Table, rows: float | None = None) -> None:
     if size < 3:
         few = f"Factors need at least three items, and there are only {listed(table.names)}."
         raise InputError(" ".join([few, *table.warnings, ELSEWHERE]))
-    if size > MOST_ITEMS:
-        raise InputError(f"There are {size:,} items and the limit is {MOST_ITEMS:,}. Choose some with --columns.")
-    if rows < size + SPARE_ROWS:
+    if size > QUESTIONNAIRE_ITEMS:
         raise InputError(
-            f"Too few rows: {size} items need at least {size + SPARE_ROWS} answers to each pair of them, and have "
-            f"{rows:.0f}. Add rows, or choose fewer items with --columns."
+            f"There are {size:,} items and the limit is {QUESTIONNAIRE_ITEMS:,}. Choose some with --columns."
         )
-
-
-def _told(aside: dict[str, str]) -> Iterator[str]:
-    if aside:
-        yield f"Set aside as no items: {by_reason(aside)}. To choose the items, give --columns."
+    fix = "Only rows that answer both items of a pair count. Add rows, or choose fewer items with --columns."
+    require_rows(int(rows), size + SPARE_ROWS, f"a model of {size} items", fix)

@@ -1,13 +1,13 @@
-"""The covariance of error-free variables, estimated from noisy readings of them.
+"""Errors in variables: the covariance of error-free variables, and linear graphs among them, from noisy readings.
 
 Readings with covariance S and independent errors of variances D leave S - D for the variables themselves. That matrix
 is noisier than a covariance of as many rows, the more so where the variables nearly determine each other.
 
-A linear graph among error-free variables, fitted to their noisy readings by maximum likelihood.
-The variables follow x = Bx + e, where e has the precision matrix K. Arrows are entries of B. Undirected links, which
-selection leaves, are entries of K. The readings then have the covariance (I - B)⁻¹ K⁻¹ (I - B)⁻ᵀ + D.
+A graph is fitted by maximum likelihood. The variables follow x = Bx + e, where e has the precision matrix K. Arrows are
+entries of B, and undirected links, which selection leaves, are entries of K. Then S = (I - B)⁻¹ K⁻¹ (I - B)⁻ᵀ + D.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from math import sqrt
@@ -16,12 +16,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.limits.structure import BLOCK_CELLS
 from causalcli.stats.algebra import parent_weights, whitener
 from causalcli.stats.basis import Layout
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.gram import Gram
-from causalcli.stats.independence import BLOCK_CELLS
-from causalcli.stats.interfaces import Outcome
+from causalcli.stats.interfaces import IndependenceTest, Outcome
 from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
 from causalcli.stats.scores import GaussianScore
 
@@ -40,15 +40,15 @@ class NoisyCovariance:
     errors: Floats
     """The variance of each reading's error, shape (p,)."""
     rows: float
-    doubt: Floats
-    """Shape (p, k): the true variances are `errors + doubt @ z`, with z standard normal.
+    error_root: Floats
+    """Shape (p, k), a factor of their covariance: they are `errors + error_root @ z`, with z standard normal.
 
     Known variances have k = 0, one shared variance has a constant column, and free ones a diagonal matrix.
     """
 
     @classmethod
     def known(cls, covariance: Floats, errors: Floats, rows: float) -> Self:
-        """Readings whose error variances are beyond doubt."""
+        """Readings whose error variances are known exactly."""
         return cls(covariance, errors, rows, np.empty((len(errors), 0)))
 
     @property
@@ -73,17 +73,17 @@ class NoisyCovariance:
         return GaussianScore(gram, inflation=penalty / GaussianScore(gram).penalty)
 
 
-class CorrectedTest:
-    """Tests for zero partial correlation among the error-free variables. The statistic is the signed z.
+class CorrectedTest(IndependenceTest):
+    """Wald tests for zero partial correlation among the error-free variables. The statistic is the signed z.
 
     With a and b the weights of the two ends' residuals, their covariance a'(S - D)b has the variance
-    (a'Sa b'Sb + (a'Sb)²) / n from S, and that of sum(a b D) from the doubt about D.
+    (a'Sa b'Sb + (a'Sb)²) / n from S, and that of sum(a b D) from the covariance of D.
     """
 
     def __init__(self, readings: NoisyCovariance) -> None:
         self.readings, self.size = readings, readings.size
         self.most_given = max(0, int(readings.rows) - 4)
-        self._error_covariance = readings.doubt @ readings.doubt.T
+        self._error_covariance = readings.error_root @ readings.error_root.T
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         variables = np.hstack([pairs, given])
@@ -103,9 +103,15 @@ class CorrectedTest:
         a, b = weights[..., 0], weights[..., 1]
         noisy = weights.mT @ readings.covariance[block] @ weights
         sampling = (noisy[:, 0, 0] * noisy[:, 1, 1] + noisy[:, 0, 1] ** 2) / max(readings.rows - a.shape[1] - 1, 1)
-        doubt = np.einsum("mi,mij,mj->m", a * b, self._error_covariance[block], a * b)
-        z: Floats = np.einsum("mi,mij,mj->m", a, corrected, b) / np.sqrt(sampling + doubt)
+        of_errors = np.einsum("mi,mij,mj->m", a * b, self._error_covariance[block], a * b)
+        z: Floats = np.einsum("mi,mij,mj->m", a, corrected, b) / np.sqrt(sampling + of_errors)
         return z
+
+
+def partial_correlation(covariance: Floats, variables: Sequence[int]) -> float:
+    """Of the first two of the `variables`, given the others."""
+    precision = np.linalg.pinv(covariance[np.ix_(variables, variables)])
+    return float(-precision[0, 1] / sqrt(precision[0, 0] * precision[1, 1]))
 
 
 class Quadratic(NamedTuple):
@@ -126,7 +132,7 @@ class GraphFit:
     weights: Floats
     precision: Floats
     shifts: Floats
-    """How far the error variances have moved along each column of the readings' doubt."""
+    """How far the error variances have moved along each column of the readings' `error_root`."""
 
     @property
     def edges(self) -> int:
@@ -138,7 +144,7 @@ class GraphFit:
 
     @property
     def errors(self) -> Floats:
-        return self.readings.errors + self.readings.doubt @ self.shifts
+        return self.readings.errors + self.readings.error_root @ self.shifts
 
     @cached_property
     def mixing(self) -> Floats:
@@ -148,10 +154,10 @@ class GraphFit:
     @cached_property
     def covariance(self) -> Floats:
         """Of the error-free variables."""
-        return self._spread @ self.mixing.T
+        return self._with_disturbances @ self.mixing.T
 
     @cached_property
-    def _spread(self) -> Floats:
+    def _with_disturbances(self) -> Floats:
         """The covariance of each variable with each disturbance."""
         return np.asarray(np.linalg.solve(self.precision, self.mixing.T).T, dtype=float)
 
@@ -167,7 +173,7 @@ class GraphFit:
 
     @cached_property
     def deviance(self) -> float:
-        """Minus twice the log-likelihood, less a constant, plus the price of moving the error variances."""
+        """Minus twice the log-likelihood, less a constant, plus the prior's penalty for moving the error variances."""
         try:
             np.linalg.cholesky(self.precision)
             misfit = self._residuals.trace() - 2 * np.log(self._whitener.diagonal()).sum()
@@ -182,30 +188,32 @@ class GraphFit:
         """In these edges, which may include some that the fit lacks."""
         readings, size = self.readings, self.readings.size
         (parents, children), (a, b) = arrows.nonzero(), np.triu(links).nonzero()
-        basis = self._whitener @ np.hstack([self.mixing, self.covariance, self._spread, np.eye(size) / np.sqrt(2)])
+        basis = self._whitener @ np.hstack(
+            [self.mixing, self.covariance, self._with_disturbances, np.eye(size) / np.sqrt(2)]
+        )
         each, noisy = np.arange(size), np.arange(size if len(self.shifts) else 0)
         first = np.concatenate([children, 2 * size + a, 2 * size + each, 3 * size + noisy])
         second = np.concatenate([size + parents, 2 * size + b, 2 * size + each, 3 * size + noisy])
         score, information = _score_and_information(self._residuals, basis, first, second)
-        own, doubt = len(first) - len(noisy), readings.doubt[noisy]
-        score = readings.rows * np.concatenate([score[:own], score[own:] @ doubt])
+        own, error_root = len(first) - len(noisy), readings.error_root[noisy]
+        score = readings.rows * np.concatenate([score[:own], score[own:] @ error_root])
         if len(noisy):
-            information = np.hstack([information[:, :own], information[:, own:] @ doubt])
-            information = np.vstack([information[:own], doubt.T @ information[own:]])
+            information = np.hstack([information[:, :own], information[:, own:] @ error_root])
+            information = np.vstack([information[:own], error_root.T @ information[own:]])
         information *= readings.rows
         score[own:] -= self.shifts
         information[own:, own:] += np.eye(len(score) - own)
         return Quadratic(self._values(arrows, links), score, ridged(information))
 
-    def pulls(self) -> Floats:
-        """Shape (p, p): roughly, how far one more arrow [parent, child] would lower the deviance of a row."""
+    def score_statistics(self) -> Floats:
+        """Shape (p, p): roughly, the score statistic of one more arrow [parent, child], for one row."""
         causes, effects = self._whitener @ self.covariance, self._whitener @ self.mixing
         sizes = np.outer((causes**2).sum(axis=0), (effects**2).sum(axis=0))
         found: Floats = (causes.T @ self._residuals @ effects) ** 2 / sizes
         return found
 
     def z_scores(self) -> Floats:
-        """Shape (p, p), symmetric: each edge's estimate over its standard error, with the sign of its correlation."""
+        """Shape (p, p), symmetric: each edge's Wald z, with the sign of its correlation."""
         values, _, information = self.quadratic(self.arrows, self.links)
         standardized = self._at(values / np.sqrt(np.linalg.inv(information).diagonal()))
         return standardized.weights + standardized.weights.T - standardized.precision * self.links
@@ -236,9 +244,8 @@ class GraphFit:
             return move * (fit.deviance - OPTIMISM * promise < bar), promise
 
         start = self._values(self.arrows, self.links)
-        return model(
-            fisher_scoring(start, lambda values: model(values.tobytes()).deviance, step, TOLERANCE)[0].tobytes()
-        )
+        best, _ = fisher_scoring(start, lambda values: model(values.tobytes()).deviance, step, TOLERANCE)
+        return model(best.tobytes())
 
 
 def _score_and_information(residuals: Floats, basis: Floats, u: Indices, v: Indices) -> tuple[Floats, Floats]:
@@ -259,7 +266,7 @@ def fit_graph(
 ) -> GraphFit:
     """Fit acyclic `arrows`, and `links` among variables that have no parents. A similar fit `near` saves most steps."""
     links = np.zeros_like(arrows) if links is None else links
-    start, shifts = readings.corrected, np.zeros(readings.doubt.shape[1])
+    start, shifts = readings.corrected, np.zeros(readings.error_root.shape[1])
     if near is not None:
         # Not quite its covariance, in which a variable may have lost all variance of its own.
         start, shifts = 0.99 * near.covariance + 0.01 * start, near.shifts
@@ -272,16 +279,16 @@ def fit_graph(
 
 
 def _sparse_precision(covariance: Floats, links: Mask) -> Floats:
-    """A start for the fit: each variable in turn gets the best row that the rest of the matrix allows."""
+    """Covariance selection, as a start: each variable in turn gets the best row that the rest of the matrix allows."""
     implied = np.diag(covariance.diagonal())
     precision = np.diag(1 / covariance.diagonal())
     for node in np.tile(np.arange(len(links)), SWEEPS):
         near, variance = np.flatnonzero(links[node]), covariance[node, node]
         rest = implied - np.outer(implied[node], implied[node] / implied[node, node])
         row = -np.linalg.solve(rest[np.ix_(near, near)], covariance[node, near]) / variance
-        pull = rest[:, near] @ row
+        implied_row = rest[:, near] @ row
         precision[node, near] = precision[near, node] = row
-        precision[node, node] = 1 / variance + row @ pull[near]
-        pull[node] = -1
-        implied = rest + variance * np.outer(pull, pull)
+        precision[node, node] = 1 / variance + row @ implied_row[near]
+        implied_row[node] = -1
+        implied = rest + variance * np.outer(implied_row, implied_row)
     return precision

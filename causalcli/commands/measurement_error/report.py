@@ -1,7 +1,7 @@
 """What the terminal says of the errors, beside the graph."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, cast
 
 from causalcli.errors import counted
 from causalcli.io.formats import View
@@ -9,11 +9,14 @@ from causalcli.io.formats.screen import Cell, Column, aligned, listing, more, pa
 from causalcli.io.formats.text import figure
 from causalcli.results import Graph, Node
 
+if TYPE_CHECKING:
+    from causalcli.commands.measurement_error.pipeline import MeasurementModel
+
 ENDS = "between", "and"
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
-    nodes, model = graph.nodes[: view.limit], graph.model
+    nodes, model = graph.nodes[: view.limit], cast("MeasurementModel", graph.model)
     yield from aligned(_error_columns(nodes), view)
     yield from more(len(graph.nodes), len(nodes), view)
     if any(node.extra["error_variance"] is None for node in nodes):
@@ -30,9 +33,9 @@ def lines(graph: Graph, view: View) -> Iterator[str]:
     yield from _against_plain(model, view)
 
 
-def _against_plain(model: Mapping[str, Any], view: View) -> Iterator[str]:
-    kinds = {"artefacts": Cell("artefact of the errors", "red"), "missed": Cell("missed", "yellow")}
-    links = [(pair, cell) for key, cell in kinds.items() for pair in model[key]]
+def _against_plain(model: "MeasurementModel", view: View) -> Iterator[str]:
+    links = [(pair, Cell("artefact of the errors", "red")) for pair in model["artefacts"]]
+    links += [(pair, Cell("missed", "yellow")) for pair in model["missed"]]
     if not links:
         yield from paragraph("A linear search that ignores the errors finds the same links.", view)
         return

@@ -3,47 +3,104 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, takewhile
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli.commands.rank_factor import RankFactorOptions
-from causalcli.commands.shared.estimate import doubts, in_order, marked_edges
-from causalcli.errors import InputError, listed, suggestion
+from causalcli.commands.shared.estimate import Estimate, to_graph
+from causalcli.errors import InputError, Note, listed, suggestion
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, Pair, entries
+from causalcli.limits.hidden import LINKED_FACTORS
 from causalcli.methods.latent.assignment import FAINT, Assignment, assign
-from causalcli.methods.latent.factor_graph import factor_pag, strengths
+from causalcli.methods.latent.factor_graph import conditioning_sets, factor_pag
 from causalcli.methods.latent.factor_model import FactorModel
 from causalcli.methods.latent.ranks import FactorRankTest
-from causalcli.methods.structure.figures import Figures
+from causalcli.methods.structure.edges import EdgeStatistics
 from causalcli.prepare.questionnaire import ELSEWHERE, Questionnaire, questionnaire_of, stem
 from causalcli.prepare.roles import naturally
 from causalcli.prepare.screening import by_reason
-from causalcli.results import Edge, Graph, Node
+from causalcli.results import OTHERS, Edge, Graph, Node
 from causalcli.search.fci import fci
 from causalcli.search.subsets import p_values_given
+from causalcli.stats.algebra import padded
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.interfaces import IndependenceTest
-from causalcli.stats.noisy_covariance import CorrectedTest
+from causalcli.stats.noisy_covariance import CorrectedTest, partial_correlation
 from causalcli.table import Table
-
-MOST_FACTORS = 60
 
 POOR_RELIABILITY = 0.5
 
-METHODS = {
-    "auto": ("likelihood", "Graphs with and without selection were fitted to the factors' scores and compared."),
-    "fci": ("fci", None),
-}
 ROUTES = {
     "ranks": "Items were sorted by the ranks of their covariances.",
     "rotation": "No exact one-factor model fits, so items were sorted by their largest rotated loading.",
     "given": "The clusters were given.",
 }
+
+
+class FitIndices(TypedDict):
+    chi_square: float
+    degrees_of_freedom: int
+    p_value: float
+    rmsea: float
+    cfi: float
+    srmr: float
+    misfits: bool
+
+
+class QuestionnaireModel(TypedDict):
+    fit: FitIndices
+    unassigned: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Factors:
+    """The variables of the graph, and the model of the items that `items` names in its order."""
+
+    names: list[str]
+    as_filed: list[str]
+    """In the order in which the file first has an item of each."""
+    warnings: Sequence[str]
+    items: list[str]
+    model: FactorModel
+    unassigned: dict[str, str]
+    """The items that are in no factor, with the reason."""
+    notes: Mapping[str, Any] = field(default_factory=dict)
+
+
+def rank_factor(table: Table, options: RankFactorOptions, rng: Generator) -> Graph:
+    options.check_method()
+    if options.clusters is None:
+        survey = questionnaire_of(table)
+        factors, route = _found(survey, table.names, rng)
+    else:
+        clusters, shared = _checked(options.clusters, table, options.items)
+        survey = questionnaire_of(table, set(chain(*clusters.values())))
+        factors, route = _given(survey, clusters, shared), "given"
+    graph, statistics = _linked(factors, options, rng)
+    items = [name for name in survey.prepared.as_filed if name in factors.items]
+    nodes = [_node(name, factors, items, graph) for name in factors.as_filed]
+    unassigned = survey.aside | factors.unassigned
+    model: QuestionnaireModel = {
+        "fit": _fit_indices(factors.model),
+        "unassigned": {name: unassigned[name] for name in table.names if name in unassigned},
+    }
+    reason = f"{ROUTES[route]} Graphs with and without selection were fitted to the factors' scores and compared."
+    settings: dict[str, Any] = {"method": "likelihood", "alpha": options.alpha, "depth": options.depth}
+    settings |= {"clusters": route, "reason": Note("likelihood", reason)}
+    if options.method == "fci":
+        settings |= {"method": "fci", "alpha": options.level, "reason": None}
+    settings = {key: value for key, value in settings.items() if value is not None}
+    warnings = tuple(_warnings(factors, model["fit"]))
+    estimate = Estimate(graph, "pag", None, settings, warnings, statistics=statistics, nodes=nodes, model=model)
+    result = to_graph("rank-factor", factors, replace(estimate, rows=survey.rows))
+    if not options.items:
+        return result
+    return replace(result, nodes=(*nodes, *map(Node, items)), edges=(*result.edges, *_item_edges(nodes)))
 
 
 def factor_names(clusters: Sequence[Sequence[str]], taken: Collection[str]) -> list[str]:
@@ -67,35 +124,17 @@ def _shared_name(items: Sequence[str]) -> str:
     return re.sub(r"[\W_]+$", "", "".join(word[0] for word in takewhile(lambda word: len(set(word)) == 1, words)))
 
 
-@dataclass(frozen=True)
-class Measured:
-    """The factors by name, and the model of the items that `items` names in its order."""
-
-    survey: Questionnaire
-    names: list[str]
-    items: list[str]
-    model: FactorModel
-    route: str
-    strays: dict[str, str]
-    """The items that are in no factor, with the reason."""
-
-
-def measure(table: Table, options: RankFactorOptions, rng: Generator) -> Measured:
-    if options.clusters is None:
-        return _found(questionnaire_of(table), table.names, rng)
-    clusters, shared = _checked(options.clusters, table, options.items)
-    return _given(questionnaire_of(table, set(chain(*clusters.values()))), clusters, shared)
-
-
-def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> Measured:
+def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> tuple[_Factors, str]:
     if (assignment := assign(survey.items, rng)) is None:
         raise InputError(
             "The columns show no factor structure: they do not fall into groups of two or more that each measure one "
             f"hidden trait. {ELSEWHERE} If you know the groups, give them with --clusters."
         )
     names = factor_names([[survey.names[item] for item in cluster] for cluster in assignment.clusters], columns)
-    strays = {survey.names[item]: _why([names[k] for k in factors]) for item, factors in assignment.strays.items()}
-    return _measured(survey, assignment, names, strays)
+    unassigned = {
+        survey.names[item]: _why([names[k] for k in factors]) for item, factors in assignment.unassigned.items()
+    }
+    return _measured(survey, assignment, names, unassigned), assignment.route
 
 
 def _why(factors: list[str]) -> str:
@@ -136,7 +175,7 @@ def _refuse_small(clusters: Mapping[str, list[str]]) -> None:
         )
 
 
-def _given(survey: Questionnaire, clusters: dict[str, list[str]], shared: dict[str, str]) -> Measured:
+def _given(survey: Questionnaire, clusters: dict[str, list[str]], shared: dict[str, str]) -> _Factors:
     usable = {factor: [item for item in survey.names if item in items] for factor, items in clusters.items()}
     _refuse_small(usable)
     assignment = Assignment(tuple(tuple(map(survey.names.index, items)) for items in usable.values()), "given")
@@ -149,19 +188,22 @@ def _given(survey: Questionnaire, clusters: dict[str, list[str]], shared: dict[s
     return measured
 
 
-def _measured(survey: Questionnaire, assignment: Assignment, names: list[str], strays: dict[str, str]) -> Measured:
+def _measured(survey: Questionnaire, assignment: Assignment, names: list[str], unassigned: dict[str, str]) -> _Factors:
     """Each factor points the way that most of its items do or, at a tie, the way of the first by name."""
     model = assignment.fitted(survey.items)
     signs = np.sign(model.slopes) * (1 + np.diff(model.owner, prepend=-1) / 2)
     model = replace(model, slopes=model.slopes * np.copysign(1, np.bincount(model.owner, signs))[model.owner])
     items = [survey.names[item] for item in assignment.kept]
-    return Measured(survey, names, items, model, assignment.route, strays)
+    filed = dict.fromkeys(names[model.owner[items.index(name)]] for name in survey.prepared.as_filed if name in items)
+    return _Factors(names, list(filed), survey.prepared.warnings, items, model, unassigned)
 
 
-def link(measured: Measured, options: RankFactorOptions, rng: Generator) -> tuple[MixedGraph, dict[Pair, Figures]]:
+def _linked(
+    measured: _Factors, options: RankFactorOptions, rng: Generator
+) -> tuple[MixedGraph, dict[Pair, EdgeStatistics]]:
     """A factor has no units, so an edge has no weight."""
     model, size = measured.model, len(measured.names)
-    constraints, readings = _constraints(options, measured.names), model.readings()
+    constraints, readings = _constraints(options, measured.names), model.noisy_scores()
     if size == 1:
         return MixedGraph.from_links(np.zeros((1, 1), dtype=bool)), {}
     test: IndependenceTest
@@ -169,30 +211,31 @@ def link(measured: Measured, options: RankFactorOptions, rng: Generator) -> tupl
         clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
         test = FactorRankTest(model.items.correlation, model.items.rows, clusters)
         graph, fit = fci(test, constraints, options.level, options.depth), None
-    elif size <= MOST_FACTORS:
+    elif size <= LINKED_FACTORS:
         test = CorrectedTest(readings)
         graph, fit = factor_pag(readings, constraints, options.alpha, options.depth, model.fit.dispersion, rng)
     else:
         raise InputError(
-            f"There are {size} factors, and the default method takes up to {MOST_FACTORS}. "
+            f"There are {size} factors, and the default method takes up to {LINKED_FACTORS}. "
             "Choose fewer items with --columns, or use --method fci."
         )
     pairs = entries(np.triu(graph.links))
-    partial, sets = strengths(readings.corrected if fit is None else fit.covariance, graph, pairs)
-    p_values = np.nan_to_num(p_values_given(test, pairs, sets), nan=1)
+    covariance, sets = readings.corrected if fit is None else fit.covariance, conditioning_sets(graph, pairs)
+    p_values = np.nan_to_num(p_values_given(test, pairs, padded(sets)), nan=1)
     if fit is not None and fit.links.any():
         # Given a whole clique, a test has far less power than the sparse model that found the link.
         p_values = np.where(fit.links[*pairs.T], two_sided_tail(fit.z_scores()[*pairs.T]), p_values)
-    return graph, {
-        (a, b): Figures(weight=None, strength=strength, sign=-1 if strength < 0 else 1, p_value=p_value)
-        for (a, b), strength, p_value in zip(pairs.tolist(), partial.tolist(), p_values.tolist(), strict=True)
-    }
+    statistics = {}
+    for (a, b), given, p_value in zip(pairs.tolist(), sets, p_values.tolist(), strict=True):
+        strength = partial_correlation(covariance, [a, b, *given])
+        statistics[a, b] = EdgeStatistics(p_value, strength, -1 if strength < 0 else 1, weight=None)
+    return graph, statistics
 
 
 def _constraints(options: RankFactorOptions, names: list[str]) -> Constraints:
     if knowledge := options.knowledge:
-        mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required))
-        if unknown := sorted(mentioned.difference(names)):
+        mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required, knowledge.randomized))
+        if unknown := sorted(mentioned.difference(names, [OTHERS])):
             raise InputError(
                 f"The knowledge names {listed(unknown)}, but here it is about the factors, which are "
                 f"{listed(sorted(names), most=20)}. To name them yourself, give --clusters."
@@ -200,7 +243,7 @@ def _constraints(options: RankFactorOptions, names: list[str]) -> Constraints:
     return Constraints.of(knowledge, names)
 
 
-def fit_indices(model: FactorModel) -> dict[str, Any]:
+def _fit_indices(model: FactorModel) -> FitIndices:
     fit, size = model.fit, model.items.size
     unrelated = -fit.rows * model.items.log_determinant - size * (size - 1) / 2
     excess = max(fit.chi_square - fit.df, 0)
@@ -211,82 +254,39 @@ def fit_indices(model: FactorModel) -> dict[str, Any]:
         "rmsea": fit.rmsea,
         "cfi": 1 - excess / max(unrelated, excess, 1e-9),
         "srmr": float(np.sqrt((model.residuals[np.triu_indices(size)] ** 2).mean())),
-        "misfits": _misfits(model),
+        "misfits": fit.p_value < 1e-3 and fit.rmsea > 0.015,  # Beyond chance, and by enough to matter.
     }
 
 
-def _misfits(model: FactorModel) -> bool:
-    """Beyond chance, and by enough to matter."""
-    return model.fit.p_value < 1e-3 and model.fit.rmsea > 0.015
-
-
-def cautions(measured: Measured) -> Iterator[str]:
-    model, names = measured.model, measured.names
-    if measured.strays:
-        yield f"Left out of the factors: {by_reason(measured.strays)}."
-    if _misfits(model):
-        a, b = sorted(divmod(int(np.abs(model.residuals).argmax()), model.items.size))
-        yield (
-            f"The model of one factor for each item does not fit (RMSEA {model.fit.rmsea:.3f}), least of all for "
-            f"{measured.items[a]!r} with {measured.items[b]!r}. Take the factors as approximate: a weak link between "
-            "two of them may come from items that reflect both."
+def _warnings(factors: _Factors, fit: FitIndices) -> Iterator[Note]:
+    model, names, items = factors.model, factors.names, factors.items
+    if unassigned := factors.unassigned:
+        yield Note("unassigned-items", f"Left out of the factors: {by_reason(unassigned)}.", unassigned)
+    if fit["misfits"]:
+        a, b = (items[k] for k in sorted(divmod(int(np.abs(model.residuals).argmax()), len(items))))
+        text = (
+            f"The model of one factor for each item does not fit (RMSEA {fit['rmsea']:.3f}), least of all for "
+            f"{a!r} with {b!r}. Take the factors as approximate: a weak link between two of them may come from items "
+            "that reflect both."
         )
-    if idle := [item for item, loading in zip(measured.items, model.loadings, strict=True) if abs(loading) < FAINT]:
-        yield f"These have next to nothing to do with the factor that they are under: {listed(idle)}."
+        yield Note("misfit", text, (a, b))
+    if idle := [item for item, loading in zip(items, model.loadings, strict=True) if abs(loading) < FAINT]:
+        text = f"These have next to nothing to do with the factor that they are under: {listed(idle)}."
+        yield Note("faint-loadings", text, idle)
     if poor := sorted(name for name, share in zip(names, model.reliability, strict=True) if share < POOR_RELIABILITY):
-        yield f"The items measure {listed(poor)} poorly (reliability under {POOR_RELIABILITY}), so links may be missed."
+        text = f"The items measure {listed(poor)} poorly (reliability under {POOR_RELIABILITY})"
+        yield Note("poor-reliability", f"{text}, so links may be missed.", factors=poor)
     if len(names) == 1:
-        yield f"All items measure one factor, so there is no graph among factors. {ELSEWHERE}"
+        yield Note("one-factor", f"All items measure one factor, so there is no graph among factors. {ELSEWHERE}")
 
 
-def rank_factor(table: Table, options: RankFactorOptions, rng: Generator) -> Graph:
-    options.check_method()
-    method, reason = METHODS[options.method]
-    measured = measure(table, options, rng)
-    graph, figures = link(measured, options, rng)
-    survey, nodes = measured.survey, _factor_nodes(measured, graph)
-    place = {node.id: k for k, node in enumerate(nodes)}
-    edges = in_order(marked_edges(graph, measured.names, place, figures).values(), place)
-    if options.items:
-        edges += tuple(_item_edges(nodes))
-        nodes += [Node(name) for name in survey.as_filed if name in measured.items]
-    unassigned = survey.aside | measured.strays
-    chosen = {"method": method, "alpha": options.level if method == "fci" else options.alpha, "depth": options.depth}
-    chosen |= {"clusters": measured.route, "reason": reason and f"{ROUTES[measured.route]} {reason}"}
-    return Graph(
-        command="rank-factor",
-        kind="pag",
-        rows=survey.rows,
-        nodes=tuple(nodes),
-        edges=edges,
-        settings={key: value for key, value in chosen.items() if value is not None},
-        warnings=(*survey.warnings, *cautions(measured), *doubts(measured.names, graph)),
-        model={
-            "fit": fit_indices(measured.model),
-            "unassigned": {name: unassigned[name] for name in table.names if name in unassigned},
-        },
-    )
-
-
-def _factor_nodes(measured: Measured, graph: MixedGraph) -> list[Node]:
-    """In the order in which the file first has an item of each. Only an edge with two tails shows selection."""
-    model, position = measured.model, {name: k for k, name in enumerate(measured.items)}
-    loadings: dict[int, dict[str, float]] = {}
-    for name in filter(position.__contains__, measured.survey.as_filed):
-        loadings.setdefault(int(model.owner[position[name]]), {})[name] = float(model.loadings[position[name]])
-    return [
-        Node(
-            measured.names[factor],
-            "latent",
-            {
-                "indicators": list(own),
-                "loadings": own,
-                "reliability": float(model.reliability[factor]),
-                "selected": bool(graph.undirected[factor].any()) or None,
-            },
-        )
-        for factor, own in loadings.items()
-    ]
+def _node(name: str, factors: _Factors, items: list[str], graph: MixedGraph) -> Node:
+    """`items` are in the order of the file. Only an edge with two tails shows selection."""
+    model, factor = factors.model, factors.names.index(name)
+    own = {factors.items[k]: float(model.loadings[k]) for k in np.flatnonzero(model.owner == factor)}
+    loadings = {item: own[item] for item in items if item in own}
+    extra = {"indicators": list(loadings), "loadings": loadings, "reliability": float(model.reliability[factor])}
+    return Node(name, "latent", extra | {"selected": bool(graph.undirected[factor].any()) or None})
 
 
 def _item_edges(factors: list[Node]) -> Iterator[Edge]:

@@ -1,22 +1,26 @@
 """Under the edges among factors: what measures each, how well, and what is not known of selection."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 from causalcli.io.formats import View
 from causalcli.io.formats.screen import Cell, Column, aligned, listing, more, paragraph
 from causalcli.results import Graph, Node
 
+if TYPE_CHECKING:
+    from causalcli.commands.rank_factor.pipeline import FitIndices, QuestionnaireModel
+
 CLOSE_FIT = 0.05
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
+    model = cast("QuestionnaireModel", graph.model)
     factors = [node for node in graph.nodes if "loadings" in node.extra]
     yield from _factors(shown := factors[: view.limit], view)
     yield from more(len(factors), len(shown), view)
     yield ""
-    yield from _fit(graph.model["fit"], view)
-    yield from listing("Unassigned", [f"{name} ({why})" for name, why in graph.model["unassigned"].items()], view)
+    yield from _fit(model["fit"], view)
+    yield from listing("Unassigned", [f"{name} ({why})" for name, why in model["unassigned"].items()], view)
     others = "the other factors" if any(node.extra["selected"] for node in factors) else "any factor"
     yield from paragraph(f"Whether the sample was selected on {others} is unknown.", view, "dim")
 
@@ -45,7 +49,7 @@ def _wrapped(loadings: Mapping[str, float], room: int) -> Iterator[str]:
     return ("   ".join(entries[start : start + each]) for start in range(0, len(entries), each))
 
 
-def _fit(fit: Mapping[str, Any], view: View) -> list[str]:
+def _fit(fit: "FitIndices", view: View) -> list[str]:
     if not fit["degrees_of_freedom"]:
         return paragraph("With so few items, the model's fit cannot be tested.", view)
     verdict = "does not fit" if fit["misfits"] else "fits" if fit["rmsea"] < CLOSE_FIT else "is not ruled out"

@@ -1,22 +1,40 @@
-"""Which items measure which factor, and which measure none or several."""
+"""Which items measure which factor: by rank tests where the one-factor model holds, and by rotation elsewhere.
 
-from collections.abc import Mapping
+Two items measure one factor if their covariances with all other items have rank 1 (Silva et al. 2003). That test has
+little power on few rows, so it only makes a start and says which changes are worth a fit. In most real questionnaires
+the model holds only roughly, and the test links nothing. Principal axes with a promax rotation still find the scales.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
-from math import log, sqrt
-from typing import Literal
+from itertools import chain, combinations
+from math import lgamma, log, sqrt
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Indices
+from causalcli import progress
+from causalcli.arrays import Floats, Indices
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.latent.clustering import exact_clusters, factor_count, rotated_loadings
-from causalcli.methods.latent.factor_model import Clusters, FactorModel, Fit, Items, fit_factors
+from causalcli.limits.hidden import CLUSTERING_WORK, REFITTED_ITEMS, ROTATION_STEPS
+from causalcli.methods.latent.factor_model import Clusters, FactorModel, Items, LikelihoodRatio, fit_factors
 from causalcli.search.order import order_search
+from causalcli.stats.algebra import whitener
 from causalcli.stats.distributions import as_z
 from causalcli.stats.noisy_covariance import NoisyCovariance
 
+Cluster: TypeAlias = tuple[int, ...]
+Change: TypeAlias = tuple[Clusters, Clusters]
+"""Some clusters, and what is to replace them."""
+
+LINKED, PLAUSIBLE = 2.5, 4.0
+"""Rank-test z-scores below which items start out together, and may be tried together."""
+PARAMETER_PENALTY, FACTOR_PENALTY, LONE_PENALTY = 1.5, 5.0, 36.0
+
+CLEAR_GAP = 0.6
+"""A gap between eigenvalues counts if it is this share of the widest, on a log scale."""
+PROMAX_POWER = 3
 POOR_FIT = 0.11
 """An RMSEA past which direct links need less of a lead over factors."""
 
@@ -25,13 +43,13 @@ MOST_LONE = 0.2
 CAPPED_ROWS = 1500
 """Very many rows reject even a close model. Where they do, items are sorted as if there were only these."""
 MISFIT_RATIO = 8
-FINER_MISFIT, MOST_REFITTED = 0.7, 200
-"""The share of the misfit that further rotated factors may leave, and the most items for which they are tried."""
+FINER_MISFIT = 0.7
+"""The share of the misfit that further rotated factors may leave."""
 FAINT, SALIENT = 0.12, 0.3
 """Loadings: the least that counts where the model is exact, and the customary one where it is not."""
 
 
-def fit_links(items: Items, rng: Generator) -> tuple[Fit, int]:
+def fit_links(items: Items, rng: Generator) -> tuple[LikelihoodRatio, int]:
     """The fit of the DAG that is best at 2 ln(rows) an edge, and its number of edges."""
     size, correlation = items.size, items.correlation
     score = NoisyCovariance.known(correlation, np.zeros(size), items.rows).score(2 * log(items.rows))
@@ -39,10 +57,10 @@ def fit_links(items: Items, rng: Generator) -> tuple[Fit, int]:
     families = (np.append(np.flatnonzero(dag[:, child]), child) for child in range(size))
     left = sum(2 * log(np.linalg.cholesky(correlation[np.ix_(family, family)])[-1, -1]) for family in families)
     rows, edges = items.rows - 1 - (2 * size + 5) / 6, int(dag.sum())
-    return Fit(rows * (left - items.log_determinant), size * (size - 1) // 2 - edges, rows), edges
+    return LikelihoodRatio(rows * (left - items.log_determinant), size * (size - 1) // 2 - edges, rows), edges
 
 
-def links_explain_better(items: Items, factors: Fit, parameters: int, rng: Generator) -> bool:
+def links_explain_better(items: Items, factors: LikelihoodRatio, parameters: int, rng: Generator) -> bool:
     """Whether a DAG with about as few edges as the factors have `parameters` fits where they do not."""
     direct, edges = fit_links(items, rng)
     # On many rows a DAG fits a real questionnaire too, but only by linking most items of each scale.
@@ -56,11 +74,11 @@ def links_explain_better(items: Items, factors: Fit, parameters: int, rng: Gener
 
 @dataclass(frozen=True)
 class Assignment:
-    """Each cluster has two items or more. Every other item is a stray."""
+    """Each cluster has two items or more. Every other item is unassigned."""
 
     clusters: Clusters
     route: Literal["ranks", "rotation", "given"]
-    strays: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    unassigned: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
     """For each, the factors that it loads on: none, two, or one where it is left without a partner that fits."""
 
     @property
@@ -83,15 +101,15 @@ def assign(items: Items, rng: Generator) -> Assignment | None:
     if (found := _better_sorting(shown)) is None:
         return None
     fit, count = found.fitted(shown).fit, len(found.clusters)
-    parameters = shown.size + count * (count - 1) // 2 + len(found.strays)
-    doubtful = found.route == "rotation" or found.strays or fit.dispersion > 3
+    parameters = shown.size + count * (count - 1) // 2 + len(found.unassigned)
+    doubtful = found.route == "rotation" or found.unassigned or fit.dispersion > 3
     if doubtful and links_explain_better(shown, fit, parameters, rng):
         return None
-    strays = dict.fromkeys(set(range(items.size)).difference(related.tolist()), ())
+    unassigned = dict.fromkeys(set(range(items.size)).difference(related.tolist()), ())
     return Assignment(
         tuple(tuple(related[list(cluster)].tolist()) for cluster in found.clusters),
         found.route,
-        {**strays, **{int(related[item]): factors for item, factors in found.strays.items()}},
+        {**unassigned, **{int(related[item]): factors for item, factors in found.unassigned.items()}},
     )
 
 
@@ -128,14 +146,16 @@ def _by_ranks(items: Items, rows: float) -> Assignment | None:
     clusters = tuple(tuple(item for item in cluster if loads[item]) for cluster in clusters)
     factors = [k for k, cluster in enumerate(clusters) if len(cluster) > 1 and model.reliability[k] > 0]
     kept = tuple(clusters[k] for k in factors)
-    strays = sorted(set(range(items.size)).difference(*kept))
-    if np.count_nonzero(loads[strays]) > MOST_LONE * items.size or sum(map(len, kept)) < max(3, items.size / 2):
+    unassigned = sorted(set(range(items.size)).difference(*kept))
+    if np.count_nonzero(loads[unassigned]) > MOST_LONE * items.size or sum(map(len, kept)) < max(3, items.size / 2):
         return None
-    return Assignment(kept, "ranks", {item: _sources(model, factors, item) if loads[item] else () for item in strays})
+    return Assignment(
+        kept, "ranks", {item: _sources(model, factors, item) if loads[item] else () for item in unassigned}
+    )
 
 
 def _sources(model: FactorModel, factors: list[int], item: int) -> tuple[int, ...]:
-    """The two factors that a stray item leans on most, if it does."""
+    """The two factors on which an unassigned item loads most, if it does."""
     among = (model.scores - np.diag(model.errors))[np.ix_(factors, factors)]
     sd = np.sqrt(among.diagonal())
     weights = np.abs(np.linalg.lstsq(among / sd / sd[:, None], model.correlations[item, factors], 1e-3)[0])
@@ -146,7 +166,7 @@ def _by_rotation(items: Items) -> Assignment:
     """Factors that are closely related have small eigenvalues, so more are taken wherever they remove much misfit."""
     count = chosen = factor_count(items)
     best = _rotated(items, count)
-    if len(best.kept) < 3 or items.size > MOST_REFITTED:
+    if len(best.kept) < 3 or items.size > REFITTED_ITEMS:
         return best
     fit = best.fitted(items).fit
     while fit.p_value < 1e-3 and (count := count + 1) <= min(chosen + 3, items.size / 3):
@@ -161,8 +181,9 @@ def _by_rotation(items: Items) -> Assignment:
 
 
 def _rotated(items: Items, count: int) -> Assignment:
-    """An item is set aside only if its loadings are beyond doubt too small or too divided."""
-    loadings = np.pad(np.abs(rotated_loadings(items, count)), ((0, 0), (0, 2)))
+    """An item is set aside only if its loadings are clearly too small or too divided."""
+    pattern = _promax(_varimax(_principal_axes(items, count))) if count else np.zeros((items.size, 0))
+    loadings = np.pad(np.abs(pattern), ((0, 0), (0, 2)))
     ranked = np.argsort(-loadings, axis=1, kind="stable")[:, :2]
     first, second = np.take_along_axis(loadings, ranked, axis=1).T
     margin = 2 / sqrt(items.rows)
@@ -171,8 +192,190 @@ def _rotated(items: Items, count: int) -> Assignment:
     groups = {k: tuple(np.flatnonzero(pure & (ranked[:, 0] == k)).tolist()) for k in range(loadings.shape[1])}
     number = {k: place for place, k in enumerate(k for k, group in groups.items() if len(group) > 1)}
     clusters = tuple(groups[k] for k in number)
-    strays = {
+    unassigned = {
         item: tuple(number[k] for k in ranked[item].tolist() if k in number and loads[item] and not pure[item])
         for item in set(range(items.size)).difference(*clusters)
     }
-    return Assignment(clusters, "rotation", strays)
+    return Assignment(clusters, "rotation", unassigned)
+
+
+def exact_clusters(items: Items) -> tuple[Clusters, FactorModel] | None:
+    """The best partition found, lone items included, or None if most items go with no other."""
+    rank_z = rank_z_scores(items)
+    clusters = _linked(rank_z)
+    if sum(len(cluster) == 1 for cluster in clusters) > 0.4 * items.size:
+        return None
+    return _polished(items, clusters, rank_z)
+
+
+def rank_z_scores(items: Items) -> Floats:
+    """Shape (p, p): Bartlett's rank test, as a z-score, that two items measure one factor.
+
+    With r the pair's second canonical correlation with the rest, 1 / (1 - r²) is the smaller eigenvalue of the product
+    of their blocks of the correlation matrix and of its inverse. So one inverse serves every pair.
+    """
+    correlation, precision, size = items.correlation, items.precision, items.size
+    own = precision.diagonal()
+    half_trace = (own + own[:, None]) / 2 + correlation * precision
+    determinant = (1 - correlation**2) * (np.outer(own, own) - precision**2)
+    larger = half_trace + np.sqrt(np.maximum(half_trace**2 - determinant, 0))
+    statistic = (items.rows - (size + 3) / 2) * np.log(np.maximum(determinant / larger, 1))
+    rank_z = as_z(statistic, size - 3) if size > 3 else np.zeros_like(statistic)
+    # An item that is related to little has rank 1 beside any other.
+    return np.where(np.abs(correlation) * np.sqrt(items.rows) > 2.5, rank_z, np.maximum(rank_z, LINKED + 0.5))
+
+
+def _linked(rank_z: Floats) -> Clusters:
+    """Average linkage: join the two clusters with the least mean z, while it is small."""
+    clusters: list[Cluster] = [(item,) for item in range(len(rank_z))]
+    mean = rank_z + np.diag(np.full(len(rank_z), np.inf))
+    while mean.min() < LINKED:
+        a, b = divmod(int(mean.argmin()), len(mean))
+        mean[a] = mean[:, a] = np.average(mean[[a, b]], axis=0, weights=[len(clusters[a]), len(clusters[b])])
+        mean[b] = mean[:, b] = np.inf
+        clusters[a], clusters[b] = clusters[a] + clusters[b], ()
+    return _tidy(*clusters)
+
+
+def _tidy(*clusters: Cluster) -> Clusters:
+    return tuple(sorted(tuple(sorted(cluster)) for cluster in clusters if cluster))
+
+
+def _polished(items: Items, clusters: Clusters, rank_z: Floats) -> tuple[Clusters, FactorModel]:
+    """Make each change that lowers the cost. A change is fitted once, since it hardly depends on other clusters."""
+    model, most = fit_factors(items, clusters), CLUSTERING_WORK / max(items.size, 130) ** 3
+    tried: set[Change] = set()
+    while len(tried) < most:
+        progress.report("Sorting items into factors", len(tried) / most)
+        changes = (change for change in _changes(clusters, model, rank_z) if change not in tried)
+        if (first := next(changes, None)) is None:
+            break
+        # Alternative changes to the same clusters are all fitted, so that the best one wins and not the first.
+        alternatives = list(dict.fromkeys([first, *(change for change in changes if first[0][0] in change[0])]))[:8]
+        tried.update(alternatives)
+        trials = [_tidy(*(cluster for cluster in clusters if cluster not in old), *new) for old, new in alternatives]
+        fitted = [(clusters, model), *((trial, fit_factors(items, trial, near=model)) for trial in trials)]
+        clusters, model = min(fitted, key=lambda pair: _cost(*pair))
+    return clusters, model
+
+
+def _cost(clusters: Clusters, model: FactorModel) -> float:
+    lone, hollow = sum(len(cluster) == 1 for cluster in clusters), int((model.reliability <= 0).sum())
+    # A large cluster can be cut in many ways, and one of them will gain by chance.
+    choices = -2 * sum(lgamma(len(cluster) + 1) for cluster in clusters)
+    penalties = choices + (FACTOR_PENALTY + log(model.items.rows)) * len(clusters) + LONE_PENALTY * (lone + 3 * hollow)
+    return model.fit.chi_square - PARAMETER_PENALTY * model.fit.df + penalties
+
+
+def _changes(clusters: Clusters, model: FactorModel, rank_z: Floats) -> Iterator[Change]:
+    """Splits of clusters that misfit, then moves of the items that are alone or misfit, then mergers."""
+    residuals = _within_residuals(model)
+    misfit = as_z((residuals**2).sum(axis=1), max(len(clusters) - 1, 1))
+    for cluster in clusters:
+        if len(cluster) > 3:
+            yield from _splits(cluster, model)
+    mean_z = model.members.T @ rank_z / model.members.sum(axis=0)[:, None]
+    closeness = np.abs(model.correlations)
+    for item in np.argsort(-misfit).tolist():
+        home = clusters[model.owner[item]]
+        rest = tuple(other for other in home if other != item)
+        nearest = [c for c in np.argsort(-closeness[item]) if c != model.owner[item] and mean_z[c, item] < PLAUSIBLE]
+        for factor in nearest[:2]:
+            if len(rest) < 1 or misfit[item] > 2 or closeness[item, factor] > 0.9 * abs(model.loadings[item]):
+                yield (home, clusters[factor]), _tidy(rest, (*clusters[factor], item))
+                yield from _pairings(item, home, clusters[factor], model.items)
+        if rest and misfit[item] > 4:
+            yield (home,), _tidy(rest, (item,))
+    between = mean_z @ model.members / model.members.sum(axis=0)
+    for a, b in combinations(range(len(clusters)), 2):
+        if between[a, b] < LINKED + 0.4:
+            yield (clusters[a], clusters[b]), _tidy(clusters[a] + clusters[b])
+
+
+def _within_residuals(model: FactorModel) -> Floats:
+    """Shape (p, m), as z-scores: how what its own factor leaves of an item goes with the whitened scores."""
+    left = model.residuals @ model.weights @ whitener(model.scores).T
+    variance = np.maximum(model.noise - model.slopes**2 * model.errors[model.owner], 1e-9)
+    z: Floats = left * np.sqrt(model.items.rows / variance)[:, None]
+    return z
+
+
+def _splits(cluster: Cluster, model: FactorModel) -> Iterator[Change]:
+    """Cut where the residuals within the cluster, or those with all items, turn from one sign to the other."""
+    members = np.array(cluster)
+    scaled = model.residuals[members] / (np.sign(model.slopes) * np.sqrt(model.noise))[members, None]
+    inside = scaled[:, members] / (np.sign(model.slopes) * np.sqrt(model.noise))[members]
+    for matrix in (inside, scaled @ model.items.precision @ scaled.T):
+        axis = np.linalg.eigh(matrix)[1][:, -1]
+        order = members[np.argsort(axis)].tolist()
+        for cut in {int(np.clip((axis < 0).sum(), 2, len(cluster) - 2)), 2, len(cluster) - 2}:
+            yield (cluster,), _tidy(tuple(order[:cut]), tuple(order[cut:]))
+
+
+def _pairings(item: int, home: Cluster, other: Cluster, items: Items) -> Iterator[Change]:
+    """A new factor for the item and its closest partner in another cluster, if both clusters can spare them."""
+    if len(home) != 2 and len(other) > 2:
+        partner = max(other, key=lambda k: abs(items.precision[item, k]) / np.sqrt(items.precision[k, k]))
+        yield (home, other), _tidy((item, partner), *(tuple(set(c) - {item, partner}) for c in (home, other)))
+
+
+def factor_count(items: Items) -> int:
+    """Where the eigenvalues that stand above noise last take a clear step down."""
+    sizes = np.linalg.eigvalsh(items.correlation)[::-1]
+    after = np.arange(items.size - 1, 0, -1)
+    # Marchenko and Pastur's edge: how far chance lifts the largest of the eigenvalues that remain.
+    noise = np.cumsum(sizes[::-1])[-2::-1] / after * (1 + np.sqrt(after / items.rows)) ** 2
+    most = int(np.argmin(np.append(sizes[:-1] > np.maximum(noise, 1), False)))
+    if most < 2:
+        return most
+    # The first gap is wide whenever the factors correlate, however many they are.
+    drops = np.log(sizes[1:most] / sizes[2 : most + 1])
+    return 2 + int(np.flatnonzero(drops >= CLEAR_GAP * drops.max())[-1])
+
+
+def _principal_axes(items: Items, count: int) -> Floats:
+    reduced, communalities = items.correlation.copy(), 1 - 1 / items.precision.diagonal()
+    for _ in range(ROTATION_STEPS // 5):
+        np.fill_diagonal(reduced, communalities)
+        sizes, axes = np.linalg.eigh(reduced)
+        loadings: Floats = axes[:, -count:] * np.sqrt(np.maximum(sizes[-count:], 1e-3))
+        communalities, before = np.minimum((loadings**2).sum(axis=1), 0.99), communalities
+        if np.abs(communalities - before).max() < 2e-3:
+            break
+    return loadings
+
+
+def _varimax(loadings: Floats) -> Floats:
+    """Kaiser's varimax rotation. Items count alike, but for those that share almost nothing and so point anywhere."""
+    unit = loadings / np.sqrt(np.maximum((loadings**2).sum(axis=1, keepdims=True), 0.1))
+    # Principal axes of equally strong factors can sit on a saddle, so start from the items that lie furthest apart.
+    rotation = _polar(_far_apart(loadings).T)
+    for _ in range(ROTATION_STEPS):
+        rotated = unit @ rotation
+        rotation, before = _polar(unit.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))) + rotation), rotation
+        if np.abs(rotation - before).max() < 1e-5:
+            break
+    return loadings @ rotation
+
+
+def _far_apart(loadings: Floats) -> Floats:
+    """k rows of (p, k), each the longest once those before it are projected out."""
+    left, chosen = loadings, []
+    for _ in range(loadings.shape[1]):
+        chosen.append(int((left**2).sum(axis=1).argmax()))
+        row = left[chosen[-1]]
+        left = left - np.outer(left @ row, row / (row @ row))
+    return loadings[chosen]
+
+
+def _polar(matrix: Floats) -> Floats:
+    left, _, right = np.linalg.svd(matrix)
+    nearest: Floats = left @ right
+    return nearest
+
+
+def _promax(loadings: Floats) -> Floats:
+    """Promax: an oblique rotation towards a power of the loadings, in which the small ones vanish."""
+    rotation = np.linalg.lstsq(loadings, np.sign(loadings) * np.abs(loadings) ** PROMAX_POWER)[0]
+    pattern: Floats = loadings @ rotation * np.sqrt(np.linalg.pinv(rotation.T @ rotation).diagonal())
+    return pattern

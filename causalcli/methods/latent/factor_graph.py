@@ -1,6 +1,5 @@
-"""The PAG among factors: the links of the best model, and the marks that tests bear out.
+"""The PAG among factors: the links of the likeliest model of their scores, and the marks that tests bear out.
 
-The links among factors, from the likelihood of their scores.
 Selection ties the causes of being selected into large cliques of weak links, which a search over conditioning sets
 deletes by chance. So whole models are fitted and compared: an undirected one, as selection leaves; the same with arrows
 into the factors that can lie below selection; and a DAG.
@@ -8,28 +7,28 @@ into the factors that can lie below selection; and a DAG.
 
 from dataclasses import dataclass, replace
 from math import lgamma, log
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli import progress
-from causalcli.arrays import Floats, Indices, Mask
+from causalcli.arrays import Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import HEAD, MixedGraph, entries, ordered, pairs_in, successors
 from causalcli.graph.pag import orient_pag
 from causalcli.results import DEFAULT_ALPHA
-from causalcli.search.colliders import Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.fci import DEPTH, REMOVAL_LEVEL, without_spurious_adjacencies
 from causalcli.search.order import order_search
+from causalcli.search.pc import Weights, one_at_a_time, weigh_by_neighbours
 from causalcli.search.subsets import Pools, deepest, p_values_given
 from causalcli.search.sweep import refined
 from causalcli.stats.algebra import padded
+from causalcli.stats.distributions import normal_quantile
 from causalcli.stats.noisy_covariance import CorrectedTest, GraphFit, NoisyCovariance, fit_graph
 
-EDGE_PRICE, LEAST_PRICE = 6.0, 4.0
+EDGE_PENALTY, LEAST_PENALTY = 6.0, 4.0
 """In deviance. The prior over graphs adds to it where edges are few, and takes from it where they are many."""
 TRIANGLE_SURCHARGE, UNSEEN_SURCHARGE = 2.5, 4.0
 """A DAG can pass a selected clique off as a collider with fewer edges. So it pays extra for each edge inside a clique
@@ -44,7 +43,7 @@ Otherwise a weak link between the ends could have been missed."""
 
 
 @dataclass(frozen=True)
-class _Prices:
+class _EdgePrior:
     """An edge costs what a test at `alpha` demands. Without one, every number of edges is equally likely beforehand."""
 
     size: int
@@ -54,44 +53,44 @@ class _Prices:
     def pairs(self) -> int:
         return self.size * (self.size - 1) // 2
 
-    def edge(self, near: GraphFit | None = None, least: float = LEAST_PRICE) -> float:
+    def edge(self, near: GraphFit | None = None, least: float = LEAST_PENALTY) -> float:
         """What one more edge costs in a graph like this one."""
         if self.alpha:
-            return NormalDist().inv_cdf(self.alpha / 2) ** 2
+            return normal_quantile(self.alpha / 2) ** 2
         odds = 1 if near is None else (self.pairs - near.edges + 1) / (near.edges + 1)
-        return max(EDGE_PRICE - 1 + 2 * log(odds), least)
+        return max(EDGE_PENALTY - 1 + 2 * log(odds), least)
 
     def cost(self, fit: GraphFit) -> float:
         if self.alpha:
             return fit.cost(self.edge())
-        return fit.cost(EDGE_PRICE) - 2 * (lgamma(fit.edges + 1) + lgamma(self.pairs - fit.edges + 1))
+        return fit.cost(EDGE_PENALTY) - 2 * (lgamma(fit.edges + 1) + lgamma(self.pairs - fit.edges + 1))
 
 
 def best_model(
     readings: NoisyCovariance, constraints: Constraints, alpha: float | None, rng: Generator
 ) -> tuple[GraphFit, Literal["dag", "selection", "open"]]:
     """The model, and what the comparison shows: a clear DAG, selection that no DAG can imitate as well, or neither."""
-    penalties, everyone = _Prices(readings.size, alpha), np.ones(readings.size, dtype=bool)
+    prior, everyone = _EdgePrior(readings.size, alpha), np.ones(readings.size, dtype=bool)
     progress.report("Linking factors", 0)
-    links = constraints.bind(_dependent_given_all(readings, penalties.edge()))
-    flat = refined(fit_graph(readings, np.zeros_like(links), links), constraints, penalties.edge(), everyone)
-    flat = refined(flat, constraints, penalties.edge(flat), everyone)
+    links = constraints.bind(_dependent_given_all(readings, prior.edge()))
+    flat = refined(fit_graph(readings, np.zeros_like(links), links), constraints, prior.edge(), everyone)
+    flat = refined(flat, constraints, prior.edge(flat), everyone)
     progress.report("Linking factors", 0.5)
     arrows, links = _peeled(flat.links, constraints)
-    mixed = refined(fit_graph(readings, arrows, links), constraints, penalties.edge(flat), np.any(links, axis=0))
+    mixed = refined(fit_graph(readings, arrows, links), constraints, prior.edge(flat), np.any(links, axis=0))
     progress.report("Linking factors", 0.7)
     strict = log(readings.rows)
-    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * penalties.pairs):
-        rough = order_search(readings.score(2 * penalties.edge(flat, strict)), constraints, rng, effort="quick")
-        if penalties.cost(fit_graph(readings, rough)) > penalties.cost(mixed) - ROUGH_LEAD * readings.size:
+    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prior.pairs):
+        rough = order_search(readings.score(2 * prior.edge(flat, strict)), constraints, rng, effort="quick")
+        if prior.cost(fit_graph(readings, rough)) > prior.cost(mixed) - ROUGH_LEAD * readings.size:
             return mixed, "selection"
-    dag = best_dag(readings, constraints, penalties.edge(flat, strict), rng)
-    dag = refined(dag, constraints, penalties.edge(dag, strict))
+    dag = best_dag(readings, constraints, prior.edge(flat, strict), rng)
+    dag = refined(dag, constraints, prior.edge(dag, strict))
     in_cliques, unseen = (dag.arrows & flat.links & (flat.links @ flat.links)).sum(), (dag.arrows & ~flat.links).sum()
     surcharge = TRIANGLE_SURCHARGE * max(in_cliques - 2, 0) + UNSEEN_SURCHARGE * unseen
-    if penalties.cost(dag) < min(penalties.cost(mixed), penalties.cost(flat) - surcharge) + 0.5:
+    if prior.cost(dag) < min(prior.cost(mixed), prior.cost(flat) - surcharge) + 0.5:
         return dag, "dag"
-    return mixed, "selection" if penalties.cost(mixed) < penalties.cost(dag) else "open"
+    return mixed, "selection" if prior.cost(mixed) < prior.cost(dag) else "open"
 
 
 def best_dag(readings: NoisyCovariance, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
@@ -102,12 +101,12 @@ def best_dag(readings: NoisyCovariance, constraints: Constraints, penalty: float
     return min(fits, key=lambda fit: fit.cost(penalty))
 
 
-def _dependent_given_all(readings: NoisyCovariance, price: float) -> Mask:
+def _dependent_given_all(readings: NoisyCovariance, penalty: float) -> Mask:
     others = ~np.eye(readings.size, dtype=bool)
     pairs = entries(np.triu(others))
     given = (others[pairs[:, 0]] & others[pairs[:, 1]]).nonzero()[1].reshape(len(pairs), readings.size - 2)
     links = np.zeros_like(others)
-    links[np.triu(others)] = CorrectedTest(readings).run(pairs, given).statistics ** 2 > price
+    links[np.triu(others)] = CorrectedTest(readings).run(pairs, given).statistics ** 2 > penalty
     return links | links.T
 
 
@@ -176,13 +175,10 @@ def _toggled(fit: GraphFit, nodes: Indices, test: CorrectedTest) -> Weights:
     return Weights(*(p_values_given(test, nodes[:, ::2], given) for given in (np.c_[without, nodes[:, 1]], without)))
 
 
-def strengths(covariance: Floats, graph: MixedGraph, pairs: Indices) -> tuple[Floats, Indices]:
-    """The partial correlation of each linked pair (m, 2), and the padded sets: whatever may be a parent of its head."""
-    above = successors(graph.links & (graph.marks != HEAD))
-    found, sets = np.empty(len(pairs)), []
-    for k, (a, b) in enumerate(pairs.tolist()):
+def conditioning_sets(graph: MixedGraph, pairs: Indices) -> list[list[int]]:
+    """For each linked pair (m, 2), whatever else may be a parent of its head."""
+    above, sets = successors(graph.links & (graph.marks != HEAD)), []
+    for a, b in pairs.tolist():
         heads = [end for end, other in ((a, b), (b, a)) if graph.marks[other, end] == HEAD] or [a, b]
         sets.append(sorted(set().union(*(above[end] for end in heads)) - {a, b}))
-        precision = np.linalg.inv(covariance[np.ix_([a, b, *sets[-1]], [a, b, *sets[-1]])])
-        found[k] = -precision[0, 1] / np.sqrt(precision[0, 0] * precision[1, 1])
-    return found, padded(sets)
+    return sets

@@ -1,4 +1,4 @@
-"""The one-factor measurement model: each item is a multiple of one factor plus noise of its own.
+"""Confirmatory factor analysis: each item is a multiple of one factor plus noise of its own.
 
 The factors' covariance is left free. Given loadings and noise variances its best value is that of the Bartlett scores
 less their error variances, so only two parameters an item are searched for.
@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.stats.distributions import chi_square_p
 from causalcli.stats.noisy_covariance import NoisyCovariance
 from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
 
@@ -46,7 +47,7 @@ class Items:
         return Items(self.correlation[np.ix_(kept, kept)], self.rows, self.rated)
 
 
-class Fit(NamedTuple):
+class LikelihoodRatio(NamedTuple):
     """The likelihood ratio test of a model against free correlations."""
 
     chi_square: float
@@ -55,17 +56,16 @@ class Fit(NamedTuple):
 
     @property
     def p_value(self) -> float:
-        from scipy.special import chdtrc
-
-        return float(chdtrc(self.df, self.chi_square)) if self.df > 0 else 1.0
+        return chi_square_p(self.chi_square, self.df)
 
     @property
     def dispersion(self) -> float:
-        """How many times larger the squared residuals are than chance alone would make them."""
+        """χ² over df: how many times larger the squared residuals are than chance alone would make them."""
         return max(self.chi_square / self.df, 1) if self.df > 0 else 1.0
 
     @property
     def rmsea(self) -> float:
+        """The root mean square error of approximation."""
         return sqrt((self.dispersion - 1) / self.rows)
 
 
@@ -128,13 +128,13 @@ class FactorModel:
         return float(within + volume + len(self.errors) - self.items.size - self.items.log_determinant)
 
     @property
-    def fit(self) -> Fit:
+    def fit(self) -> LikelihoodRatio:
         """With Bartlett's correction for few rows."""
         size, factors = self.members.shape
         alone = int((np.bincount(self.owner) == 1).sum())
         df = size * (size + 1) // 2 - (2 * size - alone) - factors * (factors - 1) // 2
         rows = self.items.rows - 1 - (2 * size + 5) / 6 - 2 * factors / 3
-        return Fit(max(rows * self.discrepancy, 0.0), df, rows)
+        return LikelihoodRatio(max(rows * self.discrepancy, 0.0), df, rows)
 
     def quadratic(self) -> tuple[Floats, Floats]:
         """The score and information of the slopes and the logarithms of the noise, with the factors' covariance free.
@@ -146,24 +146,24 @@ class FactorModel:
         # The model's precision matrix is `between`, which the scores span, plus `within`, which they do not.
         between, within = solved @ self.weights.T, np.diag(1 / noise) - self.weights / self.errors @ self.weights.T
         precision, reach = between + within, solved @ factors
-        pulled = precision @ self.items.correlation
+        weighted = precision @ self.items.correlation
         of_slopes = np.einsum("ij,ji->i", within @ self.items.correlation, reach[:, owner])
-        of_noise = (np.einsum("ij,ij->i", pulled, precision) - precision.diagonal()) * noise / 2
+        of_noise = (np.einsum("ij,ij->i", weighted, precision) - precision.diagonal()) * noise / 2
         signal = (factors @ np.linalg.solve(self.scores, factors))[np.ix_(owner, owner)]
         crossed = within * reach[:, owner].T * noise
         squared = within * (within + 2 * between) * np.outer(noise, noise) / 2
         information = rows * np.block([[within * signal, crossed], [crossed.T, squared]]) + np.eye(2 * len(owner))
         return np.concatenate([rows * of_slopes, rows * of_noise + 1 - noise]), ridged(information)
 
-    def readings(self) -> NoisyCovariance:
-        """The standardized scores. The doubt about their errors is independent of their covariance, and by factor."""
+    def noisy_scores(self) -> NoisyCovariance:
+        """The standardized scores. Estimates of their errors are independent of their covariance and of each other."""
         size, variance = self.items.size, self.scores.diagonal()
         shares = self.weights**2 * self.noise[:, None] / variance
-        spread = np.linalg.inv(self.quadratic()[1])[size:, size:]
-        doubt = np.sqrt(np.einsum("ic,ic->c", shares, spread @ shares))
+        covariance = np.linalg.inv(self.quadratic()[1])[size:, size:]
+        standard_errors = np.sqrt(np.einsum("ic,ic->c", shares, covariance @ shares))
         correlation = self.scores / np.sqrt(np.outer(variance, variance))
         errors = np.minimum(self.errors / variance, 0.95)
-        return NoisyCovariance(correlation, errors, self.items.rows, np.diag(np.minimum(doubt, errors / 2)))
+        return NoisyCovariance(correlation, errors, self.items.rows, np.diag(np.minimum(standard_errors, errors / 2)))
 
 
 def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = None) -> FactorModel:

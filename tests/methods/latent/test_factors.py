@@ -4,8 +4,7 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL
 from causalcli.graph.walks import reachable
-from causalcli.methods.latent.assignment import assign
-from causalcli.methods.latent.clustering import exact_clusters, strains
+from causalcli.methods.latent.assignment import assign, exact_clusters, rank_z_scores
 from causalcli.methods.latent.factor_graph import factor_pag
 from causalcli.methods.latent.factor_model import Items, fit_factors
 from causalcli.simulator.design import Design
@@ -22,23 +21,23 @@ def test_exact_correlations_give_back_loadings_and_factors():
     model = fit_factors(Items(correlation, 1e7), ((0, 1, 2), (3, 4)))
     assert np.allclose(np.abs(model.loadings), np.abs(loadings), atol=1e-3)
     assert model.fit.df == 4
-    corrected = model.readings().corrected
+    corrected = model.noisy_scores().corrected
     assert abs(corrected[0, 1]) / np.sqrt(corrected[0, 0] * corrected[1, 1]) == pytest.approx(0.4, abs=1e-3)
 
 
-def test_the_fit_and_the_doubt_about_the_errors_are_calibrated():
+def test_the_fit_and_the_standard_errors_of_the_errors_are_calibrated():
     rng = np.random.default_rng(0)
     root = np.linalg.cholesky(np.cov(measured(rng, correlated(rng, 200_000, 3), each=2).T))
     models = [fit_factors(items_of(rng.normal(size=(3000, 6)) @ root.T), blocks(3, 2)) for _ in range(150)]
     assert np.mean([model.fit.chi_square for model in models]) == pytest.approx(6, rel=0.15)
-    readings = [model.readings() for model in models]
-    doubt = np.mean([each.doubt.diagonal() for each in readings], axis=0)
-    assert np.allclose(np.std([each.errors for each in readings], axis=0), doubt, rtol=0.35)
+    readings = [model.noisy_scores() for model in models]
+    stated = np.mean([each.error_root.diagonal() for each in readings], axis=0)
+    assert np.allclose(np.std([each.errors for each in readings], axis=0), stated, rtol=0.35)
 
 
 def test_strains_are_standard_normal_within_a_factor_and_large_across():
     rng = np.random.default_rng(1)
-    found = np.array([strains(items_of(measured(rng, correlated(rng, 500, 3))))[0, [1, 3]] for _ in range(200)])
+    found = np.array([rank_z_scores(items_of(measured(rng, correlated(rng, 500, 3))))[0, [1, 3]] for _ in range(200)])
     assert abs(found[:, 0].mean()) < 0.2
     assert 0.85 < found[:, 0].std() < 1.15
     assert found[:, 1].min() > 4
@@ -82,7 +81,7 @@ def test_noise_and_direct_links_are_no_factors(degree):
 
 def pag_of(rng, factors, dispersion=1):
     size = factors.shape[1]
-    readings = fit_factors(items_of(measured(rng, factors)), blocks(size)).readings()
+    readings = fit_factors(items_of(measured(rng, factors)), blocks(size)).noisy_scores()
     return factor_pag(readings, Constraints.none(size), None, None, dispersion, rng)[0]
 
 

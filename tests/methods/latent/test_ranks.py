@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.latent.polychoric import polychoric, scored
-from causalcli.methods.latent.ranks import FactorRankTest, rank_outcome
+from causalcli.methods.latent.ranks import FactorRankTest, polychoric, rank_outcome, scored
 from causalcli.search.fci import fci
 from causalcli.table import Table
 from tests.oracles import Oracle, random_dag, with_hidden

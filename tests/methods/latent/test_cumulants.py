@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.graph.mixed import MixedGraph
-from causalcli.methods.measurement.checks import CumulantTest, cumulant
+from causalcli.methods.latent.measurement_error import CumulantTest, cumulant
 from tests.distorted import readings
 from tests.oracles import dag_of
 

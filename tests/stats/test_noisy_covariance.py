@@ -14,13 +14,13 @@ EXACT = MIXING @ MIXING.T + np.diag(ERRORS)
 KNOWN = np.zeros((5, 0))
 
 
-@pytest.mark.parametrize("doubt", [0, 0.08])
-def test_true_independence_is_rejected_at_the_stated_rate(doubt):
+@pytest.mark.parametrize("sd", [0, 0.08])
+def test_true_independence_is_rejected_at_the_stated_rate(sd):
     rng = np.random.default_rng(0)
     p_values = []
     for _ in range(400):
         rows = rng.normal(size=(1000, 5)) @ np.linalg.cholesky(EXACT).T
-        readings = NoisyCovariance(np.cov(rows.T), ERRORS + doubt * rng.normal(size=5), 1000, doubt * np.eye(5))
+        readings = NoisyCovariance(np.cov(rows.T), ERRORS + sd * rng.normal(size=5), 1000, sd * np.eye(5))
         p_values.append(CorrectedTest(readings).run(np.array([[0, 3], [0, 1]]), np.array([[2], [2]])).p_values)
     false, true = np.mean(np.array(p_values) < 0.05, axis=0)
     assert 0.02 < false < 0.08

@@ -1,1 +1,0 @@
-"""The graph among variables that are seen only through noisy readings."""
