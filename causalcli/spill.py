@@ -5,28 +5,25 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from io import FileIO
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from causalcli.arrays import Floats
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+from causalcli.limits.io import BATCH_CELLS as BATCH_CELLS
+from causalcli.limits.io import MEMORY_CELLS as MEMORY_CELLS
 
 Source: TypeAlias = Callable[[], Iterator[Floats]]
 Block: TypeAlias = tuple[int, int, int]
-"""Where a batch lies in a spool: its offset, rows and columns."""
-
-BATCH_CELLS = 2**21
-MEMORY_CELLS = 2**24
+"""Where a batch lies in a spill file: its offset, rows and columns."""
 
 
 class SpillFile:
     """Batches on disk. The file has no name, so it goes with the process however that ends."""
 
     def __init__(self, descriptor: int | None = None) -> None:
-        """Given a descriptor, it reads the spool that the parent process wrote."""
+        """Given a descriptor, it reads the spill file that the parent process wrote."""
         import tempfile
 
         self._file = tempfile.TemporaryFile(buffering=0) if descriptor is None else FileIO(descriptor)  # noqa: SIM115
@@ -57,17 +54,17 @@ class SpillFile:
             place = f"{tempfile.gettempdir()}, where a large table is kept. Set TMPDIR to a folder with more room."
             raise OSError(error.errno, error.strerror, place) from None
 
-    def _mapped(self, offset: int, size: int) -> "NDArray[np.uint8]":
+    def _mapped(self, offset: int, size: int) -> NDArray[np.uint8]:
         """A copy of some bytes. Mapping moves no file position, which threads and workers would all share."""
         start = offset - offset % mmap.ALLOCATIONGRANULARITY
         with mmap.mmap(self.descriptor, max(offset + size - start, 1), offset=start, access=mmap.ACCESS_READ) as view:
             return np.frombuffer(view, np.uint8, size, offset - start).copy()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """On another machine it becomes a spool again."""
+        """On another machine it becomes a spill file again."""
         return SpillFile, (), self._mapped(0, self._size)
 
-    def __setstate__(self, contents: "NDArray[np.uint8]") -> None:
+    def __setstate__(self, contents: NDArray[np.uint8]) -> None:
         self._append(contents.data)
 
 

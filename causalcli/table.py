@@ -1,22 +1,23 @@
 """A table of numbers that is read in batches, so that it need not fit in memory."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, refuse_unknown
-from causalcli.spill import MEMORY_CELLS, Block, Source, SpillFile, keep, slices
+from causalcli.limits.io import MEMORY_CELLS, TABLE_COLUMNS
+from causalcli.spill import Source, SpillFile, keep, slices
 
 ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
 Value: TypeAlias = int | float | str | None
 Recoding: TypeAlias = Callable[[Floats], Floats]
 
-MOST_COLUMNS = 20_000
+MOST_COLUMNS = TABLE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ class Table:
         refuse_unknown([name], self.names, "--by")
         key = self.names.index(name)
         others = self.columns[:key] + self.columns[key + 1 :]
-        for cell, rows, source in (_spilled_groups if self._is_large else _held_groups)(self.batches, key):
+        for cell, rows, source in _groups(self.batches, key, spill=self._is_large):
             group = Table(others, rows, source, self.warnings, (*self.left_out, name))
             yield self.columns[key].value(cell if cell < np.inf else np.nan), group
 
@@ -171,9 +172,9 @@ class Table:
             shifted = batch - origin
             added, total = np.full(len(origin), len(batch)), shifted.sum(axis=0)
             if np.isnan(total).any():
-                gaps = np.isnan(shifted)
-                shifted[gaps] = 0
-                added, total = added - gaps.sum(axis=0), shifted.sum(axis=0)
+                missing = np.isnan(shifted)
+                shifted[missing] = 0
+                added, total = added - missing.sum(axis=0), shifted.sum(axis=0)
             centre = total / np.maximum(added, 1)
             # Chan's update merges the batch without losing digits to a large offset.
             step, share = origin + centre - mean, added / np.maximum(count + added, 1)
@@ -206,17 +207,19 @@ class Table:
         keys, start = np.empty(self.rows), 0
         for batch in self.batches():
             centred = batch - summary.mean
-            gaps = np.isnan(centred)
-            centred[gaps] = 0
-            keys[start : start + len(batch)] = centred @ per_unit + (gaps @ (np.pi * direction) if gaps.any() else 0)
+            missing = np.isnan(centred)
+            centred[missing] = 0
+            keys[start : start + len(batch)] = centred @ per_unit + (
+                missing @ (np.pi * direction) if missing.any() else 0
+            )
             start += len(batch)
         return np.argsort(keys)
 
 
 def refuse_too_wide(columns: int) -> None:
-    if columns > MOST_COLUMNS:
+    if columns > TABLE_COLUMNS:
         raise InputError(
-            f"The table has {columns:,} columns and the limit is {MOST_COLUMNS:,}. "
+            f"The table has {columns:,} columns and the limit is {TABLE_COLUMNS:,}. "
             "Choose some with --columns or, if each row is a variable, transpose it."
         )
 
@@ -256,17 +259,12 @@ def _pieces(source: Source, key: int) -> Iterator[tuple[float, Floats]]:
         yield from zip(distinct.tolist(), np.split(np.delete(batch, key, axis=1)[order], starts[1:]), strict=False)
 
 
-def _held_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
-    pieces = defaultdict(list)
+def _groups(source: Source, key: int, spill: bool) -> Iterator[tuple[float, int, Source]]:
+    """Each group's cell, number of rows and batches."""
+    store = SpillFile() if spill else None
+    pieces, rows = defaultdict[float, list[Any]](list), Counter[float]()
     for cell, piece in _pieces(source, key):
-        pieces[cell].append(piece)
-    return ((cell, sum(map(len, pieces[cell])), partial(iter, pieces[cell])) for cell in sorted(pieces))
-
-
-def _spilled_groups(source: Source, key: int) -> Iterator[tuple[float, int, Source]]:
-    spill_file = SpillFile()
-    blocks: defaultdict[float, list[Block]] = defaultdict(list)
-    for cell, piece in _pieces(source, key):
-        blocks[cell].append(spill_file.write(piece))
-    for cell in sorted(blocks):
-        yield cell, sum(rows for _, rows, _ in blocks[cell]), partial(spill_file.read, blocks[cell])
+        pieces[cell].append(store.write(piece) if store else piece)
+        rows[cell] += len(piece)
+    read: Callable[[list[Any]], Iterator[Floats]] = store.read if store else iter
+    return ((cell, rows[cell], partial(read, pieces[cell])) for cell in sorted(pieces))

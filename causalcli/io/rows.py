@@ -1,6 +1,6 @@
 """A table of numbers and categories as a frame, or as a stream of CSV or Parquet bytes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -11,6 +11,8 @@ from causalcli.arrays import Floats
 from causalcli.errors import InputError
 from causalcli.table import Column, Table
 
+ROW_FORMATS = ("csv", "parquet")
+
 
 def frame_of(table: Table) -> pl.DataFrame:
     return pl.concat(_frame(table, batch) for batch in table.batches())
@@ -18,14 +20,16 @@ def frame_of(table: Table) -> pl.DataFrame:
 
 def encode_rows(table: Table, format: str) -> Iterator[bytes]:
     """The file, a batch at a time."""
-    if format not in _ENCODERS:
-        raise InputError(f"Rows cannot be written as {format!r}. Choose from {', '.join(_ENCODERS)}.")
-    return _ENCODERS[format](table)
+    if format not in ROW_FORMATS:
+        raise InputError(f"Rows cannot be written as {format!r}. Choose from {', '.join(ROW_FORMATS)}.")
+    if format == "parquet":
+        return _parquet(table)
+    return (_frame(table, batch).write_csv(include_header=not k).encode() for k, batch in enumerate(table.batches()))
 
 
 def rows_format_of(path: str) -> str:
     format = Path(path).suffix.lower().removeprefix(".")
-    if format not in _ENCODERS:
+    if format not in ROW_FORMATS:
         raise InputError(f"Cannot tell a format from the name {path!r}. End it in .csv or .parquet, or add -f.")
     return format
 
@@ -39,11 +43,6 @@ def _series(column: Column, cells: Floats) -> pl.Series:
     return pl.Series(column.name, column.levels).gather(series.cast(pl.UInt32)) if column.levels else series
 
 
-def _csv(table: Table) -> Iterator[bytes]:
-    for number, batch in enumerate(table.batches()):
-        yield _frame(table, batch).write_csv(include_header=number == 0).encode()
-
-
 def _parquet(table: Table) -> Iterator[bytes]:
     from pyarrow.parquet import ParquetWriter
 
@@ -55,6 +54,3 @@ def _parquet(table: Table) -> Iterator[bytes]:
             yield from written
             written.clear()
     yield from written
-
-
-_ENCODERS: dict[str, Callable[[Table], Iterator[bytes]]] = {"csv": _csv, "parquet": _parquet}

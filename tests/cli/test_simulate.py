@@ -7,12 +7,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import causalcli
-from causalcli.simulator import design
+from causalcli.simulator import sampling
 from tests.commands import ROOT, SAMPLES, call
 
 
 def test_csv_parquet_and_the_frame_hold_the_same_rows_across_batches(monkeypatch):
-    monkeypatch.setattr(design, "BATCH_CELLS", 300)
+    monkeypatch.setattr(sampling, "BATCH_CELLS", 300)
     words = ["simulate", "mixed", "--variables", 4, "--rows", 200, "--gaps", 0.1, "--seed", 7]
     assert call(*words, "-o", "a.csv", "-o", "a.parquet", "--truth", "truth.json") == (0, b"", "")
     frame, truth = causalcli.simulate("mixed", variables=4, rows=200, gaps=0.1, seed=7)

@@ -1,7 +1,7 @@
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.clusters import read_clusters
+from causalcli.io.side_files import read_clusters
 
 
 def read(tmp_path, text):

@@ -9,11 +9,9 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.clusters import read_clusters
 from causalcli.io.formats import encode, read_graphs
-from causalcli.io.knowledge import read_knowledge
+from causalcli.io.side_files import read_clusters, read_knowledge, read_variances
 from causalcli.io.tables import ReadOptions, read_table
-from causalcli.io.variances import read_variances
 from tests.example_graphs import detailed
 
 ROUNDS = 25
@@ -73,8 +71,8 @@ def test_a_damaged_table_reads_alike_whether_small_or_large(damaged, monkeypatch
     for path in damaged(text.encode()):
         small = outcome(read_table, path, options)
         with monkeypatch.context() as patch:
-            patch.setattr("causalcli.io.tables.sources.delimited._FEW_CHARACTERS", 0)
-            patch.setattr("causalcli.io.tables.sources.series._FEW_CELLS", 0)
+            patch.setattr("causalcli.io.tables.delimited.CSV_MODULE_CHARACTERS", 0)
+            patch.setattr("causalcli.io.tables.series.PYTHON_CELLS", 0)
             large = outcome(read_table, path, options)
         assert (small and small.columns) == (large and large.columns), path.read_bytes()
         if small:

@@ -1,7 +1,7 @@
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.knowledge import read_knowledge
+from causalcli.io.side_files import read_knowledge
 from causalcli.results import Knowledge
 
 TOML = '# Known\ntiers = [["âge"], ["b", "c"]]\nforbidden = [["c", "b"]]\nrequired = [["âge", "c"]]\n'

@@ -1,7 +1,7 @@
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.variances import read_variances
+from causalcli.io.side_files import read_variances
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -5,8 +5,7 @@ from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.confounded_var.pipeline import confounded_var
 from causalcli.commands.subsample import SubsampleOptions
 from causalcli.commands.subsample.pipeline import subsample
-from causalcli.simulator.design import Design
-from causalcli.simulator.kinds import simulate
+from causalcli.simulator import Scenario, simulate
 
 
 @pytest.mark.parametrize(
@@ -18,7 +17,7 @@ from causalcli.simulator.kinds import simulate
     ],
 )
 def test_each_kind_is_recovered_by_its_command(kind, pipeline, settings):
-    made = simulate(kind, Design(3, 5000, degree=1.4, gaps=0.001), np.random.default_rng(0))
+    made = simulate(kind, Scenario(variables=3, rows=5000, degree=1.4, gaps=0.001))
     model = pipeline(made.table, settings, np.random.default_rng(0)).model
     truth = np.zeros((3, 3))
     for edge in made.truth.edges:

@@ -3,13 +3,12 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.simulator import mechanisms
-from causalcli.simulator.design import Design, random_dag
-from causalcli.simulator.kinds import KINDS, simulate
+from causalcli.simulator import KINDS, Scenario, simulate
+from causalcli.simulator.sampling import NON_GAUSSIAN_NOISES, random_dag
 
 
-def made(kind, seed=0, **design):
-    return simulate(kind, Design(**design), np.random.default_rng(seed))
+def made(kind, seed=0, **options):
+    return simulate(kind, Scenario(**options, seed=seed))
 
 
 def digraph(truth):
@@ -93,7 +92,7 @@ def test_gaps_empty_their_share_and_leave_the_other_cells_alone():
     assert ((whole == holed) | np.isnan(holed)).all()
 
 
-@pytest.mark.parametrize("noise", mechanisms.NON_GAUSSIAN_NOISES)
+@pytest.mark.parametrize("noise", NON_GAUSSIAN_NOISES)
 def test_noises_are_standard_and_not_gaussian(noise):
     drawn = noise(np.random.default_rng(0), 100_000)
     assert (drawn.mean(), drawn.var()) == pytest.approx((0, 1), abs=0.03)
@@ -104,6 +103,6 @@ def test_noises_are_standard_and_not_gaussian(noise):
     ("option", "value"),
     [("variables", 1), ("variables", 10**6), ("rows", 0), ("degree", 10), ("degree", float("nan")), ("gaps", 1)],
 )
-def test_an_impossible_design_is_refused_by_name(option, value):
+def test_an_impossible_scenario_is_refused_by_name(option, value):
     with pytest.raises(InputError, match=f"--{option}"):
-        Design(**{option: value})
+        Scenario(**{option: value})

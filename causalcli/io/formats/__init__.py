@@ -1,16 +1,27 @@
-"""Results out and graphs in. Each format is one module, loaded when it is used."""
+"""Results out and graphs in. The module of a format is loaded when it is used."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
+from causalcli import COMMANDS
 from causalcli.errors import InputError, install_command
-from causalcli.io.formats.reading import read_graphs
 from causalcli.results import Graph, Result
 
-__all__ = ["FORMATS", "Format", "View", "check_format", "encode", "format_of", "read_graphs"]
+# How a file begins, and the function that returns its graphs in their JSON shape.
+OPENINGS = {
+    r"\{|\[\s*[{\]]": "document:read_json",
+    r"<(\?xml|graphml|!--|!DOCTYPE)": "exchange:read_graphml",
+    r"Graph Nodes:": "exchange:read_tetrad",
+    r"(dag|pdag|mag|pag)\s*\{": "exchange:read_dagitty",
+    r"": "edge_list:read_edge_list",
+}
+_DOT = re.compile(r'(strict\s+)?(di)?graph\s*(\w+|".*")?\s*\{')
 
 
 @dataclass(frozen=True)
@@ -24,7 +35,7 @@ class View:
 
 @dataclass(frozen=True)
 class Format:
-    """`module` has `write(results, **options)`, which returns text or bytes."""
+    """`module` has `write_NAME(results)`, which returns text or bytes."""
 
     module: str
     extensions: tuple[str, ...]
@@ -33,20 +44,20 @@ class Format:
     """Whether one file can hold several results."""
     lags: bool = True
     binary: bool = False
-    options: Mapping[str, str] = field(default_factory=dict)
 
 
+PICTURES = ("svg", "png", "pdf")
 FORMATS = {
-    "json": Format("json_lines", (".json", ".jsonl", ".ndjson"), (Result,), groups=True),
+    "json": Format("document", (".json", ".jsonl", ".ndjson"), (Result,), groups=True),
     "dot": Format("dot", (".dot", ".gv"), groups=True),
-    "table": Format("table", (".txt",), (Result,), groups=True),
-    "csv": Format("csv_rows", (".csv",), (Result,), groups=True),
-    "graphml": Format("graphml", (".graphml",)),
-    "tetrad": Format("tetrad", (".tetrad",), lags=False),
-    "dagitty": Format("dagitty", (".dagitty",), lags=False),
-    "svg": Format("picture", (".svg",), options={"format": "svg"}),
-    "png": Format("picture", (".png",), binary=True, options={"format": "png"}),
-    "pdf": Format("picture", (".pdf",), binary=True, options={"format": "pdf"}),
+    "table": Format("screen", (".txt",), (Result,), groups=True),
+    "csv": Format("edge_list", (".csv",), (Result,), groups=True),
+    "graphml": Format("exchange", (".graphml",)),
+    "tetrad": Format("exchange", (".tetrad",), lags=False),
+    "dagitty": Format("exchange", (".dagitty",), lags=False),
+    "svg": Format("picture", (".svg",)),
+    "png": Format("picture", (".png",), binary=True),
+    "pdf": Format("picture", (".pdf",), binary=True),
 }
 
 
@@ -59,8 +70,8 @@ def encode(
         check_format(type(result), format, several=len(results) > 1, lagged=lagged)
     if not results:
         return b""
-    options = {"view": View(width, colour, limit)} if format == "table" else FORMATS[format].options
-    written: str | bytes = import_module(f"{__name__}.{FORMATS[format].module}").write(results, **options)
+    write = _function(f"{FORMATS[format].module}:write_{format}")
+    written: str | bytes = write(results, View(width, colour, limit)) if format == "table" else write(results)
     return written.encode() if isinstance(written, str) else written
 
 
@@ -86,8 +97,38 @@ def check_format(result_type: type[Result], format: str, *, several: bool = Fals
         )
     if lagged and not FORMATS[format].lags:
         raise InputError(f"The {format} format has no place for lags. Choose json, csv, graphml or dot.")
-    if FORMATS[format].module == "picture" and not find_spec("pygraphviz"):
+    if format in PICTURES and not find_spec("pygraphviz"):
         raise InputError(
             f"Drawing {format} needs Graphviz. Pipe -f dot into your own dot -T{format} or, "
             f"to install it, run: {install_command('pygraphviz')}"
         )
+
+
+def read_graphs(source: str | Path) -> list[Graph]:
+    """Every graph in a file, or on stdin for "-"."""
+    from causalcli.io.formats.validation import graph_from
+    from causalcli.io.side_files import side_file
+
+    with side_file(source, "a graph") as text:
+        if not text.strip():
+            raise InputError("it is empty")
+        if _DOT.match(text.lstrip()):
+            raise InputError("DOT is only a drawing. Store the graph as json, and give that")
+        reader = next(name for start, name in OPENINGS.items() if re.match(start, text.lstrip(), re.I))
+        if not (documents := _function(reader)(text)):
+            raise InputError("it holds no graph")
+        return [graph_from(document) for document in documents]
+
+
+def _function(path: str) -> Any:
+    module, name = path.split(":")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def report_of(result: Result) -> ModuleType | None:
+    """The module `report` of the command, which shows what lies beyond a graph's edges.
+
+    It has `lines(result, view)` for the terminal and, where the result is no graph, `COLUMNS` and `rows(document)`.
+    """
+    name = f"causalcli.commands.{result.command.replace('-', '_')}.report"
+    return import_module(name) if result.command in COMMANDS and find_spec(name) else None

@@ -1,19 +1,16 @@
-"""DOT, for Graphviz. Marks, line styles and labels carry the meaning; colour only repeats it."""
+"""DOT, and the pictures that Graphviz makes of it. Marks, styles and labels carry the meaning; colour repeats it."""
 
+import re
+import sys
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
-from causalcli.io.formats.text import (
-    figure,
-    group_title,
-    sign_of,
-    signed_strength,
-    stability_of,
-    traits,
-    visible,
-)
-from causalcli.io.formats.unrolled import unrolled
+from causalcli.errors import InputError
+from causalcli.io.formats.text import figure, group_title, sign_of, signed_strength, stability_of, traits, visible
+from causalcli.limits.io import DRAWN_NODES
 from causalcli.results import Edge, Graph, Node
 
 Attributes = dict[str, str]
@@ -69,8 +66,19 @@ NODE_KEYS = {
     "selected": "heavy border: selected on",
 }
 
+_COLUMN_INCHES, _INCHES_PER_LETTER, _ROW_INCHES = 1.7, 0.09, 0.7
 
-def write(graphs: Sequence[Graph]) -> str:
+# In a process of its own, a long layout can be interrupted, and its font warnings stay off our stderr.
+_DRAW = """
+import sys, pygraphviz
+graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+if sys.argv[1] == "png":
+    graph.graph_attr.update(dpi="144", size="40,40")
+sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=graph.graph_attr.get("layout") or "dot"))
+"""
+
+
+def write_dot(graphs: Sequence[Graph]) -> str:
     return "".join(line + "\n" for graph in graphs for line in _lines(graph))
 
 
@@ -80,7 +88,9 @@ def _lines(graph: Graph) -> Iterator[str]:
     items = {edge.target for edge in graph.edges if edge.oriented_by == "measurement"}
     labelled = len(graph.edges) - len(items) <= MOST_LABELLED_EDGES and not is_unrolled
     caption = {"label": _caption(graph, labelled), "fontname": FONT, "fontsize": "10", "fontcolor": "#66707c"}
-    layout = _grid(graph) if is_unrolled else FANS if items else _layout(graph)
+    # On a grid, nodes stay where they are put. Edges go round them while that is quick.
+    grid = {"layout": "neato", "splines": "true" if len(graph.nodes) <= 100 else "line", "esep": "+6"}
+    layout = grid if is_unrolled else FANS if items else _layout(graph)
     length = 2 + len(graph.edges) ** 0.5 / (6 if items else 12)
     yield f"digraph {_identifier(group_title(graph.by) if graph.by else graph.kind)} {{"
     yield f"  graph {_listed(layout | caption | {'pad': '0.25'})}"
@@ -96,14 +106,11 @@ def _lines(graph: Graph) -> Iterator[str]:
     yield "}"
 
 
-def _grid(graph: Graph) -> Attributes:
-    """Nodes stay where they are put. Edges go round them while that is quick."""
-    return {"layout": "neato", "splines": "true" if len(graph.nodes) <= 100 else "line", "esep": "+6"}
-
-
 def _layout(graph: Graph) -> Attributes:
     """Causes before their effects while layers stay readable and quick to lay out; past that, springs."""
-    edges, parts = len(graph.edges), _parts(graph)
+    pairs = {frozenset((edge.source, edge.target)) for edge in graph.edges if edge.source != edge.target}
+    parts = len(graph.nodes) - min(len(frozenset().union(*pairs)), len(pairs))  # A lower bound.
+    edges = len(graph.edges)
     # Unconnected parts all start in the first layer. `pack` would spread them, but there it loses edge labels.
     if edges > MOST_LAYERED_EDGES or parts > MOST_LAYERED_PARTS:
         return SPRINGS
@@ -111,12 +118,6 @@ def _layout(graph: Graph) -> Attributes:
         return {"nodesep": "0.4", "ranksep": "0.4"}
     # Names are wider than they are high, so long layers are more compact as columns.
     return {"rankdir": "LR", "nodesep": "0.14", "ranksep": f"{0.4 + edges / 160:.1f}", "nslimit": "5"}
-
-
-def _parts(graph: Graph) -> int:
-    """A lower bound on the number of unconnected parts."""
-    pairs = {frozenset((edge.source, edge.target)) for edge in graph.edges if edge.source != edge.target}
-    return len(graph.nodes) - min(len(frozenset().union(*pairs)), len(pairs))
 
 
 def _node(node: Node, linked: bool, name_items: bool) -> Attributes:
@@ -188,10 +189,10 @@ def _words(edge: Edge, labelled: bool) -> list[str]:
         return [lag] if lag else []
     weight = "" if edge.weight is None else "+" * (edge.weight > 0) + figure(edge.weight)
     size = [signed_strength(edge) or weight, "" if stability is None else f"({stability:.0%})"]
-    doubt = "guess" if edge.oriented_by == "guess" else "neither fits" if edge.verdict == "neither" else ""
+    caveat = "guess" if edge.oriented_by == "guess" else "neither fits" if edge.verdict == "neither" else ""
     pointing = edge.extra.get("direction_stability", stability)
     shaky = f"this way {pointing:.0%}" if ">" in edge.type and stability and pointing < stability - 0.1 else ""
-    return list(filter(None, [lag, " ".join(size).strip().replace("-", "\N{MINUS SIGN}"), shaky, doubt]))
+    return list(filter(None, [lag, " ".join(size).strip().replace("-", "\N{MINUS SIGN}"), shaky, caveat]))
 
 
 def _caption(graph: Graph, labelled: bool) -> str:
@@ -233,3 +234,43 @@ def _listed(attributes: Attributes) -> str:
 def _quoted(text: str) -> str:
     # Graphviz reads entities even in quoted text.
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;").replace("\n", "\\n") + '"'
+
+
+def unrolled(graph: Graph) -> Graph:
+    """A node for each series and step, placed on a grid by `extra["pos"]`, and the edges into the present."""
+    lags = max((edge.lag or 0 for edge in graph.edges), default=0)
+    width = _COLUMN_INCHES + _INCHES_PER_LETTER * min(max((len(node.id) for node in graph.nodes), default=0), 28)
+    nodes = [
+        replace(
+            node, id=_at(node.id, lag), extra={**node.extra, "pos": f"{-lag * width:.2f},{-row * _ROW_INCHES:.2f}!"}
+        )
+        for row, node in enumerate(graph.nodes)
+        for lag in range(lags if node.role != "context" else 0, -1, -1)
+    ]
+    edges = (replace(e, source=_at(e.source, e.lag or 0), target=_at(e.target, 0), lag=None) for e in graph.edges)
+    return replace(graph, nodes=tuple(nodes), edges=tuple(edges))
+
+
+def _at(name: str, lag: int) -> str:
+    return f"{name}[t-{lag}]" if lag else f"{name}[t]"
+
+
+def _picture(graphs: Sequence[Graph], format: str) -> bytes:
+    if (nodes := max(len(graph.nodes) for graph in graphs)) > DRAWN_NODES:
+        raise InputError(
+            f"The graph has {nodes:,} nodes, and at most {DRAWN_NODES:,} can be drawn as {format}. "
+            "Write it with -f dot or -f graphml for a viewer of large graphs."
+        )
+    import subprocess
+
+    command = [sys.executable, "-P", "-c", _DRAW, format]
+    done = subprocess.run(command, input=write_dot(graphs).encode(), capture_output=True, check=False)
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise RuntimeError(f"Graphviz could not draw the graph ({cause or done.returncode}). Try -f dot.")
+    if format == "pdf":  # Blank out the time stamp, leaving every offset where it is.
+        return re.sub(rb"/CreationDate \(D:[^)]*\)", lambda match: b" " * len(match[0]), done.stdout)
+    return done.stdout
+
+
+write_svg, write_png, write_pdf = (partial(_picture, format=format) for format in ("svg", "png", "pdf"))

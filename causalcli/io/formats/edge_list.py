@@ -1,18 +1,29 @@
-"""Edge lists in: a table with the columns source and target, or lines such as `rain --> mud`."""
+"""CSV out, and edge lists in: a table with the columns source and target, or lines such as `rain --> mud`.
+
+A graph has a row for each edge, and one without a target for each node that has no edge.
+"""
 
 import csv
 import io
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from causalcli.errors import InputError, listed
-from causalcli.io.formats.csv_rows import GROUP_PREFIX, restored
-from causalcli.io.formats.document import Json, stored
-from causalcli.io.formats.json_lines import DECODER
+from causalcli.io.formats import report_of
+from causalcli.io.formats.document import DECODER, Json, Stored, document, one_line
+from causalcli.io.formats.text import has_controls, refuse_names
 from causalcli.io.formats.validation import EDGE_RULES, MARKS, is_marks
+from causalcli.results import Comparison, Graph, Independence, Result
+
+GROUP_PREFIX = "by."
+EDGE_COLUMNS = ("source", "target", "type")
+TEST_COLUMNS = ("x", "y", "given", "statistic", "p_value", "rows")
+
+# A formula, or padding that reading would strip. Apostrophes ahead of these count too, so that escaping can be undone.
+_NEEDS_ESCAPE = re.compile(r"\A'*([=+\-@\s]|\Z)|\s\Z")
 
 SEPARATORS = ",;\t| "
 HEADER_WITHIN_ROWS = 30
@@ -28,19 +39,65 @@ _NOT_A_NAME = re.compile(r"[,;]|^[-<>=]|[-<>=]$|^$|->|<-")
 Row = tuple[int, list[str]]
 
 
-def read(text: str) -> list[Json]:
+def _records(result: Result) -> tuple[Sequence[str], list[Json]]:
+    """The columns that are always there, and the rows."""
+    whole = document(result)
+    if isinstance(result, Graph):
+        linked = {edge[end] for edge in whole["edges"] for end in ("source", "target")}
+        unlinked = [{"source": node["id"]} for node in whole["nodes"] if node["id"] not in linked]
+        return EDGE_COLUMNS, whole["edges"] + unlinked
+    if isinstance(result, Comparison):
+        edges = [{"change": key} | edge for key in ("added", "removed", "reoriented") for edge in whole[key]]
+        nodes = [(f"node {key}", name) for key in ("added", "removed") for name in whole[f"nodes_{key}"]]
+        return ("change", *EDGE_COLUMNS), edges + [{"change": change, "source": name} for change, name in nodes]
+    if isinstance(result, Independence):
+        return TEST_COLUMNS, [{key: whole.get(key) for key in TEST_COLUMNS}]
+    report = report_of(result)
+    assert report is not None
+    return report.COLUMNS, report.rows(whole)
+
+
+def write_csv(results: Sequence[Result]) -> str:
+    rows: list[Json] = []
+    for result in results:
+        fixed, records = _records(result)
+        by = {GROUP_PREFIX + name: str(value) for name, value in (result.by or {}).items()}
+        rows += [by | record for record in records]
+    used = dict.fromkeys(key for row in rows for key in row)
+    groups = [key for key in used if key.startswith(GROUP_PREFIX)]
+    header = list(dict.fromkeys([*groups, *fixed, *(key for key in EDGE_RULES if key in used), *used]))
+    table = [[_escaped(key) for key in header], *([_cell(key, row.get(key)) for key in header] for row in rows)]
+    refuse_names((cell for row in table for cell in row), has_controls, "CSV cannot escape control characters")
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows(table)
+    return out.getvalue()
+
+
+def _cell(column: str, value: Any) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else one_line(value)
+    return value if column in ("type", "was") and is_marks(value) else _escaped(value)
+
+
+def _escaped(text: str) -> str:
+    return f"'{text}" if _NEEDS_ESCAPE.search(text) else text
+
+
+def _restored(cell: str) -> str:
+    """The text that a cell was written for."""
+    cell = cell.lstrip()
+    return cell[1:] if cell.startswith("'") and _NEEDS_ESCAPE.search(cell[1:]) else cell.strip()
+
+
+def read_edge_list(text: str) -> list[Json]:
     """One graph for each value of the `by.` columns."""
     header, rows = _table(text)
+    keys = [key for key in header if key.startswith(GROUP_PREFIX)]
     groups: defaultdict[tuple[tuple[str, str], ...], list[Json]] = defaultdict(list)
     for line, cells in rows:
         record = _record(header, line, cells)
-        by = tuple((key.removeprefix(GROUP_PREFIX), record.pop(key, "")) for key in header if _is_group(key))
-        groups[by].append(record)
+        groups[tuple((key.removeprefix(GROUP_PREFIX), record.pop(key, "")) for key in keys)].append(record)
     return [_graph(dict(by), records) for by, records in (groups or {(): []}).items()]
-
-
-def _is_group(column: str) -> bool:
-    return column.startswith(GROUP_PREFIX)
 
 
 def _graph(by: Json, records: list[Json]) -> Json:
@@ -87,7 +144,7 @@ def _is_header(header: list[str], separator: str) -> bool:
 
 def _header(cells: list[str]) -> list[str]:
     """Our own columns in any case and spacing; other columns as they are."""
-    names = [restored(cell) for cell in cells]
+    names = [_restored(cell) for cell in cells]
     keys = [re.sub(r"(?<=\w)[\s-]+(?=\w)", "_", name.lower()) for name in names]
     keys = [SYNONYMS[key] if key in SYNONYMS and SYNONYMS[key] not in keys else key for key in keys]
     return [key if key in TEXT_COLUMNS or key in EDGE_RULES else name for key, name in zip(keys, names, strict=True)]
@@ -145,8 +202,8 @@ def _type_from_marks(record: Json, line: int) -> str:
 
 
 def _value(column: str, cell: str) -> Any:
-    text = restored(cell)
-    if column in TEXT_COLUMNS or _is_group(column):
+    text = _restored(cell)
+    if column in TEXT_COLUMNS or column.startswith(GROUP_PREFIX):
         return text
     if column in EDGE_RULES and text.lower() in ("na", "n/a", "nan", "null", "none"):
         return None
@@ -154,7 +211,7 @@ def _value(column: str, cell: str) -> Any:
         if column == "weight" and re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", text):
             return text  # The comma could mark thousands or decimals, so this is refused as no number.
         if column in EDGE_RULES:
-            return stored(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+            return Stored(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         return DECODER.decode(text)
     except ValueError:
         return text

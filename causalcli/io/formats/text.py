@@ -10,8 +10,6 @@ from causalcli.results import Edge, Node
 # What a terminal would obey and not show (controls, changes of writing direction), and what UTF-8 or XML cannot hold.
 UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
-VERDICTS = {"both": "both fit", "neither": "neither fits"}
-
 
 def visible(text: str) -> str:
     """The text with each unsafe character spelt out, as `\\x1b`."""

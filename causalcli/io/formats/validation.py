@@ -20,6 +20,7 @@ SHORT_TYPES = {"->": "-->", "<-": "<--", "--": "---", "→": "-->", "←": "<--"
 NAMED_TYPES = {"directed": "-->", "undirected": "---", "bidirected": "<->"}
 MARKS = "|".join(["[-<o]-[->o]", *SHORT_TYPES])
 DEEPEST = 50
+_EDGE_FIELDS = {field.name for field in fields(Edge)} - {"extra"}
 
 
 def is_marks(value: Any) -> bool:
@@ -72,7 +73,10 @@ EDGE_RULES = {
 
 def graph_from(document: Any) -> Graph:
     """Check everything that we know of, and keep the rest. Without `nodes`, they are the ends of the edges."""
-    _check_version(document)
+    about = document.get("graph") if isinstance(document, dict) else None
+    # The version comes first, since a newer format may differ in any other way.
+    if isinstance(about, dict) and _is_number(about.get("format")) and about["format"] > VERSION:
+        raise InputError(f"it is in format {about['format']}, and this version reads {VERSION}. Upgrade causalcli")
     _check_writable(document)
     top = _checked(document, TOP_RULES, "the graph")
     if "edges" in top and "links" in top:
@@ -94,13 +98,6 @@ def graph_from(document: Any) -> Graph:
     _check_loops(known["kind"], edges)
     known["warnings"] = tuple(known.get("warnings", ()))
     return Graph(**known, nodes=nodes, edges=edges, extra=extra)
-
-
-def _check_version(document: Any) -> None:
-    """This comes first, since a newer format may differ in any other way."""
-    about = document.get("graph") if isinstance(document, dict) else None
-    if isinstance(about, dict) and _is_number(about.get("format")) and about["format"] > VERSION:
-        raise InputError(f"it is in format {about['format']}, and this version reads {VERSION}. Upgrade causalcli")
 
 
 def _check_writable(document: Any) -> None:
@@ -143,9 +140,6 @@ def _node(record: Any) -> Node:
     name = _name(record, "id", "node")
     known, extra = _split(_checked(record, NODE_RULES, f"node {name!r}") | {"id": name}, ("id", "role"))
     return Node(**known, extra=extra)
-
-
-_EDGE_FIELDS = {field.name for field in fields(Edge)} - {"extra"}
 
 
 def _edge(record: Any, default_type: str) -> Edge:

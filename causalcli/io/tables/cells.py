@@ -1,16 +1,17 @@
-"""One column of a chunk, which can be asked for its numbers or for its words."""
+"""What every source hands over: named columns of raw cells, a chunk of rows at a time."""
 
-from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from causalcli.arrays import Floats
+from causalcli.errors import Note
 from causalcli.table import ColumnKind
 
 
@@ -32,22 +33,21 @@ class BadCell(Exception):
         self.position, self.cause = position, cause
 
 
-class Cells(ABC):
+class Cells:
+    """One column of a chunk, which can be asked for its numbers or for its words."""
+
     kind: ColumnKind = "number"
     """What `numbers` stand for, where the format knows times, or things that no column can hold."""
 
     def numbers(self, decimal: str) -> Floats | None:
-        """A shortcut past `words`, for cells that are all plain numbers or gaps."""
+        """A shortcut past `words`, for cells that are all plain numbers or missing."""
         return None
 
     @cached_property
     def words(self) -> Words:
-        return self._words()
+        raise NotImplementedError
 
-    @abstractmethod
-    def _words(self) -> Words: ...
-
-    def gaps(self) -> NDArray[np.bool_]:
+    def missing(self) -> NDArray[np.bool_]:
         return np.array([not word for word in self.words.distinct], bool).take(self.words.positions)
 
 
@@ -60,7 +60,8 @@ class ArrayCells(Cells):
     def numbers(self, decimal: str) -> Floats:
         return np.ascontiguousarray(self._array, float)
 
-    def _words(self) -> Words:
+    @cached_property
+    def words(self) -> Words:
         values, positions = np.unique(self._array, return_inverse=True)
         return Words(["" if word == "nan" else word for word in values.astype(str).tolist()], positions)
 
@@ -68,6 +69,10 @@ class ArrayCells(Cells):
 class TextCells(Cells):
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
+
+    @classmethod
+    def of(cls, objects: Iterable[object]) -> Self:
+        return cls(["" if cell is None else str(cell) for cell in objects])
 
     def numbers(self, decimal: str) -> Floats | None:
         whole = "".join(self._texts)
@@ -79,7 +84,8 @@ class TextCells(Cells):
         except ValueError:
             return None
 
-    def _words(self) -> Words:
+    @cached_property
+    def words(self) -> Words:
         places: defaultdict[str, int] = defaultdict(count().__next__)
         positions = np.fromiter(map(places.__getitem__, self._texts), np.intp, len(self._texts))
         return Words(list(places), positions)
@@ -91,7 +97,31 @@ class CodedCells(Cells):
     def __init__(self, dictionary: Sequence[str], positions: NDArray[Any]) -> None:
         self._dictionary, self._positions = dictionary, positions
 
-    def _words(self) -> Words:
+    @cached_property
+    def words(self) -> Words:
         used = np.bincount(self._positions, minlength=len(self._dictionary)) > 0
         positions = self._positions if used.all() else (np.cumsum(used) - 1)[self._positions]
         return Words([self._dictionary[k] for k in np.flatnonzero(used).tolist()], positions)
+
+
+class Chunk(NamedTuple):
+    columns: Sequence[Cells]
+    places: Sequence[int]
+    """The line or row on which each cell stands, from 1."""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    names: list[str]
+    """As written, so possibly empty or repeated."""
+    chunks: Callable[[list[int], set[int]], Iterator[Chunk]]
+    """Reads, once, the columns at the given positions. Those in the set must keep their spelling."""
+    unit: str = "row"
+    decimal: str | None = None
+    """The decimal mark, where the top of the file shows it."""
+    warnings: list[Note] = field(default_factory=list)
+    """Grows as the chunks are read."""
+
+
+def numbered(width: int) -> list[str]:
+    return [f"x{k + 1}" for k in range(width)]

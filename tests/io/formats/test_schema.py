@@ -5,7 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from causalcli.simulator.kinds import KINDS
+from causalcli.simulator import KINDS
 from tests.commands import ROOT, call
 
 

@@ -174,7 +174,7 @@ def test_formats_are_chosen_and_refused_early(monkeypatch):
 
 def test_converting_a_graph_loads_no_heavy_library():
     code = """
-import sys, causalcli.io.files, causalcli.io.knowledge
+import sys, causalcli.io.files, causalcli.io.side_files
 from causalcli.io.formats import encode, read_graphs
 graphs = read_graphs("-")
 for format in ("json", "dot", "csv", "graphml", "tetrad", "dagitty"):

@@ -7,8 +7,8 @@ from causalcli.io.tables import ReadOptions, read_table
 def read(request, tmp_path, monkeypatch):
     """Reads text or bytes as the content of a file."""
     if request.param == "as a large file":
-        monkeypatch.setattr("causalcli.io.tables.sources.delimited._FEW_CHARACTERS", 0)
-        monkeypatch.setattr("causalcli.io.tables.sources.series._FEW_CELLS", 0)
+        monkeypatch.setattr("causalcli.io.tables.delimited.CSV_MODULE_CHARACTERS", 0)
+        monkeypatch.setattr("causalcli.io.tables.series.PYTHON_CELLS", 0)
 
     def read(content, **options):
         path = tmp_path / "run [1]*.dat"
@@ -21,8 +21,8 @@ def read(request, tmp_path, monkeypatch):
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Makes a few hundred rows take the path of a file that is larger than memory."""
-    monkeypatch.setattr("causalcli.io.tables.sources.delimited._BLOCK_CHARACTERS", 300)
-    monkeypatch.setattr("causalcli.io.tables.sources.parquet._CHUNK_CELLS", 1)
-    monkeypatch.setattr("causalcli.io.tables.sources.parquet._FEWEST_ROWS", 64)
+    monkeypatch.setattr("causalcli.io.tables.delimited.BLOCK_CHARACTERS", 300)
+    monkeypatch.setattr("causalcli.io.tables.parquet.BATCH_CELLS", 1)
+    monkeypatch.setattr("causalcli.io.tables.parquet.PARQUET_BATCH_ROWS", 64)
     monkeypatch.setattr("causalcli.spill.MEMORY_CELLS", 100)
     monkeypatch.setattr("causalcli.table.MEMORY_CELLS", 100)

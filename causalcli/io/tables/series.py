@@ -1,5 +1,7 @@
 """Cells that polars holds. It takes longer to load than a small table takes to read, so others import this late."""
 
+from functools import cached_property
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -7,9 +9,8 @@ from numpy.typing import NDArray
 from causalcli.arrays import Floats
 from causalcli.io.tables.cells import ArrayCells, BadCell, Cells, TextCells, Words
 from causalcli.io.tables.spellings import MISSING_NUMBERS
+from causalcli.limits.io import PYTHON_CELLS
 
-_FEW_CELLS = 4096
-"""Up to here, Python is done before polars has planned its work."""
 _FARTHEST_SECONDS = 1e12
 """Some 30,000 years from 1970. Polars panics when it spells a date that is much farther."""
 
@@ -26,9 +27,9 @@ def series_cells(series: pl.Series) -> Cells:
         return _Stamps(series)
     if dtype.is_nested() or dtype.is_extension() or dtype in (pl.Binary, pl.Object):
         return _Opaque(series)
-    if len(series) > _FEW_CELLS:
+    if len(series) > PYTHON_CELLS:
         return _Text(series)
-    return TextCells([cell or "" for cell in series.cast(pl.String).to_list()])
+    return TextCells.of(series.cast(pl.String).to_list())
 
 
 class _Series(Cells):
@@ -38,14 +39,15 @@ class _Series(Cells):
     def _text(self) -> pl.Series:
         return self._series.cast(pl.String)
 
-    def _words(self) -> Words:
+    @cached_property
+    def words(self) -> Words:
         text = self._text().fill_null("")
-        if text.head(_FEW_CELLS).n_unique() > _FEW_CELLS / 2:  # Polars is slow to number words that seldom repeat.
+        if text.head(PYTHON_CELLS).n_unique() > PYTHON_CELLS / 2:  # Polars is slow to number words that seldom repeat.
             return TextCells(text.to_list()).words
         distinct = text.unique(maintain_order=True)
         return Words(distinct.to_list(), text.cast(pl.Enum(distinct)).to_physical().to_numpy())
 
-    def gaps(self) -> NDArray[np.bool_]:
+    def missing(self) -> NDArray[np.bool_]:
         return self._series.is_null().to_numpy()
 
 
@@ -75,10 +77,11 @@ class _Opaque(_Series):
     kind = "text"
 
     def numbers(self, decimal: str) -> Floats:
-        return np.where(self.gaps(), np.nan, 0.0)
+        return np.where(self.missing(), np.nan, 0.0)
 
-    def _words(self) -> Words:
-        return TextCells(["" if cell is None else str(cell) for cell in self._series.to_list()]).words
+    @cached_property
+    def words(self) -> Words:
+        return TextCells.of(self._series.to_list()).words
 
 
 class _Text(_Series):

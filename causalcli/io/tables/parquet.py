@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
-from typing import IO, Any, NamedTuple
+from typing import IO, Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -12,35 +12,24 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from causalcli.errors import InputError, listed
-from causalcli.io.tables.cells import ArrayCells, Cells, CodedCells
-from causalcli.io.tables.sheet import Chunk, Sheet
+from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet
+from causalcli.limits.io import BATCH_CELLS, PARQUET_BATCH_ROWS
 from causalcli.progress import report
-
-_CHUNK_CELLS = 2**21
-_FEWEST_ROWS = 2**13
-
-
-class _Footer(NamedTuple):
-    """What a part says of itself. With thousands of columns, it takes as long to parse as the cells do."""
-
-    metadata: Any
-    names: list[str]
-    repetitive: list[str]
 
 
 def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | None) -> Sheet:
     first = _footer(parts[0], label)
-    names = first.names + [name for name in _partitions(parts[0], folder) if name not in first.names]
+    names = first[0] + [name for name in _partitions(parts[0], folder) if name not in first[0]]
 
     def chunks(positions: list[int], verbatim: set[int]) -> Iterator[Chunk]:
         wanted, row = [names[k] for k in positions], 1
         for done, part in enumerate(parts):
-            footer = _footer(part, label) if done else first
-            with _opened(part, label, metadata=footer.metadata, read_dictionary=footer.repetitive) as file:
-                fixed, stored = _partitions(part, folder), set(footer.names)
+            own, options = _footer(part, label) if done else first
+            with _opened(part, label, **options) as file:
+                fixed, stored = _partitions(part, folder), set(own)
                 if odd := sorted((stored | set(fixed)) ^ set(names)):
                     raise InputError(f"The parts of {label} differ: {listed(odd)} is in some and not in others.")
-                size = max(_CHUNK_CELLS // len(wanted), _FEWEST_ROWS)
+                size = max(BATCH_CELLS // len(wanted), PARQUET_BATCH_ROWS)
                 chosen = None if stored <= set(wanted) else [name for name in wanted if name in stored]
                 first_row, rows = row, file.metadata.num_rows
                 for batch in file.iter_batches(size, columns=chosen, use_threads=False):
@@ -53,10 +42,11 @@ def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | 
     return Sheet(names, chunks)
 
 
-def _footer(part: Path | IO[bytes], label: str) -> _Footer:
+def _footer(part: Path | IO[bytes], label: str) -> tuple[list[str], dict[str, Any]]:
+    """A part's names, and how to open it again. With thousands of columns, this takes as long as the cells do."""
     with _opened(part, label) as file:
         schema = file.schema_arrow
-        return _Footer(file.metadata, schema.names, _repetitive(file.metadata, schema))
+        return schema.names, {"metadata": file.metadata, "read_dictionary": _repetitive(file.metadata, schema)}
 
 
 @contextmanager
@@ -104,7 +94,7 @@ def _cells(array: Any) -> Cells:
         else:
             codes = np.from_dlpack(indices)
         return CodedCells([*words, ""], codes.astype(np.intp))
-    from causalcli.io.tables.sources.series import series_cells
+    from causalcli.io.tables.series import series_cells
 
     return series_cells(_series(array))
 

@@ -1,0 +1,273 @@
+"""The graph formats of other programs: GraphML (Gephi, Cytoscape, yEd, networkx), Tetrad's and dagitty's."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from causalcli.errors import InputError
+from causalcli.io.formats.document import DECODER, Json, Stored, document, one_line
+from causalcli.io.formats.text import UNSAFE, has_controls, refuse_names
+from causalcli.results import Graph
+
+NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
+# GraphML has no lists or objects. They are held as JSON text, under keys whose id starts with this.
+JSON_KEY = "json"
+STRUCTURE = {"graph": (), "node": ("id",), "edge": ("source", "target")}
+BOOLEANS = {"true": True, "1": True, "directed": True, "false": False, "0": False, "undirected": False}
+
+Keys = dict[str, tuple[str, str]]
+
+_TETRAD_UNFIT = re.compile(r"[\s,;]|\A(\(.*\)|\[.*\]|)\Z")
+_TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o])\s+(\S+)(\s.*)?")
+
+DAGITTY_OPERATORS = {"-->": "->", "---": "--", "<->": "<->", "o->": "@->", "o-o": "@-@", "--o": "--@"}
+DAGITTY_TYPES = {operator: marks for marks, operator in DAGITTY_OPERATORS.items()} | {
+    "<-": "<--",
+    "<-@": "<-o",
+    "@--": "o--",
+}
+DAGITTY_HEADERS = {"dag": "dag", "cyclic": "dag", "pag": "pag"}
+DAGITTY_FLAGS = ("exposure", "outcome", "adjusted", "selected")
+_DAGITTY_NAME = r'"(?:\\"|[^"])*+"|[\d.]+[eE][-+]\d+|[\w.]+'
+# A quote that never closes takes the rest, which is then no name.
+_DAGITTY_TOKEN = re.compile(
+    "|".join([*sorted(DAGITTY_TYPES, key=len, reverse=True), _DAGITTY_NAME, r'".*', r"[^\s;,]"]), re.DOTALL
+)
+
+
+def write_graphml(graphs: Sequence[Graph]) -> bytes:
+    (graph,) = graphs
+    whole = document(graph)
+    records = {"graph": [whole["graph"]], "node": whole["nodes"], "edge": whole["edges"]}
+    names = [node.id for node in graph.nodes] + [key for each in records.values() for record in each for key in record]
+    refuse_names(names, has_controls, "XML cannot hold control characters")
+    root = Element("graphml", xmlns=NAMESPACE)
+    keys = {tag: _graphml_keys(root, tag, each) for tag, each in records.items()}
+    body = SubElement(root, "graph", edgedefault="directed")
+    for tag, each in records.items():
+        for record in each:
+            element = body if tag == "graph" else SubElement(body, tag, {key: record[key] for key in STRUCTURE[tag]})
+            for name, (key, kind) in keys[tag].items():
+                if name in record:
+                    text = record[name] if kind == "string" else one_line(record[name])
+                    SubElement(element, "data", key=key).text = text
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, encoding="utf-8", xml_declaration=True)) + b"\n"
+
+
+def _graphml_keys(root: Element, tag: str, records: Sequence[Json]) -> Keys:
+    keys = {}
+    for name in dict.fromkeys(name for record in records for name in record if name not in STRUCTURE[tag]):
+        kind = _graphml_type([record[name] for record in records if name in record])
+        key = f"{JSON_KEY if kind == JSON_KEY else 'd'}{len(root)}"
+        attributes = {"id": key, "for": tag, "attr.name": name, "attr.type": "string" if kind == JSON_KEY else kind}
+        SubElement(root, "key", attributes)
+        keys[name] = key, kind
+    return keys
+
+
+def _graphml_type(values: Sequence[Any]) -> str:
+    if all(isinstance(value, str) and not UNSAFE.search(value) for value in values):
+        return "string"
+    if all(isinstance(value, bool) for value in values):
+        return "boolean"
+    if all(isinstance(value, int | float) and not isinstance(value, bool) for value in values):
+        return "long" if all(isinstance(value, int) for value in values) else "double"
+    return JSON_KEY
+
+
+def read_graphml(text: str) -> list[Json]:
+    try:
+        root = ElementTree.fromstring(text.lstrip())
+    except (ElementTree.ParseError, ValueError) as error:
+        raise InputError(f"it is not valid XML ({error})") from None
+    keys = {key.get("id", ""): key for key in root.iterfind("{*}key")}
+    return [_graphml_graph(graph, keys) for graph in root.iterfind("{*}graph")]
+
+
+def _graphml_graph(graph: Element, keys: dict[str, Element]) -> Json:
+    if graph.find("{*}hyperedge") is not None or graph.find("{*}node/{*}graph") is not None:
+        raise InputError("it has nested graphs or hyperedges. Export it as a flat graph")
+    nodes = [_graphml_data(node, "node", keys) | {"id": node.get("id")} for node in graph.iterfind("{*}node")]
+    edges = []
+    for edge in graph.iterfind("{*}edge"):
+        directed = _boolean(edge.get("directed") or graph.get("edgedefault", "directed"))
+        ends = {end: edge.get(end) for end in STRUCTURE["edge"]}
+        edges.append({"type": "-->" if directed else "---"} | _graphml_data(edge, "edge", keys) | ends)
+    return {"graph": _graphml_data(graph, "graph", keys), "nodes": nodes, "edges": edges}
+
+
+def _boolean(text: str) -> bool:
+    if (flag := BOOLEANS.get(text.strip().lower())) is None:
+        raise InputError(f"{text!r:.40} stands where true or false, or directed or undirected, should")
+    return flag
+
+
+def _graphml_data(element: Element, tag: str, keys: dict[str, Element]) -> Json:
+    """Named attributes, defaults included. Keys with no name hold another program's drawing."""
+    defaults = {name: key.findtext("{*}default") for name, key in keys.items() if key.get("for", "all") in (tag, "all")}
+    texts = defaults | {data.get("key", ""): data.text or "" for data in element.iterfind("{*}data")}
+    return {
+        keys[name].attrib["attr.name"]: _graphml_value(keys[name], text)
+        for name, text in texts.items()
+        if text is not None and name in keys and "attr.name" in keys[name].attrib
+    }
+
+
+def _graphml_value(key: Element, text: str) -> Any:
+    kind = JSON_KEY if key.get("id", "").startswith(JSON_KEY) else key.get("attr.type")
+    try:
+        if kind in (JSON_KEY, "int", "long"):
+            return DECODER.decode(text)
+        if kind == "boolean":
+            return bool(text.strip()) and _boolean(text)
+        return Stored(text) if kind in ("float", "double") else text
+    except ValueError:
+        raise InputError(f"the value {text!r:.40} of {key.get('attr.name')!r} is not a valid {kind}") from None
+
+
+def write_tetrad(graphs: Sequence[Graph]) -> str:
+    (graph,) = graphs
+    refuse_names(
+        (node.id for node in graph.nodes),
+        lambda name: _TETRAD_UNFIT.search(name) or UNSAFE.search(name),
+        "a name in Tetrad's format cannot hold spaces, commas or semicolons, or stand in brackets",
+    )
+    nodes = ";".join(f"({node.id})" if node.role == "latent" else node.id for node in graph.nodes)
+    edges = "".join(f"{k}. {edge.source} {edge.type} {edge.target}\n" for k, edge in enumerate(graph.edges, 1))
+    return f"Graph Nodes:\n{nodes}\n\nGraph Edges:\n{edges}"
+
+
+def read_tetrad(text: str) -> list[Json]:
+    """Sections other than nodes and edges, and remarks after an edge, are skipped."""
+    graphs: list[Json] = []
+    section = ""
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if line.lower() == "graph nodes:":
+            graphs.append({"nodes": []})
+        if re.fullmatch(r"\w+ [\w ]+(\(.*\))?:", line):
+            section = line.lower()
+            if section == "graph edges:" and graphs:
+                graphs[-1].setdefault("edges", [])
+        elif line and section == "graph nodes:":
+            graphs[-1]["nodes"] += [_tetrad_node(name.strip()) for name in re.split("[;,]", line) if name.strip()]
+        elif line and section == "graph edges:" and graphs:
+            if not (edge := _TETRAD_EDGE.fullmatch(line)):
+                raise InputError(f"line {number} is not an edge such as '1. a --> b'")
+            graphs[-1]["edges"].append({"source": edge[1], "type": edge[2], "target": edge[3]})
+    if any("edges" not in graph for graph in graphs):
+        raise InputError("it has no line 'Graph Edges:'. Add one after the nodes")
+    return graphs
+
+
+def _tetrad_node(name: str) -> Json:
+    if name[0] + name[-1] == "()":
+        return {"id": name[1:-1], "role": "latent"}
+    if name[0] + name[-1] == "[]":
+        return {"id": name[1:-1], "selected": True}
+    return {"id": name}
+
+
+def write_dagitty(graphs: Sequence[Graph]) -> str:
+    (graph,) = graphs
+    refuse_names(
+        (node.id for node in graph.nodes),
+        lambda name: name.lower() in ("", "node", "graph") or name.endswith("\\") or UNSAFE.search(name),
+        "dagitty has no way to write 'node', 'graph', a final backslash, a line break or a control character",
+    )
+    quoted = {node.id: '"' + node.id.replace('"', '\\"') + '"' for node in graph.nodes}
+    lines = []
+    for node in graph.nodes:
+        flags = ["latent"] * (node.role == "latent") + [flag for flag in DAGITTY_FLAGS if node.extra.get(flag) is True]
+        lines.append(quoted[node.id] + (f" [{','.join(flags)}]" if flags else ""))
+    lines += [f"{quoted[edge.source]} {DAGITTY_OPERATORS[edge.type]} {quoted[edge.target]}" for edge in graph.edges]
+    return DAGITTY_HEADERS.get(graph.kind, "pdag") + " {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+
+
+def read_dagitty(text: str) -> list[Json]:
+    return [_DagittyParser(text).graph()]
+
+
+class _DagittyParser:
+    """A block holds chains; a chain joins names or blocks with operators; either may have attributes."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = list(_DAGITTY_TOKEN.finditer(text))[::-1]
+        self.nodes: dict[str, Json] = {}
+        self.edges: list[Json] = []
+
+    def graph(self) -> Json:
+        header = self.name().lower()
+        self.block()
+        if self.tokens:
+            raise self.error("the end of the file")
+        kind = "pag" if header in ("pag", "mag") else None
+        return {"graph": {"kind": kind}, "nodes": list(self.nodes.values()), "edges": self.edges}
+
+    def block(self) -> list[str]:
+        names: list[str] = []
+        self.skip("{")
+        while not self.skip("}"):
+            if self.peek(1) == "=":  # An attribute of the graph, such as its bounding box.
+                self.attribute()
+            else:
+                names += self.chain()
+        return list(dict.fromkeys(names))
+
+    def chain(self) -> list[str]:
+        sources = self.ends()
+        names = list(sources)
+        lone = self.peek() not in DAGITTY_TYPES
+        while self.peek() in DAGITTY_TYPES:
+            marks, targets = DAGITTY_TYPES[self.tokens.pop()[0]], self.ends()
+            self.edges += [{"source": source, "target": end, "type": marks} for source in sources for end in targets]
+            names += targets
+            sources = targets
+        flags = self.attributes()
+        for name in names if lone else []:
+            self.nodes[name] |= {flag: True for flag in DAGITTY_FLAGS if flag in flags}
+            if "latent" in flags or "unobserved" in flags:
+                self.nodes[name]["role"] = "latent"
+        return names
+
+    def ends(self) -> list[str]:
+        if self.peek() == "{":
+            return self.block()
+        name = self.name()
+        self.nodes.setdefault(name, {"id": name})
+        return [name]
+
+    def attributes(self) -> list[str]:
+        keys = []
+        if self.skip("["):
+            while not self.skip("]"):
+                keys.append(self.attribute())
+        return keys
+
+    def attribute(self) -> str:
+        key = self.name()
+        if self.skip("="):
+            self.skip("-")
+            self.name()
+        return key
+
+    def name(self) -> str:
+        if not re.fullmatch(_DAGITTY_NAME, self.peek()):
+            raise self.error("a name or a closing bracket")
+        token = self.tokens.pop()[0]
+        return token[1:-1].replace('\\"', '"') if token.startswith('"') else token
+
+    def peek(self, ahead: int = 0) -> str:
+        return self.tokens[-1 - ahead][0] if ahead < len(self.tokens) else ""
+
+    def skip(self, token: str) -> bool:
+        return self.peek() == token and bool(self.tokens.pop())
+
+    def error(self, wanted: str) -> InputError:
+        if not self.tokens:
+            return InputError(f"it ends where {wanted} should come")
+        line = self.text.count("\n", 0, self.tokens[-1].start()) + 1
+        return InputError(f"line {line} has {self.peek()!r:.40} where {wanted} should come")

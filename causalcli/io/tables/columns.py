@@ -1,0 +1,395 @@
+"""From raw cells to a table: which columns to read, and whether each holds numbers, labels, times or keys."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import inf, isinf, isnan
+from typing import Any
+
+import numpy as np
+
+from causalcli.arrays import Floats
+from causalcli.errors import InputError, Note, listed, refuse_unknown
+from causalcli.io.tables import ReadOptions
+from causalcli.io.tables.cells import BadCell, Cells, Sheet, TextCells, Words
+from causalcli.io.tables.spellings import (
+    MISSING_LABELS,
+    date_and_seconds,
+    days_since_1970,
+    decimal_marks,
+    folded,
+    is_time,
+    number,
+    present,
+    tidied,
+)
+from causalcli.limits.io import CATEGORY_LABELS
+from causalcli.spill import keep
+from causalcli.table import Column, Recoding, Table, looked_up, refuse_too_wide
+
+_SMALLEST, _LARGEST = 1e-150, 1e150
+"""Beyond these, squares vanish or overflow."""
+_FEW_LEVELS = 12
+_PROBED_WORDS = 5000
+
+_DAY = 86_400
+_SLOT = 2**20
+
+Identity = tuple[float | str, ...]
+Scale = dict[str, str]
+"""From each level's folded spelling to the user's, lowest level first."""
+
+
+def assemble(sheet: Sheet, options: ReadOptions) -> Table:
+    names = [_name(name) or f"column {k + 1}" for k, name in enumerate(sheet.names)]
+    asked = {key: getattr(options, key) for key in ("columns", "exclude", "keys", "categorical")}
+    tidy: dict[str, Any] = {key: tuple(filter(None, map(_name, given))) for key, given in asked.items() if given}
+    options = replace(options, **tidy)
+    positions, scales = _chosen(names, options), _parse_scales(options.levels)
+    readers = [_ColumnReader(names[k], sheet, options) for k in positions]
+    verbatim = {k for k, reader in zip(positions, readers, strict=True) if reader.verbatim}
+
+    def batches() -> Iterator[Floats]:
+        for chunk in sheet.chunks(positions, verbatim):
+            batch = np.empty((len(chunk.places), len(readers)), order="F")
+            for k, (reader, cells) in enumerate(zip(readers, chunk.columns, strict=True)):
+                batch[:, k] = reader.read(cells, chunk.places)
+            yield batch
+
+    source, rows = keep(batches())
+    if not rows:
+        raise InputError("The table has names but no rows of data. Check the step that wrote it.")
+    columns, recodings = zip(*(reader.finish() for reader in readers), strict=True)
+    left_out = tuple(sorted(set(names) - {names[k] for k in positions}))
+    table = Table(columns, rows, source, tuple(sheet.warnings), left_out)
+    table = _apply_scales(table.recoded({k: recode for k, recode in enumerate(recodings) if recode}), scales)
+    # A separator at the end of each line makes a column with neither name nor cells.
+    return table.select([k for k, reader in enumerate(readers) if sheet.names[positions[k]] or not reader.is_empty])
+
+
+def _name(written: str) -> str:
+    return written.strip() if written.isascii() and written.isprintable() else tidied(written)
+
+
+def _chosen(names: list[str], options: ReadOptions) -> list[int]:
+    """The positions to read, in the order of the file."""
+    # Columns are also chosen by a command's arguments, so a message about them names no option.
+    asked = {
+        "": (*options.columns, *options.keys),
+        "--exclude": options.exclude,
+        "--categorical": options.categorical or (),
+    }
+    known = dict.fromkeys(names)
+    for flag, given in asked.items():
+        refuse_unknown(given, known, flag)
+    wanted = (set(options.columns or names) - set(options.exclude)) | set(options.keys)
+    positions = [k for k, name in enumerate(names) if name in wanted]
+    if not positions:
+        raise InputError("No column is left to read. Check the table, --columns and --exclude.")
+    refuse_too_wide(len(positions))
+    for name, count in Counter(names[k] for k in positions).items():
+        if count > 1:
+            places = " and ".join(str(k + 1) for k in positions if names[k] == name)
+            raise InputError(f"The header repeats the name {name!r}, in columns {places}. Give each its own name.")
+    return positions
+
+
+@dataclass
+class Decoder:
+    """Turns the cells of a column of known kind into floats, which are final once they have been recoded."""
+
+    missing: tuple[str, ...]
+    decimal: str = "."
+    most_labels: float = CATEGORY_LABELS
+    known: dict[str, int] = field(default_factory=dict)
+
+    def decode(self, cells: Cells) -> Floats:
+        raise NotImplementedError
+
+    def finish(self, column: Column) -> tuple[Column, Recoding | None]:
+        return column, None
+
+    def numbered(self, words: Iterable[str]) -> list[float]:
+        """The number of each word, which stays the same in every chunk."""
+        known = self.known
+        return [known.setdefault(word, len(known)) if word else np.nan for word in words]
+
+
+class Numbers(Decoder):
+    def plain(self, cells: Cells) -> Floats | None:
+        """The cells, if none of them has to be read as a word."""
+        values = cells.numbers(self.decimal)
+        return values if values is None or cells.kind != "number" else self._without_codes(values)
+
+    def decode(self, cells: Cells) -> Floats:
+        distinct, positions = cells.words
+        words = present(distinct, self.missing)
+        values = [number(word, self.decimal) if word else np.nan for word in words]
+        if None in values:
+            first = int(np.array([value is None for value in values])[positions].argmax())
+            raise BadCell(
+                first,
+                f"{words[positions[first]][:60]!r} is not a number, though others in the column are. "
+                "Correct it, declare it with --missing, or name the column in --categorical or --exclude.",
+            )
+        return cells.words.spread(self._without_codes(np.array(values, float)))
+
+    def _without_codes(self, values: Floats) -> Floats:
+        for code in self.missing:
+            # A code such as -99.9 may have been stored in single precision.
+            with suppress(ValueError), np.errstate(over="ignore"):
+                values = np.where((values == float(code)) | (values == float(np.float32(code))), np.nan, values)
+        return values
+
+
+class Labels(Decoder):
+    """A category, or free text once it has more than `most_labels` different values."""
+
+    def decode(self, cells: Cells) -> Floats:
+        if len(self.known) > self.most_labels:
+            return np.where(cells.missing(), np.nan, 0.0)
+        return cells.words.spread(self.numbered(cells.words.distinct))
+
+    def finish(self, column: Column) -> tuple[Column, Recoding | None]:
+        if len(self.known) > self.most_labels:
+            return replace(column, kind="text"), None
+        codes = set(map(_identity, self.missing))
+        words = [tidied(word) for word in self.known]
+        identities = [None if word in MISSING_LABELS or (it := _identity(word)) in codes else it for word in words]
+        return _category(column, words, identities)
+
+
+class Keys(Decoder):
+    """A column that names groups or times. Two different spellings never become one value."""
+
+    def decode(self, cells: Cells) -> Floats:
+        return cells.words.spread(self.numbered(map(str.strip, cells.words.distinct)))
+
+    def finish(self, column: Column) -> tuple[Column, Recoding]:
+        words = list(self.known)
+        keys = present(words, self.missing)
+        if (numbers := self._exact_numbers(keys)) is not None:
+            return column, partial(looked_up, numbers)
+        if _are_times(list(filter(None, keys))):
+            times = Times(())
+            held = times.held(keys)
+            timed, recode = times.finish(column)
+            seconds = recode(held)
+            written = {second: word for second, word in zip(seconds.tolist(), words, strict=True) if second == second}
+            if len(written) == len(keys) - keys.count(""):
+                return replace(timed, written=written), partial(looked_up, seconds)
+        return _category(column, words, [None if word in self.missing else (*_identity(word), word) for word in words])
+
+    def _exact_numbers(self, keys: list[str]) -> Floats | None:
+        """The keys as numbers, if that loses nothing: not 007 beside 7, nor the last digits of a long one."""
+        if any(key and number(key, self.decimal) is None for key in keys[:10]):
+            return None
+        numbers = TextCells(keys).numbers(self.decimal)
+        if numbers is None:
+            numbers = np.array([number(key, self.decimal) for key in keys], float)
+        exact = np.unique(numbers[np.abs(numbers) < 2**53])
+        has_zeros = re.search(r"^0\d", "\n".join(keys), re.MULTILINE)
+        return numbers if len(exact) == len(keys) - keys.count("") > 0 and not has_zeros else None
+
+
+def _identity(label: str) -> Identity:
+    """Equal for the spellings of one level, and sorts numbers by size before words."""
+    if re.fullmatch(r"-?\d{1,99}(\.0*)?", label):
+        return 0, int(label.partition(".")[0])
+    return (0, float(label)) if re.fullmatch(r"-?\d*\.\d+", label) else (1, folded(label))
+
+
+def _category(column: Column, words: list[str], identities: list[Identity | None]) -> tuple[Column, Recoding]:
+    """Levels in sorted order, each under the first of its spellings in that order."""
+    spellings: dict[Identity, str] = {}
+    for identity, word in sorted(pair for pair in zip(identities, words, strict=True) if pair[0] is not None):
+        spellings.setdefault(identity or (), word)
+    positions: dict[Identity | None, float] = {identity: k for k, identity in enumerate(spellings)}
+    lookup = np.array([positions.get(identity, np.nan) for identity in identities], dtype=float)
+    return replace(column, kind="category", levels=tuple(spellings.values())), partial(looked_up, lookup)
+
+
+def _are_times(words: list[str]) -> bool:
+    """Whether most of these different words are."""
+    probes = sorted(words)[:: len(words) // 40 + 1]
+    return sum(map(is_time, probes)) > 0.7 * len(probes)
+
+
+class Times(Decoder):
+    """Seconds since 1970. Only the whole column can tell day-first from month-first.
+
+    Until then a cell is held as the number of its date's spelling times `_SLOT`, plus the seconds on its clock.
+    """
+
+    def decode(self, cells: Cells) -> Floats:
+        return cells.words.spread(self.held(present(cells.words.distinct, self.missing)))
+
+    def held(self, words: list[str]) -> Floats:
+        dates, pairs = self.known, zip(words, map(date_and_seconds, words), strict=True)
+        return np.array([dates.setdefault(d, len(dates)) * _SLOT + s if word else np.nan for word, (d, s) in pairs])
+
+    def finish(self, column: Column) -> tuple[Column, Recoding]:
+        dates = list(self.known)
+        day_first, month_first = np.array([days_since_1970(date) for date in dates], dtype=float).reshape(-1, 2).T
+        days = min(day_first, month_first, key=lambda days: np.isnan(days).sum())
+        problem = None
+        if np.isnan(days).any():
+            stray = min(date for date, day in zip(dates, days, strict=True) if np.isnan(day))
+            problem = f"Column {column.name!r} has {stray!r}, which is not a date like the others. Correct it."
+        elif not np.isnan(day_first + month_first).any() and (day_first != month_first).any():
+            example = min(date for date, differs in zip(dates, day_first != month_first, strict=True) if differs)
+            problem = (
+                f"Dates such as {example!r} in column {column.name!r} could be day-first or month-first. "
+                "Write them year first, as in 2024-01-31."
+            )
+        return replace(column, kind="time", problem=problem), partial(_on_days, days)
+
+
+def _on_days(days: Floats, held: Floats) -> Floats:
+    spelling = np.round(held / _SLOT)
+    return np.round(looked_up(days, spelling) * _DAY + (held - spelling * _SLOT), 6)
+
+
+class _ColumnReader:
+    """Unless the options say what kind of column it is, the first chunk that has any cells decides."""
+
+    def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
+        self._sheet, self._missing = sheet, options.missing or ()
+        is_key, is_category = name in options.keys, name in (options.categorical or ())
+        self._numbers_declared = options.categorical is not None
+        self._column = Column(
+            name,
+            declared=is_category,
+            requested=is_key or name in options.columns,
+            literal=options.missing is not None and not any(options.missing),
+        )
+        decoder = Labels if is_category else Keys if is_key else Numbers
+        self._decoder: Decoder = decoder(self._missing, sheet.decimal or ".", inf if is_key else CATEGORY_LABELS)
+        self.verbatim = is_key or is_category
+        self.is_empty = True
+        self._largest = 0.0
+
+    def read(self, cells: Cells, places: Sequence[int]) -> Floats:
+        try:
+            values = self._decoded(cells)
+        except BadCell as cell:
+            raise self._refusal(places[cell.position], cell.cause) from None
+        largest = np.fmax.reduce(np.abs(values), initial=np.nan)
+        if largest > _LARGEST:
+            first = int((np.abs(values) > _LARGEST).argmax())
+            cause = "infinite. Correct it" if isinf(values[first]) else "too large to work with. Use larger units"
+            raise self._refusal(places[first], f"the value is {cause}, or declare it with --missing.")
+        self._largest = max(self._largest, largest)  # In this order, NaN never wins.
+        if self.is_empty and not isnan(largest):
+            self.is_empty = False
+            if cells.kind != "number" and not self.verbatim:
+                self._column = replace(self._column, kind=cells.kind)
+        return values
+
+    def finish(self) -> tuple[Column, Recoding | None]:
+        if 0 < self._largest < _SMALLEST:
+            raise InputError(
+                f"The values in column {self._column.name!r} are too small to work with (at most {self._largest:.0e}). "
+                "Use smaller units or logarithms, or name the column in --exclude."
+            )
+        column, recoding = self._decoder.finish(self._column)
+        if column.kind == "number" and self._numbers_declared:
+            column = replace(column, declared=True)
+        return column, recoding
+
+    def _decoded(self, cells: Cells) -> Floats:
+        if isinstance(self._decoder, Numbers):
+            if (values := self._decoder.plain(cells)) is not None:
+                return values
+            if self.is_empty:
+                self._decoder = _decoder_for(cells.words, self._column.name, self._missing, self._sheet)
+        return self._decoder.decode(cells)
+
+    def _refusal(self, place: int, cause: str) -> InputError:
+        return InputError(f"{self._sheet.unit.capitalize()} {place}, column {self._column.name!r}: {cause}")
+
+
+def _decoder_for(words: Words, name: str, missing: tuple[str, ...], sheet: Sheet) -> Decoder:
+    counts = _counts(words, missing)
+    if counts and not re.search(r"\d", "".join(counts)):
+        return Labels(missing)
+    if _are_times(list(counts)):
+        return Times(missing)
+    decimal = _decimal_mark(counts, name, sheet)
+    return Numbers(missing, decimal) if _are_numbers(counts) else Labels(missing)
+
+
+def _counts(words: Words, missing: tuple[str, ...]) -> Counter[str]:
+    """How often each word that is not missing occurs. Of very many words, some stand for the rest."""
+    probed = slice(None, None, len(words.distinct) // _PROBED_WORDS + 1)
+    counts: Counter[str] = Counter()
+    found = zip(present(words.distinct[probed], missing), np.bincount(words.positions)[probed].tolist(), strict=True)
+    for word, count in found:
+        counts[word] += count
+    del counts[""]
+    return counts
+
+
+def _decimal_mark(counts: Counter[str], name: str, sheet: Sheet) -> str:
+    """The mark under which most cells are numbers; where 1,234 fits either, the one that the file uses."""
+    marked = [word for word in counts if "," in word]
+    if sheet.decimal != "," and not marked:
+        return "."
+    point, comma = ({word: value for word in counts if (value := number(word, mark)) is not None} for mark in ".,")
+    if lead := sum(map(counts.__getitem__, point)) - sum(map(counts.__getitem__, comma)):
+        return "." if lead > 0 else ","
+    if sheet.decimal or point == comma or point.keys() != comma.keys():
+        return sheet.decimal or "."
+    decimal, role = (",", "a decimal mark") if len(marked) == len(counts) else (".", "a thousands mark")
+    text = f"Took the comma in column {name!r}, as in {min(marked)!r}, for {role}."
+    sheet.warnings.append(Note("decimal_mark", text, [name], mark=decimal))
+    return decimal
+
+
+def _are_numbers(counts: Counter[str]) -> bool:
+    """Whether the words among these cells, if any, are slips in a column of numbers."""
+    words = [word for word in counts if not decimal_marks(word)]
+    cells, slips = counts.total(), sum(counts[word] for word in words)
+    is_scale = len(counts) <= _FEW_LEVELS and slips >= max(3, cells / 100)  # 1, 2, 3+
+    is_code = len(words) > _FEW_LEVELS and slips > cells / 10  # 5121, C5122
+    return not (is_scale or is_code) and (2 * len(words) <= len(counts) or slips < cells / 10)
+
+
+def _parse_scales(written: tuple[str, ...]) -> list[Scale]:
+    scales = [{folded(level): tidied(level) for level in text.split("<")} for text in written]
+    for text, scale in zip(written, scales, strict=True):
+        if "" in scale or not 2 <= len(scale) == text.count("<") + 1:
+            raise InputError(f"--levels takes different words in rising order, as in 'low<mid<high', not {text!r}.")
+    return scales
+
+
+def _apply_scales(table: Table, scales: list[Scale]) -> Table:
+    """Make an ordinal of each category whose levels all lie on one scale."""
+    if not scales:
+        return table
+    columns, used = list(table.columns), []
+    recodings: dict[int, Recoding] = {}
+    for k, column in enumerate(columns):
+        if column.kind == "category" and (scale := _scale_of(column, scales)):
+            steps = np.array([list(scale).index(folded(level)) for level in column.levels], dtype=float)
+            columns[k] = replace(column, kind="ordinal", levels=tuple(scale.values()), declared=True)
+            recodings[k] = partial(looked_up, steps)
+            used.append(scale)
+    if unused := [scale for scale in scales if scale not in used]:
+        raise InputError(f"No column of words has the --levels {'<'.join(unused[0].values())!r}. Check the spelling.")
+    return table.recoded(recodings).described(columns)
+
+
+def _scale_of(column: Column, scales: list[Scale]) -> Scale | None:
+    levels = set(map(folded, column.levels))
+    scale = max(scales, key=lambda scale: (len(levels & scale.keys()), -len(scale)))
+    strays = [level for level in column.levels if folded(level) not in scale]
+    if strays and len(strays) < len(levels) / 2 and not column.declared:
+        raise InputError(
+            f"Column {column.name!r} has {listed(strays)}, which --levels does not place. "
+            "Add it to the scale, or to --missing if it is no answer."
+        )
+    return None if strays else scale
