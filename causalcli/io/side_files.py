@@ -28,6 +28,7 @@ KNOWLEDGE_EXAMPLES = {
     "tiers": '[["a"], ["b", "c"]]',
     "forbidden": '[["cause", "effect"]]',
     "required": '[["cause", "effect"]]',
+    "randomized": '["a"]',
 }
 
 CLUSTER_FORMS = 'Write {"factor": ["a", "b"]}, or lines such as: factor =~ a + b'
@@ -125,15 +126,15 @@ def _toml_knowledge(text: str) -> Knowledge:
 
 
 def _lists(key: str, value: Any) -> Any:
-    entries: list[Any] = value if isinstance(value, list) else [value]
+    flat = key == "randomized"
+    entries: list[Any] = value if isinstance(value, list) and not flat else [value]
     for entry in entries:
         are_names = isinstance(entry, list) and all(isinstance(name, str) for name in entry)
-        if not are_names or (key != "tiers" and len(entry) != 2):
-            shape = "lists" if key == "tiers" else "pairs"
-            raise InputError(
-                f"{key!r} takes {shape} of quoted names, as in {key} = {KNOWLEDGE_EXAMPLES[key]}, not {entry!r:.60}"
-            )
-    return tuple(map(tuple, value))
+        shape = {"tiers": "lists", "randomized": "a list"}.get(key, "pairs")
+        if not are_names or (shape == "pairs" and len(entry) != 2):
+            example = f"{key} = {KNOWLEDGE_EXAMPLES[key]}"
+            raise InputError(f"{key!r} takes {shape} of quoted names, as in {example}, not {entry!r:.60}")
+    return tuple(value if flat else map(tuple, value))
 
 
 def _tetrad_knowledge(lines: list[Line]) -> Knowledge:

@@ -68,3 +68,13 @@ def test_a_name_that_resembles_a_section_is_a_name(read):
 def test_mistakes_are_named(read, text, cause):
     with pytest.raises(InputError, match=cause):
         read(text)
+
+
+def test_randomized_columns_are_a_flat_list(tmp_path):
+    path = tmp_path / "knowledge.toml"
+    path.write_text('randomized = ["a", "b", "c"]')
+    assert read_knowledge(path) == Knowledge(randomized=("a", "b", "c"))
+    for wrong in ('"a"', '[["a"]]', "[1]"):
+        path.write_text(f"randomized = {wrong}")
+        with pytest.raises(InputError, match="takes a list of quoted names"):
+            read_knowledge(path)
