@@ -12,7 +12,7 @@ from os import PathLike, fspath
 from typing import Any, Generic, Self, TypeAlias, TypeVar, dataclass_transform, overload
 
 from causalcli.errors import InputError, Note
-from causalcli.results import DEFAULT_ALPHA, Graph, Knowledge
+from causalcli.results import DEFAULT_ALPHA, Graph, Knowledge, Tiers
 
 Given = TypeVar("Given")
 Held = TypeVar("Held")
@@ -20,7 +20,6 @@ Group = TypeVar("Group", bound="Options")
 
 File: TypeAlias = str | PathLike[str]
 Columns: TypeAlias = str | Sequence[str]
-Tiers: TypeAlias = tuple[tuple[str, ...], ...]
 Graphs: TypeAlias = Graph | Sequence[Graph] | File
 
 TESTS = ("auto", "fisherz", "rank", "chisq", "gsq", "mixed", "kernel")
@@ -99,8 +98,19 @@ def split_tiers(text: str) -> Tiers:
     return tiers
 
 
-def _tiers_from(tiers: str | Iterable[Columns]) -> Tiers:
-    return split_tiers(tiers) if isinstance(tiers, str) else tuple(map(names_from, tiers))
+def spelt_tiers(tiers: Iterable[Columns]) -> str:
+    """The inverse of `split_tiers`."""
+
+    def quoted(name: str) -> str:
+        return '"' + name.replace('"', '""') + '"' if re.search(r'[,<"\n]', name) else name
+
+    return " < ".join(",".join(map(quoted, names_from(tier))) for tier in tiers)
+
+
+def _orders_from(tiers: str | Sequence[Columns]) -> tuple[str, ...]:
+    """One or several orders as the command line spells them, or one as a list of tiers."""
+    spelt = isinstance(tiers, str) or all(isinstance(each, str) and "<" in each for each in tiers)
+    return names_from(tiers) if spelt else (spelt_tiers(tiers),)
 
 
 def _some_names(text: str) -> tuple[str, ...]:
@@ -291,11 +301,12 @@ class Fitting(Selecting, Seeded):
         convert=_knowledge_from,
         section="searching",
     )
-    tiers: Option[str | Sequence[Columns], Tiers] = Option(
+    tiers: Option[str | Sequence[Columns], tuple[str, ...]] = Option(
         "'A,B < C'",
-        "What comes before what, as in 'age,sex < * < death'. * is every other column.",
+        "What comes before what, as in 'age,sex < * < death'. * is every other column. Repeatable.",
         default=(),
-        convert=_tiers_from,
+        convert=_orders_from,
+        repeatable=True,
         section="searching",
     )
     randomized: Option[Columns, tuple[str, ...]] = name_list(
@@ -307,10 +318,9 @@ class Fitting(Selecting, Seeded):
         super().__post_init__()
         if self.tiers or self.randomized:
             known = self.knowledge or Knowledge()
-            if self.tiers and known.tiers not in ((), self.tiers):
-                raise InputError("Both --tiers and the knowledge file have tiers. Keep them in one place.")
+            orders = tuple(dict.fromkeys((*known.orders, *map(split_tiers, self.tiers))))
             randomized = tuple(dict.fromkeys((*known.randomized, *self.randomized)))
-            vars(self)["knowledge"] = replace(known, tiers=self.tiers or known.tiers, randomized=randomized)
+            vars(self)["knowledge"] = replace(known, orders=orders, randomized=randomized)
         if self.alpha is not None and not 0 < self.alpha < 1:
             raise InputError(f"--alpha is a probability and must lie between 0 and 1, not {self.alpha:g}.")
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any, Literal, TypeAlias
 
 DEFAULT_ALPHA = 0.01
 OTHERS = "*"
 """In a tier, every column that no tier names."""
 
+Tiers: TypeAlias = tuple[tuple[str, ...], ...]
 EdgeType: TypeAlias = Literal["---", "-->", "<->", "o->", "o-o", "--o"]
 Kind: TypeAlias = Literal["skeleton", "dag", "cpdag", "mpdag", "pag", "cyclic", "lagged"]
 Role: TypeAlias = Literal["observed", "latent", "context"]
@@ -18,12 +20,20 @@ Verdict: TypeAlias = Literal["forward", "both", "neither"]
 class Knowledge:
     """What the user knows beforehand, by column name. Pairs are (cause, effect)."""
 
-    tiers: tuple[tuple[str, ...], ...] = ()
+    tiers: Tiers = ()
     """No variable causes one in an earlier tier, directly or through others. "*" stands for every other column."""
     forbidden: tuple[tuple[str, str], ...] = ()
     required: tuple[tuple[str, str], ...] = ()
     randomized: tuple[str, ...] = ()
     """Assigned by chance, so that nothing causes them, whether measured or hidden."""
+    orders: tuple[Tiers, ...] = ()
+    """Further sets of tiers, each of which holds by itself."""
+
+    @property
+    def names(self) -> set[str]:
+        """All that it mentions."""
+        tiers = chain(self.tiers, *self.orders)
+        return set(chain(*tiers, *self.forbidden, *self.required, self.randomized)) - {OTHERS}
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import causalcli
-from causalcli.options import split_tiers
+from causalcli.options import spelt_tiers, split_tiers
 
 CHAIN = pl.DataFrame(np.cumsum(np.random.default_rng(0).normal(size=(1000, 4)), axis=1), schema=list("abcd"))
 
@@ -21,6 +21,7 @@ def arrows(**options):
         ({"tiers": "a < *"}, {"ab", "bc", "cd"}),
         ({"tiers": [["d"], "*"]}, {"dc", "cb", "ba"}),
         ({"tiers": "* < d"}, {"cd"}),
+        ({"tiers": ["b < a", "c < d"]}, {"ba", "cd"}),
         ({"randomized": "b"}, {"ba", "bc", "cd"}),
         ({"tiers": "* < d", "knowledge": causalcli.Knowledge(required=(("b", "a"),))}, {"ba", "cd"}),
     ],
@@ -31,6 +32,8 @@ def test_what_follows(options, expected):
 
 def test_quotes_protect_names():
     assert split_tiers('"age<30, men" , b<*< c') == (("age<30, men", "b"), ("*",), ("c",))
+    tiers = (('say "a<b"', "x,y"), ("z",))
+    assert split_tiers(spelt_tiers(tiers)) == tiers
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,7 @@ def test_quotes_protect_names():
         ({"tiers": "* < a < *"}, "two tiers"),
         ({"tiers": "A < *"}, "Did you mean 'a'"),
         ({"randomized": "z"}, "'z'"),
-        ({"tiers": "a < b", "knowledge": causalcli.Knowledge(tiers=(("c",), ("d",)))}, "one place"),
+        ({"tiers": "a < b", "knowledge": causalcli.Knowledge(tiers=(("b",), ("a",)))}, "both before and after"),
         ({"randomized": "b", "knowledge": causalcli.Knowledge(required=(("a", "b"),))}, "randomized"),
     ],
 )

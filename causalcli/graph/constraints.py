@@ -12,7 +12,7 @@ from causalcli.arrays import Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.walks import ancestors, descendants, topological_order
-from causalcli.results import OTHERS, Knowledge
+from causalcli.results import OTHERS, Knowledge, Tiers
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,12 @@ class Constraints:
         if knowledge is None:
             return cls.none(len(names))
         known = list(dict.fromkeys([*names, *sorted(ignored)]))
-        knowledge = replace(knowledge, tiers=_spelt_out(knowledge.tiers, known))
         _refuse_unknown(knowledge, known)
         position = {name: k for k, name in enumerate(known)}
-        not_ancestor = _later_tier(knowledge.tiers, position)
+        orders = (_spelt_out(tiers, known) for tiers in (knowledge.tiers, *knowledge.orders))
+        not_ancestor = np.logical_or.reduce([_later_tier(tiers, position) for tiers in orders])
+        for a, b in pairs_in(not_ancestor & not_ancestor.T):
+            raise InputError(f"The tiers put {known[a]!r} both before and after {known[b]!r}. Keep one order.")
         randomized = [position[name] for name in knowledge.randomized]
         forbidden, required = _mask(knowledge.forbidden, position), _mask(knowledge.required, position)
         _refuse_contradictions(forbidden, required, not_ancestor, known)
@@ -73,7 +75,7 @@ class Constraints:
         return replace(self, forbidden=self.not_ancestor)
 
 
-def _spelt_out(tiers: tuple[tuple[str, ...], ...], known: Sequence[str]) -> tuple[tuple[str, ...], ...]:
+def _spelt_out(tiers: Tiers, known: Sequence[str]) -> Tiers:
     """With the wildcard replaced by the columns that no tier names, unless a column is itself called so."""
     if OTHERS in known:
         return tiers
@@ -84,8 +86,7 @@ def _spelt_out(tiers: tuple[tuple[str, ...], ...], known: Sequence[str]) -> tupl
 
 
 def _refuse_unknown(knowledge: Knowledge, known: Sequence[str]) -> None:
-    mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required, knowledge.randomized))
-    if unknown := sorted(mentioned.difference(known)):
+    if unknown := sorted(knowledge.names.difference(known)):
         by_case = {name.casefold(): name for name in known}
         close = get_close_matches(unknown[0].casefold(), by_case, n=1)
         fix = f"Did you mean {by_case[close[0]]!r}?" if close else f"The columns are {listed(known)}."
