@@ -7,16 +7,15 @@ from typing import Self
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.errors import InputError, joined, listed
+from causalcli.errors import InputError, Note, joined, listed
+from causalcli.limits.time import SERIES_CELLS
 from causalcli.options import Arranging, Options
-from causalcli.prepare.keys import keys_of
-from causalcli.prepare.screening import screen, variables
+from causalcli.prepare.screening import Screened
 from causalcli.prepare.time_grid import arranged
 from causalcli.spill import slices
 from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import standardized
-from causalcli.stats.gram import gram_of
-from causalcli.stats.redundancy import SPARE_ROWS, redundant
+from causalcli.stats.gram import SPARE_ROWS, gram_of, redundant
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
@@ -24,10 +23,11 @@ _FEWEST_RISES = 10
 _REGULAR = 0.8
 """The share of a counter's waits that must be alike, for them to be put down to its collector."""
 
-MOST_CELLS = 100_000_000
+
+MOST_CELLS = SERIES_CELLS
 
 
-def cleaned(series: Series, difference: bool) -> Series:
+def _cleaned(series: Series, difference: bool) -> Series:
     numbers = np.array([not column.unordered for column in series.columns])
     series = _with_rates(series, numbers)
     if difference:
@@ -47,8 +47,8 @@ def _with_rates(series: Series, numbers: Mask) -> Series:
     values[:, counters] = np.where(changes[:, counters] < 0, np.nan, changes[:, counters])
     for k in counters:
         values[:, k] = _between_refreshes(values[:, k])
-    warning = f"Took {listed(names)} for counters, which only rise until they reset, and used their rise per step."
-    return series.holding(values, warning, counters=names)
+    text = f"Took {listed(names)} for counters, which only rise until they reset, and used their rise per step."
+    return series.holding(values, Note("counters", text, names), counters=names)
 
 
 def _between_refreshes(rises: Floats) -> Floats:
@@ -85,8 +85,10 @@ def _without_idle(series: Series) -> Series:
     changes = series.changes()
     spread = np.fmax.reduce(changes) - np.fmin.reduce(changes)
     idle = ~(spread > 1e-14 * np.fmax.reduce(np.abs(series.values)))
-    told = f"{listed(np.array(series.names)[idle].tolist())} (the same change at every step, or no two steps in a row)"
-    return _without(series, np.flatnonzero(idle).tolist(), told)
+    reasons = (
+        f"{listed(np.array(series.names)[idle].tolist())} (the same change at every step, or no two steps in a row)"
+    )
+    return _without(series, np.flatnonzero(idle).tolist(), reasons)
 
 
 def _without_redundant(series: Series) -> Series:
@@ -97,17 +99,18 @@ def _without_redundant(series: Series) -> Series:
     if len(rows) < SPARE_ROWS:
         return series
     found, names = redundant(rows, gram_of(lambda: iter([rows]), Layout.straight([1] * series.size))), series.names
-    told = [f"{names[k]!r} (follows exactly from {listed(names[s] for s in found[k])})" for k in sorted(found)]
-    return _without(series, list(found), joined(told, 20, "; "))
+    reasons = [f"{names[k]!r} (follows exactly from {listed(names[s] for s in found[k])})" for k in sorted(found)]
+    return _without(series, list(found), joined(reasons, 20, "; "))
 
 
-def _without(series: Series, positions: list[int], told: str) -> Series:
+def _without(series: Series, positions: list[int], reasons: str) -> Series:
     if not positions:
         return series
     if series.size - len(positions) < 2:
-        raise InputError(f"At least two series are needed, after setting aside {told}. Add or choose other columns.")
+        raise InputError(f"At least two series are needed, after setting aside {reasons}. Add or choose other columns.")
+    note = Note("set-aside", f"Set aside {reasons}.", (series.names[k] for k in positions))
     series = series.select([k for k in range(series.size) if k not in positions])
-    return series.holding(series.values, f"Set aside {told}.")
+    return series.holding(series.values, note)
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,23 +130,23 @@ class PreparedTable(Table):
 
 def series_of(table: Table, asked: Options, categories: bool = False) -> Series:
     """The usable columns, sorted by name, in time order. Those with over two categories stay only if asked for."""
-    if table.rows * len(table.columns) > MOST_CELLS:
+    if (cells := table.rows * len(table.columns)) > SERIES_CELLS:
         raise InputError(
-            f"The table has {table.rows * len(table.columns):,} cells and the limit for time series is {MOST_CELLS:,}. "
+            f"The table has {cells:,} cells and the limit for time series is {SERIES_CELLS:,}. "
             "Choose some series with --columns, or a shorter span of time."
         )
     if isinstance(table, PreparedTable):
-        return cleaned(_screened(table.series, categories), difference=False)
+        return _cleaned(_screened(table.series, categories), difference=False)
     options = asked.to(Arranging)
-    series = arranged(*keys_of(table, options), options)
-    return cleaned(_screened(series, categories), options.difference)
+    return _cleaned(_screened(arranged(table, options), categories), options.difference)
 
 
 def _screened(series: Series, categories: bool) -> Series:
-    usable = variables(screen(Table.of(series.values, series.columns), codes_as_categories=False))
+    usable = Screened.of(Table.of(series.values, series.columns), codes_as_categories=False).variables
     labels = sorted(c.name for c in usable.columns if c.unordered and not categories)
     hint = "If one names the units of a panel, give it as --panel."
-    warnings = [f"Set aside {listed(labels)} (more than two categories). {hint}"] if labels else []
+    text = f"Set aside {listed(labels)} (more than two categories). {hint}"
+    warnings = [Note("set-aside", text, labels)] if labels else []
     names = sorted(set(usable.names).difference(labels))
     if len(names) < 2:
         raise InputError(f"Two series of numbers are needed, and these are categories: {listed(labels)}. {hint}")

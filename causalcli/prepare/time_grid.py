@@ -1,26 +1,172 @@
-"""Puts rows on a regular grid in time, by unit, though stamps jitter, skip weekends or follow the calendar."""
+"""Finds when, and to which unit, each row belongs, and puts the rows on a regular grid in time.
 
-from dataclasses import replace
+Stamps may jitter, skip weekends or follow the calendar.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.errors import InputError, counted
+from causalcli.errors import InputError, Note, counted, refuse_unknown
 from causalcli.options import Arranging
-from causalcli.prepare.keys import DAY, Key, Keys
-from causalcli.prepare.roles import distinct
+from causalcli.prepare.roles import distinct, is_whole, mark_times, step_name
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table, refuse_too_wide
 
+DAY = 86_400
 _MONTH = 30.436875 * DAY
 _LENGTHS = {"year": 12 * _MONTH, "month": _MONTH, "week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
-
+_FIELDS = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 59, "second": 59}
+"""The parts of a date that may each have a column, with the largest value of each."""
 _FEWEST_STAMPS = 20
 _MOST_CROWDED = 0.1
 """The share of stamps that may fall on the same step as another."""
 
 
-def grid_of(times: Floats, units: Indices, tracks: Indices, dated: bool) -> tuple[Indices, str]:
+@dataclass(frozen=True, eq=False)
+class Key:
+    column: Column
+    cells: Floats
+
+    def spelt(self, cell: float) -> str:
+        """A cell, for a message."""
+        if self.is_dated and cell not in self.column.written:
+            return str(np.datetime64(round(cell), "s")).replace("T", " ").removesuffix(" 00:00:00")
+        return str(self.column.value(float(cell)))
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether the cells are seconds since 1970, and not a counter's own steps."""
+        return self.column.kind == "time" and bool(np.nanmax(np.abs(self.cells)) > 1e7)
+
+
+@dataclass(frozen=True, eq=False)
+class Keys:
+    time: Key | None
+    panel: Key | None
+    context: Key | None
+    reading: Key | None
+    """In a table with one row per reading, the column that names the series."""
+
+
+def _keys_of(table: Table, options: Arranging) -> tuple[Table, Keys]:
+    """The table's other columns, and its keys."""
+    refuse_unknown((*options.keys, *(options.long or ())), table.names)
+    roles = [name for name in (options.time, options.panel, *(options.long or ())) if name]
+    if len(set(roles)) < len(roles):
+        raise InputError("--time, --panel and --long must name different columns.")
+    columns = _with_times_marked(table, options)
+    panel, context, reading = (
+        columns[name] if name else None for name in (options.panel, options.context, options.long and options.long[0])
+    )
+    free = {name: key for name, key in columns.items() if name not in roles}
+    time, parts = (_named(columns[options.time]), []) if options.time else _found(free, bool(panel or reading))
+    if not time and context and _is_a_clock(context):
+        time = context
+    if time and time.column.problem:
+        raise InputError(time.column.problem)
+    rest = [key for name, key in columns.items() if name not in (*options.keys, *parts)]
+    if not rest:
+        raise InputError("The table has no series beside its time. Check --columns, and --separator for a text file.")
+    others = Table.of(np.stack([key.cells for key in rest]).T, (key.column for key in rest))
+    left_out = (*table.left_out, *options.keys, *parts)
+    keys = Keys(time and _unpacked(time), panel, context, reading)
+    return replace(others, warnings=table.warnings, left_out=left_out), keys
+
+
+def _with_times_marked(table: Table, options: Arranging) -> dict[str, Key]:
+    times = (options.time, options.context)
+    table = table.described(replace(c, requested=False) if c.name in times else c for c in table.columns)
+    table = mark_times(table)
+    return {column.name: Key(column, cells) for column, cells in zip(table.columns, table.values().T, strict=True)}
+
+
+def _named(key: Key) -> Key:
+    if key.column.kind in ("category", "text") or np.isnan(key.cells).all():
+        example = f", such as {key.column.levels[0]!r}" if key.column.levels else ""
+        raise InputError(
+            f"The cells of --time {key.column.name!r}{example} are neither dates nor numbers. "
+            "Write them year first, as in 2024-01-31 13:00."
+        )
+    return key
+
+
+def _found(columns: dict[str, Key], repeats: bool) -> tuple[Key | None, list[str]]:
+    """The time, if any column gives it, and the columns that it is made of."""
+    filled = {name: key for name, key in sorted(columns.items()) if not np.isnan(key.cells).all()}
+    times = [key for key in filled.values() if key.column.kind == "time"]
+    counters = {word: key for name, key in filled.items() if (word := step_name(name)) and _counts_steps(key)}
+    if dates := [key for key in times if key.is_dated]:
+        return _with_clock(max(dates, key=lambda key: len(distinct(key.cells))), times, counters)
+    fields = {field: key for field, key in counters.items() if field in _FIELDS and _fits(field, key)}
+    if "year" in counters and fields.keys() & {"quarter", "month"}:
+        return _from_fields(counters["year"], fields)
+    # An hour or a month that comes round again does not tell the time, unless units are known to repeat it.
+    steps = times or [key for field, key in counters.items() if repeats or field not in fields]
+    time = max(steps, key=lambda key: len(distinct(key.cells)), default=None)
+    return time, [key.column.name for key in ([time] if time else fields.values())]
+
+
+def _counts_steps(key: Key) -> bool:
+    if key.column.kind not in ("number", "time") or key.column.requested:
+        return False
+    values = distinct(key.cells)
+    steps = np.diff(values)
+    return is_whole(values) and len(steps) > 0 and bool(np.mean(steps == steps.min()) > 0.9)
+
+
+def _is_a_clock(context: Key) -> bool:
+    """A context with a value for every row, in even steps, also puts the rows in order."""
+    steps = np.diff(np.sort(context.cells))
+    return context.column.kind == "number" and len(steps) > 0 and steps[0] > 0 and np.allclose(steps, steps[0])
+
+
+def _fits(field: str, key: Key) -> bool:
+    return bool(np.nanmin(key.cells) >= 0 and np.nanmax(key.cells) <= _FIELDS[field])
+
+
+def _with_clock(date: Key, times: list[Key], counters: dict[str, Key]) -> tuple[Key, list[str]]:
+    """Whole days take their time of day from another column, if there is one."""
+    clocks = [(key, 1) for key in times if np.nanmin(key.cells) >= 0 and 59 < np.nanmax(key.cells) <= DAY]
+    clocks = [(key, unit) for key, unit in clocks if key not in counters.values() or key is counters.get("time")]
+    if not clocks and "hour" in counters and _fits("hour", counters["hour"]):
+        clocks = [(counters["hour"], 3600)]
+    days = distinct(date.cells)
+    if not clocks or (days % DAY).any() or len(days) == len(date.cells):
+        return date, [date.column.name]
+    (clock, unit), *_ = clocks
+    names = [date.column.name, clock.column.name]
+    return Key(Column(" + ".join(names), "time", problem=date.column.problem), date.cells + unit * clock.cells), names
+
+
+def _unpacked(time: Key) -> Key:
+    """Numbers such as 202401 or 20240131 are dates, whatever their column is called."""
+    digits = distinct(time.cells)
+    for names in (("month",), ("day", "month")):
+        scale = 100 ** len(names)
+        if not (len(digits) > 12 and 1800 * scale < digits[0] < digits[-1] < 2200 * scale and is_whole(digits)):
+            continue
+        fields = {name: Key(time.column, time.cells // 100**k % 100) for k, name in enumerate(names)}
+        if all(_fits(name, key) and np.nanmin(key.cells) > 0 for name, key in fields.items()):
+            dated, _ = _from_fields(Key(time.column, time.cells // scale), fields)
+            return Key(Column(time.column.name, "time"), dated.cells)
+    return time
+
+
+def _from_fields(year: Key, fields: dict[str, Key]) -> tuple[Key, list[str]]:
+    within = fields["month"].cells - 1 if "month" in fields else 3 * (fields["quarter"].cells - 1)
+    months = (year.cells - 1970) * 12 + within
+    days = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]").astype("datetime64[D]").astype(float)
+    seconds = np.where(np.isnan(months), np.nan, days * DAY)
+    for field, (first, length) in {"day": (1, DAY), "hour": (0, 3600), "minute": (0, 60), "second": (0, 1)}.items():
+        if field in fields:
+            seconds += (fields[field].cells - first) * length
+    names = [key.column.name for key in (year, *(fields[field] for field in _FIELDS if field in fields))]
+    return Key(Column(" + ".join(names), "time"), seconds), names
+
+
+def _grid_of(times: Floats, units: Indices, tracks: Indices, dated: bool) -> tuple[Indices, str]:
     """Each stamp's place in steps from the first, and the step in words.
 
     `tracks` numbers the rows that follow one another: a unit's or, with a row per reading, one series' in a unit.
@@ -36,7 +182,7 @@ def grid_of(times: Floats, units: Indices, tracks: Indices, dated: bool) -> tupl
     return ticks - ticks.min(), _in_words(step) if dated else f"{step:.6g}"
 
 
-def in_repeated_hour(times: Floats) -> Mask:
+def _in_repeated_hour(times: Floats) -> Mask:
     """Which local times might fall in the hour that comes twice when clocks go back: early on a Sunday in autumn."""
     days = (times // DAY).astype(np.int64)
     months = days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
@@ -119,13 +265,14 @@ def _in_words(seconds: float) -> str:
     return f"{seconds:.3g} seconds"
 
 
-def arranged(table: Table, keys: Keys, options: Arranging) -> Series:
+def arranged(table: Table, options: Arranging) -> Series:
     """All of the table's columns as series, not yet screened."""
+    table, keys = _keys_of(table, options)
     kept, warnings = _usable_rows(keys, table.rows)
     units, names = _numbered(keys.panel, kept), _numbered(keys.reading, kept)
     tracks = units * (names.max() + 1) + names
     if keys.time:
-        ticks, step = grid_of(keys.time.cells[kept], units, tracks, keys.time.is_dated)
+        ticks, step = _grid_of(keys.time.cells[kept], units, tracks, keys.time.is_dated)
         warnings += _crowding(keys.time, ticks, tracks, step)
     else:
         ticks, step = _places(tracks), None
@@ -149,7 +296,7 @@ def arranged(table: Table, keys: Keys, options: Arranging) -> Series:
     )
 
 
-def _usable_rows(keys: Keys, rows: int) -> tuple[Indices, list[str]]:
+def _usable_rows(keys: Keys, rows: int) -> tuple[Indices, list[Note]]:
     usable, warnings = np.ones(rows, dtype=bool), []
     given = [key for key in (keys.time, keys.panel, keys.reading) if key]
     blank = np.all([np.isnan(key.cells) for key in given], axis=0)
@@ -157,30 +304,35 @@ def _usable_rows(keys: Keys, rows: int) -> tuple[Indices, list[str]]:
         if (lacking := np.isnan(key.cells)).all():
             raise InputError(f"Column {key.column.name!r} is empty. Name another.")
         if count := int((lacking & usable & ~(blank & (len(given) > 1))).sum()):
-            warnings.append(f"Left out {counted(count, 'row')} with no {key.column.name!r}.")
+            warnings.append(_left_out("no-key", key, count, f"with no {key.column.name!r}"))
         usable &= ~lacking
     if not usable.any():
         raise InputError("No row has all of its time, unit and name. Check --time, --panel and --long.")
     kept = np.flatnonzero(usable)
-    if keys.time and (far := _strays(keys.time.cells[kept])).any():
-        stamp = keys.time.spelt(keys.time.cells[kept][far].min())
-        warnings.append(f"Left out {counted(far.sum(), 'row')} with a time far from all others, such as {stamp}.")
-        kept = kept[~far]
+    if keys.time and (outlying := _outlying(keys.time.cells[kept])).any():
+        stamp = keys.time.spelt(keys.time.cells[kept][outlying].min())
+        which = f"with a time far from all others, such as {stamp}"
+        warnings.append(_left_out("outlying-time", keys.time, int(outlying.sum()), which))
+        kept = kept[~outlying]
     if keys.time and (twice := _repeated(keys, keys.time, kept)).any():
-        count = int(twice.sum())
-        warnings.append(f"Left out {counted(count, 'row')} from the hour that comes twice when the clocks go back.")
+        which = "from the hour that comes twice when the clocks go back"
+        warnings.append(_left_out("repeated-hour", keys.time, int(twice.sum()), which))
         kept = kept[~twice]
     return kept, warnings
 
 
-def _strays(times: Floats) -> Mask:
+def _left_out(code: str, key: Key, rows: int, which: str) -> Note:
+    return Note(code, f"Left out {counted(rows, 'row')} {which}.", [key.column.name], rows=rows)
+
+
+def _outlying(times: Floats) -> Mask:
     """A stamp or two far from the rest, such as 1970 for an unset clock, would hide every trend and cycle."""
     stamps = distinct(times)
     if len(stamps) < _FEWEST_STAMPS:
         return np.zeros(len(times), dtype=bool)
     first, last = stamps[2], stamps[-3]
-    far: Mask = (times < first - (last - first)) | (times > last + (last - first))
-    return far
+    outlying: Mask = (times < first - (last - first)) | (times > last + (last - first))
+    return outlying
 
 
 def _repeated(keys: Keys, time: Key, kept: Indices) -> Mask:
@@ -191,7 +343,7 @@ def _repeated(keys: Keys, time: Key, kept: Indices) -> Mask:
     repeated = np.zeros(len(kept), dtype=bool)
     repeated[order[same]] = repeated[order[same + 1]] = True
     stamps = cells[0, repeated]
-    if len(stamps) and not (time.is_dated and in_repeated_hour(stamps).all()):
+    if len(stamps) and not (time.is_dated and _in_repeated_hour(stamps).all()):
         first, count = time.spelt(stamps.min()), len(distinct(stamps))
         more = f", and so do {count - 1:,} more" if count > 1 else ""
         where = f" within one {keys.panel.column.name!r}" if keys.panel else ""
@@ -215,7 +367,7 @@ def _places(tracks: Indices) -> Indices:
     return places
 
 
-def _crowding(time: Key, ticks: Indices, tracks: Indices, step: str) -> list[str]:
+def _crowding(time: Key, ticks: Indices, tracks: Indices, step: str) -> list[Note]:
     order = np.lexsort((ticks, tracks))
     moves = np.diff(ticks[order])[np.diff(tracks[order]) == 0]
     crowded = int((moves == 0).sum())
@@ -224,7 +376,8 @@ def _crowding(time: Key, ticks: Indices, tracks: Indices, step: str) -> list[str
             f"The times in {time.column.name!r} keep to no regular step, so a lag has no fixed length. Resample the "
             "table to one step or, to take its rows as steps in the order of the file, --exclude that column."
         )
-    return [f"Averaged {counted(crowded, 'row')} with another in the same step of {step}."] if crowded else []
+    text = f"Averaged {counted(crowded, 'row')} with another in the same step of {step}."
+    return [Note("averaged-rows", text, [time.column.name], rows=crowded)] if crowded else []
 
 
 def _gathered(values: Floats, kept: Indices, at: Indices) -> Floats:
@@ -258,12 +411,13 @@ def _widened(
     return columns, (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
 
 
-def _gaps(series: Series, time: Key | None) -> list[str]:
+def _gaps(series: Series, time: Key | None) -> list[Note]:
     skipped = (np.diff(series.ticks) - 1)[np.diff(series.units) == 0]
     if not (time and skipped.any()):
         return []
     count = int(np.count_nonzero(skipped))
-    return [
+    text = (
         f"{time.column.name!r} has {counted(count, 'gap')}, with {skipped.sum():,} of its steps "
         f"({series.step}) left out. No lag spans a gap."
-    ]
+    )
+    return [Note("time-gaps", text, [time.column.name], gaps=count)]

@@ -1,20 +1,20 @@
 """How what a method found becomes a lagged graph, by name."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import TypedDict
 
 import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Floats
 from causalcli.commands.granger import GrangerOptions
-from causalcli.commands.granger.results import LagPicture, PairOverLags
-from causalcli.commands.granger.study import Found, TimeStudy
-from causalcli.commands.granger.warnings import corrections, doubts, reason
-from causalcli.commands.shared.estimate import in_order, undirected
+from causalcli.commands.granger.prepared import PreparedSeries
+from causalcli.commands.granger.warnings import corrections, reason, warnings
+from causalcli.commands.shared.estimate import Estimate, in_order, sign_of, undirected
 from causalcli.errors import InputError
 from causalcli.graph.mixed import ordered
+from causalcli.limits.time import DRAWN_LAG_PAIRS
 from causalcli.methods.changing.regression import ChangingFit, Penalties, changing_regression
 from causalcli.methods.changing.segments import Segments
 from causalcli.methods.temporal.links import Dynamics, Link
@@ -24,30 +24,60 @@ from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import critical_value
 from causalcli.table import Table
 
-_MOST_DRAWN = 40
-
 _BLOCKS = 8
 _FEWEST_PER_BLOCK = 20
 
 
-def described(study: TimeStudy, found: Found, options: GrangerOptions) -> Graph:
-    whole, dynamics = study.whole, found.dynamics
+class PairTest(TypedDict):
+    source: str
+    target: str
+    statistic: float
+    p_value: float
+
+
+class LaggedModel(TypedDict):
+    """The graph's `model`."""
+
+    lags: int
+    tests: list[PairTest]
+
+
+@dataclass(frozen=True)
+class PairOverLags:
+    source: str
+    target: str
+    strengths: Mapping[int, float]
+    """The partial correlation at each lag that was tested."""
+    edges: tuple[Edge, ...]
+    """At the lags that made a link."""
+
+
+@dataclass(frozen=True)
+class LagPicture:
+    pairs: tuple[PairOverLags, ...]
+    linked: int
+    """How many pairs are linked, drawn or not."""
+    lags: int
+    step: str | None
+
+
+def estimate_of(prepared: PreparedSeries, dynamics: Dynamics, options: GrangerOptions) -> Estimate:
+    whole = prepared.whole
     place = {name: k for k, name in enumerate(whole.as_filed)}
-    searched = [_searched(link, study, found, place) for link in dynamics.links]
-    edges = in_order([*searched, *(_edge(link, whole.names) for link in study.copies)], whole.as_filed)
-    told = {**dynamics.told, "lags": dynamics.lags, "order": "given" if options.lags else "chosen"}
-    told |= {"instantaneous": options.instantaneous, "unrolled": options.unrolled, **dict(corrections(study, found))}
-    told = {name: value for name, value in told.items() if value is not False}
-    return Graph(
-        command="granger",
+    searched = [_searched(link, prepared, dynamics, place) for link in dynamics.links]
+    edges = in_order([*searched, *(_edge(link, whole.names) for link in prepared.copies)], whole.as_filed)
+    settings = {**dynamics.metadata, "lags": dynamics.lags, "order": "given" if options.lags else "chosen"}
+    settings |= {"instantaneous": options.instantaneous, "unrolled": options.unrolled}
+    settings |= corrections(prepared, dynamics)
+    settings = {name: value for name, value in settings.items() if value is not False}
+    return Estimate(
         kind="lagged",
         rows=len(dynamics.rows),
-        nodes=tuple(map(Node, whole.as_filed)),
         edges=edges,
-        settings={**told, **whole.notes, "reason": reason(told, dynamics.lags)},
-        warnings=(*whole.warnings, *doubts(study, found)),
-        model={"lags": dynamics.lags, "tests": list(_tests(study, found))},
-        picture=_picture(study, found, edges) if options.plot else None,
+        settings={**settings, **whole.notes, "reason": reason(settings, dynamics.lags)},
+        warnings=tuple(warnings(prepared, dynamics)),
+        model=LaggedModel(lags=dynamics.lags, tests=list(_tests(prepared, dynamics))),
+        picture=_picture(prepared, dynamics, edges) if options.plot else None,
     )
 
 
@@ -59,55 +89,55 @@ def _edge(link: Link, names: list[str]) -> Edge:
         oriented_by="knowledge" if link.required else "time",
         weight=link.weight,
         strength=link.strength,
-        sign=None if not link.weight else 1 if link.weight > 0 else -1,
+        sign=sign_of(link.weight),
         p_value=link.p_value,
         extra={"on_change": link.on_change} if link.on_change else {},
     )
 
 
-def _searched(link: Link, study: TimeStudy, found: Found, place: dict[str, int]) -> Edge:
-    edge, pair = _edge(link, study.series.names), (link.source, link.target)
-    if link.lag or found.within is None:
+def _searched(link: Link, prepared: PreparedSeries, dynamics: Dynamics, place: dict[str, int]) -> Edge:
+    edge, pair = _edge(link, prepared.series.names), (link.source, link.target)
+    if link.lag or dynamics.within is None:
         return edge
-    if evidence := found.within.evidence.get(pair):
+    if evidence := dynamics.within.evidence.get(pair):
         return replace(edge, oriented_by=evidence)
-    return replace(undirected(edge, place), verdict="neither" if ordered(*pair) in found.misfits else "both")
+    return replace(undirected(edge, place), verdict="neither" if ordered(*pair) in dynamics.misfits else "both")
 
 
-def _tests(study: TimeStudy, found: Found) -> Iterator[dict[str, Any]]:
-    names = study.series.as_filed
+def _tests(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[PairTest]:
+    names = prepared.series.as_filed
     order = np.argsort(np.argsort(names))
-    figures = (each[np.ix_(order, order)].tolist() for each in (found.dynamics.statistics, found.dynamics.p_values))
+    figures = (each[np.ix_(order, order)].tolist() for each in (dynamics.statistics, dynamics.p_values))
     for source, statistics, p_values in zip(names, *figures, strict=True):
         for target, statistic, p_value in zip(names, statistics, p_values, strict=True):
             if source != target:
                 yield {"source": source, "target": target, "statistic": statistic, "p_value": p_value}
 
 
-def _picture(study: TimeStudy, found: Found, edges: Iterable[Edge]) -> LagPicture:
+def _picture(prepared: PreparedSeries, dynamics: Dynamics, edges: Iterable[Edge]) -> LagPicture:
     """The strongest pairs, and then each series on itself."""
-    position, by_pair = {name: k for k, name in enumerate(study.series.names)}, dict[tuple[str, str], list[Edge]]()
+    position, by_pair = {name: k for k, name in enumerate(prepared.series.names)}, dict[tuple[str, str], list[Edge]]()
     for edge in sorted(edges, key=lambda edge: (edge.source == edge.target, -abs(edge.strength or 0))):
         by_pair.setdefault((edge.source, edge.target), []).append(edge)
     pairs = []
-    for (source, target), linked in list(by_pair.items())[:_MOST_DRAWN]:
+    for (source, target), linked in list(by_pair.items())[:DRAWN_LAG_PAIRS]:
         strengths = {}
         if source in position and target in position:
-            strengths = dict(enumerate(found.dynamics.strengths[:, position[source], position[target]].tolist()))
+            strengths = dict(enumerate(dynamics.strengths[:, position[source], position[target]].tolist()))
         strengths.pop(0, None)
         pairs.append(PairOverLags(source, target, strengths, tuple(linked)))
-    return LagPicture(tuple(pairs), len(by_pair), found.dynamics.lags, study.series.step)
+    return LagPicture(tuple(pairs), len(by_pair), dynamics.lags, prepared.series.step)
 
 
-def with_changes(graph: Graph, study: TimeStudy, dynamics: Dynamics, table: Table, context: str) -> Graph:
+def with_changes(graph: Graph, prepared: PreparedSeries, dynamics: Dynamics, table: Table, context: str) -> Graph:
     """The graph with the context as a node, which points at each series whose level, slopes or noise change."""
-    has_domains, names = context_of(table, context)[0].has_domains, study.series.names
-    cells, features, residuals = _in_context_order(study, dynamics)
+    has_domains, names = context_of(table, context)[0].has_domains, prepared.series.names
+    cells, features, residuals = _in_context_order(prepared, dynamics)
     segments = Segments.of_domains(cells) if has_domains else Segments.in_time(cells)
     passing = _passing(cells, features[len(names) :].T, residuals)
     penalties, changing = Penalties.usual(len(cells), len(names)), {}
     edges = {(edge.source, edge.target, edge.lag): edge for edge in graph.edges}
-    for target, parents in enumerate(_parents(study, dynamics, passing)):
+    for target, parents in enumerate(_parents(prepared, dynamics, passing)):
         progress.report("Looking for changes", target / len(names))
         fit = changing_regression(features[[target]], [features[[cause]] for cause in parents], segments, penalties)
         if fit.changes:
@@ -131,9 +161,9 @@ def with_changes(graph: Graph, study: TimeStudy, dynamics: Dynamics, table: Tabl
     )
 
 
-def _in_context_order(study: TimeStudy, dynamics: Dynamics) -> tuple[Floats, Floats, Floats]:
+def _in_context_order(prepared: PreparedSeries, dynamics: Dynamics) -> tuple[Floats, Floats, Floats]:
     """Of the n rows with a context: its cells (n,), the standardized causes (causes, n) and the residuals (n, p)."""
-    series = study.series
+    series = prepared.series
     assert series.context is not None
     cells = series.context[dynamics.rows]
     order = np.argsort(cells, kind="stable")[: np.count_nonzero(~np.isnan(cells))]
@@ -143,7 +173,7 @@ def _in_context_order(study: TimeStudy, dynamics: Dynamics) -> tuple[Floats, Flo
             "all their lags. Name another column, or leave it out."
         )
     # Only cycles are taken out, since a trend or a shift is a change.
-    values = replace(study.deterministic, degree=0, shifts=()).removed(series.values)
+    values = replace(prepared.deterministic, degree=0, shifts=()).removed(series.values)
     scaled = series.holding(np.where(np.isnan(values), np.nan, standardized(values).values))
     causes = scaled.lagged(dynamics.lags, dynamics.rows[order]).reshape(len(order), -1)
     return cells[order], np.ascontiguousarray(causes.T), dynamics.residuals[order]
@@ -160,15 +190,15 @@ def _passing(cells: Floats, pasts: Floats, residuals: Floats) -> list[tuple[int,
     return [(size + cause, k) for k, cause in enumerate(evidence.argmax(axis=0).tolist()) if evidence[cause, k] > bar]
 
 
-def _parents(study: TimeStudy, dynamics: Dynamics, passing: list[tuple[int, int]]) -> list[list[int]]:
+def _parents(prepared: PreparedSeries, dynamics: Dynamics, passing: list[tuple[int, int]]) -> list[list[int]]:
     """For each series: its own last value, its causes, and those that show only in parts of the context."""
-    size = study.series.size
+    size = prepared.series.size
     parents = [{size + target} for target in range(size)]
     for link in dynamics.links:
         further = bool(link.on_change) and link.lag < dynamics.lags
         parents[link.target] |= {link.lag * size + link.source, (link.lag + further) * size + link.source}
     for cause, target in passing:
-        if not study.rules.forbidden[cause % size, target]:
+        if not prepared.rules.forbidden[cause % size, target]:
             parents[target].add(cause)
     return [sorted(own) for own in parents]
 

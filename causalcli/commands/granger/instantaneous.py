@@ -8,35 +8,34 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
-from causalcli.commands.granger.study import Found, TimeStudy
+from causalcli.commands.granger.prepared import PreparedSeries
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import extension
-from causalcli.graph.meek import Pdag
+from causalcli.graph.equivalence import Pdag, extension
 from causalcli.graph.mixed import MixedGraph, Pair, pairs_in
 from causalcli.graph.walks import topological_order
-from causalcli.methods.functional.causal_order import causal_order
+from causalcli.limits.time import SAME_STEP_DIRECT_SERIES, SAME_STEP_ROWS
 from causalcli.methods.functional.direction import DirectionResult
-from causalcli.methods.functional.linear_model import (
+from causalcli.methods.functional.lingam import (
     LEAST_ROWS,
     LEAST_ROWS_PER_COLUMN,
     LEVEL,
     LingamScore,
     Sample,
-    non_gaussian,
+    causal_order,
+    decided_pattern,
+    model_of_order,
+    precedence,
 )
-from causalcli.methods.functional.lingam import decided_pattern, model_of_order, precedence
-from causalcli.methods.temporal.equation import Equation
+from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Dynamics
 from causalcli.methods.temporal.sparse import HIGHEST_RATE, Selection, discovery_level, orient_by_lags
-from causalcli.methods.temporal.terms import Terms
 from causalcli.search.order import sinks_last
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import chi_square_tail
+from causalcli.stats.entropy import non_gaussian
 from causalcli.stats.time.series import Series, thinned
 
-_MOST_ROWS = 20_000
-_MOST_FOR_DIRECT_ORDER = 150
 _CLEAR_LEAD = 2
 """A log-likelihood ratio that needs no second opinion, over the square root of the rows."""
 
@@ -44,17 +43,17 @@ _CLEAR_LEAD = 2
 def with_same_step(
     fit: Callable[[Mask], Dynamics],
     residuals: Floats,
-    study: TimeStudy,
+    prepared: PreparedSeries,
     alpha: float | None,
     rng: Generator,
     lags: Selection | None = None,
-) -> Found:
+) -> Dynamics:
     """LiNGAM on the residuals (n, p), after which `fit` finds the lags beside the same-step causes.
 
     Where the residuals are Gaussian, only colliders orient: those within the step, and those with the `lags`.
     """
-    constraints, required = study.constraints, study.rules.required
-    graph, guess = _lingam(residuals[thinned(len(residuals), _MOST_ROWS)], constraints, alpha, rng)
+    constraints, required = prepared.constraints, prepared.rules.required
+    graph, guess = _lingam(residuals[thinned(len(residuals), SAME_STEP_ROWS)], constraints, alpha, rng)
     conflicts = sorted(graph.conflicts)
     if lags is not None:
         orient_by_lags(graph, lags, constraints)
@@ -63,7 +62,7 @@ def with_same_step(
     dynamics = fit(guess)
     if graph.undirected.any():
         dynamics = _needed_both_ways(dynamics, fit(guess ^ graph.undirected), required)
-    return Found(dynamics, graph, [pair for pair in conflicts if graph.undirected[pair]])
+    return replace(dynamics, within=graph, misfits=[pair for pair in conflicts if graph.undirected[pair]])
 
 
 def _needed_both_ways(found: Dynamics, other_way: Dynamics, required: Mask) -> Dynamics:
@@ -82,7 +81,7 @@ def _lingam(
 ) -> tuple[MixedGraph, Mask]:
     """The links with the arrows that the data decides, and one DAG that has them, indexed [cause, effect]."""
     sample = _sample(residuals, rng)
-    if sample.size <= _MOST_FOR_DIRECT_ORDER and non_gaussian(sample.standard, LEVEL).any():
+    if sample.size <= SAME_STEP_DIRECT_SERIES and non_gaussian(sample.standard, LEVEL).any():
         order = causal_order(sample.standard, precedence(constraints))
     else:
         order = _allowed(sinks_last(sample.correlation + 1e-9 * np.eye(sample.size), sample.rows), constraints)
@@ -93,7 +92,7 @@ def _lingam(
         if not (weak := _unsupported(terms, guess, alpha or HIGHEST_RATE)).any():
             break
         constraints = replace(constraints, forbidden=constraints.forbidden | weak | weak.T)
-    directions = {edge: _confirmed(judged, edge, guess, sample, rng) for edge, judged in model.directions.items()}
+    directions = {edge: _confirmed(result, edge, guess, sample, rng) for edge, result in model.directions.items()}
     return decided_pattern(score, guess, score.shown(guess), directions, constraints), guess
 
 
@@ -108,16 +107,16 @@ def _unsupported(terms: Terms, dag: Mask, rate: float) -> Mask:
     return dag & (p_values > level)
 
 
-def _confirmed(judged: DirectionResult, edge: Pair, dag: Mask, sample: Sample, rng: Generator) -> DirectionResult:
+def _confirmed(result: DirectionResult, edge: Pair, dag: Mask, sample: Sample, rng: Generator) -> DirectionResult:
     """Real residuals are never quite linear with even noise. So a narrow lead must hold among wider models too."""
-    if judged.verdict != "forward" or judged.log_odds > _CLEAR_LEAD * sqrt(sample.rows):
-        return judged
+    if result.verdict != "forward" or result.log_odds > _CLEAR_LEAD * sqrt(sample.rows):
+        return result
     from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
 
     (a, b), values = edge, sample.standard.T[rng.permutation(sample.rows)]
     others = dag[:, b] & (np.arange(len(dag)) != a)
     verdict = DIRECTION_TESTS["auto"](values[:, a], values[:, b], values[:, dag[:, a]], values[:, others], rng).verdict
-    return judged if verdict == "forward" else replace(judged, verdict="both")
+    return result if verdict == "forward" else replace(result, verdict="both")
 
 
 def _sample(residuals: Floats, rng: Generator) -> Sample:
@@ -139,7 +138,7 @@ def _sample(residuals: Floats, rng: Generator) -> Sample:
 
 
 def _level(sample: Sample) -> float:
-    """That of BIC's price for a link, and lower where there are so many pairs that some would pay it by chance."""
+    """That of BIC's penalty for a link, and lower where there are so many pairs that some would pay it by chance."""
     bic = float(chi_square_tail(np.array([log(sample.rows)]), 1)[0])
     return min(bic, 0.2 / sample.size**2 * (1 + sample.size * 25 / sample.rows))
 

@@ -9,12 +9,13 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
 from causalcli.commands.granger import GrangerOptions
-from causalcli.commands.granger.graph import described
-from causalcli.commands.granger.study import Found, TimeStudy, prepare
-from causalcli.methods.temporal.auto import Search, bending_series, refuse_lags
-from causalcli.methods.temporal.links import Dynamics
+from causalcli.commands.granger.graph import estimate_of, with_changes
+from causalcli.commands.granger.prepared import PreparedSeries, prepare
+from causalcli.commands.shared.estimate import to_graph
+from causalcli.methods.temporal.auto import SparseSearch, nonlinear_causes, refuse_lags
+from causalcli.methods.temporal.links import Dynamics, textbook
 from causalcli.methods.temporal.pcmci import pcmci
-from causalcli.prepare import series
+from causalcli.prepare.series import series_of
 from causalcli.results import Graph
 from causalcli.spill import BATCH_CELLS
 from causalcli.stats.diagnostics import standardized
@@ -24,76 +25,63 @@ from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import choose_lags, lag_products
 from causalcli.table import Table
 
-Method = Callable[[TimeStudy, GrangerOptions, Generator], Found]
-
 Fit = Callable[[Mask | None], Dynamics]
+"""A method, as a function of the effects within a step."""
 
 
 def granger(table: Table, options: GrangerOptions, rng: Generator) -> Graph:
     options = options.resolved("pcmci")
     options.check_method()
-    study = prepare(series.series_of(table, options, categories=options.method == "pcmci"), options)
-    found = METHODS[options.method](study, options, rng)
-    graph = described(study, found, options)
-    if options.context is None:
-        return graph
-    from causalcli.commands.granger.graph import with_changes
-
-    return with_changes(graph, study, found.dynamics, table, options.context)
+    prepared = prepare(series_of(table, options, categories=options.method == "pcmci"), options)
+    dynamics = _dynamics(prepared, options, rng)
+    estimate = estimate_of(prepared, dynamics, options)
+    graph = to_graph("granger", prepared.whole, estimate)
+    return graph if options.context is None else with_changes(graph, prepared, dynamics, table, options.context)
 
 
-def _sparse(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
-    search = Search(study.series, study.deterministic, study.rules, options.alpha, options.instantaneous).rescaled()
-    model = search.model(options.lags or search.order())
-    if not options.instantaneous:
-        return Found(model.dynamics())
+def _dynamics(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> Dynamics:
+    series, rules, selection = prepared.series, prepared.rules, None
+    if options.method == "auto":
+        search = SparseSearch(series, prepared.deterministic, rules, options.alpha, options.instantaneous).rescaled()
+        model = search.model(options.lags or search.order())
+        if not options.instantaneous:
+            return model.dynamics()
+        fit: Fit = model.dynamics
+        residuals, selection = model.innovations(rng), model.sparse.selection
+    else:
+        fit, lagged = (_textbook if options.method == "var" else _pcmci)(prepared, options, rng)
+        if not options.instantaneous:
+            return lagged
+        residuals = lagged.residuals
     from causalcli.commands.granger.instantaneous import with_same_step
 
-    return with_same_step(model.dynamics, model.innovations(rng), study, options.alpha, rng, model.sparse.selection)
+    return with_same_step(fit, residuals, prepared, options.alpha, rng, selection)
 
 
-def _var(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
-    from causalcli.methods.temporal.links import textbook
-
-    fit = partial(textbook, study.series, options.lags or choose_lags(study.series), study.rules, options.level)
-    if not options.instantaneous:
-        return Found(fit())
-    from causalcli.commands.granger.instantaneous import with_same_step
-
-    return with_same_step(fit, fit().residuals, study, options.alpha, rng)
+def _textbook(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
+    lags = options.lags or choose_lags(prepared.series)
+    fit = partial(textbook, prepared.series, lags, prepared.rules, options.level)
+    return fit, fit()
 
 
-def _pcmci(study: TimeStudy, options: GrangerOptions, rng: Generator) -> Found:
-
-    fit, dynamics = with_suitable_test(study, options, rng)
-    if not options.instantaneous:
-        return Found(dynamics)
-    from causalcli.commands.granger.instantaneous import with_same_step
-
-    return with_same_step(fit, dynamics.residuals, study, options.alpha, rng)
-
-
-METHODS: dict[str, Method] = {"auto": _sparse, "var": _var, "pcmci": _pcmci}
-
-
-def with_suitable_test(study: TimeStudy, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
-    """PCMCI as a function of the effects within a step, and what it finds with none."""
-    series, name = study.series, options.test
-    lags = options.lags or Search(series, study.deterministic, study.rules).order()
+def _pcmci(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
+    """PCMCI with a test that suits the columns, and what it finds with no effects within a step."""
+    series, name = prepared.series, options.test
+    lags = options.lags or SparseSearch(series, prepared.deterministic, prepared.rules).order()
     refuse_lags(series, lags, reach=2)
     labelled = np.array([column.kind == "category" for column in series.columns])
     if name == "auto":
         name = "chisq" if labelled.all() else "mixed" if labelled.any() else "fisherz"
     if name not in ("chisq", "gsq"):
-        series = series.holding(np.where(labelled, series.values, study.deterministic.removed(series.values)))
+        series = series.holding(np.where(labelled, series.values, prepared.deterministic.removed(series.values)))
 
     def fit(same_step: Mask | None = None) -> Dynamics:
-        found = pcmci(series, lags, test, study.rules, options.level, options.depth, same_step)
-        return replace(found, told={**found.told, "test": name})
+        found = pcmci(series, lags, test, prepared.rules, options.level, options.depth, same_step)
+        return replace(found, metadata={**found.metadata, "test": name})
 
     test = _unrolled_test(name, series, 2 * lags, rng)
     dynamics = fit()
-    if options.test == "auto" and name == "fisherz" and bending_series(series, lags, dynamics.residuals).any():
+    if options.test == "auto" and name == "fisherz" and nonlinear_causes(series, lags, dynamics.residuals).any():
         name, test = "mixed", _unrolled_test("mixed", series, 2 * lags, rng)
         dynamics = fit()
     return fit, dynamics

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from causalcli.commands.granger.results import LagPicture, PairOverLags
+from causalcli.commands.granger.graph import LagPicture, PairOverLags
 from causalcli.io.style import FAINT, INK, REJECTED, RULE, UNDECIDED, label
 
 _ROW_INCHES = 0.3

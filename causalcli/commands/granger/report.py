@@ -8,14 +8,18 @@ from causalcli.results import Graph
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
-    told = graph.settings
-    notes = [f"A lag is a step of {told['step']}, by {told['time']}." if "step" in told else "A lag is one row."]
-    if "false_discovery_rate" in told:
-        notes.append(f"At most about {100 * told['false_discovery_rate']:g}% of the lagged links are due to chance.")
-    elif "alpha" in told:
-        notes.append(f"Each test has level {told['alpha']:g}, with no allowance for their number.")
+    settings = graph.settings
+    notes = [
+        f"A lag is a step of {settings['step']}, by {settings['time']}." if "step" in settings else "A lag is one row."
+    ]
+    if "false_discovery_rate" in settings:
+        notes.append(
+            f"At most about {100 * settings['false_discovery_rate']:g}% of the lagged links are due to chance."
+        )
+    elif "alpha" in settings:
+        notes.append(f"Each test has level {settings['alpha']:g}, with no allowance for their number.")
     if changes := [f"{e.source} on {e.target}" for e in graph.edges if "on_change" in e.extra and e.source != e.target]:
         notes.append(f"It is the change that acts, not the level, of {cut_short(changes, view.limit)}.")
     if any(node.extra.get("changing") for node in graph.nodes):
-        notes.append(f"To follow the changes, run `causalcli changes` with --lags {told['lags']}.")
+        notes.append(f"To follow the changes, run `causalcli changes` with --lags {settings['lags']}.")
     yield from paragraph(" ".join(notes), view, "dim")

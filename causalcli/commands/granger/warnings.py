@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.commands.granger.study import Found, TimeStudy
+from causalcli.commands.granger.prepared import PreparedSeries
 from causalcli.commands.shared.estimate import OVERRULED
-from causalcli.errors import counted, listed, listed_pairs
+from causalcli.errors import Note, counted, listed, listed_pairs
 from causalcli.graph.mixed import Pair, ordered, pairs_in
+from causalcli.limits.time import LATER_EFFECT_LAGS, LATER_EFFECT_WORK, RESIDUAL_CHECK_ROWS
+from causalcli.methods.temporal.links import Dynamics
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import critical_value
-from causalcli.stats.redundancy import seldom_together
+from causalcli.stats.gram import seldom_together
 from causalcli.stats.time.deterministic import deterministic_terms
 
 _LEVEL = 0.001
@@ -20,15 +22,12 @@ _LEVEL = 0.001
 _NOTABLE = 0.1
 """A correlation below this is not worth a warning, however sure."""
 _LITTLE_LEFT = 0.05
-_MOST_ROWS = 4000
-_FURTHEST_LAG = 60
-_MOST_WORK = 2e9
 
 
-def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
+def corrections(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[tuple[str, Any]]:
     """For the result's settings."""
-    deterministic = study.deterministic
-    if found.dynamics.told["method"] == "var" or found.dynamics.told.get("test") in ("chisq", "gsq"):
+    deterministic = prepared.deterministic
+    if dynamics.metadata["method"] == "var" or dynamics.metadata.get("test") in ("chisq", "gsq"):
         return
     if deterministic.degree:
         yield "trend_degree", deterministic.degree
@@ -39,135 +38,147 @@ def corrections(study: TimeStudy, found: Found) -> Iterator[tuple[str, Any]]:
     if deterministic.shifts:
         yield "level_shifts", len(deterministic.shifts)
     if deterministic.unit_root.any():
-        yield "drifting", _names(study, deterministic.unit_root)
+        yield "drifting", _names(prepared, deterministic.unit_root)
 
 
-def reason(told: dict[str, Any], lags: int) -> str:
+def reason(metadata: dict[str, Any], lags: int) -> Note:
     """One sentence on what was run."""
-    name = {"sparse": "Sparse search", "var": "Textbook VAR", "pcmci": f"PCMCI with the {told.get('test')} test"}
-    parts = [f"{name[told['method']]} over {counted(lags, 'lag')} ({told['order']})"]
-    if told.get("bends"):
+    name = {"sparse": "Sparse search", "var": "Textbook VAR", "pcmci": f"PCMCI with the {metadata.get('test')} test"}
+    parts = [f"{name[metadata['method']]} over {counted(lags, 'lag')} ({metadata['order']})"]
+    if metadata.get("bends"):
         parts.append("with curves, since some links bend")
-    if told.get("ranked"):
+    if metadata.get("ranked"):
         parts.append("with bursty series read by their ranks")
-    periods = ", ".join(f"{period:g}" for period in told.get("periods", ())[:4])
-    removed = {"a trend": told.get("trend_degree"), f"cycles of {periods} steps": periods}
-    removed |= {"shifts of level": told.get("level_shifts"), _factors(told): told.get("factors")}
+    periods = ", ".join(f"{period:g}" for period in metadata.get("periods", ())[:4])
+    removed = {"a trend": metadata.get("trend_degree"), f"cycles of {periods} steps": periods}
+    removed |= {"shifts of level": metadata.get("level_shifts"), _factors(metadata): metadata.get("factors")}
     if any(removed.values()):
         parts.append("allowing for " + " and ".join(what for what, done in removed.items() if done))
-    return ", ".join(parts) + "."
+    return Note("lagged-method", ", ".join(parts) + ".", method=metadata["method"])
 
 
-def doubts(study: TimeStudy, found: Found) -> Iterator[str]:
-    names, dynamics = study.whole.names, found.dynamics
-    for link in study.copies:
-        yield (
-            f"{names[link.target]!r} is an exact copy of {names[link.source]!r} at lag {link.lag}, "
-            "so it was given that link and no other."
-        )
-    yield from _nonstationary(study, found)
-    if study.series.notes.get("difference"):
-        levels = deterministic_terms(study.series.holding(np.nancumsum(study.series.values, axis=0)))
-        if steady := _names(study, ~levels.unit_root):
-            yield (
+def warnings(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    names = prepared.whole.names
+    for link in prepared.copies:
+        copy, original = names[link.target], names[link.source]
+        text = f"{copy!r} is an exact copy of {original!r} at lag {link.lag}, so it was given that link and no other."
+        yield Note("lagged-copy", text, (copy, original), lag=link.lag)
+    yield from _nonstationary(prepared, dynamics)
+    if prepared.series.notes.get("difference"):
+        levels = deterministic_terms(prepared.series.holding(np.nancumsum(prepared.series.values, axis=0)))
+        if steady := _names(prepared, ~levels.unit_root):
+            text = (
                 f"No drift shows in {listed(steady)}. The changes of a steady series spread each effect over many "
                 "lags and can make false links. Without --difference, the default method allows for drift itself."
             )
-    if lacking := int(np.isnan(study.series.values[study.series.history > 0]).sum()):
-        cost = "the rows whose lags reach them" if dynamics.told["method"] == "var" else "only the fits that use them"
-        yield f"{lacking:,} of {study.series.values.size:,} cells are missing. They cost {cost}."
-        if apart := pairs_in(seldom_together(study.series.values)):
-            pairs_named = listed_pairs(apart, study.series.names)
-            yield f"These are hardly ever seen together, so their link cannot be tested: {pairs_named}."
+            yield Note("overdifferenced", text, steady)
+    if lacking := int(np.isnan(prepared.series.values[prepared.series.history > 0]).sum()):
+        cost = (
+            "the rows whose lags reach them" if dynamics.metadata["method"] == "var" else "only the fits that use them"
+        )
+        text = f"{lacking:,} of {prepared.series.values.size:,} cells are missing. They cost {cost}."
+        yield Note("missing", text, cells=lacking)
+        if apart := pairs_in(seldom_together(prepared.series.values)):
+            text = "These are hardly ever seen together, so their link cannot be tested: {}."
+            yield _on_pairs("seldom-together", text, prepared, apart, most=8)
     unsupported = [(link.source, link.target) for link in dynamics.links if link.required]
     if pairs := sorted({*pairs_in(dynamics.overruled), *unsupported}):
-        yield OVERRULED.format(_pairs(study, pairs, "->"))
-    yield from _residual_checks(study, found)
+        yield _on_pairs("overruled", OVERRULED, prepared, pairs, "->")
+    yield from _residual_checks(prepared, dynamics)
 
 
-def _nonstationary(study: TimeStudy, found: Found) -> Iterator[str]:
-    deterministic, method = study.deterministic, found.dynamics.told["method"]
-    unit_root = listed(_names(study, deterministic.unit_root))
+def _nonstationary(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    deterministic, method = prepared.deterministic, dynamics.metadata["method"]
+    integrated = _names(prepared, deterministic.unit_root)
+    unit_root = listed(integrated)
     if method == "var":
         faults = {
             f"{unit_root} may drift (a unit root)": unit_root,
             "there is a trend": deterministic.degree and not unit_root,
         }
         faults[f"there is a cycle of {max(deterministic.periods, default=0):.4g} steps"] = bool(deterministic.periods)
-        if told := " and ".join(fault for fault, present in faults.items() if present):
-            yield (
-                f"The textbook F tests may find false links, since {told}. "
+        if found := " and ".join(fault for fault, present in faults.items() if present):
+            text = (
+                f"The textbook F tests may find false links, since {found}. "
                 "The default method allows for that, and --difference does for drift."
             )
+            yield Note("nonstationary", text, integrated)
         return
     if deterministic.fitted:
-        yield from _explained_by_time(study, found)
+        yield from _explained_by_time(prepared, dynamics)
     if unit_root:
         how = {
             "sparse": "Such a series is tested by its changes, and by its level only against a higher bar",
             "pcmci": "Each test holds its source's own past fixed, which allows for that",
         }
-        yield f"{unit_root} may drift (a unit root). {how[method]}."
+        yield Note("unit-root", f"{unit_root} may drift (a unit root). {how[method]}.", integrated)
 
 
-def _explained_by_time(study: TimeStudy, found: Found) -> Iterator[str]:
+def _explained_by_time(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
     """Series that only rise together may well be linked, so the lack of an edge must not pass for a finding."""
-    scaled = study.series.values / standardized(study.series.values).sd
-    left = np.nanvar(study.deterministic.removed(scaled), axis=0)
+    scaled = prepared.series.values / standardized(prepared.series.values).sd
+    left = np.nanvar(prepared.deterministic.removed(scaled), axis=0)
     if not left.all():
-        names = listed(_names(study, left == 0))
-        yield f"Time alone explains {names}, so its effects cannot be told from those of time."
+        names = _names(prepared, left == 0)
+        text = f"Time alone explains {listed(names)}, so its effects cannot be told from those of time."
+        yield Note("deterministic", text, names)
     timed = (left > 0) & (left < _LITTLE_LEFT)
     unlinked = np.triu(np.outer(timed, timed), 1)
-    for link in found.dynamics.links:
+    for link in dynamics.links:
         unlinked[ordered(link.source, link.target)] = False
     if unlinked.any():
-        yield (
-            f"Trends and cycles are nearly all of the motion in {_pairs(study, pairs_in(unlinked), '-')}. What is left "
+        text = (
+            "Trends and cycles are nearly all of the motion in {}. What is left "
             "shows no link, and the data cannot tell whether one of them drives the other's trend or cycle."
         )
+        yield _on_pairs("shared-trend", text, prepared, pairs_in(unlinked))
 
 
-def _residual_checks(study: TimeStudy, found: Found) -> Iterator[str]:
-    residuals = standardized(found.dynamics.residuals[:_MOST_ROWS]).values
+def _residual_checks(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    residuals = standardized(dynamics.residuals[:RESIDUAL_CHECK_ROWS]).values
     rows, size = residuals.shape
-    if found.dynamics.told.get("factors"):
-        yield (
-            f"Most series move together, as by {_factors(found.dynamics.told)}. That was allowed for, so the links are "
+    if dynamics.metadata.get("factors"):
+        text = (
+            f"Most series move together, as by {_factors(dynamics.metadata)}. That was allowed for, so the links are "
             "those beyond it; `causalcli confounded-var` models hidden series."
         )
-    elif found.within is None and (
+        yield Note("common-factors", text, count=dynamics.metadata["factors"])
+    elif dynamics.within is None and (
         pairs := _correlated(np.triu(residuals.T @ residuals / rows, 1), rows, size**2 // 2)
     ):
-        yield (
-            f"The lags leave {_pairs(study, pairs, '-')} dependent within a step. To find effects that are faster "
+        text = (
+            "The lags leave {} dependent within a step. To find effects that are faster "
             "than a step, add --instantaneous. If no direction fits then, try `causalcli subsample` (the steps are too "
             "long) or `causalcli confounded-var` (a series is hidden)."
         )
-    if found.misfits:
-        yield (
-            f"Within a step, neither direction fits {_pairs(study, found.misfits, '-')}. The steps may be too long "
+        yield _on_pairs("same-step-dependence", text, prepared, pairs)
+    if dynamics.misfits:
+        text = (
+            "Within a step, neither direction fits {}. The steps may be too long "
             "(try `causalcli subsample`) or a series hidden (try `causalcli confounded-var`)."
         )
-    memory = np.diag((residuals[1:] * residuals[:-1]).sum(axis=0) / rows)
-    if study.series.unit_count == 1 and (pairs := _correlated(memory, rows, size)):
-        names, fix = listed(study.series.names[k] for k, _ in pairs), f"Try --lags {2 * found.dynamics.lags}."
-        yield f"What the lags leave of {names} still depends on its own past, so links may be false. {fix}"
-    yield from _later_effects(study, found, residuals)
+        yield _on_pairs("same-step-misfit", text, prepared, dynamics.misfits)
+    autocorrelations = np.diag((residuals[1:] * residuals[:-1]).sum(axis=0) / rows)
+    if prepared.series.unit_count == 1 and (pairs := _correlated(autocorrelations, rows, size)):
+        names, fix = [prepared.series.names[k] for k, _ in pairs], f"Try --lags {2 * dynamics.lags}."
+        text = f"What the lags leave of {listed(names)} still depends on its own past, so links may be false. {fix}"
+        yield Note("residual-autocorrelation", text, names)
+    yield from _later_effects(prepared, dynamics, residuals)
 
 
-def _later_effects(study: TimeStudy, found: Found, residuals: Floats) -> Iterator[str]:
-    """Beyond the last lag, one series' news should say nothing of another's. Clipping keeps spikes from meeting."""
+def _later_effects(prepared: PreparedSeries, dynamics: Dynamics, residuals: Floats) -> Iterator[Note]:
+    """Beyond the last lag, innovations should not be cross-correlated. Clipping keeps spikes from meeting."""
     rows, size = residuals.shape
-    news, places = standardized(residuals.clip(-2, 2)).values, found.dynamics.rows[:rows]
+    innovations, places = standardized(residuals.clip(-2, 2)).values, dynamics.rows[:rows]
     spread = np.zeros((places[-1] + 1, size))
-    spread[places], history = news, study.series.history[places]
-    lags = range(found.dynamics.lags + 1, min(rows // 8, _FURTHEST_LAG, int(_MOST_WORK / (rows * size**2))) + 1)
+    spread[places], history = innovations, prepared.series.history[places]
+    lags = range(dynamics.lags + 1, min(rows // 8, LATER_EFFECT_LAGS, int(LATER_EFFECT_WORK / (rows * size**2))) + 1)
     for lag in reversed(lags):
         later = places[history >= lag]
-        shared = spread[later - lag].T @ spread[later] / rows * ~(study.rules.forbidden | np.eye(size, dtype=bool))
+        shared = spread[later - lag].T @ spread[later] / rows * ~(prepared.rules.forbidden | np.eye(size, dtype=bool))
         if pairs := _correlated(shared, rows / 2, size**2 * len(lags)):
-            yield f"There may be a later effect, at lag {lag}: {_pairs(study, pairs, '->')}. Try --lags {lag}."
+            text = f"There may be a later effect, at lag {lag}: {{}}. Try --lags {lag}."
+            yield _on_pairs("later-effect", text, prepared, pairs, "->")
             return
 
 
@@ -178,13 +189,18 @@ def _correlated(correlations: Floats, rows: float, checks: int) -> list[Pair]:
     return [(a, b) for a, b in pairs[np.argsort(-np.abs(correlations[tuple(pairs.T)]), kind="stable")].tolist()]
 
 
-def _factors(told: Mapping[str, Any]) -> str:
-    return f"{told['factors']} common factors" if told.get("factors", 0) > 1 else "a common factor"
+def _factors(metadata: Mapping[str, Any]) -> str:
+    return f"{metadata['factors']} common factors" if metadata.get("factors", 0) > 1 else "a common factor"
 
 
-def _names(study: TimeStudy, which: Mask) -> list[str]:
-    return [name for name, chosen in zip(study.series.names, which, strict=True) if chosen]
+def _names(prepared: PreparedSeries, which: Mask) -> list[str]:
+    return [name for name, chosen in zip(prepared.series.names, which, strict=True) if chosen]
 
 
-def _pairs(study: TimeStudy, pairs: Sequence[Pair], link: str) -> str:
-    return listed_pairs(pairs, study.series.names, link, most=4)
+def _on_pairs(
+    code: str, text: str, prepared: PreparedSeries, pairs: Sequence[Pair], link: str = "-", most: int = 4
+) -> Note:
+    names = prepared.series.names
+    columns = dict.fromkeys(names[end] for pair in pairs for end in pair)
+    named = [(names[a], names[b]) for a, b in pairs]
+    return Note(code, text.format(listed_pairs(pairs, names, link, most)), columns, pairs=named)

@@ -1,4 +1,4 @@
-"""Finds out what the sparse search needs: how many lags, whether links bend, and whether factors move all series."""
+"""Chooses the model of the sparse search: its order, rank transforms, common factors and nonlinear terms."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -9,46 +9,46 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
+from causalcli.limits.time import (
+    BURST_ROWS,
+    LAGGED_FEATURES,
+    NONLINEARITY_ROWS,
+    NONLINEARITY_WORK,
+    ORDER_SEARCH_FEATURES,
+)
+from causalcli.methods.temporal.equation import CHANGE, FINE_NONLINEAR, LEVEL, NONLINEAR, Terms
 from causalcli.methods.temporal.factors import Factors, common_factors
-from causalcli.methods.temporal.links import Dynamics, Link, Rules
+from causalcli.methods.temporal.links import Dynamics, Rules
 from causalcli.methods.temporal.sparse import USUAL_RATE, Selection, Sparse
-from causalcli.methods.temporal.terms import BEND, CHANGE, FINE_BEND, LEVEL, Block, Terms
 from causalcli.stats.algebra import ridge_weights
 from causalcli.stats.basis import Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.diagnostics import has_point_mass, nonlinearity, skewness_and_kurtosis, standardized
 from causalcli.stats.entropy import spacing_entropy
-from causalcli.stats.redundancy import TOLERANCE
+from causalcli.stats.regression import Block
 from causalcli.stats.time.deterministic import DeterministicTerms
 from causalcli.stats.time.series import Series, thinned
 from causalcli.stats.time.var import usual_lags
 
 WIDTHS = (3, 5)
-"""How many curves make a bend, and how many more a fine one."""
-_FEWEST_FOR_CURVES, _MOST_FOR_CURVES = 100, 20_000
-_WORK = 3e8
+"""How many curves make a nonlinear term, and how many more a fine one."""
+_FEWEST_FOR_CURVES = 100
 
 CLEARLY_MORE = 0.03
 """The information that the ranks of each series must gain. Heavy noise in a linear system gains none."""
 _HEAVY_TAILS = 6
 _SWAMPED = 0.1
-_FEWEST_ROWS, _MOST_ROWS = 12, 20_000
 
 FEWEST_ROWS = 12
 """With all their lags, beyond one for each unit."""
-USUAL_FEATURES, MOST_FEATURES = 4000, 12_000
-"""Series times lags: how many a search for the order looks at, and how many can be asked for."""
 _FACTOR_ROUNDS = 2
 
-_PROBED_ROWS = 400
-_FEWEST_CHANGES = 10
 
-
-def bending_series(series: Series, lags: int, residuals: Floats) -> Mask:
-    """Shape (p,): the series with some lag of which the residuals (rows, p) of straight equations still bend."""
+def nonlinear_causes(series: Series, lags: int, residuals: Floats) -> Mask:
+    """Shape (p,): the series on some lag of which the residuals (rows, p) of linear equations still depend."""
     rows, size = series.rows(lags), series.size
     if len(rows) < _FEWEST_FOR_CURVES:
         return np.zeros(size, dtype=bool)
-    kept = thinned(len(rows), int(np.clip(_WORK / (size**2 * lags), 1000, _MOST_FOR_CURVES)))
+    kept = thinned(len(rows), int(np.clip(NONLINEARITY_WORK / (size**2 * lags), 1000, NONLINEARITY_ROWS)))
     scaled = series.holding(standardized(series.values).values)
     past = scaled.lagged(lags, rows[kept])[:, 1:].reshape(len(kept), -1)
     found: Mask = nonlinearity(residuals[kept], past).reshape(-1, size).max(axis=0) > 1
@@ -60,12 +60,12 @@ def curves_of(source: int, values: Floats, deterministic: DeterministicTerms) ->
     line = np.where(np.isnan(values), np.nan, standardized(values).values)
     features, layout = with_nonlinear_terms(line, Layout.straight([1]), [0], WIDTHS)
     features = deterministic.removed(features)
-    kinds = zip((BEND, FINE_BEND), layout.features[1:], strict=False)
-    return [Block(kind, source, features[:, columns]) for kind, columns in kinds]
+    kinds = zip((NONLINEAR, FINE_NONLINEAR), layout.features[1:], strict=False)
+    return [Block(features[:, columns], source, kind) for kind, columns in kinds]
 
 
 def bursty(series: Series) -> list[int]:
-    values = series.values[thinned(len(series.values), _MOST_ROWS)]
+    values = series.values[thinned(len(series.values), BURST_ROWS)]
     heavy = np.flatnonzero(skewness_and_kurtosis(values)[1] > _HEAVY_TAILS).tolist()
     return [k for k in heavy if not has_point_mass(values[:, k]) or _is_swamped(values[:, k])]
 
@@ -78,11 +78,11 @@ def by_ranks(series: Series, which: list[int]) -> Series:
 
 
 def information(series: Series, sparse: Sparse) -> float:
-    """What the past tells of the present, in nats a step. Unlike a likelihood, it can be compared across scales."""
+    """The mutual information of past and present, in nats a step. Unlike a likelihood, it ignores the scale."""
     terms, total = sparse.selection.terms, 0.0
     residuals = sparse.residuals * standardized(terms.series.values).sd
     for values, left in zip(series.values[terms.rows].T, residuals.T, strict=True):
-        if (seen := ~np.isnan(left)).sum() <= _FEWEST_ROWS or not left[seen].any():
+        if (seen := ~np.isnan(left)).sum() <= FEWEST_ROWS or not left[seen].any():
             continue
         scale = standardized(values[seen, None]).sd
         before, after = values[seen] / scale, left[seen] / scale
@@ -111,7 +111,7 @@ def _stretched_scores(values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class SparseSearch:
     series: Series
     deterministic: DeterministicTerms
     rules: Rules
@@ -136,7 +136,7 @@ class Search:
     def order(self) -> int:
         """The longest lag that shows beyond doubt, among as many as the rows can carry."""
         series = self.series
-        limit = max(min(usual_lags(len(series.values)), USUAL_FEATURES // series.size - 1), 1)
+        limit = max(min(usual_lags(len(series.values)), ORDER_SEARCH_FEATURES // series.size - 1), 1)
         limit = min(limit, max(len(series.values) // series.unit_count // 4, 1))
         while limit > 1 and len(series.rows(limit)) < 0.6 * len(series.rows(1)):
             limit -= 1
@@ -146,17 +146,17 @@ class Search:
         links = self.model(limit, level).sparse.links
         return max([1, *(link.lag for link in links if link.p_value <= level)])
 
-    def model(self, lags: int, level: float | None = None) -> "Model":
+    def model(self, lags: int, level: float | None = None) -> "SparseModel":
         """Without a `level` for each term, the rate of false links sets one."""
         refuse_lags(self.series, lags)
-        model = Model(self, lags, level, self.fitted(lags, [], level))
+        model = SparseModel(self, lags, level, self.fitted(lags, [], level))
         return model.with_factors().with_nonlinear_terms()
 
     def fitted(self, lags: int, extras: list[Block], level: float | None) -> Sparse:
         series, deterministic = self._detrended, self.deterministic
         unit_root = np.flatnonzero(deterministic.unit_root).tolist()
         changes = series.select(unit_root).changes()
-        blocks = [Block(CHANGE, source, changes[:, [k]]) for k, source in enumerate(unit_root)]
+        blocks = [Block(changes[:, [k]], source, CHANGE) for k, source in enumerate(unit_root)]
         terms = Terms(series, lags, [*blocks, *extras], deterministic.fitted)
         selection = Selection(terms, deterministic.unit_root, self.rules, level or USUAL_RATE / (series.size * lags))
         return Sparse.at_level(selection) if level else Sparse.at_rate(selection, self.rate)
@@ -167,8 +167,8 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    search: Search
+class SparseModel:
+    search: SparseSearch
     lags: int
     level: float | None
     sparse: Sparse
@@ -194,14 +194,14 @@ class Model:
     def with_nonlinear_terms(self) -> Self:
         deterministic = self.search.deterministic
         series = self.search.series.differenced(deterministic.unit_root)
-        suspects = bending_series(series, self.lags, self.sparse.residuals)
+        suspects = nonlinear_causes(series, self.lags, self.sparse.residuals)
         if not suspects.any():
             return self
-        room = max(USUAL_FEATURES // (self.lags + 1) // 2 // sum(WIDTHS), 20)
+        room = max(ORDER_SEARCH_FEATURES // (self.lags + 1) // 2 // sum(WIDTHS), 20)
         sources = range(series.size) if series.size <= room else np.flatnonzero(suspects)[: 2 * room].tolist()
         curves = [block for k in sources for block in curves_of(k, series.values[:, [k]], deterministic)]
-        other = self._with([*(block for block in self.sparse.selection.terms.extras if block.kind != CHANGE), *curves])
-        return other if other.sparse.nonlinear_terms else self
+        other = self._with([*(block for block in self.sparse.selection.terms.extras if block.basis != CHANGE), *curves])
+        return other if other.sparse.is_nonlinear else self
 
     def innovations(self, rng: np.random.Generator) -> Floats:
         """What the lags leave, shape (rows, p). Effects within a step spread each lag thinly over many equations, so
@@ -209,9 +209,9 @@ class Model:
         terms, residuals = self.sparse.selection.terms, self.sparse.residuals
         if self.factors:
             return self.factors.restored(residuals, rng)
-        if terms.series.size * self.lags >= min(len(terms.rows) / 4, USUAL_FEATURES / 4):
+        if terms.series.size * self.lags >= min(len(terms.rows) / 4, ORDER_SEARCH_FEATURES / 4):
             return residuals
-        levels = np.flatnonzero(terms.lagged & (terms.kind == LEVEL)).tolist()
+        levels = np.flatnonzero(terms.lagged & (terms.basis == LEVEL)).tolist()
         past = np.nan_to_num(terms.gather(terms.features(levels)))
         past -= past.mean(axis=1, keepdims=True)
         return residuals - past.T @ ridge_weights(np.nan_to_num(residuals).T, past, 1e-9 * len(terms.rows)).T
@@ -236,47 +236,9 @@ def refuse_lags(series: Series, lags: int, reach: int = 1) -> None:
     if lags > most:
         fix = f"Give --lags {most} or less" if most else "Add rows" + " to each unit" * (series.unit_count > 1)
         raise InputError(f"Too few rows for --lags {lags}: {len(series.rows(lags)):,} have all their lags. {fix}.")
-    if series.size * (reach * lags + 1) > MOST_FEATURES:
-        most = (MOST_FEATURES // series.size - 1) // reach
+    if series.size * (reach * lags + 1) > LAGGED_FEATURES:
+        most = (LAGGED_FEATURES // series.size - 1) // reach
         raise InputError(
-            f"{series.size:,} series with --lags {lags} make more than {MOST_FEATURES:,} terms, which is the limit. "
+            f"{series.size:,} series with --lags {lags} make more than {LAGGED_FEATURES:,} terms, which is the limit. "
             f"Choose fewer series with --columns{f', or give --lags {most} or less' if most > 0 else ''}."
         )
-
-
-def lagged_copies(series: Series, lags: int) -> list[Link]:
-    """Each copy's link from its nearest original. Changes are compared, since any two steep trends look alike."""
-    changes, found = series.changes(), dict[int, Link]()
-    first = series.rows(1)[:_PROBED_ROWS]
-    probed = standardized(changes[: first[-1] + 1]).values.astype(np.float32)
-    for lag in range(1, lags + 1):
-        rows = first[series.history[first] > lag]
-        then, now = probed[rows - lag], probed[rows]
-        alike = np.abs(then.T @ now) / (np.outer(np.linalg.norm(then, axis=0), np.linalg.norm(now, axis=0)) + 1e-9)
-        np.fill_diagonal(alike, 0)
-        rows = series.rows(lag + 1)
-        for target in np.flatnonzero(alike.max(axis=0) > 0.7).tolist():
-            source = int(alike[:, target].argmax())
-            slope = _exact_slope(changes[rows - lag, source], changes[rows, target])
-            if slope and target not in found and _origin(found, source) != target:
-                found[target] = Link(source, target, lag, slope, float(np.sign(slope)), 0.0)
-    # Two clocks that go round together say nothing of which one leads.
-    return [link for link in found.values() if not _repeats_itself(series, changes[:, link.target], 2 * lags)]
-
-
-def _exact_slope(cause: Floats, effect: Floats) -> float:
-    """0 unless the effect is a multiple of the cause."""
-    both = ~np.isnan(cause + effect)
-    cause, effect = cause[both], effect[both]
-    if np.count_nonzero(cause) < _FEWEST_CHANGES:
-        return 0.0
-    slope = float(cause @ effect / (cause @ cause))
-    return slope if (effect - slope * cause).var() < TOLERANCE * effect.var() else 0.0
-
-
-def _origin(found: dict[int, Link], series: int) -> int:
-    return _origin(found, found[series].source) if series in found else series
-
-
-def _repeats_itself(series: Series, changes: Floats, lags: int) -> bool:
-    return any(_exact_slope(changes[series.rows(lag) - lag], changes[series.rows(lag)]) for lag in range(1, lags + 1))

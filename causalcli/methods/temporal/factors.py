@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.temporal.equation import Equation
-from causalcli.methods.temporal.terms import FACTOR, Block, Terms
+from causalcli.limits.time import COMMON_FACTOR_ROWS, COMMON_FACTORS, FACTOR_PREDICTORS
+from causalcli.methods.temporal.equation import FACTOR, Equation, Terms
 from causalcli.stats.algebra import ridge_weights
 from causalcli.stats.diagnostics import standardized
+from causalcli.stats.regression import Block
 from causalcli.stats.time.series import thinned
 
 _FEWEST_SERIES = 4
-_SERIES_PER_FACTOR, _ROWS_PER_FACTOR, _MOST_FACTORS = 6, 100, 8
+_SERIES_PER_FACTOR, _ROWS_PER_FACTOR = 6, 100
 _LEAST_LOADING = 0.15
 _MOST_UNEXPLAINED = 0.25
-_MOST_ROWS, _MOST_PREDICTORS = 5000, 1500
 
 
 @dataclass(frozen=True)
@@ -40,37 +40,37 @@ class Factors:
         present, values = ~np.isnan(series.values), standardized(series.values).values
         precision = np.tensordot(present, self._weights[:, :, None] * (self.noise[:, None] * self.loadings)[:, None], 1)
         means = _solved(precision, values @ self._weights)
-        lags = int(np.clip(min(_MOST_PREDICTORS, len(rows) / 3) // series.size, 1, terms.lags))
+        lags = int(np.clip(min(FACTOR_PREDICTORS, len(rows) / 3) // series.size, 1, terms.lags))
         past = values[rows[:, None] - np.arange(1, lags + 1)].reshape(len(rows), -1)
         ridge = (1e-6 + 0.1 * (past.shape[1] / len(rows)) ** 2) * len(rows)
         predicted = np.full(means.shape, np.nan)
         predicted[rows] = past @ ridge_weights(means[rows].T, past.T, ridge).T
-        return Block(FACTOR, 0, means), Block(FACTOR, 0, predicted)
+        return Block(means, 0, FACTOR), Block(predicted, 0, FACTOR)
 
     def carried(self, equations: Sequence[Equation]) -> Block:
         """The part of the means that the series' own dynamics carry over from their past, by these equations."""
         terms = equations[0].terms
         carried = np.full((len(terms.series.values), self.count), np.nan)
-        parts = (each.part([term for term in each.chosen if terms.kind[term] != FACTOR]) for each in equations)
+        parts = (each.part([term for term in each.chosen if terms.basis[term] != FACTOR]) for each in equations)
         carried[terms.rows] = sum(map(np.outer, parts, self._weights))
-        return Block(FACTOR, 0, carried)
+        return Block(carried, 0, FACTOR)
 
     def restored(self, residuals: Floats, rng: np.random.Generator) -> Floats:
         """Taking out a mean makes residuals (n, p) add up to zero. Noise of the size of its error undoes that."""
-        shares = np.linalg.qr(self.loadings / np.sqrt(self._own))[0]
+        shares = np.linalg.qr(self.loadings / np.sqrt(self._uniqueness))[0]
         error = rng.normal(size=(len(residuals), self.count)) @ shares.T
         restored = standardized(residuals).values * np.sqrt(1 - (shares**2).sum(axis=1)) + error
         return np.where(np.isnan(residuals), np.nan, restored)
 
     @property
-    def _own(self) -> Floats:
+    def _uniqueness(self) -> Floats:
         """Shape (p, 1): the share of each series' noise that the factors leave."""
         own: Floats = 1 - (self.loadings**2).sum(axis=1, keepdims=True)
         return own
 
     @property
     def _weights(self) -> Floats:
-        return self.loadings / self._own / self.noise[:, None]
+        return self.loadings / self._uniqueness / self.noise[:, None]
 
 
 def common_factors(residuals: Floats) -> Factors | None:
@@ -78,32 +78,32 @@ def common_factors(residuals: Floats) -> Factors | None:
     size = residuals.shape[1]
     if size < _FEWEST_SERIES:
         return None
-    values, _, noise, _ = standardized(residuals[thinned(len(residuals), _MOST_ROWS)])
+    values, _, noise, _ = standardized(residuals[thinned(len(residuals), COMMON_FACTOR_ROWS)])
     shared, rows = _off_diagonal(values.T @ values / len(values)), len(values)
     # Among few series, a factor can mimic most patterns of direct links, so it must fit more closely.
     chance, slack = size * (size - 1) / rows, min(_MOST_UNEXPLAINED, (size / 25) ** 2)
     found, to_explain = None, float((shared**2).sum())
-    for loadings, left in _more_and_more(shared, rows):
+    for loadings, left in _nested_fits(shared, rows):
         # Several factors can mimic several groups of direct links, so they must be stronger than one.
         is_wide = np.mean(np.linalg.norm(loadings, axis=1) > _LEAST_LOADING * min(loadings.shape[1], 2)) > 0.75
-        if is_wide and left - chance < slack * (to_explain - left) and not _is_seen(shared, loadings, rows):
+        if is_wide and left - chance < slack * (to_explain - left) and not _is_observed(shared, loadings, rows):
             found = Factors(loadings, noise)
         if loadings.shape[1] == 1:  # Further factors get no credit for the first.
             to_explain = left
     return found
 
 
-def _is_seen(shared: Floats, loadings: Floats, rows: int) -> bool:
+def _is_observed(shared: Floats, loadings: Floats, rows: int) -> bool:
     """Whether one series has no noise beside the factors, unlike most. It is then itself the cause of the others."""
     explained = (_refitted(shared, loadings) ** 2).sum(axis=1)
     return bool(abs(explained.max() - 1) < 2.5 / np.sqrt(rows) and np.median(explained) < 0.7)
 
 
-def _more_and_more(shared: Floats, rows: int) -> Iterator[tuple[Floats, float]]:
+def _nested_fits(shared: Floats, rows: int) -> Iterator[tuple[Floats, float]]:
     """Loadings for one factor, two and so on, each with the sum of the squared correlations that it leaves."""
     size = len(shared)
     loadings, left = np.zeros((size, 0)), shared
-    for _ in range(np.clip(min(size // _SERIES_PER_FACTOR, rows // _ROWS_PER_FACTOR), 1, _MOST_FACTORS)):
+    for _ in range(np.clip(min(size // _SERIES_PER_FACTOR, rows // _ROWS_PER_FACTOR), 1, COMMON_FACTORS)):
         more = _fitted(shared, np.column_stack([loadings, left[(left**2).sum(axis=0).argmax()]]))
         rest = _off_diagonal(shared - more @ more.T)
         reached = np.count_nonzero((more**2).sum(axis=1) - (loadings**2).sum(axis=1) > _LEAST_LOADING**2)
@@ -114,6 +114,7 @@ def _more_and_more(shared: Floats, rows: int) -> Iterator[tuple[Floats, float]]:
 
 
 def _fitted(shared: Floats, loadings: Floats) -> Floats:
+    """Minimum-residual factor analysis, from these loadings."""
     for _ in range(50):  # Damped, so that it settles.
         loadings = (loadings + _refitted(shared, loadings)) / 2
         loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True) / 0.99, 1)

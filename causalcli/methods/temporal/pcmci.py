@@ -10,10 +10,10 @@ import numpy as np
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.mixed import successors
-from causalcli.methods.temporal.equation import Equation
+from causalcli.limits.structure import QUERY_BATCH
+from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
-from causalcli.methods.temporal.terms import Terms
-from causalcli.search.subsets import BATCH, deepest
+from causalcli.search.subsets import deepest
 from causalcli.stats.algebra import PAD, padded
 from causalcli.stats.interfaces import IndependenceTest, Outcome
 from causalcli.stats.time.series import Series
@@ -44,8 +44,8 @@ def pcmci(
     links = [link for equation in equations for link in _links(equation, p_values, shown, same_step is not None)]
     residuals = np.array([equation.residuals for equation in equations]).T
     tests = strongest_lags(statistics[1:], p_values[1:], lags)
-    told = {"method": "pcmci", "alpha": alpha, **({} if depth is None else {"depth": depth})}
-    return Dynamics(lags, links, *tests, np.zeros(shown.shape), terms.rows, residuals, told, overruled)
+    metadata = {"method": "pcmci", "alpha": alpha, **({} if depth is None else {"depth": depth})}
+    return Dynamics(lags, links, *tests, np.zeros(shown.shape), terms.rows, residuals, metadata, overruled)
 
 
 def likely_parents(test: IndependenceTest, lags: int, forbidden: Mask, alpha: float, depth: int | None) -> Indices:
@@ -81,9 +81,9 @@ def momentary_tests(test: IndependenceTest, lags: int, parents: Indices, same_st
     asked[0] = same_step
     variables, targets = np.nonzero(asked.reshape(-1, size))
     statistics, p_values = np.zeros(asked.shape), np.ones(asked.shape)
-    for start in range(0, len(targets), BATCH):
+    for start in range(0, len(targets), QUERY_BATCH):
         progress.report("Testing lags", start / len(targets))
-        cause, effect = variables[start : start + BATCH], targets[start : start + BATCH]
+        cause, effect = variables[start : start + QUERY_BATCH], targets[start : start + QUERY_BATCH]
         earlier = parents[cause % size]
         given = np.hstack([parents[effect], np.where(earlier == PAD, PAD, earlier + (cause - cause % size)[:, None])])
         given[given == cause[:, None]] = PAD
@@ -99,7 +99,9 @@ def momentary_tests(test: IndependenceTest, lags: int, parents: Indices, same_st
 
 
 def _run(test: IndependenceTest, pairs: Indices, given: Indices) -> Outcome:
-    parts = [test.run(pairs[at : at + BATCH], given[at : at + BATCH]) for at in range(0, len(pairs), BATCH)]
+    parts = [
+        test.run(pairs[at : at + QUERY_BATCH], given[at : at + QUERY_BATCH]) for at in range(0, len(pairs), QUERY_BATCH)
+    ]
     return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -1,12 +1,12 @@
 """The default search: few terms for each series, with the share of false links held down over all pairs and lags.
 
-`selection` chooses each equation's terms from sums of products, and `Sparse` checks them on the rows. `auto` finds out
-what that needs: the order, and whether to allow for `bursts`, `factors` and `nonlinear_terms`.
+`Selection` chooses each equation's terms from sums of products, and `Sparse` checks them on the rows. `auto` finds out
+what that needs: the order, and whether to allow for bursts, common factors and nonlinear terms.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import groupby
 from typing import NamedTuple, Self
 
@@ -15,27 +15,43 @@ import numpy as np
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.meek import Pdag
+from causalcli.graph.equivalence import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, ordered
-from causalcli.methods.temporal.equation import RIDGE, Equation, deviance
+from causalcli.limits.time import EQUATION_TERMS
+from causalcli.methods.temporal.equation import (
+    CHANGE,
+    FACTOR,
+    FINE_NONLINEAR,
+    LEVEL,
+    NONLINEAR,
+    RIDGE,
+    Equation,
+    Terms,
+    deviance,
+)
 from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
-from causalcli.methods.temporal.terms import BEND, CHANGE, FACTOR, FINE_BEND, LEVEL, Terms
+from causalcli.search.stepwise import stepwise, weakest
 from causalcli.stats.distributions import chi_square_p, chi_square_tail, critical_value
+from causalcli.stats.regression import MomentFit, wald
 
 LENIENT = 0.01
 """The level for terms that make no new link between series: a series' own past, and more of a link that is there."""
-BEND_SHARE = 0.1
-"""A bend must reach this share of the level, since most links are straight."""
-WANDERING = 2.2
-"""How many times its due the statistic of a wandering series' level can be by chance."""
-_FEWEST_FREE = 5
-_MOST_TERMS = 60
+NONLINEAR_SHARE = 0.1
+"""A nonlinear term must reach this share of the level, since most links are linear."""
+UNIT_ROOT_INFLATION = 2.2
+"""By what factor a unit root inflates the statistic of a series' level: its null law is not chi-squared."""
+_FEWEST_DF = 5
 
 USUAL_RATE, HIGHEST_RATE = 0.01, 0.05
 """The expected share of false links, and how far it may rise where many true ones are weak."""
 
+EVIDENCE = "lagged-collider"
+_CLEAR = 0.75
+"""By what share of the penalty of a lagged term one direction must be the cheaper."""
+_HIGHEST_LEVEL = 2e-4
 
-class Fit(NamedTuple):
+
+class EquationFit(NamedTuple):
     chosen: tuple[int, ...]
     evidence: Floats
     """The deviance of every term, beside the chosen ones other than itself."""
@@ -56,71 +72,70 @@ class Selection:
     same_step: Mask | None = None
     """Effects within a step, indexed [source, target], which every equation takes as given."""
 
-    def choose(self, target: int, start: Sequence[int] = (), parents: Sequence[int] | None = None) -> Fit:
+    def choose(self, target: int, start: Sequence[int] = (), parents: Sequence[int] | None = None) -> EquationFit:
         """`parents` are the series that act within the step, by default those of `same_step`."""
         held, allowed = self.held(target, parents), self._candidates(target)
-        fit = self.fit(target, list(dict.fromkeys([*held, *start])))
-        while True:
-            surplus = fit.evidence - self.penalties(target, fit.chosen, fit.evidence)
-            weakest = min((term for term in fit.chosen if term not in held), key=surplus.__getitem__, default=None)
-            if weakest is not None and surplus[weakest] < 0:
-                fit = self.fit(target, [term for term in fit.chosen if term != weakest])
-                continue
-            surplus[~allowed] = surplus[list(fit.chosen)] = 0
-            best = int(surplus.argmax())
-            if surplus[best] <= 0 or len(fit.chosen) >= len(held) + _MOST_TERMS:
-                return fit
-            allowed[best] = False  # Each term is tried once, so the search ends.
-            if (larger := self.fit(target, [*fit.chosen, best])).df >= _FEWEST_FREE:
-                fit = larger
+
+        def moves(chosen: list[int], fit: EquationFit) -> Iterator[int]:
+            surplus = fit.evidence - self.penalties(target, chosen, fit.evidence)
+            yield from weakest(chosen, surplus[chosen], held)
+            surplus[~allowed] = surplus[chosen] = 0
+            while surplus[best := int(surplus.argmax())] > 0 and len(chosen) < len(held) + EQUATION_TERMS:
+                allowed[best] = surplus[best] = 0  # Each term is tried once, so the search ends.
+                yield best
+
+        def accept(before: EquationFit, after: EquationFit, term: int) -> bool:
+            return term in before.chosen or after.df >= _FEWEST_DF
+
+        return stepwise(partial(self.fit, target), dict.fromkeys([*held, *start]), moves, accept)[1]
 
     def held(self, target: int, parents: Sequence[int] | None = None) -> list[int]:
         """The terms that are never dropped."""
         if parents is None:
             parents = [] if self.same_step is None else np.flatnonzero(self.same_step[:, target]).tolist()
-        return [self.terms.level(target, 1), *parents, *self._factor_terms]
+        return [self.terms.term(target, 1), *parents, *self._factor_terms]
 
     def _candidates(self, target: int) -> Mask:
         terms = self.terms
-        # Beyond the first lag, the past of a wandering series is all in its changes.
-        repeated = (terms.source == target) & self._wandering & (terms.lag > 1)
-        candidates: Mask = terms.lagged & ~repeated & ~self.rules.forbidden[terms.source, target]
+        # Beyond the first lag, the past of an integrated series is all in its changes.
+        repeated = (terms.variable == target) & self._integrated & (terms.lag > 1)
+        candidates: Mask = terms.lagged & ~repeated & ~self.rules.forbidden[terms.variable, target]
         return candidates
 
     def penalties(self, target: int, chosen: Sequence[int], evidence: Floats) -> Floats:
         """The deviance that each term must reach."""
-        terms, (strict, lenient) = self.terms, self._price_lists
-        penalties = np.where((terms.source == target) & (terms.kind <= CHANGE), self._own_price, strict)
+        terms, (strict, lenient) = self.terms, self._penalty_lists
+        penalties = np.where((terms.variable == target) & (terms.basis <= CHANGE), self._own_penalty, strict)
         for term in chosen if terms.extras else ():
-            if terms.kind[term] != FACTOR and evidence[term] >= strict[term]:
-                kin = (terms.link == terms.link[term]) & (terms.kind != FACTOR) & (terms.kind != terms.kind[term])
+            if terms.basis[term] != FACTOR and evidence[term] >= strict[term]:
+                kin = (terms.link == terms.link[term]) & (terms.basis != FACTOR) & (terms.basis != terms.basis[term])
                 penalties[kin] = np.minimum(penalties, lenient)[kin]
         return penalties
 
     def cost(self, target: int, parents: Sequence[int]) -> float:
         """The penalized deviance of the best equation with these same-step parents."""
         fit = self.choose(target, parents=parents)
-        paid = [term for term in fit.chosen if self.terms.lag[term] and term != self.terms.level(target, 1)]
-        return fit.deviance + float(self._price_lists[0][paid].sum())
+        paid = [term for term in fit.chosen if self.terms.lag[term] and term != self.terms.term(target, 1)]
+        return fit.deviance + float(self._penalty_lists[0][paid].sum())
 
     def p_values(self, evidence: Floats, which: Indices) -> Floats:
-        """Of the terms `which`, given their deviances (..., terms), and allowing for wandering and for bends."""
+        """Of the terms `which`, given their deviances (..., terms), and allowing for unit roots and nonlinear terms."""
         terms, p_values = self.terms, np.empty(evidence.shape)
-        evidence = evidence / np.where(self._wandering[which], WANDERING, 1)
+        evidence = evidence / np.where(self._integrated[which], UNIT_ROOT_INFLATION, 1)
         for width in set(terms.width[which].tolist()):
             alike = terms.width[which] == width
             p_values[..., alike] = chi_square_tail(evidence[..., alike], width)
-        return np.minimum(p_values / np.where(self._bent[which], BEND_SHARE, 1), 1)
+        return np.minimum(p_values / np.where(self._nonlinear[which], NONLINEAR_SHARE, 1), 1)
 
-    def fit(self, target: int, chosen: Sequence[int]) -> Fit:
-        """From sums of products alone, so that every term is judged at once."""
+    def fit(self, target: int, chosen: Sequence[int]) -> EquationFit:
+        """From sums of products alone, so that every term is tested at once."""
         terms = self.terms
         features = terms.features(chosen)
         rows, cross, squares = terms.moments([target, *features])
         df = rows - len(features) - terms.fitted - terms.series.unit_count
         floor = RIDGE * len(terms.rows)
-        inverse = np.linalg.inv(cross[1:, features] + floor * np.eye(len(features)))
-        slopes = inverse @ cross[1:]
+        fit = MomentFit(cross[1:, features], cross[1:], floor)
+        slopes = fit.coefficients
         shared = cross[0] - slopes[:, target] @ cross[1:]
         spread = squares - np.einsum("ij,ij->j", slopes, cross[1:])
         left = max(shared[target], 0) + 100 * floor
@@ -131,53 +146,51 @@ class Selection:
         correlations, at = correlations[terms.start].clip(-1, 1), 0
         for term in chosen:
             block = slice(at, at := at + terms.width[term])
-            weights, errors = slopes[block, target], inverse[block, block]
-            scaled = weights / errors[0] if len(weights) == 1 else np.linalg.solve(errors, weights)
-            explained = abs(weights @ scaled) / left
-            evidence[term] = deviance(explained, df, len(weights))
+            weights, explained = slopes[block, target], wald(slopes[:, target], fit.inverse, block) / left
+            evidence[term] = deviance(np.array(explained), df, len(weights))
             correlations[term] = np.copysign(np.sqrt(explained / (1 + explained)), weights[0])
-        return Fit(tuple(chosen), evidence, correlations, df, len(terms.rows) * np.log(left / max(rows, 1)))
+        return EquationFit(tuple(chosen), evidence, correlations, df, len(terms.rows) * np.log(left / max(rows, 1)))
 
     @cached_property
     def _factor_terms(self) -> list[int]:
-        terms: list[int] = np.flatnonzero((self.terms.kind == FACTOR) & (self.terms.lag <= 2)).tolist()
+        terms: list[int] = np.flatnonzero((self.terms.basis == FACTOR) & (self.terms.lag <= 2)).tolist()
         return terms
 
     @cached_property
-    def _wandering(self) -> Mask:
-        wandering: Mask = (self.terms.kind == LEVEL) & self.unit_root[self.terms.source] & (self.terms.lag > 0)
-        return wandering
+    def _integrated(self) -> Mask:
+        integrated: Mask = (self.terms.basis == LEVEL) & self.unit_root[self.terms.variable] & (self.terms.lag > 0)
+        return integrated
 
     @cached_property
-    def _bent(self) -> Mask:
-        return np.isin(self.terms.kind, (BEND, FINE_BEND))
+    def _nonlinear(self) -> Mask:
+        return np.isin(self.terms.basis, (NONLINEAR, FINE_NONLINEAR))
 
     @cached_property
-    def _own_price(self) -> float:
+    def _own_penalty(self) -> float:
         return critical_value(max(LENIENT / self.terms.lags, self.level), 1)
 
     @cached_property
-    def _price_lists(self) -> tuple[Floats, Floats]:
+    def _penalty_lists(self) -> tuple[Floats, Floats]:
         """For a term that makes a link, and for one that joins a link."""
         widths = range(1, self.terms.width.max() + 1)
-        straight, nonlinear, lenient = (
+        linear, nonlinear, lenient = (
             np.array([critical_value(level, width) for width in widths])[self.terms.width - 1]
-            for level in (self.level, BEND_SHARE * self.level, max(LENIENT, self.level))
+            for level in (self.level, NONLINEAR_SHARE * self.level, max(LENIENT, self.level))
         )
-        strict = np.where(self._bent, nonlinear, straight * np.where(self._wandering, WANDERING, 1))
-        return strict, np.where(self.unit_root[self.terms.source], strict, lenient)
+        strict = np.where(self._nonlinear, nonlinear, linear * np.where(self._integrated, UNIT_ROOT_INFLATION, 1))
+        return strict, np.where(self.unit_root[self.terms.variable], strict, lenient)
 
 
 @dataclass(frozen=True, eq=False)
 class Sparse:
     selection: Selection
-    fits: Sequence[Fit]
+    fits: Sequence[EquationFit]
     rate: float = USUAL_RATE
     earlier: Sequence[Equation] = ()
     """Equations that were checked at a looser level, from which the check goes on."""
 
     @classmethod
-    def at_level(cls, selection: Selection, starts: Sequence[Fit] = ()) -> Self:
+    def at_level(cls, selection: Selection, starts: Sequence[EquationFit] = ()) -> Self:
         size, fits = selection.terms.series.size, []
         for target in range(size):
             progress.report("Choosing lags", target / size)
@@ -218,17 +231,25 @@ class Sparse:
         return [link for each in self.equations for link in self._links(each)]
 
     @property
-    def nonlinear_terms(self) -> bool:
-        kinds = self.selection.terms.kind
-        return any(kinds[term] in (BEND, FINE_BEND) for each in self.equations for term in each.chosen)
+    def is_nonlinear(self) -> bool:
+        kinds = self.selection.terms.basis
+        return any(kinds[term] in (NONLINEAR, FINE_NONLINEAR) for each in self.equations for term in each.chosen)
 
-    def dynamics(self, **told: object) -> Dynamics:
+    def dynamics(self, **metadata: object) -> Dynamics:
         selection, terms = self.selection, self.selection.terms
         statistics, p_values, least = self._pair_tests()
         overruled = (least <= selection.level) & selection.rules.forbidden
-        told = {"method": "sparse", "false_discovery_rate": self.rate, "bends": self.nonlinear_terms, **told}
+        metadata = {"method": "sparse", "false_discovery_rate": self.rate, "bends": self.is_nonlinear, **metadata}
         return Dynamics(
-            terms.lags, self.links, statistics, p_values, self._strengths(), terms.rows, self.residuals, told, overruled
+            terms.lags,
+            self.links,
+            statistics,
+            p_values,
+            self._strengths(),
+            terms.rows,
+            self.residuals,
+            metadata,
+            overruled,
         )
 
     def _pair_tests(self) -> Floats:
@@ -241,20 +262,20 @@ class Sparse:
                 evidence[equation.target, term] = beside.evidence([term])
         tests = np.empty((3, size, size))
         for source in range(size):
-            own = np.flatnonzero(terms.lagged & (terms.source == source))
-            p_values, tries = self.selection.p_values(evidence[:, own], own).T, int((terms.kind[own] <= CHANGE).sum())
+            own = np.flatnonzero(terms.lagged & (terms.variable == source))
+            p_values, tries = self.selection.p_values(evidence[:, own], own).T, int((terms.basis[own] <= CHANGE).sum())
             tests[:, source] = *strongest_lags(evidence[:, own].T, p_values, tries), p_values.min(axis=0)
         return tests
 
     @cached_property
     def _tested(self) -> Floats:
-        """The p-values of all straight terms between two series, and of the bends that were chosen."""
+        """The p-values of all linear terms between two series, and of the nonlinear ones that were chosen."""
         selection, terms = self.selection, self.selection.terms
         which = np.flatnonzero(terms.lagged)
-        counted = np.tile(terms.kind <= CHANGE, (len(self.fits), 1))
+        counted = np.tile(terms.basis <= CHANGE, (len(self.fits), 1))
         for target, fit in enumerate(self.fits):
             counted[target, list(fit.chosen)] = True
-        counted &= ~selection.rules.forbidden[terms.source].T & (terms.source != np.arange(len(self.fits))[:, None])
+        counted &= ~selection.rules.forbidden[terms.variable].T & (terms.variable != np.arange(len(self.fits))[:, None])
         return selection.p_values(np.array([fit.evidence[which] for fit in self.fits]), which)[counted[:, which]]
 
     def _checked(self, equation: Equation) -> Equation:
@@ -265,13 +286,13 @@ class Sparse:
         return replace(equation, chosen=(*equation.chosen, *missing)) if missing else equation
 
     def _failed(self, equation: Equation) -> list[int]:
-        """The terms far below their price, or else only the lowest one, since it may mask another."""
+        """The terms far below their penalty, or else only the lowest one, since it may mask another."""
         selection, target, chosen = self.selection, equation.target, equation.chosen
         evidence, held = np.zeros(len(selection.terms.lag)), selection.held(target)
         free = [term for term in chosen if term not in held]
-        # The evidence of a held term still sets the price of its kin.
-        judged = [term for term in chosen if selection.terms.kind[term] != FACTOR]
-        evidence[judged] = [equation.evidence([term]) for term in judged]
+        # The evidence of a held term still sets the penalty of its kin.
+        tested = [term for term in chosen if selection.terms.basis[term] != FACTOR]
+        evidence[tested] = [equation.evidence([term]) for term in tested]
         penalties = selection.penalties(target, chosen, evidence)
         short = sorted(
             (term for term in free if evidence[term] < penalties[term]), key=(evidence - penalties).__getitem__
@@ -280,36 +301,36 @@ class Sparse:
 
     def _required(self, target: int, chosen: Sequence[int]) -> Iterator[int]:
         terms = self.selection.terms
-        linked = {terms.source[term] for term in chosen if terms.kind[term] != FACTOR}
+        linked = {terms.variable[term] for term in chosen if terms.basis[term] != FACTOR}
         for source in np.flatnonzero(self.selection.rules.required[:, target]).tolist():
             if source not in linked:
-                lags = [terms.level(source, lag) for lag in range(1, terms.lags + 1)]
+                lags = [terms.term(source, lag) for lag in range(1, terms.lags + 1)]
                 yield max(lags, key=self.fits[target].evidence.__getitem__)
 
     def _links(self, equation: Equation) -> Iterator[Link]:
         selection, terms, target = self.selection, self.selection.terms, equation.target
-        chosen = sorted((term for term in equation.chosen if terms.kind[term] != FACTOR), key=terms.link.__getitem__)
+        chosen = sorted((term for term in equation.chosen if terms.basis[term] != FACTOR), key=terms.link.__getitem__)
         for _, group in groupby(chosen, key=terms.link.__getitem__):
             which = list(group)
             link = link_of(equation, which, self._p_value(equation, which), likeliest=selection.same_step is not None)
             if link.source != target:
-                doubted = link.lag > 0 and link.p_value > selection.level
-                yield link._replace(required=bool(doubted and selection.rules.required[link.source, target]))
+                unsupported = link.lag > 0 and link.p_value > selection.level
+                yield link._replace(required=bool(unsupported and selection.rules.required[link.source, target]))
             elif link.p_value <= max(selection.level, USUAL_RATE / len(self.fits) / terms.lags):
                 yield link
         equation.lightened()
 
     def _p_value(self, equation: Equation, which: list[int]) -> float:
         terms, evidence = self.selection.terms, equation.evidence(which)
-        if len(which) == 1 and terms.source[which[0]] != equation.target:
+        if len(which) == 1 and terms.variable[which[0]] != equation.target:
             return float(self.selection.p_values(np.array([evidence]), np.array(which))[0])
         return chi_square_p(evidence, int(terms.width[which].sum()))
 
     def _strengths(self) -> Floats:
         terms, size = self.selection.terms, len(self.fits)
-        shown: Mask = terms.kind == np.where(self.selection.unit_root[terms.source], CHANGE, LEVEL)
+        shown: Mask = terms.basis == np.where(self.selection.unit_root[terms.variable], CHANGE, LEVEL)
         strengths = np.zeros((terms.lags + 1, size, size))
-        strengths[terms.lag[shown], terms.source[shown]] = np.array([fit.correlations[shown] for fit in self.fits]).T
+        strengths[terms.lag[shown], terms.variable[shown]] = np.array([fit.correlations[shown] for fit in self.fits]).T
         return strengths
 
 
@@ -331,12 +352,6 @@ def discovery_level(p_values: Floats, rate: float | None) -> tuple[float, float]
             if more - found > 1.7 * chance + 1.5 * np.sqrt(chance) + 1.5:
                 rate, found = higher, more
     return rate * max(discoveries(rate), 1) / count, rate
-
-
-EVIDENCE = "lagged-collider"
-_CLEAR = 0.75
-"""By what share of the price of a lagged term one direction must be the cheaper."""
-_HIGHEST_LEVEL = 2e-4
 
 
 def orient_by_lags(graph: MixedGraph, selection: Selection, constraints: Constraints) -> None:

@@ -1,4 +1,4 @@
-"""How much rows that are close in time repeat one another."""
+"""Autocorrelation: effective sample sizes, the long-run variance and prewhitening."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ RESIDUAL_CAUTION = 6
 
 
 def effective_fraction(table: Table, keys: int, most_rows: int) -> Floats | None:
-    """For each pair of the other columns, what a row is worth, from 0 to 1. None if rows are independent enough.
+    """The effective sample fraction for each pair of the other columns. None if rows are independent enough.
 
     The last column is the time. With two `keys`, the one before it names units, each a series of its own.
     A long table is judged twice: on a sample, which shows slow drift, and on its first stretch, which shows fast.
@@ -50,7 +50,7 @@ def _bartlett(series: Floats, part: float) -> Floats | None:
     if steps < 10:
         return None
     z, _, _, counts = standardized(series)
-    # Gaps are zeros here, which shrinks each autocorrelation by the share of cells present.
+    # Missing cells are zeros here, which shrinks each autocorrelation by the share of cells present.
     strong = np.einsum("ij,ij->j", z[1:], z[:-1]) * steps / counts**2 > max(STRONG, min(4 / np.sqrt(steps), 0.6))
     if strong.sum() < 2:
         return None
@@ -70,14 +70,14 @@ def _bartlett(series: Floats, part: float) -> Floats | None:
 def autocorrelation(series: Floats, stride: int = 1) -> Floats:
     """The autocorrelation of each series (..., n) at one stride, as far as it exceeds chance, from 0 to 0.99.
 
-    It compares differences over two strides with those over one, so slow drift and jumps do not count.
+    It compares differences over two strides with those over one, so slow drift and change points do not count.
     """
     steps = series.shape[-1]
     if steps < 10 * stride:
         return np.zeros(series.shape[:-1])
     near, far = (np.abs(series[..., lag:] - series[..., :-lag]) for lag in (stride, 2 * stride))
-    gaps = np.isnan(near[..., stride:] + far)
-    near, far = np.where(gaps, 0, near[..., stride:]), np.where(gaps, 0, far)
+    missing = np.isnan(near[..., stride:] + far)
+    near, far = np.where(missing, 0, near[..., stride:]), np.where(missing, 0, far)
     ratio = far.sum(axis=-1) / np.maximum(near.sum(axis=-1), 1e-300)
     moves = (near > 1e-9 * near.max(axis=-1, keepdims=True)).sum(axis=-1)
     found: Floats = (ratio**2 - 1 - 3 / np.sqrt(np.maximum(moves, 1))).clip(0, 0.99)

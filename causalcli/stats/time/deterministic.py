@@ -1,4 +1,4 @@
-"""What the calendar alone explains: trends, cycles and shifts. And which series wander, as with a unit root."""
+"""Deterministic terms (trends, seasonality and level shifts), and which series have a unit root beside them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,15 +7,12 @@ from math import log, sqrt
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.limits.time import CYCLE_SEARCHES, LEVEL_SHIFTS, SEASONAL_FREQUENCIES, TREND_DEGREE
 from causalcli.stats.algebra import whitener
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.time.periodogram import cycles, waves
 from causalcli.stats.time.series import Series
 
-_MOST_DEGREE = 12
-_MOST_FREQUENCIES = 120
-_SEARCHES = 5
-_MOST_SHIFTS = 8
 _ROWS_PER_TERM_OF_A_UNIT = 28
 _LEAST_ROOT, _LEAST_SECOND_ROOT = 0.7, 0.9
 _SLACK = 0.3
@@ -61,7 +58,7 @@ class DeterministicTerms:
         return basis
 
     def removed(self, values: Floats) -> Floats:
-        """What the baseline leaves of each column of (steps, k). One that it explains entirely becomes 0."""
+        """The residuals of each column of (steps, k). One that the terms explain entirely becomes 0."""
         if self.units is not None:
             cuts = np.flatnonzero(np.diff(self.units)) + 1
             each = (
@@ -87,7 +84,7 @@ def deterministic_terms(series: Series) -> DeterministicTerms:
     values = np.where(np.isnan(series.values), np.nan, standardized(series.values).values)
     deterministic = _with_cycles(DeterministicTerms(series.ticks, np.zeros(series.size, dtype=bool)), values)
     widest = DeterministicTerms(
-        series.ticks, deterministic.unit_root, int(np.clip((series.ticks.max() + 1) // 30, 1, _MOST_DEGREE))
+        series.ticks, deterministic.unit_root, int(np.clip((series.ticks.max() + 1) // 30, 1, TREND_DEGREE))
     )
     plain = deterministic.removed(values)
     widest = _with_shifts(widest, series, plain)
@@ -95,25 +92,25 @@ def deterministic_terms(series: Series) -> DeterministicTerms:
     if series.unit_count > 1:
         deterministic = _with_units(replace(deterministic, degree=degree), series, values)
         degree = deterministic.degree
-    # A wandering series may have a drift, so the test allows for a line.
+    # A series with a unit root may have a drift, so the test allows for a line.
     trended = replace(deterministic, degree=max(degree, 1))
-    unit_root = _has_unit_root(series, *_memory(series, trended.removed(values))[:2], trended)
+    unit_root = _has_unit_root(series, *_dickey_fuller(series, trended.removed(values))[:2], trended)
     return replace(trended if degree or unit_root.any() else deterministic, unit_root=unit_root)
 
 
 def integrated_twice(series: Series, deterministic: DeterministicTerms) -> Mask:
-    """Shape (p,): the series whose changes drift too, as a position's do under random forces."""
+    """Shape (p,): the series whose changes have a unit root too, as a position's do under random forces."""
     twice = np.zeros(series.size, dtype=bool)
     if deterministic.unit_root.any():
         unit_root = series.select(np.flatnonzero(deterministic.unit_root).tolist())
-        root, rows, _ = _memory(series, unit_root.holding(deterministic.removed(unit_root.values)).changes())
+        root, rows, _ = _dickey_fuller(series, unit_root.holding(deterministic.removed(unit_root.values)).changes())
         twice[deterministic.unit_root] = (root > _LEAST_SECOND_ROOT) & _has_unit_root(series, root, rows, deterministic)
     return twice
 
 
 def _with_cycles(deterministic: DeterministicTerms, values: Floats) -> DeterministicTerms:
-    room, span = min(_MOST_FREQUENCIES, len(values) // 8), deterministic.ticks.max() + 1
-    for _ in range(_SEARCHES):
+    room, span = min(SEASONAL_FREQUENCIES, len(values) // 8), deterministic.ticks.max() + 1
+    for _ in range(CYCLE_SEARCHES):
         frequencies, periods = list(deterministic.frequencies), list(deterministic.periods)
         for cycle in cycles(np.nan_to_num(deterministic.removed(values)), deterministic.ticks):
             if len(frequencies) < room and all(abs(cycle[0] - known) * span > 1.5 for known in frequencies):
@@ -137,7 +134,7 @@ def _with_units(shared: DeterministicTerms, series: Series, values: Floats) -> D
     if own.fitted > len(values) / _ROWS_PER_TERM_OF_A_UNIT:
         return shared
     rest, df = own.removed(values), own.fitted - shared.fitted
-    evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _memory(series, rest)[2]
+    evidence = (np.nansum(left**2, axis=0) - np.nansum(rest**2, axis=0)) / _dickey_fuller(series, rest)[2]
     # In short units, the lines take so much of the slow motion that the long-run variance comes out too low.
     allowance = 2 + 100 * df / len(values)
     return own if evidence.max() > allowance * df + 20 + 2 * log(series.size) else shared
@@ -152,17 +149,17 @@ def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> 
     def shows(evidence: Floats) -> bool:
         return bool(np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) >= 12 + 2 * log(len(order)))
 
-    while len(smooth.shifts) < _MOST_SHIFTS and possible.any():
+    while len(smooth.shifts) < LEVEL_SHIFTS and possible.any():
         left = standardized(smooth.removed(values)).values
         norms = later - (np.cumsum(smooth.basis[order], axis=0) ** 2).sum(axis=1)
-        jumps = np.cumsum(left[order], axis=0) * np.sqrt(possible / np.maximum(norms, 1))[:, None]
-        gains = jumps**2
+        scores = np.cumsum(left[order], axis=0) * np.sqrt(possible / np.maximum(norms, 1))[:, None]
+        gains = scores**2
         best = int(np.einsum("ij,ij->i", gains, gains).argmax())
         moved = np.argsort(-gains[best], kind="stable")[:3]
         trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
-        if not shows(gains[best, moved] / _memory(series, trial.removed(left[:, moved]))[2]):
+        if not shows(gains[best, moved] / _dickey_fuller(series, trial.removed(left[:, moved]))[2]):
             break
-        if not shows(_beyond_walks(trial, series, left, jumps[[best]])[0][0, moved]):
+        if not shows(_beyond_walks(trial, series, left, scores[[best]])[0][0, moved]):
             break
         smooth = trial
     return smooth
@@ -171,8 +168,8 @@ def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> 
 def _trend_degree(widest: DeterministicTerms, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
     most = widest.degree
-    evidence, wanders = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
-    shown = (evidence > 14 + 2 * log(series.size * most)) & ~wanders
+    evidence, unit_root = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~unit_root
     degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
 
@@ -180,25 +177,29 @@ def _trend_degree(widest: DeterministicTerms, series: Series, values: Floats) ->
 def _beyond_walks(
     deterministic: DeterministicTerms, series: Series, values: Floats, weights: Floats
 ) -> tuple[Floats, Mask]:
-    """The evidence for the `weights` (k, p) of some of a baseline's terms, and which series wander around it.
+    """The evidence for the `weights` (k, p) of some deterministic terms, and which series have a unit root.
 
     A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
     """
     left = deterministic.removed(values)
-    root, rows, long_run = _memory(series, left)
-    plain, wanders, left = weights**2 / long_run, _has_unit_root(series, root, rows, deterministic), np.nan_to_num(left)
-    if not wanders.any():
-        return plain, wanders
-    norms = np.linalg.norm(left[:, wanders], axis=0) + 1e-12
-    shared = (left[:, wanders] / norms).T @ left * (root[wanders, None] > root)
+    root, rows, long_run = _dickey_fuller(series, left)
+    plain, unit_root, left = (
+        weights**2 / long_run,
+        _has_unit_root(series, root, rows, deterministic),
+        np.nan_to_num(left),
+    )
+    if not unit_root.any():
+        return plain, unit_root
+    norms = np.linalg.norm(left[:, unit_root], axis=0) + 1e-12
+    shared = (left[:, unit_root] / norms).T @ left * (root[unit_root, None] > root)
     leader = np.abs(shared).argmax(axis=0)
-    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, wanders] / norms)[:, leader]
+    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, unit_root] / norms)[:, leader]
     beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
     follows = pull**2 > long_run * (6 + 2 * log(len(norms)))
-    return np.where(follows, np.minimum(plain, beyond), plain), wanders
+    return np.where(follows, np.minimum(plain, beyond), plain), unit_root
 
 
-def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
+def _dickey_fuller(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
     """From each series' augmented Dickey-Fuller regression: its root, its rows and its long-run variance."""
     lags = 3 if len(series.rows(3)) > max(60, len(values) / 2) else 1
     products, rows = np.empty((values.shape[1], lags + 1, lags + 1)), np.empty(values.shape[1])
@@ -216,7 +217,7 @@ def _memory(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _has_unit_root(series: Series, root: Floats, rows: Floats, removed: DeterministicTerms) -> Mask:
-    """Whether rows * (1 - root) is no more than a random walk shows, about 99 times in 100, after such a trend."""
+    """The Dickey-Fuller coefficient test: whether n (1 - root) is below about its 99% point, given such terms."""
     # A shift was put where it fits best, so it takes more from a walk than a fixed term does.
     fitted = removed.degree + 3 * len(removed.shifts) + series.unit_count * (1 if removed.units is None else 2)
     return (root > _LEAST_ROOT) & (rows * (1 - root) < 5 * fitted + 15 * sqrt(fitted))

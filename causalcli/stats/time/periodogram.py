@@ -6,14 +6,13 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
+from causalcli.limits.time import HARMONICS, PERIODOGRAM_CELLS
 from causalcli.stats.time.autocorrelation import prewhitened
 
 FEWEST_CYCLES = 3
 _BAND = 64
 """How many neighbouring frequencies tell the level from which a line must stand out."""
 _STRONG = 150
-_MOST_HARMONICS = 84
-_MOST_CELLS = 30_000_000
 _ROUND = 256
 
 
@@ -37,7 +36,7 @@ def cycles(values: Floats, ticks: Indices, bar: float | None = None) -> list[lis
     at about exp(-bar) of the frequencies (Fisher's test). The default allows for the number of steps and series.
     """
     span, size = int(ticks.max()) + 1, values.shape[1]
-    if span < 8 * FEWEST_CYCLES or span * size > max(_MOST_CELLS, 2 * values.size):
+    if span < 8 * FEWEST_CYCLES or span * size > max(PERIODOGRAM_CELLS, 2 * values.size):
         return []
     signals = prewhitened(_on_grid(values, ticks, span))
     heights = _heights(signals)
@@ -101,7 +100,7 @@ def _fundamental(heights: Floats, frequency: float, error: float, span: int) -> 
 
 def _harmonics(heights: Floats, frequency: float, span: int) -> Iterator[float]:
     """A known place needs less evidence than a search over all places did."""
-    for multiple in range(2, min(int(0.5 / frequency + 1e-9), _MOST_HARMONICS) + 1):
+    for multiple in range(2, min(int(0.5 / frequency + 1e-9), HARMONICS) + 1):
         at = heights[:, round(2 * span * multiple * frequency)]
         if at.max() > 3 + log(len(at)) or at.mean() > 1 + 2.5 / np.sqrt(len(at)):
             yield multiple * frequency

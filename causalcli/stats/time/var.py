@@ -9,7 +9,9 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
+from causalcli.limits.time import VAR_ORDER_FEATURES
 from causalcli.stats.diagnostics import standardized
+from causalcli.stats.regression import MomentFit
 from causalcli.stats.time.series import Series
 
 SPARE_ROWS = 3
@@ -45,7 +47,7 @@ class Var:
         return errors
 
     def granger_statistics(self) -> Floats:
-        """[j, i] is the F statistic, on (lags, freedom) degrees, for all lags of series j in the equation of i."""
+        """[j, i] is the F statistic, on (lags, df) degrees, for all lags of series j in the equation of i."""
         lags, size, _ = self.weights.shape
         each = np.arange(size)
         blocks = self.precision.reshape(lags, size, lags, size)[:, each, :, each]
@@ -65,8 +67,8 @@ def fit_var(series: Series, lags: int) -> Var:
     size, rows = series.size, series.complete_rows(lags)
     values, _, sd, _ = standardized(series.values)
     products, _ = lag_products(values, rows, lags)
-    precision = _inverse(products[size:, size:], series.names)
-    slopes = (precision @ products[size:, :size]).reshape(lags, size, size)
+    fit = _least_squares(products, series.names)
+    precision, slopes = fit.inverse, fit.coefficients.reshape(lags, size, size)
     residuals = values[rows] - sum(values[rows - k - 1] @ slopes[k] for k in range(lags))
     weights = slopes.transpose(0, 2, 1) * sd[:, None] / sd
     residuals, scales = (residuals - residuals.mean(axis=0)) * sd, np.tile(sd, lags)
@@ -117,7 +119,7 @@ def usual_lags(steps: int) -> int:
 def choose_lags(series: Series) -> int:
     """The order with the least Hannan-Quinn criterion. All orders are compared on the same rows."""
     size, limit = series.size, usual_lags(len(series.values))
-    while limit > 1 and (_residual_df(series, limit) < size * (limit + 1) or size * limit > 3000):
+    while limit > 1 and (_residual_df(series, limit) < size * (limit + 1) or size * limit > VAR_ORDER_FEATURES):
         limit -= 1
     if limit == 1:
         return 1
@@ -129,21 +131,21 @@ def choose_lags(series: Series) -> int:
     orders = np.arange(1, limit + 1)
     fits = [np.linalg.slogdet(factor[:, k * size :] @ factor[:, k * size :].T)[1] for k in orders]
     # Counting the rows that are left keeps high orders from winning when the terms are many.
-    price = 2 * np.log(np.log(len(rows))) * orders * size**2 / (len(rows) - orders * size / 2 - size / 2)
-    return int(orders[np.argmin(fits + price)])
+    penalty = 2 * np.log(np.log(len(rows))) * orders * size**2 / (len(rows) - orders * size / 2 - size / 2)
+    return int(orders[np.argmin(fits + penalty)])
 
 
 def _residual_df(series: Series, lags: int) -> int:
     return len(series.complete_rows(lags)) - series.size * lags - series.unit_count
 
 
-def _inverse(products: Floats, names: list[str]) -> Floats:
-    scale = products.diagonal().max()
-    precision = np.linalg.inv(products + 1e-15 * scale * np.eye(len(products)))
-    if (repeated := np.flatnonzero(~(np.abs(precision.diagonal()) * scale < 1 / _SINGULAR))).size:
-        involved = sorted({names[term % len(names)] for term in repeated.tolist()})
+def _least_squares(products: Floats, names: list[str]) -> MomentFit:
+    size, scale = len(names), products.diagonal()[len(names) :].max()
+    fit = MomentFit(products[size:, size:], products[size:, :size], 1e-15 * scale)
+    if (repeated := np.flatnonzero(~(np.abs(fit.inverse.diagonal()) * scale < 1 / _SINGULAR))).size:
+        involved = sorted({names[term % size] for term in repeated.tolist()})
         raise InputError(
             f"The lags of {listed(involved)} follow exactly from one another, so their effects cannot be told apart. "
             "Leave one out with --exclude."
         )
-    return precision
+    return fit

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 from scipy.stats import linregress
 
-from causalcli.methods.temporal.equation import Equation
+from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Rules
 from causalcli.methods.temporal.sparse import Selection, discovery_level
-from causalcli.methods.temporal.terms import Terms
 from causalcli.stats.distributions import chi_square_tail
 from causalcli.stats.time.series import Series
 from tests.lagged_worlds import CHAIN, simulated
