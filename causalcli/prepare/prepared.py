@@ -60,9 +60,6 @@ class Prepared(Screened):
         return "cpdag" if self.constraints.empty else "mpdag"
 
 
-Study = Prepared
-
-
 def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Prepared:
     screened = Screened.of(table)
     usable = screened.variables

@@ -36,7 +36,7 @@ class MissingCodesError(InputError):
 class Screened:
     """What every command starts from: the usable rows and columns of a table, with each column's kind settled."""
 
-    table: Table = field(default=Table((), 0, list))  # type: ignore[arg-type]
+    table: Table
     """The variables, times and keys, in the order of the file."""
     aside: Mapping[str, str] = field(default_factory=dict)
     """The columns that are no variables, each with the reason."""

@@ -18,8 +18,7 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note
-from causalcli.graph.distance import Place, placed
-from causalcli.graph.stability import Tally
+from causalcli.graph.distance import Place, Tally, placed
 from causalcli.options import Arranging, Contextual, Options, Resampling
 from causalcli.prepare.screening import Screened, coded
 from causalcli.results import Edge, Graph

@@ -11,7 +11,7 @@ from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_RO
 from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
-from causalcli.stats.counts.tables import Counts
+from causalcli.stats.counts import Counts
 from causalcli.stats.gram import Gram, gram_of, imputed
 from causalcli.stats.robust import beyond, unexplained_fences
 from causalcli.table import Table

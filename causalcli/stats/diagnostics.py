@@ -8,7 +8,6 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.limits.prep import NONLINEARITY_WORK
 
-MOST_OUTLIERS = 0.05
 POINT_MASS = 0.25
 _WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))
 
@@ -56,19 +55,6 @@ def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats | int) -> Mask
     statistic = rows * (skewness**2 / 6 + (3 * np.log(np.maximum(kurtosis, 1) / 3)) ** 2 / 24)
     found: Mask = statistic > 12 + 2 * log(len(skewness))
     return found
-
-
-def fences(values: Floats) -> tuple[float, float]:
-    """The bounds beyond which a few cells of a column lie far from the rest: 5 sd if the rest is Gaussian."""
-    seen = values[~np.isnan(values)]
-    low, middle, high = np.quantile(seen, [0.1, 0.5, 0.9])
-    bounds = []
-    for side, edge in ((-1, low), (1, high)):
-        # The margin keeps a value that lies on the fence inside it, whatever its units.
-        fence = edge + 3.0001 * (edge - middle)
-        few = np.count_nonzero(side * seen > side * fence) <= max(MOST_OUTLIERS * len(seen), 2)
-        bounds.append(float(fence) if few and edge != middle else side * np.inf)
-    return bounds[0], bounds[1]
 
 
 def has_point_mass(values: Floats) -> bool:

@@ -287,7 +287,7 @@ def _differing(table: Table, context: str, in_time: bool, rng: Generator) -> lis
         return []
     if not (in_time or pooled.context.has_domains):
         return []
-    return [pooled.study.names[node] for node in range(pooled.size) if pooled.rows.fit(node, []).changes]
+    return [pooled.names[node] for node in range(pooled.size) if pooled.rows.fit(node, []).changes]
 
 
 def check_items(table: Table, screened: Table, rng: Generator) -> Check:

@@ -13,8 +13,7 @@ from causalcli.arrays import Floats
 from causalcli.commands.shared.structure import build_test
 from causalcli.commands.test import IndependenceOptions
 from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
-from causalcli.methods.latent.polychoric import polychoric, scored
-from causalcli.methods.latent.ranks import RankOutcome, rank_outcome
+from causalcli.methods.latent.ranks import RankOutcome, polychoric, rank_outcome, scored
 from causalcli.prepare.questionnaire import rating_values
 from causalcli.prepare.roles import reasons_to_set_aside
 from causalcli.prepare.screening import Screened, refuse_categories, without_unused_levels

@@ -1,5 +1,0 @@
-"""Moved to `run.repeat`."""
-
-from causalcli.run.repeat import Job
-
-__all__ = ["Job"]
