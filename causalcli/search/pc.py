@@ -23,7 +23,7 @@ from causalcli.graph.equivalence import (
     unshielded_triples,
 )
 from causalcli.graph.mixed import MixedGraph, Pair, entries, pairs_in, successors
-from causalcli.limits.structure import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE, WIDEST_POOL
+from causalcli.limits.structure import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE
 from causalcli.progress import report
 from causalcli.search.subsets import Draw, Pools, deepest, p_values_given, subsets
 from causalcli.stats.algebra import PAD, padded
@@ -93,8 +93,7 @@ def pc_skeleton(test: IndependenceTest, constraints: Constraints, alpha: float, 
     """
     required = constraints.required | constraints.required.T
     links = _dependent_pairs(test, required, alpha)
-    limit, settled = deepest(test, depth), False
-    widest: int = getattr(test, "widest_pool", WIDEST_POOL)
+    limit, widest, settled = deepest(test, depth), test.widest_pool, False
     capped = np.zeros_like(required)
     for size in range(1, limit + 1):
         draws = links.pools(test.size).around(links.pairs)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from causalcli.arrays import Floats, Indices
+from causalcli.limits.structure import WIDEST_POOL
 
 Strength: TypeAlias = tuple[float, Literal[-1, 1] | None]
 """Like a partial correlation, and its sign if the link has one."""
@@ -17,18 +18,21 @@ class Outcome(NamedTuple):
 
 
 class IndependenceTest(Protocol):
-    """Many questions per call, so that numpy owns the loop. An oracle fits the same shape.
-
-    A slow test may also have a `widest_pool`: of how many variables PC can afford to try every subset.
-    """
+    """Many questions per call, so that numpy owns the loop. An oracle fits the same shape."""
 
     size: int
     """The number of variables."""
     most_given: int
     """The largest conditioning set that the rows can support."""
+    widest_pool: int = WIDEST_POOL
+    """Of how many variables PC can afford to try every subset."""
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         """Test pairs[t] conditional on given[t]. Shapes: (m, 2) and (m, k), where m and k may be 0."""
+
+    def strength(self, a: int, b: int, given: Sequence[int]) -> Strength | None:
+        """The test's own measure of a link. None where a regression should measure it."""
+        return None
 
 
 class Family(NamedTuple):

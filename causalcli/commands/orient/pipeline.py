@@ -53,9 +53,7 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
     """The equivalence class and then, unless the method is a search alone, the mechanisms of what it leaves open."""
     method = options.method
     if method in ("lingam", "ica-lingam", "cyclic"):
-        from causalcli.commands.shared.lingam import linear_non_gaussian
-
-        return linear_non_gaussian(prepared, options, rng)
+        return mechanisms.linear_non_gaussian(prepared, options, rng)
     if method == "fci":
         return to_graph("orient", prepared, structure.by_fci(prepared, options, rng))
     if options.latent:
@@ -65,9 +63,9 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
         )
     estimate = (structure.by_pc if method == "pc" else structure.by_order)(prepared, options, rng)
     if method not in ("order", "pc"):
-        estimate = mechanisms.with_verdicts(prepared, mechanisms.judged(prepared, estimate, method, rng))
+        estimate = mechanisms.with_verdicts(prepared, mechanisms.with_directions(prepared, estimate, method, rng))
     elif options.best_guess:
-        estimate = mechanisms.judged(prepared, estimate, "auto", rng)
+        estimate = mechanisms.with_directions(prepared, estimate, "auto", rng)
     return to_graph("orient", prepared, mechanisms.with_guesses(prepared, estimate) if options.best_guess else estimate)
 
 

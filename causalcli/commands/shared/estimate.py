@@ -144,21 +144,6 @@ def _one_dag(estimate: Estimate) -> Mask:
     return extension(graph)
 
 
-def assembled(
-    command: str, study: Prepared, kind: Kind, edges: list[Edge], settings: Mapping[str, Any], warnings: tuple[str, ...]
-) -> Graph:
-    """A graph with its nodes and edges in the order of the file."""
-    return Graph(
-        command=command,
-        kind=kind,
-        rows=study.data.table.rows,
-        nodes=tuple(map(Node, study.as_filed)),
-        edges=in_order(edges, study.as_filed),
-        settings={**settings, **study.notes},
-        warnings=(*study.warnings, *warnings),
-    )
-
-
 def marked_edges(
     graph: MixedGraph, names: list[str], place: Mapping[str, int], figures: Mapping[Pair, EdgeStatistics]
 ) -> dict[Pair, Edge]:

@@ -109,9 +109,8 @@ def by_fci(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estima
     from causalcli.search.fci import fci
 
     test, settings = _chosen_test(prepared, options, rng)
-    return Estimate(
-        fci(test, prepared.constraints, options.level, options.depth, prepared.links), "pag", test, settings
-    )
+    pag = fci(test, prepared.constraints, options.level, options.depth, prepared.links)
+    return Estimate(pag, "pag", test, settings)
 
 
 def _chosen_test(prepared: Prepared, options: OrientOptions, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal, NamedTuple, Protocol, runtime_checkable
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -23,11 +23,6 @@ class EdgeStatistics(NamedTuple):
     weight: float | None
 
 
-@runtime_checkable
-class _Counting(Protocol):
-    def strength(self, a: int, b: int, given: list[int]) -> tuple[float, Literal[-1, 1] | None]: ...
-
-
 def edge_statistics(data: Dataset, test: IndependenceTest, dag: Mask) -> dict[Pair, EdgeStatistics]:
     """For each edge of a DAG, given the other parents of its head."""
     parents = [sorted(found) for found in successors(dag.T)]
@@ -37,14 +32,14 @@ def edge_statistics(data: Dataset, test: IndependenceTest, dag: Mask) -> dict[Pa
             others = [other for other in own if other != parent][: test.most_given]
             alike[len(others)].append([parent, child, *others])
     batches = [(queries[:, :2], queries[:, 2:]) for queries in map(np.array, alike.values())]
-    if not isinstance(test, _Counting):
-        return dict(_by_regression(data, test, batches, parents)) if batches else {}
+    strengths = {(a, b): test.strength(a, b, others) for queries in alike.values() for a, b, *others in queries}
+    if None in strengths.values():
+        return dict(_by_regression(data, test, batches, parents))
     return {
-        (a, b): EdgeStatistics(p_value, *test.strength(a, b, others), None)
+        (a, b): EdgeStatistics(p_value, *strength, None)
         for pairs, given in batches
-        for (a, b), others, p_value in zip(
-            pairs.tolist(), given.tolist(), test.run(pairs, given).p_values.tolist(), strict=True
-        )
+        for (a, b), p_value in zip(pairs.tolist(), test.run(pairs, given).p_values.tolist(), strict=True)
+        if (strength := strengths[a, b])
     }
 
 
