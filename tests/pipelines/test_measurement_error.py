@@ -205,7 +205,7 @@ def test_bad_options_are_refused(options, message):
 
 def test_categories_and_short_tables_are_refused():
     values = readings(CHAIN, 0.3, rows=90)
-    with pytest.raises(InputError, match="takes 20 rows"):
+    with pytest.raises(InputError, match="needs 20 rows"):
         run(values[:15])
     values[:, 0] = np.arange(90) % 3
     columns = [Column("a", "category", ("x", "y", "z")), *map(Column, "bcd")]

@@ -233,7 +233,7 @@ def test_refusals(values, options, message):
 
 def test_the_plot_shows_each_factor():
     picture = fitted(sampled(CHAIN[:2, :2], 2, 2000, "skewed"), plot=True).picture
-    assert [candidate.label for candidate in picture.candidates if candidate.chosen] == ["2"]
+    assert picture.chosen == min(picture.misfits, key=picture.misfits.get) == "2"
     assert b"Rows are 2 causal steps apart" in draw(picture, "svg")
 
 

@@ -52,7 +52,7 @@ def test_items_are_sorted_in_a_selected_sample(seed):
 
 
 @pytest.mark.parametrize(("misfit", "route"), [(0, "ranks"), (0.07, "rotation")])
-def test_items_of_two_factors_or_none_are_strays(misfit, route):
+def test_items_of_two_factors_or_none_are_unassigned(misfit, route):
     rng = np.random.default_rng(2)
     factors = correlated(rng, 3000, 3)
     values = measured(rng, factors, each=5)
@@ -60,8 +60,8 @@ def test_items_of_two_factors_or_none_are_strays(misfit, route):
     values = np.c_[values, factors[:, :2].sum(axis=1) + rng.normal(size=3000), rng.normal(size=3000)]
     found = assign(items_of(values), rng)
     assert (found.route, sorted(found.clusters)) == (route, list(blocks(3, 5)))
-    assert {found.clusters[k] for k in found.strays[15]} == set(blocks(2, 5))
-    assert found.strays[16] == ()
+    assert {found.clusters[k] for k in found.unassigned[15]} == set(blocks(2, 5))
+    assert found.unassigned[16] == ()
 
 
 def test_closely_related_scales_that_misfit_stay_apart():
