@@ -355,3 +355,10 @@ def test_a_response_to_words_says_which_is_the_higher():
     result = ask(table, graph_of("lagged", Edge("x", "y", "-->", 1)))
     assert holds(result, 2, width=0.5)
     assert "x (from 0 for off to 1 for on) is raised" in result.meaning
+
+
+def test_says_why_the_search_could_not_use_a_column(data, series):
+    with pytest.raises(InputError, match=r"could not use 'x'\. Set aside 'x' \(constant\)"):
+        causalcli.effect(data.with_columns(x=1), cause="x", outcome="y")
+    with pytest.raises(InputError, match=r"could not use 'x'\. Set aside 'x' \(more than two categories\)"):
+        causalcli.effect(series.with_columns(x=pl.format("k{}", pl.col("t") % 3)), cause="x", outcome="y", time="t")

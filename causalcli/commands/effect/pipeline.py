@@ -87,8 +87,8 @@ def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
         )
     nodes = [node.id for node in graph.nodes]
     if options.graph is None and (aside := [name for name in options.question if name not in nodes]):
-        told = " ".join(warning for warning in graph.warnings if repr(aside[0]) in warning)
-        raise InputError(f"The search for the graph could not use {aside[0]!r}. {told} Choose other columns.")
+        reasons = " ".join(note for note in graph.warnings if isinstance(note, Note) and aside[0] in note.columns)
+        raise InputError(f"The search for the graph could not use {aside[0]!r}. {reasons} Choose other columns.")
     _refuse_unknown(options, nodes, "The graph")
 
 
