@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point, overall
 from causalcli.io.formats.text import figure as rounded
-from causalcli.io.style import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
+from causalcli.io.plots import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
 from causalcli.limits.effect import EFFECT_PLOT_ENTRIES
 
 _COLOURS = (UNDECIDED, REJECTED, CHOSEN, "#8d5aa8", "#b08a1e", FAINT)
