@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.formats.unrolled import unrolled
+from causalcli.io.formats.dot import unrolled
 from causalcli.io.plots import draw
 from causalcli.results import Knowledge
-from causalcli.simulator.design import Design
-from causalcli.simulator.kinds import simulate
+from causalcli.simulator import Scenario, simulate
 from causalcli.table import Column, Table
 from tests.lagged_worlds import CHAIN, between, edges, run, simulated
 
@@ -351,7 +350,7 @@ def test_options_that_a_method_cannot_use_are_refused():
 
 
 def test_the_simulated_truth_is_recovered_with_its_weights():
-    made = simulate("var", Design(variables=8, rows=2000), np.random.default_rng(0))
+    made = simulate("var", Scenario(variables=8, rows=2000, seed=0))
     found, truth = edges(run(made.table, alpha=0.001)), edges(made.truth)
     assert found.keys() == truth.keys()
     assert all(found[key].weight == pytest.approx(truth[key].weight, rel=0.35) for key in truth)

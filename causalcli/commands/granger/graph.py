@@ -6,26 +6,18 @@ from typing import TypedDict
 
 import numpy as np
 
-from causalcli import progress
-from causalcli.arrays import Floats
 from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.prepared import PreparedSeries
 from causalcli.commands.granger.warnings import corrections, reason, warnings
 from causalcli.commands.shared.estimate import Estimate, in_order, sign_of, undirected
-from causalcli.errors import InputError
 from causalcli.graph.mixed import ordered
 from causalcli.limits.time import DRAWN_LAG_PAIRS
-from causalcli.methods.changing.regression import ChangingFit, Penalties, changing_regression
-from causalcli.methods.changing.segments import Segments
+from causalcli.methods.changing.regression import ChangingFit
+from causalcli.methods.changing.search import lagged_mechanisms
 from causalcli.methods.temporal.links import Dynamics, Link
-from causalcli.prepare.context import context_of
+from causalcli.prepare.context import context_of, linear_lagged_rows
 from causalcli.results import Edge, Graph, Node
-from causalcli.stats.diagnostics import standardized
-from causalcli.stats.distributions import critical_value
 from causalcli.table import Table
-
-_BLOCKS = 8
-_FEWEST_PER_BLOCK = 20
 
 
 class PairTest(TypedDict):
@@ -131,15 +123,13 @@ def _picture(prepared: PreparedSeries, dynamics: Dynamics, edges: Iterable[Edge]
 
 def with_changes(graph: Graph, prepared: PreparedSeries, dynamics: Dynamics, table: Table, context: str) -> Graph:
     """The graph with the context as a node, which points at each series whose level, slopes or noise change."""
-    has_domains, names = context_of(table, context)[0].has_domains, prepared.series.names
-    cells, features, residuals = _in_context_order(prepared, dynamics)
-    segments = Segments.of_domains(cells) if has_domains else Segments.in_time(cells)
-    passing = _passing(cells, features[len(names) :].T, residuals)
-    penalties, changing = Penalties.usual(len(cells), len(names)), {}
+    series, names, changing = prepared.series, prepared.series.names, {}
+    # Only cycles are taken out, since a trend or a shift is a change.
+    series = series.holding(replace(prepared.deterministic, degree=0, shifts=()).removed(series.values))
+    rows = linear_lagged_rows(series, context_of(table, context)[0], dynamics.lags)
+    mechanisms = lagged_mechanisms(rows, _parents(dynamics, series.size), prepared.rules.forbidden)
     edges = {(edge.source, edge.target, edge.lag): edge for edge in graph.edges}
-    for target, parents in enumerate(_parents(prepared, dynamics, passing)):
-        progress.report("Looking for changes", target / len(names))
-        fit = changing_regression(features[[target]], [features[[cause]] for cause in parents], segments, penalties)
+    for target, (parents, fit) in enumerate(mechanisms):
         if fit.changes:
             changing[names[target]] = fit
         for place in (place for place in fit.changes if place >= 0):
@@ -161,50 +151,17 @@ def with_changes(graph: Graph, prepared: PreparedSeries, dynamics: Dynamics, tab
     )
 
 
-def _in_context_order(prepared: PreparedSeries, dynamics: Dynamics) -> tuple[Floats, Floats, Floats]:
-    """Of the n rows with a context: its cells (n,), the standardized causes (causes, n) and the residuals (n, p)."""
-    series = prepared.series
-    assert series.context is not None
-    cells = series.context[dynamics.rows]
-    order = np.argsort(cells, kind="stable")[: np.count_nonzero(~np.isnan(cells))]
-    if len(order) < 2 * _FEWEST_PER_BLOCK or not np.ptp(cells[order]):
-        raise InputError(
-            f"To see a change, --context needs two values or more, and {2 * _FEWEST_PER_BLOCK} rows that have one and "
-            "all their lags. Name another column, or leave it out."
-        )
-    # Only cycles are taken out, since a trend or a shift is a change.
-    values = replace(prepared.deterministic, degree=0, shifts=()).removed(series.values)
-    scaled = series.holding(np.where(np.isnan(values), np.nan, standardized(values).values))
-    causes = scaled.lagged(dynamics.lags, dynamics.rows[order]).reshape(len(order), -1)
-    return cells[order], np.ascontiguousarray(causes.T), dynamics.residuals[order]
-
-
-def _passing(cells: Floats, pasts: Floats, residuals: Floats) -> list[tuple[int, int]]:
-    """Each series' strongest further cause within blocks of the context. One that changes sign shows only so."""
-    (rows, size), blocks = residuals.shape, int(np.clip(len(cells) // _FEWEST_PER_BLOCK, 2, _BLOCKS))
-    cuts = sorted(set(np.searchsorted(cells, cells[np.arange(1, blocks) * rows // blocks]).tolist()) - {0})
-    evidence = np.zeros((pasts.shape[1], size))
-    for past, left in zip(np.split(pasts, cuts), np.split(residuals, cuts), strict=True):
-        evidence += (standardized(past).values.T @ standardized(left).values) ** 2 / len(past)
-    bar = critical_value(0.001 / evidence.size, len(cuts) + 1)
-    return [(size + cause, k) for k, cause in enumerate(evidence.argmax(axis=0).tolist()) if evidence[cause, k] > bar]
-
-
-def _parents(prepared: PreparedSeries, dynamics: Dynamics, passing: list[tuple[int, int]]) -> list[list[int]]:
-    """For each series: its own last value, its causes, and those that show only in parts of the context."""
-    size = prepared.series.size
+def _parents(dynamics: Dynamics, size: int) -> list[set[int]]:
+    """For each series: its own last value and its causes, numbered lag * size + series."""
     parents = [{size + target} for target in range(size)]
     for link in dynamics.links:
         further = bool(link.on_change) and link.lag < dynamics.lags
         parents[link.target] |= {link.lag * size + link.source, (link.lag + further) * size + link.source}
-    for cause, target in passing:
-        if not prepared.rules.forbidden[cause % size, target]:
-            parents[target].add(cause)
-    return [sorted(own) for own in parents]
+    return parents
 
 
 def _varying(names: list[str], fit: ChangingFit, target: int, cause: int, place: int) -> Edge:
     """A link that shows only because its weight varies has no one weight. `place` is that of the cause in the fit."""
     (lag, source), size = divmod(cause, len(names)), fit.changes[place].size
-    strength, p_value = float(size / np.hypot(1, size)), fit.needs[place].p_value
+    strength, p_value = float(size / np.hypot(1, size)), fit.cause_tests[place].p_value
     return Edge(names[source], names[target], lag=lag, oriented_by="time", strength=strength, p_value=p_value)

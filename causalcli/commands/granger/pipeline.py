@@ -12,12 +12,12 @@ from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.graph import estimate_of, with_changes
 from causalcli.commands.granger.prepared import PreparedSeries, prepare
 from causalcli.commands.shared.estimate import to_graph
+from causalcli.limits.io import BATCH_CELLS
 from causalcli.methods.temporal.auto import SparseSearch, nonlinear_causes, refuse_lags
 from causalcli.methods.temporal.links import Dynamics, textbook
 from causalcli.methods.temporal.pcmci import pcmci
 from causalcli.prepare.series import series_of
 from causalcli.results import Graph
-from causalcli.spill import BATCH_CELLS
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.independence import FisherZ
 from causalcli.stats.interfaces import IndependenceTest

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from causalcli.commands.granger.graph import LagPicture, PairOverLags
-from causalcli.io.style import FAINT, INK, REJECTED, RULE, UNDECIDED, label
+from causalcli.io.plots import FAINT, INK, REJECTED, RULE, UNDECIDED, label
 
 _ROW_INCHES = 0.3
 _MOST_WRITTEN_LAGS = 16
