@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -112,7 +113,8 @@ class Table:
         if list(positions) == list(range(len(self.columns))):
             return self
         columns = tuple(self.columns[k] for k in positions)
-        table = replace(self, columns=columns, batches=partial(_selected, self.batches, list(positions)))
+        batches = partial(_changed, self.batches, itemgetter(np.s_[:, list(positions)]))
+        table = replace(self, columns=columns, batches=batches)
         if "summary" in vars(self):
             vars(table)["summary"] = Summary(*(figures[list(positions)] for figures in vars(self.summary).values()))
         return table
@@ -231,10 +233,6 @@ def complete_rows_of(rows: Floats) -> Floats:
 def looked_up(values: Floats, positions: Floats) -> Floats:
     """values[positions], in which a missing position gives a missing value. Bind `values` to get a recoding."""
     return np.append(values, np.nan)[np.where(np.isnan(positions), len(values), positions).astype(np.intp)]
-
-
-def _selected(source: Source, positions: list[int]) -> Iterator[Floats]:
-    return (batch[:, positions] for batch in source())
 
 
 def _changed(source: Source, change: Callable[[Floats], Floats]) -> Iterator[Floats]:

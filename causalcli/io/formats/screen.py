@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_args
 from rich.cells import cell_len, set_cell_size
 from rich.style import Style
 
-from causalcli.errors import counted
+from causalcli.errors import counted, joined
 from causalcli.io.formats import View, report_of
 from causalcli.io.formats.text import figure, group_title, sign_of, signed_strength, stability_of, traits, visible
 from causalcli.results import DEFAULT_ALPHA, Comparison, Edge, EdgeType, Graph, Independence, Result
@@ -74,8 +74,7 @@ def paragraph(text: str, view: View, style: str = "", indent: str = "") -> list[
 
 
 def cut_short(items: Sequence[str], most: int | None) -> str:
-    rest = len(items) - len(items[:most])
-    return ", ".join(items[:most]) + (f" and {rest:,} more" if rest else "")
+    return joined(items, len(items) if most is None else most)
 
 
 def listing(title: str, items: Sequence[str], view: View) -> list[str]:

@@ -34,7 +34,6 @@ _SMALLEST, _LARGEST = 1e-150, 1e150
 """Beyond these, squares vanish or overflow."""
 _FEW_LEVELS = 12
 _PROBED_WORDS = 5000
-
 _DAY = 86_400
 _SLOT = 2**20
 
@@ -77,14 +76,9 @@ def _name(written: str) -> str:
 def _chosen(names: list[str], options: ReadOptions) -> list[int]:
     """The positions to read, in the order of the file."""
     # Columns are also chosen by a command's arguments, so a message about them names no option.
-    asked = {
-        "": (*options.columns, *options.keys),
-        "--exclude": options.exclude,
-        "--categorical": options.categorical or (),
-    }
-    known = dict.fromkeys(names)
-    for flag, given in asked.items():
-        refuse_unknown(given, known, flag)
+    refuse_unknown((*options.columns, *options.keys), known := dict.fromkeys(names))
+    refuse_unknown(options.exclude, known, "--exclude")
+    refuse_unknown(options.categorical or (), known, "--categorical")
     wanted = (set(options.columns or names) - set(options.exclude)) | set(options.keys)
     positions = [k for k, name in enumerate(names) if name in wanted]
     if not positions:
@@ -237,8 +231,8 @@ class Times(Decoder):
         days = min(day_first, month_first, key=lambda days: np.isnan(days).sum())
         problem = None
         if np.isnan(days).any():
-            stray = min(date for date, day in zip(dates, days, strict=True) if np.isnan(day))
-            problem = f"Column {column.name!r} has {stray!r}, which is not a date like the others. Correct it."
+            odd = min(date for date, day in zip(dates, days, strict=True) if np.isnan(day))
+            problem = f"Column {column.name!r} has {odd!r}, which is not a date like the others. Correct it."
         elif not np.isnan(day_first + month_first).any() and (day_first != month_first).any():
             example = min(date for date, differs in zip(dates, day_first != month_first, strict=True) if differs)
             problem = (
@@ -386,10 +380,10 @@ def _apply_scales(table: Table, scales: list[Scale]) -> Table:
 def _scale_of(column: Column, scales: list[Scale]) -> Scale | None:
     levels = set(map(folded, column.levels))
     scale = max(scales, key=lambda scale: (len(levels & scale.keys()), -len(scale)))
-    strays = [level for level in column.levels if folded(level) not in scale]
-    if strays and len(strays) < len(levels) / 2 and not column.declared:
+    unplaced = [level for level in column.levels if folded(level) not in scale]
+    if unplaced and len(unplaced) < len(levels) / 2 and not column.declared:
         raise InputError(
-            f"Column {column.name!r} has {listed(strays)}, which --levels does not place. "
+            f"Column {column.name!r} has {listed(unplaced)}, which --levels does not place. "
             "Add it to the scale, or to --missing if it is no answer."
         )
-    return None if strays else scale
+    return None if unplaced else scale

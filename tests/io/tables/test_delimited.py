@@ -190,3 +190,9 @@ def test_only_a_column_that_is_tiny_throughout_is_refused(read, small_blocks):
     assert read(tiny + "0.5,0\n" + ",0\n" * 200).rows == 601
     with pytest.raises(InputError, match="column 'p' are too small"):
         read(tiny)
+
+
+def test_each_warning_has_a_code(read):
+    table = read("Survey of March\n\na,b\n1,2\n3,5\na,b\n4,7\n6,1\nTotal,15\n")
+    assert [note.code for note in table.warnings] == ["skipped_lines", "summary_rows", "repeated_header"]
+    assert [note.code for note in read("1.5,2\n3,5.5\n4,7\n").warnings] == ["no_header"]
