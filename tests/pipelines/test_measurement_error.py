@@ -9,8 +9,7 @@ from causalcli.commands.measurement_error.report import lines
 from causalcli.errors import InputError
 from causalcli.io.formats import View
 from causalcli.results import Knowledge
-from causalcli.simulator.design import Design
-from causalcli.simulator.kinds import simulate
+from causalcli.simulator import Scenario, simulate
 from causalcli.table import Column, Table
 from tests.distorted import readings, table
 from tests.oracles import dag_of
@@ -214,7 +213,7 @@ def test_categories_and_short_tables_are_refused():
 
 
 def test_the_simulated_errors_are_those_of_the_truth():
-    made = simulate("measurement-error", Design(variables=6, rows=20_000), np.random.default_rng(0))
+    made = simulate("measurement-error", Scenario(variables=6, rows=20_000, seed=0))
     stated = extras(made.truth, "error_variance")
     graph = measurement_error(made.table, MeasurementErrorOptions(variances=stated), np.random.default_rng(0))
     assert arrows(graph) == arrows(made.truth)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _variances_from(source: Mapping[str, float] | File) -> Mapping[str, float]:
-    from causalcli.io.variances import read_variances
+    from causalcli.io.side_files import read_variances
 
     return dict(source) if isinstance(source, Mapping) else read_variances(fspath(source))
 

@@ -33,7 +33,7 @@ Clusters: TypeAlias = Mapping[str, tuple[str, ...]]
 
 
 def _clusters_from(source: Mapping[str, Iterable[str]] | File) -> Clusters:
-    from causalcli.io.clusters import read_clusters
+    from causalcli.io.side_files import read_clusters
 
     if isinstance(source, Mapping):
         return {str(factor): names_from(items) for factor, items in source.items()}

@@ -24,7 +24,7 @@ from causalcli.methods.structure.edges import EdgeStatistics
 from causalcli.prepare.questionnaire import ELSEWHERE, Questionnaire, questionnaire_of, stem
 from causalcli.prepare.roles import naturally
 from causalcli.prepare.screening import by_reason
-from causalcli.results import OTHERS, Edge, Graph, Node
+from causalcli.results import Edge, Graph, Node
 from causalcli.search.fci import fci
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import padded
@@ -233,13 +233,11 @@ def _linked(
 
 
 def _constraints(options: RankFactorOptions, names: list[str]) -> Constraints:
-    if knowledge := options.knowledge:
-        mentioned = set(chain(*knowledge.tiers, *knowledge.forbidden, *knowledge.required, knowledge.randomized))
-        if unknown := sorted(mentioned.difference(names, [OTHERS])):
-            raise InputError(
-                f"The knowledge names {listed(unknown)}, but here it is about the factors, which are "
-                f"{listed(sorted(names), most=20)}. To name them yourself, give --clusters."
-            )
+    if (knowledge := options.knowledge) and (unknown := sorted(knowledge.names.difference(names))):
+        raise InputError(
+            f"The knowledge names {listed(unknown)}, but here it is about the factors, which are "
+            f"{listed(sorted(names), most=20)}. To name them yourself, give --clusters."
+        )
     return Constraints.of(knowledge, names)
 
 

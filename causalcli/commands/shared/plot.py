@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from causalcli.commands.shared.hidden_time import DynamicsPicture, Effects
-from causalcli.io.style import CHOSEN, FAINT, INK, REJECTED, RULE, UNDECIDED, label
+from causalcli.io.plots import CHOSEN, FAINT, INK, REJECTED, RULE, UNDECIDED, label
 
 
 def figure(picture: DynamicsPicture) -> Figure:
