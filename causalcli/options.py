@@ -366,6 +366,17 @@ class Choosing(Options):
             raise InputError(f"--method {self.method} cannot use {flag}. Leave it out, or choose another method.")
 
 
+class Clustered(Options):
+    cluster: Text = column(
+        "Rows that share its value are not independent. By default such a column is sought; '' says there is none.",
+        section="searching",
+    )
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*super().keys, *filter(None, [self.cluster]))
+
+
 class Contextual(Options):
     context: Text = column("The time, index or site along which mechanisms may change.", section="searching")
 
