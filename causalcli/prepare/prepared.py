@@ -51,11 +51,6 @@ class Prepared(Screened):
         return self.data.table.names
 
     @property
-    def unused(self) -> set[str]:
-        """The file's other columns, which side files may still name."""
-        return {*self.aside, *self.table.names, *self.table.left_out}.difference(self.names)
-
-    @property
     def class_kind(self) -> Kind:
         return "cpdag" if self.constraints.empty else "mpdag"
 
@@ -184,8 +179,7 @@ def _unheeded(knowledge: Knowledge | None, graph: Graph | None, redundant_names:
         fix = "Use --exclude to leave out one of the columns that it follows from instead."
         if required := sorted(redundant_names.intersection(chain(*knowledge.required))):
             raise InputError(f"The knowledge requires an edge at {listed(required)}, which is redundant. {fix}")
-        mentioned = chain(*knowledge.tiers, *knowledge.forbidden, knowledge.randomized)
-        if named := sorted(redundant_names.intersection(mentioned)):
+        if named := sorted(redundant_names.intersection(knowledge.names)):
             text = f"The knowledge on {listed(named)} was not used, since it is redundant. {fix}"
             yield Note("knowledge-unused", text, named)
     if graph is not None and any(edge.type != "---" for edge in graph.edges):

@@ -31,6 +31,7 @@ _COUNTER = re.compile(
     r"((time|timestamp|date|datetime|year|yr|quarter|month|week|day|hour|minute|second|step|timestep|tick|period"
     r"|epoch|frame)s?|t|elapsed)( (s|sec|secs|seconds|ms|min|minutes|h|hours|days|step|index|no|number|elapsed))?"
 )
+_CODE = re.compile(r"-*(\d+\.?\d*|\.\d+)")
 _EPOCH_UNITS = (1, 1e3, 1e6, 1e9)
 
 
@@ -72,7 +73,11 @@ def reasons_to_set_aside(table: Table) -> dict[str, str]:
     constant = summary.high - summary.low <= 4 * np.finfo(float).eps * np.abs(summary.high)
     for k, column in enumerate(table.columns):
         if column.kind == "text" or (column.kind == "category" and len(column.levels) > CATEGORY_LEVELS):
-            _refuse_if_asked_for(column)
+            if column.requested or column.declared:
+                raise InputError(
+                    f"Column {column.name!r} has over {CATEGORY_LEVELS:,} different values, which is the limit for a "
+                    "category. Merge its levels, or leave it out."
+                )
             reasons[column.name] = f"text with over {CATEGORY_LEVELS:,} different values"
         elif not summary.present[k]:
             reasons[column.name] = "empty"
@@ -120,7 +125,7 @@ def naturally(name: str) -> tuple[str, str]:
 
 def block_columns(table: Table) -> list[str]:
     """The text columns that cut a screened table, in the order of its file, into one block for each of their values."""
-    texts = [k for k, column in enumerate(table.columns) if column.kind == "category" and not _are_codes(column.levels)]
+    texts = [k for k, c in enumerate(table.columns) if c.kind == "category" and not all(map(_CODE.fullmatch, c.levels))]
     if not texts:
         return []
     runs, last = np.zeros(len(texts)), np.full((1, len(texts)), np.nan)
@@ -135,10 +140,6 @@ def block_columns(table: Table) -> list[str]:
     return [table.names[k] for k, found in zip(texts, blocks, strict=True) if found]
 
 
-def _are_codes(levels: tuple[str, ...]) -> bool:
-    return all(level.lstrip("-").replace(".", "", 1).isdigit() for level in levels)
-
-
 def unit_of_panel(screened: Table, time: str) -> list[str]:
     """A category that tells apart the rows of each time, if times repeat and there is one."""
     cells = dict(zip(screened.names, screened.sample(sample_size(len(screened.columns))).T, strict=True))
@@ -147,14 +148,6 @@ def unit_of_panel(screened: Table, time: str) -> list[str]:
         return []
     units = screened.names_of("category")
     return [unit for unit in units if len(np.unique(stamps + 1j * cells[unit])) == len(stamps)][:1]
-
-
-def _refuse_if_asked_for(column: Column) -> None:
-    if column.requested or column.declared:
-        raise InputError(
-            f"Column {column.name!r} has over {CATEGORY_LEVELS:,} different values, which is the limit for a category. "
-            "Merge its levels, or leave it out."
-        )
 
 
 def _is_label(column: Column, present: int) -> bool:

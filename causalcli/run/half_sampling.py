@@ -7,7 +7,7 @@ would repeat some, and a search takes repeated noise for evidence.
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
 from typing import Any, Self, TypeAlias
@@ -21,6 +21,7 @@ from causalcli.errors import InputError, Note
 from causalcli.graph.distance import Place, Tally, placed
 from causalcli.options import Arranging, Contextual, Options, Resampling
 from causalcli.prepare.screening import Screened, coded
+from causalcli.prepare.series import PreparedTable, series_of
 from causalcli.results import Edge, Graph
 from causalcli.run import RESAMPLES_STAGE
 from causalcli.run.repeat import Parts
@@ -80,8 +81,6 @@ def halving(table: Table, pinned: Pinned) -> Halving:
 
 
 def _series_halving(table: Table, pinned: Pinned, lags: int) -> Halving:
-    from causalcli.prepare.series import series_of
-
     options, context = pinned.options.to(Arranging), None
     series = series_of(table, options, categories=True)
     series = series.select([k for k, name in enumerate(series.names) if name in pinned.variables])
@@ -121,17 +120,15 @@ def _one_of_each_pair(count: int, rng: Generator) -> Mask:
 
 
 def _in_blocks(sizes: Indices, shortest: int, rng: Generator) -> Mask:
-    """Half of each of some sequences that lie end to end."""
-    return np.concatenate([_blocks_of_one(size, shortest, rng) for size in sizes.tolist()])
-
-
-def _blocks_of_one(count: int, shortest: int, rng: Generator) -> Mask:
-    """One of every two neighbouring blocks, so that all of its span is covered."""
-    length = max(math.isqrt(count), min(shortest, count // 4), 1)
-    # The blocks lie on a circle, so that their ends move from draw to draw and the halves stay equal.
-    blocks = 2 * max(count // (2 * length), 1)
-    sizes = np.diff(np.arange(blocks + 1) * count // blocks)
-    return np.roll(np.repeat(_one_of_each_pair(blocks, rng), sizes), rng.integers(2 * length))
+    """Of each of some sequences that lie end to end, one of every two neighbouring blocks, which covers its span."""
+    halves = []
+    for count in sizes.tolist():
+        length = max(math.isqrt(count), min(shortest, count // 4), 1)
+        # The blocks lie on a circle, so that their ends move from draw to draw and the halves stay equal.
+        blocks = 2 * max(count // (2 * length), 1)
+        lengths = np.diff(np.arange(blocks + 1) * count // blocks)
+        halves.append(np.roll(np.repeat(_one_of_each_pair(blocks, rng), lengths), rng.integers(2 * length)))
+    return np.concatenate(halves)
 
 
 def _half_of_rows(
@@ -145,8 +142,6 @@ def _half_of_rows(
 
 def _half_of_series(series: Series, context: Column | None, lags: int, rng: Generator, second: bool) -> Table:
     """Each chosen block brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
-    from causalcli.prepare.series import PreparedTable
-
     if series.unit_count >= MANY_UNITS:
         strata = None if series.context is None else series.context[np.diff(series.units, prepend=-1) > 0]
         chosen = (_paired(series.unit_count, strata, rng) ^ second)[series.units]
@@ -167,13 +162,16 @@ def with_stability(workers: Workers[Parts[Graph]], outcomes: list[Any], resample
         partial(_run_on_half, part, Pinned.of(graph, workers.shared.jobs[part].options), _hidden_effects(graph))
         for part, graph in graphs.items()
     ]
-    counts = [_Count() for _ in graphs]
+    tallies, refusals = [Tally() for _ in graphs], [Counter[str]() for _ in graphs]
     tasks = (partial(run, number) for run in runs for number in range(resamples))
     progress.report(RESAMPLES_STAGE, 0)
     for done, (k, outcome) in enumerate(workers.completed(tasks), 1):
-        counts[k // resamples].add(outcome)
+        if isinstance(outcome, InputError):
+            refusals[k // resamples][str(outcome)] += 1
+        else:
+            tallies[k // resamples].add(outcome)
         progress.report(RESAMPLES_STAGE, done / (resamples * len(graphs)))
-    annotated = {part: count.applied_to(graphs[part]) for part, count in zip(graphs, counts, strict=True)}
+    annotated = dict(zip(graphs, map(_annotated, graphs.values(), tallies, refusals), strict=True))
     return [annotated.get(part, outcome) for part, outcome in enumerate(outcomes)]
 
 
@@ -208,35 +206,19 @@ def _renamed_like(graph: Graph, known: Mapping[str, frozenset[str]]) -> Iterable
     return (replace(e, source=best.get(e.source, e.source), target=best.get(e.target, e.target)) for e in graph.edges)
 
 
-@dataclass
-class _Count:
-    """The outcomes of one graph's resamples. Their order changes nothing."""
-
-    tally: Tally = field(default_factory=Tally)
-    refusals: Counter[str] = field(default_factory=Counter)
-
-    def add(self, outcome: Links | InputError) -> None:
-        if isinstance(outcome, InputError):
-            self.refusals[str(outcome)] += 1
-        else:
-            self.tally.add(outcome)
-
-    def applied_to(self, graph: Graph) -> Graph | InputError:
-        used, refused = self.tally.runs, self.refusals.total()
-        settings = {"bootstrap": used + refused}
-        warnings = []
-        if refused:
-            reason = max(sorted(self.refusals), key=self.refusals.__getitem__)
-            lost = f"{refused:,} of the {used + refused:,} half-samples were refused"
-            if refused > used:
-                return InputError(
-                    f"{lost}, so stability cannot be annotated. Add rows, or leave out --bootstrap. {reason}"
-                )
-            settings["bootstrap_refused"] = refused
-            text = f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}"
-            warnings.append(Note("resamples-refused", text, refused=refused))
-        if used < FEW_RESAMPLES:
-            text = f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100."
-            warnings.append(Note("few-resamples", text))
-        graph = self.tally.annotated(graph)
-        return replace(graph, settings={**graph.settings, **settings}, warnings=(*graph.warnings, *warnings))
+def _annotated(graph: Graph, tally: Tally, refusals: Counter[str]) -> Graph | InputError:
+    """With the outcomes of its resamples, whose order changes nothing."""
+    used, refused = tally.runs, refusals.total()
+    settings, warnings = {**graph.settings, "bootstrap": used + refused}, list(graph.warnings)
+    if refused:
+        reason = max(sorted(refusals), key=refusals.__getitem__)
+        lost = f"{refused:,} of the {used + refused:,} half-samples were refused"
+        if refused > used:
+            return InputError(f"{lost}, so stability cannot be judged. Add rows, or leave out --bootstrap. {reason}")
+        settings["bootstrap_refused"] = refused
+        text = f"{lost}, and stability counts the other {used:,}. The usual reason: {reason}"
+        warnings.append(Note("resamples-refused", text, refused=refused))
+    if used < FEW_RESAMPLES:
+        text = f"Stability is rough with under {FEW_RESAMPLES} half-samples. Give --bootstrap 100."
+        warnings.append(Note("few-resamples", text))
+    return replace(tally.annotated(graph), settings=settings, warnings=tuple(warnings))

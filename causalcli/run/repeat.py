@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, cast
 
 import numpy as np
 
@@ -73,13 +73,17 @@ def repeated(
             from causalcli.run.half_sampling import with_stability
 
             outcomes = with_stability(workers, outcomes, resamples)
-    if by is not None:
-        lacking = InputError("--graph holds no graph for this group. Find the graphs on this data.")
-        return _labelled(by, dict.fromkeys(groups, lacking) | dict(zip(jobs, outcomes, strict=True)))
-    if isinstance(outcome := outcomes[0], InputError):
-        raise outcome
-    result: R = outcome
-    return result
+    if by is None:
+        if isinstance(outcomes[0], InputError):
+            raise outcomes[0]
+        return cast(R, outcomes[0])
+    lacking = InputError("--graph holds no graph for this group. Find the graphs on this data.")
+    found = dict.fromkeys(groups, lacking) | dict(zip(jobs, outcomes, strict=True))
+    refused = {value: str(each) for value, each in found.items() if isinstance(each, InputError)}
+    results = [replace(each, by={by: value}) for value, each in found.items() if not isinstance(each, InputError)]
+    if refused:
+        raise GroupError(by, results, refused)
+    return results
 
 
 def _jobs_by_group(job: Job[R], column: str, values: Iterable[Any], graphs: Sequence[Graph]) -> dict[Any, Job[R]]:
@@ -125,13 +129,3 @@ def _by_group(workers: Workers[Parts[R]]) -> list[R | InputError]:
         done += rows[part]
         progress.report(GROUPS_STAGE, done / total)
     return [outcomes[part] for part in range(len(rows))]
-
-
-def _labelled(column: str, outcomes: dict[Any, R | InputError]) -> list[R]:
-    refused = {value: str(outcome) for value, outcome in outcomes.items() if isinstance(outcome, InputError)}
-    results = [
-        replace(each, by={column: value}) for value, each in outcomes.items() if not isinstance(each, InputError)
-    ]
-    if refused:
-        raise GroupError(column, results, refused)
-    return results

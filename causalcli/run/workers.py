@@ -296,21 +296,13 @@ def _check_workers(client: Any, address: str) -> None:
         client.wait_for_workers(1, timeout=CONNECT_SECONDS)
     except TimeoutError:
         raise InputError(f"The cluster at {address!r} has no workers. Start some, or leave out --scheduler.") from None
-    versions = client.run(_installed_version(), on_error="return")
+    # A lambda travels by value, so it can be asked of a worker that lacks this module.
+    versions = client.run(lambda: import_module("causalcli").__version__, on_error="return")
     if unfit := [worker for worker, version in versions.items() if version != __version__]:
         raise InputError(
             f"{len(unfit)} of the {len(versions)} workers at {address!r} lack causalcli {__version__}, "
             f"such as {unfit[0]}. Install that version on each."
         )
-
-
-def _installed_version() -> Callable[[], str]:
-    """An inner function travels by value, so it can be asked of a worker that lacks this module."""
-
-    def version() -> str:
-        return str(import_module("causalcli").__version__)
-
-    return version
 
 
 @contextmanager

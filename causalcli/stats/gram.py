@@ -174,14 +174,12 @@ def redundant(features: Floats, gram: Gram) -> dict[int, list[int]]:
         enough = rows >= len(correlation) + SPARE_ROWS
         correlation = gram_of(lambda: iter([complete]), layout).correlation if enough else _pairwise(features)
     found = _copies(correlation, layout)
-    if rows >= len(correlation) + SPARE_ROWS and _nearly_singular(correlation):
+    if rows < len(correlation) + SPARE_ROWS:
+        return found
+    # A factorization costs a fraction of the inverse that finds the columns at fault.
+    if np.linalg.cholesky(correlation + 1e-8 * np.eye(len(correlation))).diagonal().min() ** 2 < 1e-2:
         found |= _sums(correlation, layout, [v for v in range(layout.size) if v not in found])
     return found
-
-
-def _nearly_singular(correlation: Floats) -> bool:
-    """A factorization costs a fraction of the inverse that finds the columns at fault."""
-    return bool(np.linalg.cholesky(correlation + 1e-8 * np.eye(len(correlation))).diagonal().min() ** 2 < 1e-2)
 
 
 def _pairwise(features: Floats) -> Floats:

@@ -4,9 +4,10 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io.tables import ReadOptions, read_table
+from causalcli.limits.io import TABLE_COLUMNS
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.screening import Screened
-from causalcli.table import MOST_COLUMNS, Table
+from causalcli.table import Table
 
 ROWS = 400
 COUNT = np.arange(1, ROWS + 1)
@@ -142,7 +143,7 @@ def test_too_little_or_too_much_is_refused():
     with pytest.raises(InputError, match=r"only 'a', after setting aside 'id'"):
         screened({"id": COUNT}, beside=1)
     with pytest.raises(InputError, match="transpose"):
-        screen(Table.of(np.zeros((5, MOST_COLUMNS + 1))))
+        screen(Table.of(np.zeros((5, TABLE_COLUMNS + 1))))
     with pytest.raises(InputError, match="limit for a category"):
         screen(read_table(np.arange(4000).reshape(-1, 2), ReadOptions(categorical=("x1",))))
 

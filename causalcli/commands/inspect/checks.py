@@ -30,7 +30,6 @@ from causalcli.limits.prep import (
     INSPECT_UNITS,
 )
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
-from causalcli.methods.latent.factor_model import Items
 from causalcli.methods.structure.scored import is_curved
 from causalcli.options import Arranging, Contextual, Options, Selecting
 from causalcli.prepare.prepared import without_redundant
@@ -315,28 +314,19 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
 
 
 def _convincing(table: Table, questionnaire: Questionnaire, found: Assignment, rng: Generator) -> bool:
-    """Any related columns have rough factors. These must be written like items, or fit better than links do."""
+    """Any related columns have rough factors. These must be written like items, or have a better BIC than a DAG."""
     kept = [questionnaire.names[item] for item in found.kept.tolist()]
-    if _in_numbered_runs(kept) >= SORTED_SHARE * len(kept):
+    runs = [count for count in Counter(map(stem, kept)).values() if count > 1]  # Such as E1, E2 and N1, N2.
+    if len(runs) > 1 and sum(runs) >= SORTED_SHARE * len(kept):
         return True
     if 2 * len(kept) < len(table.columns):
         return False
-    rated = set(kept).intersection(_on_one_scale(table))
-    return len(rated) >= SORTED_SHARE * len(kept) or _beats_links(questionnaire.items, found, rng)
-
-
-def _in_numbered_runs(names: list[str]) -> int:
-    """How many belong to one of several runs, such as E1, E2, E3 and N1, N2, N3."""
-    runs = [count for count in Counter(map(stem, names)).values() if count > 1]
-    return sum(runs) if len(runs) > 1 else 0
-
-
-def _beats_links(items: Items, found: Assignment, rng: Generator) -> bool:
-    """Whether the factors have a better BIC than a DAG among their items."""
-    fit, penalty = found.fitted(items).fit, log(items.rows)
-    links, edges = fit_links(items.select(found.kept), rng)
+    if len(set(kept).intersection(_on_one_scale(table))) >= SORTED_SHARE * len(kept):
+        return True
+    factors, penalty = found.fitted(questionnaire.items).fit, log(questionnaire.items.rows)
+    links, edges = fit_links(questionnaire.items.select(found.kept), rng)
     surcharge = penalty * (SEARCH_SURCHARGE - 1) * edges
-    return fit.chi_square - penalty * fit.df < links.chi_square - penalty * links.df + surcharge
+    return factors.chi_square - penalty * factors.df < links.chi_square - penalty * links.df + surcharge
 
 
 def _on_one_scale(table: Table) -> list[str]:
