@@ -95,14 +95,6 @@ def _taken(source: Source, rows: Mask) -> Iterator[Floats]:
         start += len(batch)
 
 
-def screen(table: Table, codes_as_categories: bool = True) -> Table:
-    return Screened.of(table, (), codes_as_categories).table
-
-
-def variables(table: Table) -> Table:
-    return Screened(table=table).variables
-
-
 def without_unused_levels(table: Table) -> Table:
     """An ordinal keeps its whole scale, since the steps between its levels mean something."""
     sizes = {k: len(column.levels) for k, column in enumerate(table.columns) if column.kind == "category"}

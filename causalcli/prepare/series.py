@@ -24,9 +24,6 @@ _REGULAR = 0.8
 """The share of a counter's waits that must be alike, for them to be put down to its collector."""
 
 
-MOST_CELLS = SERIES_CELLS
-
-
 def _cleaned(series: Series, difference: bool) -> Series:
     numbers = np.array([not column.unordered for column in series.columns])
     series = _with_rates(series, numbers)

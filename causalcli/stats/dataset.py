@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
+from causalcli.limits.io import BATCH_CELLS, MEMORY_CELLS
 from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS
-from causalcli.spill import BATCH_CELLS, MEMORY_CELLS, Source
+from causalcli.spill import Source
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.counts import Counts

@@ -9,8 +9,9 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.limits.io import BATCH_CELLS
 from causalcli.limits.prep import GRAM_EM_STEPS
-from causalcli.spill import BATCH_CELLS, Source, slices
+from causalcli.spill import Source, slices
 from causalcli.stats.basis import Layout
 
 RIDGE = 1e-10

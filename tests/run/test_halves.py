@@ -3,8 +3,7 @@ import polars as pl
 import pytest
 
 import causalcli
-from causalcli.io.tables import read_table
-from causalcli.io.tables.options import ReadOptions
+from causalcli.io.tables import ReadOptions, read_table
 from causalcli.options import Arranging
 from causalcli.prepare.context import context_of
 from causalcli.prepare.prepared import prepare

@@ -16,8 +16,7 @@ import pytest
 import causalcli
 from causalcli import spill
 from causalcli import table as table_module
-from causalcli.io.tables import read_table
-from causalcli.io.tables.options import ReadOptions
+from causalcli.io.tables import ReadOptions, read_table
 from causalcli.run import workers
 from causalcli.run.workers import LocalExecutor, Workers, usable_cores
 from tests import tasks

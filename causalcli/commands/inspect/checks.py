@@ -29,13 +29,13 @@ from causalcli.limits.prep import (
     INSPECT_STEPS,
     INSPECT_UNITS,
 )
+from causalcli.limits.time import SERIES_CELLS
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
 from causalcli.methods.structure.scored import is_curved
 from causalcli.options import Arranging, Contextual, Options, Selecting
 from causalcli.prepare.prepared import without_redundant
 from causalcli.prepare.questionnaire import Questionnaire, questionnaire_of, rating_values, stem
 from causalcli.prepare.roles import block_columns, few_values, is_whole, name_words, naturally
-from causalcli.prepare.series import MOST_CELLS as SERIES_CELLS
 from causalcli.prepare.series import series_of
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.diagnostics import standardized

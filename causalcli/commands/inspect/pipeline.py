@@ -15,8 +15,8 @@ from causalcli.commands.inspect import ColumnSummary, Finding, Inspection, Inspe
 from causalcli.commands.inspect.checks import Advice, Check, check_groups, check_items, check_shapes, check_time
 from causalcli.errors import Note, joined, listed
 from causalcli.options import Options, Reading, Selecting, names_from
-from causalcli.prepare.keys import Key
 from causalcli.prepare.screening import MissingCodesError, Screened, without_unused_levels
+from causalcli.prepare.time_grid import Key
 from causalcli.table import Column, Table
 
 _LEVELS_SHOWN = 4

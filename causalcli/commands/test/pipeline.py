@@ -1,10 +1,9 @@
 """`test`: whether two columns are independent given others or, with `--rank`, the rank between two lists."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.random import Generator
@@ -40,11 +39,6 @@ REASONS = {
 }
 
 
-@runtime_checkable
-class _ChoosesRows(Protocol):
-    def rows_used(self, first: int, second: int, given: Sequence[int]) -> int: ...
-
-
 def independence(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
     (x,), (y,), given = options.x, options.y, options.given
     names, whole = (x, y, *given), table
@@ -58,10 +52,11 @@ def independence(table: Table, options: IndependenceOptions, rng: Generator) -> 
     complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
     _require_rows(table, complete)
     test = build_test(name, Dataset(table, fraction), rng)
-    rows = test.rows_used(0, 1, others) if isinstance(test, _ChoosesRows) else table.rows
+    used = getattr(test, "rows_used", lambda *_: None)(0, 1, others)
+    rows = table.rows if used is None else used
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
     notes = [*_row_notes(table, complete, rows), *_time_notes(table, fraction, options)]
-    if given and p_values[0] == 1 and (statistics[0] == 0 or isinstance(test, _ChoosesRows)):
+    if given and p_values[0] == 1 and (statistics[0] == 0 or used is not None):
         text = (
             f"Given {listed(given)}, too little variation may be left in {x!r} or {y!r} to show a link. "
             "Do not read the p-value of 1 as independence; give fewer columns, or more rows."
