@@ -22,9 +22,10 @@ def simulate(
 ) -> "tuple[pl.DataFrame, Graph]":
     """Make up data, and return it with its true graph."""
     from causalcli.io.rows import frame_of
-    from causalcli.simulator.kinds import Simulating, simulation
+    from causalcli.simulator import Scenario
+    from causalcli.simulator import simulate as simulation
 
-    made = simulation(kind, Simulating(variables=variables, rows=rows, degree=degree, gaps=gaps, seed=seed))
+    made = simulation(kind, Scenario(variables=variables, rows=rows, degree=degree, gaps=gaps, seed=seed))
     return frame_of(made.table), made.truth
 
 

@@ -156,7 +156,7 @@ def graph_from(source: Graphs) -> Graph:
 
 
 def _knowledge_from(source: Knowledge | File) -> Knowledge:
-    from causalcli.io.knowledge import read_knowledge
+    from causalcli.io.side_files import read_knowledge
 
     return source if isinstance(source, Knowledge) else read_knowledge(fspath(source))
 

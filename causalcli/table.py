@@ -18,8 +18,6 @@ ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
 Value: TypeAlias = int | float | str | None
 Recoding: TypeAlias = Callable[[Floats], Floats]
 
-MOST_COLUMNS = TABLE_COLUMNS
-
 
 @dataclass(frozen=True)
 class Column:

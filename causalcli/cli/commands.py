@@ -60,7 +60,8 @@ def on_table(name: str, command: Command[..., Any]) -> Subcommand:
 
 
 def simulate() -> Subcommand:
-    from causalcli.simulator.kinds import KINDS, Simulating, simulation
+    from causalcli.simulator import KINDS, Scenario
+    from causalcli.simulator import simulate as simulation
 
     def run(
         inputs: Sequence[str],
@@ -80,7 +81,7 @@ def simulate() -> Subcommand:
         for destination in row_files:
             if destination.format == "parquet":
                 refuse_binary_on_terminal(destination)
-        made = simulation(kind, Simulating(**options))
+        made = simulation(kind, Scenario(**options))
         rows = [(each.path, encode_rows(made.table, each.format)) for each in row_files]
         graphs = [(each.path, [encode([made.truth], each.format)]) for each in graph_files]
         with bars(not quiet and not (STDOUT in paths and is_terminal(sys.stdout))):
@@ -89,7 +90,7 @@ def simulate() -> Subcommand:
     kind: Text = Option("KIND", f"One of {', '.join(KINDS)}.", choices=KINDS, name="kind")
     truth: Text = Option("FILE", "Write the true graph here, in the format of the extension.", name="truth")
     format = replace(_format(Result), help="csv (the default) or parquet.", choices=("csv", "parquet"))
-    design = [replace(option, section=None) for option in Simulating.declared().values()]
+    design = [replace(option, section=None) for option in Scenario.declared().values()]
     examples = (
         "causalcli simulate mixed --variables 20 --rows 5000 -o data.parquet --truth truth.json",
         "causalcli simulate non-gaussian | causalcli orient -",

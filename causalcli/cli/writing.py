@@ -19,13 +19,12 @@ from causalcli.cli.progress import bars
 from causalcli.cli.streams import is_terminal, tell, wants_colour
 from causalcli.errors import InputError, listed
 from causalcli.io.files import GROUP, group_paths
-from causalcli.io.formats import FORMATS, check_format, encode, format_of
+from causalcli.io.formats import FORMATS, PICTURES, check_format, encode, format_of
 from causalcli.io.formats.text import group_title
 from causalcli.results import Graph, Result
 from causalcli.run import GroupError
 
 SHORT_TABLE_EDGES = 40
-PICTURES = [name for name, format in FORMATS.items() if format.module == "picture"]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest
 import causalcli
 from causalcli.cli.commands import NAMES, subcommand
 from causalcli.options import split_names
-from causalcli.simulator.kinds import KINDS
+from causalcli.simulator import KINDS
 from tests.commands import SAMPLES, call
 
 DATA = SAMPLES / "linear.csv"

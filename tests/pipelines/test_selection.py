@@ -11,8 +11,7 @@ from causalcli.io.formats import View
 from causalcli.io.plots import draw
 from causalcli.methods.selection.model import Grid
 from causalcli.results import Knowledge
-from causalcli.simulator.design import Design
-from causalcli.simulator.kinds import simulate
+from causalcli.simulator import Scenario, simulate
 from causalcli.table import Column, Table
 from tests.distorted import band, curve, pair, readings, table
 from tests.oracles import dag_of
@@ -171,7 +170,7 @@ def test_bad_input_is_refused(columns, rows, options, message):
 
 
 def test_the_simulated_pair_has_the_curve_of_its_truth():
-    made = simulate("selection", Design(variables=2, rows=4000), np.random.default_rng(1))
+    made = simulate("selection", Scenario(variables=2, rows=4000, seed=1))
     true, cause = made.truth.model["curve"], made.truth.edges[0].source
     model = selection(made.table, SelectionOptions(cause=cause), np.random.default_rng(0)).model
     assert model["selected"]
@@ -179,7 +178,7 @@ def test_the_simulated_pair_has_the_curve_of_its_truth():
 
 
 def test_simulated_rows_are_kept_by_the_variables_that_the_truth_names():
-    made = simulate("selection", Design(variables=4, rows=2000, degree=0), np.random.default_rng(0))
+    made = simulate("selection", Scenario(variables=4, rows=2000, degree=0, seed=0))
     drivers = [k for k, node in enumerate(made.truth.nodes) if node.extra["selected"]]
     values = made.table.values()
     assert values.shape == (2000, 4)

@@ -6,8 +6,7 @@ import polars as pl
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.io.tables import read_table
-from causalcli.io.tables.options import ReadOptions
+from causalcli.io.tables import ReadOptions, read_table
 from causalcli.options import Arranging
 from causalcli.prepare.series import series_of
 

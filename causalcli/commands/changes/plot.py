@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from causalcli.commands.changes.results import ChangesPicture, parts_in_words
 from causalcli.errors import counted
-from causalcli.io.style import CHOSEN, FAINT, REJECTED, RULE, label
+from causalcli.io.plots import CHOSEN, FAINT, REJECTED, RULE, label
 
 MOST_PANELS = 12
 MOST_TICKS = 6

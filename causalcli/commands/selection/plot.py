@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from causalcli.commands.selection.pipeline import PairModel, SelectionPicture
-from causalcli.io.style import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
+from causalcli.io.plots import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
 
 DIRECTIONS = {
     "forward": "The data decides this direction.",

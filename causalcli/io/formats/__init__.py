@@ -55,9 +55,9 @@ FORMATS = {
     "graphml": Format("exchange", (".graphml",)),
     "tetrad": Format("exchange", (".tetrad",), lags=False),
     "dagitty": Format("exchange", (".dagitty",), lags=False),
-    "svg": Format("picture", (".svg",)),
-    "png": Format("picture", (".png",), binary=True),
-    "pdf": Format("picture", (".pdf",), binary=True),
+    "svg": Format("dot", (".svg",)),
+    "png": Format("dot", (".png",), binary=True),
+    "pdf": Format("dot", (".pdf",), binary=True),
 }
 
 

@@ -7,8 +7,7 @@ from causalcli.graph.walks import reachable
 from causalcli.methods.latent.assignment import assign, exact_clusters, rank_z_scores
 from causalcli.methods.latent.factor_graph import factor_pag
 from causalcli.methods.latent.factor_model import Items, fit_factors
-from causalcli.simulator.design import Design
-from causalcli.simulator.kinds import simulate
+from causalcli.simulator import Scenario, simulate
 from causalcli.stats.noisy_covariance import NoisyCovariance
 from tests.oracles import dag_of, linear_rows, random_dag, true_pag
 from tests.questionnaires import blocks, correlated, items_of, measured
@@ -45,7 +44,7 @@ def test_strains_are_standard_normal_within_a_factor_and_large_across():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_items_are_sorted_in_a_selected_sample(seed):
-    made = simulate("factors", Design(10, 3000), np.random.default_rng(seed))
+    made = simulate("factors", Scenario(variables=10, rows=3000, seed=seed))
     clusters, _ = exact_clusters(items_of(made.table.values()))
     named = [[made.table.names[item] for item in cluster] for cluster in clusters]
     assert named == [node.extra["indicators"] for node in made.truth.nodes]
