@@ -30,9 +30,9 @@ from causalcli.limits.structure import (
     ORDER_WORK_PER_VARIABLE,
     RETRIED_VARIABLES,
     SPARE_ROUNDS,
+    SPARE_WORK,
     WIDEST_BLANKET,
 )
-from causalcli.limits.structure import SPARE_WORK as SPARE_WORK
 from causalcli.stats.interfaces import Score
 
 TIE = 1e-4

@@ -14,7 +14,6 @@ from causalcli.limits.structure import QUERY_BATCH
 from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
 
-BATCH = QUERY_BATCH
 COUNTLESS = 1 << 50
 
 

@@ -30,6 +30,10 @@ class IndependenceTest(Protocol):
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         """Test pairs[t] conditional on given[t]. Shapes: (m, 2) and (m, k), where m and k may be 0."""
 
+    def rows_used(self, first: int, second: int, given: Sequence[int]) -> int | None:
+        """By a test that chooses rows for each query. None where it uses all the data alike."""
+        return None
+
     def strength(self, a: int, b: int, given: Sequence[int]) -> Strength | None:
         """The test's own measure of a link. None where a regression should measure it."""
         return None

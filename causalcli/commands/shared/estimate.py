@@ -94,8 +94,12 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
             statistics = edge_statistics(variables.data, estimate.test, _one_dag(estimate))
             if variables.apart is not None:
                 untested = set(compress(names, _around(variables.apart, graph.links)))
-    marked = marked_edges(graph, names, place, statistics)
-    edges = [_judged(edge, estimate.directions, *ends) for ends, edge in marked.items()]
+    edges = []
+    for (a, b), numbers in statistics.items():
+        # An edge that reads alike from both ends starts at the one with the earlier place.
+        ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
+        source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
+        edges.append(_with_verdict(_edge(graph, names, source, target, numbers), estimate.directions, source, target))
     if estimate.kind == "skeleton":
         edges = [undirected(edge, place) for edge in edges]
     elif untested:
@@ -110,14 +114,10 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
         nodes=tuple(nodes.values()),
         edges=in_order(edges, nodes),
         settings={**estimate.settings, **variables.notes},
-        warnings=(*variables.warnings, *estimate.warnings, *doubts(names, graph)),
+        warnings=(*variables.warnings, *estimate.warnings, *_warnings(names, graph)),
         model=estimate.model,
         picture=estimate.picture,
     )
-
-
-Finding = Estimate
-described = to_graph
 
 
 def _around(apart: Mask, links: Mask) -> Mask:
@@ -144,18 +144,6 @@ def _one_dag(estimate: Estimate) -> Mask:
     return extension(graph)
 
 
-def marked_edges(
-    graph: MixedGraph, names: list[str], place: Mapping[str, int], figures: Mapping[Pair, EdgeStatistics]
-) -> dict[Pair, Edge]:
-    """By source and target. An edge that reads alike from both ends starts at the one with the earlier place."""
-    edges = {}
-    for (a, b), numbers in figures.items():
-        ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
-        source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
-        edges[source, target] = _edge(graph, names, source, target, numbers)
-    return edges
-
-
 def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers: EdgeStatistics) -> Edge:
     kind = EDGE_TYPES[graph.marks[target, source], graph.marks[source, target]]
     evidence = graph.evidence.get((source, target)) or graph.evidence.get((target, source))
@@ -171,7 +159,7 @@ def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers
     )
 
 
-def _judged(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:
+def _with_verdict(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:
     """An arrow that follows from others owes nothing to its own mechanism, and shows no verdict."""
     direction = directions.get(ordered(source, target))
     if direction is None:
@@ -191,12 +179,16 @@ def overruled_warning(pairs: Sequence[Pair], names: Sequence[str]) -> Note:
     return note_on_pairs("overruled", OVERRULED, pairs, names)
 
 
-def note_on_pairs(code: str, text: str, pairs: Sequence[Pair], names: Sequence[str]) -> Note:
+def note_on_pairs(
+    code: str, text: str, pairs: Sequence[Pair], names: Sequence[str], link: str = "-", most: int = 8
+) -> Note:
+    """`text` has a {} for the list of pairs."""
     columns = dict.fromkeys(names[end] for pair in pairs for end in pair)
-    return Note(code, text.format(listed_pairs(pairs, names)), columns, pairs=[(names[a], names[b]) for a, b in pairs])
+    named = [(names[a], names[b]) for a, b in pairs]
+    return Note(code, text.format(listed_pairs(pairs, names, link, most)), columns, pairs=named)
 
 
-def doubts(names: list[str], graph: MixedGraph) -> Iterator[Note]:
+def _warnings(names: list[str], graph: MixedGraph) -> Iterator[Note]:
     if graph.conflicts:
         text = "The evidence points both ways or in a circle, so no arrow is drawn, for {}."
         yield note_on_pairs("conflict", text, sorted(graph.conflicts), names)

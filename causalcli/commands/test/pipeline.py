@@ -52,7 +52,7 @@ def independence(table: Table, options: IndependenceOptions, rng: Generator) -> 
     complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
     _require_rows(table, complete)
     test = build_test(name, Dataset(table, fraction), rng)
-    used = getattr(test, "rows_used", lambda *_: None)(0, 1, others)
+    used = test.rows_used(0, 1, others)
     rows = table.rows if used is None else used
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
     notes = [*_row_notes(table, complete, rows), *_time_notes(table, fraction, options)]

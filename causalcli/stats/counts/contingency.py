@@ -1,5 +1,0 @@
-"""Former path."""
-
-from causalcli.stats.contingency import Tables, pearson
-
-__all__ = ["Tables", "pearson"]

@@ -1,5 +1,0 @@
-"""Former path."""
-
-from causalcli.stats.counts import Counts
-
-__all__ = ["Counts"]
