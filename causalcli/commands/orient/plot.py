@@ -16,10 +16,11 @@ from causalcli.errors import InputError, listed
 from causalcli.io.plots import CHOSEN, FAINT, LONGEST_NAME, REJECTED, UNDECIDED, dots, label
 from causalcli.limits.functional import PAIR_PLOT_POINTS
 from causalcli.methods.functional.direction import ADDITIVE, LINEAR, LOCATION_SCALE, POST_NONLINEAR, DirectionResult
-from causalcli.methods.functional.pair import MODELS, outliers
+from causalcli.methods.functional.pair import MODELS
 from causalcli.results import Edge
 from causalcli.stats.entropy import spread_ties
 from causalcli.stats.kernels import standardized_column
+from causalcli.stats.robust import outliers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +67,7 @@ def pair_picture(rows: Floats, names: tuple[str, str], edge: Edge | None, method
     `rows` (n, 2) are complete and in random order.
     """
     points = rows[:PAIR_PLOT_POINTS]
-    points = points[~outliers(points)] if len(points) >= _FEWEST_POINTS else points
+    points = points[~outliers(points).any(axis=1)]
     if len(points) < _FEWEST_POINTS or not np.ptp(points, axis=0).all():
         raise InputError(
             f"To plot {listed(names)}, both must vary over {_FEWEST_POINTS} rows or more. Leave out --plot."

@@ -19,12 +19,13 @@ from causalcli.graph.pag import Pag
 from causalcli.graph.walks import ancestors, descendants
 from causalcli.limits.functional import CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS
 from causalcli.methods.functional.direction import LINEAR
-from causalcli.methods.functional.lingam import LEAST_ROWS, LEVEL, inliers, standardized
+from causalcli.methods.functional.lingam import LEAST_ROWS, LEVEL, standardized
 from causalcli.stats.algebra import whitener
 from causalcli.stats.basis import Smoother
 from causalcli.stats.distributions import as_z
 from causalcli.stats.entropy import non_gaussian
 from causalcli.stats.residuals import fourier_dependence, fourier_features
+from causalcli.stats.robust import outliers
 
 _RADII = np.array([0.5, 0.9, 1.3, 1.7])
 _ANGLES = np.arange(12) * np.pi / 12
@@ -136,8 +137,8 @@ def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> Mixed
         return pag
     if not non_gaussian(standardized(data[:CONFOUNDING_SCREEN_ROWS].T), LEVEL).any():
         return pag
-    columns = np.ascontiguousarray(data[:CONFOUNDING_ROWS].T)
-    standard = standardized(columns.compress(inliers(columns), axis=1))
+    rows = data[:CONFOUNDING_ROWS]
+    standard = standardized(np.ascontiguousarray(rows[~outliers(rows).any(axis=1)].T))
     fine = np.count_nonzero(np.diff(np.sort(standard)), axis=1) + 1 >= LEAST_LEVELS
     refined = Pag(deepcopy(pag))
     tried: set[tuple[Pair, tuple[int, ...]]] = set()

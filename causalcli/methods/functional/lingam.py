@@ -34,14 +34,12 @@ from causalcli.stats.gram import RIDGE, Gram
 from causalcli.stats.independence import FisherZ
 from causalcli.stats.interfaces import Family
 from causalcli.stats.residuals import fourier_dependence, fourier_features
+from causalcli.stats.robust import outliers
 from causalcli.stats.scores import GaussianScore
 
 LEAST_ROWS = 20
 LEAST_ROWS_PER_COLUMN = 2
 
-_FENCES = ((1, 0.05), (2, 0.2))
-"""How many widths of its column's central 90% beyond them an outlier lies (5 or 8 Gaussian standard deviations),
-and the largest share of the rows that each fence may cost."""
 _SINGULAR = 1e-11
 
 LEVEL = 0.01
@@ -67,7 +65,7 @@ class Sample:
         needed, fix = max(LEAST_ROWS, LEAST_ROWS_PER_COLUMN * size), "Pick fewer --columns, or use --method order."
         require_rows(rows, needed, f"a linear non-Gaussian model of {size} columns", fix, "complete row")
         columns = np.ascontiguousarray(data.T)
-        inside = inliers(columns)
+        inside = ~outliers(data).any(axis=1)
         for kept in (columns,) if inside.all() else (columns.compress(inside, axis=1), columns):
             if np.ptp(kept, axis=1).all():
                 sample = cls(standardized(kept), kept.std(axis=1))
@@ -102,18 +100,6 @@ class Sample:
 def standardized(rows: Floats) -> Floats:
     """Each row of (m, n) with mean 0 and variance 1. A constant row becomes zeros."""
     return diagnostics.standardized(rows.T)[0].T
-
-
-def inliers(columns: Floats) -> Mask:
-    """(n,): the observations of (p, n) with no outlier. If many have one, the tails are heavy, and all stay."""
-    tail = columns.shape[1] // 20
-    low, high = np.sort(columns, axis=1)[:, [tail, -1 - tail]].T
-    for widths, most in _FENCES:
-        margin = np.where(high > low, widths * (high - low), np.inf)
-        inside = np.all((columns >= (low - margin)[:, None]) & (columns <= (high + margin)[:, None]), axis=0)
-        if inside.mean() >= 1 - most:
-            return np.asarray(inside)
-    return np.ones(columns.shape[1], dtype=bool)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from causalcli.stats.diagnostics import has_point_mass
 from causalcli.stats.distributions import Mixture, normal_quantiles, two_sided_tail
 from causalcli.stats.entropy import spacing_entropy, spread_ties
 from causalcli.stats.kernels import standardized_column
+from causalcli.stats.robust import outliers
 
 _FEWEST_VALUES = 8
 _POINT_MASS_SHARE = 0.05
@@ -71,7 +72,7 @@ def _unit_free(column: Floats) -> Floats:
 
 def prepared(columns: Floats, rng: np.random.Generator) -> Pair | None:
     """The pair in the first two columns, given the rest. None where there is too little to fit."""
-    kept = columns[~outliers(columns)] if len(columns) else columns
+    kept = columns[~outliers(columns).any(axis=1)]
     kept = kept[_once_each(kept[:, :2])]
     if len(kept) < 5 * columns.shape[1] or not np.ptp(kept[:, :2], axis=0).all() or _noiseless(kept):
         return None
@@ -101,16 +102,6 @@ def _noiseless(columns: Floats) -> bool:
     centred = columns - columns.mean(axis=0)
     sizes, axes = np.linalg.eigh(centred.T @ centred)
     return bool((np.abs(axes[:2, sizes < 1e-14 * sizes[-1]]) > 1e-4).any())
-
-
-def outliers(columns: Floats) -> Mask:
-    """The rows with a value that is both among a column's few outermost and far from the rest. (n, k) -> (n,)."""
-    few = min(max(0.02, 6 / len(columns)), 0.1)
-    lowest, low, middle, high, highest = np.quantile(columns, [few, 0.15, 0.5, 0.85, 1 - few], axis=0)
-    below = columns < np.minimum(lowest, middle - 3.7 * (middle - low))
-    above = columns > np.maximum(highest, middle + 3.7 * (high - middle))
-    far: Mask = ((below | above) & (high > low)).any(axis=1)
-    return far
 
 
 def at_point_mass(columns: Floats) -> Mask:
