@@ -302,9 +302,15 @@ def model_of_order(
     dag = _parents_in_order(score, order, constraints)
     model = _checked(score, dag, constraints, links)
     suspect = any(model.directions[edge].verdict != "forward" for edge in pairs_in(dag))
-    if suspect or _lost_to_knowledge(score, dag, constraints):
-        return _checked(score, order_search(score, constraints, rng, order), constraints, links)
-    return model
+    if not (suspect or _lost_to_knowledge(score, dag, constraints).any()):
+        return model
+    dag = order_search(score, constraints, rng, order)
+    # An edge that knowledge reverses mixes two noises, which can cost more negentropy than the edge explains.
+    if (lost := _lost_to_knowledge(score, dag, constraints)).any():
+        kept = replace(constraints, required=constraints.required | lost.T)
+        if len(order := topological_order(precedence(kept))) == len(dag):
+            dag = order_search(score, kept, rng, order)
+    return _checked(score, dag, constraints, links)
 
 
 def _parents_in_order(score: LingamScore, order: Sequence[int], constraints: Constraints) -> Mask:
@@ -327,13 +333,13 @@ def _parents_in_order(score: LingamScore, order: Sequence[int], constraints: Con
     return dag
 
 
-def _lost_to_knowledge(score: LingamScore, dag: Mask, constraints: Constraints) -> bool:
-    """Whether the data ask for an edge that is missing because it is allowed only the other way."""
+def _lost_to_knowledge(score: LingamScore, dag: Mask, constraints: Constraints) -> Mask:
+    """The edges that the data ask for, and that are missing because they are allowed only the other way."""
     one_way = constraints.forbidden & ~constraints.forbidden.T & ~constraints.not_ancestor & ~dag.T
-    return any(
-        one_way[list(score.gaussian_family(node, dag[:, node]).additions), node].any()
-        for node in np.flatnonzero(one_way.any(axis=0)).tolist()
-    )
+    wanted = np.zeros_like(dag)
+    for node in np.flatnonzero(one_way.any(axis=0)).tolist():
+        wanted[list(score.gaussian_family(node, dag[:, node]).additions), node] = True
+    return wanted & one_way
 
 
 def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mask | None) -> LinearModel:

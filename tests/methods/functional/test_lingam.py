@@ -104,6 +104,11 @@ def test_knowledge_turns_an_edge_and_keeps_the_link(method, knowledge):
     assert (model.weights[0, 1] != 0) == (method is cyclic and bool(knowledge.required))
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_forbidden_direction_keeps_its_link_however_telling_the_noise(seed):
+    assert fit(lingam, rows_of(CHAIN, seed=seed), Knowledge(forbidden=(("0", "1"),))).weights[1, 0] != 0
+
+
 @every_method
 def test_tiers_bind_through_a_variable_that_has_none(method):
     guess = fit(method, rows_of(CHAIN), Knowledge(tiers=(("2",), ("0",)))).weights != 0
