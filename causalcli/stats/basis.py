@@ -15,7 +15,6 @@ from causalcli.table import Column, Summary, Table
 
 FEWEST_ROWS_PER_LEVEL = 5
 """Rarer levels count as one."""
-MOST_LEVEL_FEATURES = LEVEL_FEATURES
 
 _PENALTIES = np.logspace(-7, 3, 41)
 """The candidates for each penalty, per unit of total weight."""

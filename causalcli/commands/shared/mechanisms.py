@@ -77,9 +77,6 @@ def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Ge
     return replace(estimate, directions=directions)
 
 
-judged = with_directions
-
-
 def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The estimate with the arrows that its direction tests decide."""
     before = estimate.graph.arrows

@@ -1,3 +1,0 @@
-from causalcli.methods.functional.lingam import causal_order
-
-__all__ = ["causal_order"]
