@@ -5,8 +5,6 @@ ORDER_WORK, ORDER_WORK_PER_VARIABLE = 3_000_000, 20_000
 ORDER_STEP_WORK = 10
 SPARE_WORK, SPARE_ROUNDS = 100_000, 4
 """Spent after the last gain on bolder restarts, when the triangles have nothing more to give."""
-CHEAP_SEARCH_WORK = 150_000
-"""A short search that took less may as well be finished before its model is given up."""
 FRUITLESS_RESTARTS = 50
 """So many in a row that gain less than an edge's penalty end the search, if they took a quarter of its budget."""
 RETRIED_VARIABLES = 200

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from math import erfc, sqrt
 
 import numpy as np
@@ -13,7 +12,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.graph.walks import reach, reachable, topological_order
-from causalcli.limits.structure import CHEAP_SEARCH_WORK, RESTARTED_VARIABLES, UNSCREENED_COLUMNS
+from causalcli.limits.structure import RESTARTED_VARIABLES, UNSCREENED_COLUMNS
 from causalcli.search.order import Effort, OrderSearch, sinks_last
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import padded
@@ -24,8 +23,6 @@ from causalcli.stats.independence import BlockTest
 from causalcli.stats.interfaces import Score
 from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
-HEAVY_KURTOSIS = 6
-"""The kurtosis above which a column may be better read by its ranks."""
 POINT_MASS = 0.1
 """The largest share of a column that one value may fill, if the shape of its noise is to count."""
 FEW_ROWS = 500
@@ -182,8 +179,6 @@ class _Stages:
             search = self.search(self._score(view, inflation), self._short, search.dag)
         # On real data the model seldom holds, and a long search would only find its flaws.
         approximate = not self._has_noise_densities or misfits(self.data, view, search.dag)
-        if approximate and self._has_noise_densities and inflation == 1 and search.work < CHEAP_SEARCH_WORK:
-            approximate = misfits(self.data, view, search.run("full").dag)
         search = self._sparsest(search, view, inflation) if approximate else search.run("full")
         if not (
             approximate
@@ -196,14 +191,12 @@ class _Stages:
         return Scored(search, "additive", view.gram, rescaled, inflation, approximate, unscored)
 
     def _best_scale(self, raw: View, dag: Mask) -> tuple[tuple[int, ...], View]:
-        """Which columns to read as normal scores: none, those with heavy tails, or all that are not Gaussian."""
-        odd = self.data.continuous & self.data.non_gaussian
-        heavy = odd & (self.data.moments[1] > HEAVY_KURTOSIS)
-        choices = dict.fromkeys(tuple(np.flatnonzero(some).tolist()) for some in (heavy, odd) if some.any())
-        if not choices:
-            return (), raw
-        views = ((variables, self.data.nonlinear(self.data.rescaled(variables))) for variables in choices)
-        return max(chain([((), raw)], views), key=lambda choice: self._information(choice[1], dag))
+        """The columns that are not Gaussian as normal scores, if parents then tell more of their children."""
+        if variables := tuple(np.flatnonzero(self.data.continuous & self.data.non_gaussian).tolist()):
+            ranked = self.data.nonlinear(self.data.rescaled(variables))
+            if self._information(raw, dag) < self._information(ranked, dag):
+                return variables, ranked
+        return (), raw
 
     def _information(self, view: View, dag: Mask) -> float:
         score, numbers = self._non_gaussian_score(view, 1.0), np.flatnonzero(self.data.continuous).tolist()
