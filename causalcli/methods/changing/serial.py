@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from causalcli.arrays import Floats, Mask
 from causalcli.limits.changing import CONTEXT_CYCLES, CONTEXT_MOMENTS, CONTEXT_PERIODOGRAM_POINTS, CONTEXT_SLOPE_PAIRS
@@ -13,20 +12,16 @@ from causalcli.methods.changing.design import Segments, waves
 from causalcli.stats.algebra import ridge_weights, whitener
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.groups import Groups, even_groups, groups_of
+from causalcli.stats.time import periodogram
 from causalcli.stats.time.autocorrelation import autocorrelation
 from causalcli.stats.time.change_points import ChangePointSearch
 
 SLOWEST, QUICKEST = 6, 375
 """In cycles over the whole span of time."""
 MOMENTS_PER_CYCLE = 4
-NEAR, FAR = 16, 48
-"""How many neighbouring frequencies on each side show the usual power: few follow a slope, and many are steadier."""
-CLEAR_PEAK = 25.0
-"""Times the usual power, which chance reaches at about one frequency in a few million."""
+CLEAR_PEAK = 18.0
+"""Times the power around it. By chance that ratio is about exponential, so the level is 1.5e-8 for each frequency."""
 PAIRS_PER_SERIES = 6
-FINE = 64
-"""A frequency is placed to within one of this many parts of a cycle."""
-
 ROWS_APART = 4
 RARE = 0.1
 
@@ -45,26 +40,22 @@ def cycles_in(times: Floats, series: Floats) -> tuple[float, ...]:
     """
     points = min(int(np.count_nonzero(np.diff(times))) + 1, CONTEXT_PERIODOGRAM_POINTS)
     quickest = min(points // MOMENTS_PER_CYCLE, QUICKEST)
-    if quickest < NEAR:
+    if quickest < 2 * SLOWEST:
         return ()
     places = np.rint((times - times[0]) / np.ptp(times) * (points - 1)).astype(np.intp)
-    counts, firsts = np.bincount(places).astype(float), np.flatnonzero(np.diff(places, prepend=-1))
-    totals = np.array([np.add.reduceat(figure, firsts) for figure in _moment_series(series)])
-    sums = np.outer(-totals.sum(axis=1) / len(times), counts)
-    sums[:, places[firsts]] += totals
-    power = _power(sums, 1)[:, 1 : quickest + FAR]
-    usual = np.maximum(_running_medians(power, NEAR), _running_medians(power, FAR)) + 1e-6 * len(times)
-    halves, found = np.arange(2 * SLOWEST, 2 * quickest), list[float]()
+    each = groups_of(places)
+    ticks, found = places[each.starts], list[float]()
+    sums = np.array([each.sums(values - values.mean()) for values in _moment_series(series)]).T
+    # A strong cycle hides weaker ones, so the search is repeated on what the known ones leave.
     while len(found) < CONTEXT_CYCLES:
-        peaks = _power(sums, 2)[:, halves] / usual[:, halves // 2 - 1]
-        if peaks.max() < CLEAR_PEAK:
+        lines = periodogram.cycles(standardized(sums).values, ticks, CLEAR_PEAK)
+        new = [cycle for line in lines if SLOWEST <= (cycle := line[0] * (points - 1)) < quickest]
+        if not (new := [cycle for cycle in new if all(abs(cycle - known) > 0.5 for known in found)]):
             break
-        figure, half = np.unravel_index(peaks.argmax(), peaks.shape)
-        near = (halves[half] - 1) * FINE // 2 + np.arange(FINE + 1)
-        found.append(float(near[_power(sums[figure], FINE)[near].argmax()] / FINE * (points - 1) / points))
-        known = waves(np.arange(points, dtype=float), found)
-        sums -= sums @ known.T @ np.linalg.pinv((known * counts) @ known.T) @ known * counts
-    return tuple(found)
+        found += new
+        known = waves(ticks.astype(float), found) * each.counts
+        sums -= (ridge_weights(sums.T, known, 1e-6) @ known).T
+    return tuple(found[:CONTEXT_CYCLES])
 
 
 def _moment_series(series: Floats) -> Iterator[Floats]:
@@ -82,16 +73,6 @@ def _moment_series(series: Floats) -> Iterator[Floats]:
         yield own[effect] * z[cause]
         # The effect's own effects, among the others, can hide its slope.
         yield (z[effect] - covariance[effect, cause] * z[cause]) * z[cause]
-
-
-def _running_medians(power: Floats, reach: int) -> Floats:
-    windows = sliding_window_view(np.pad(power, ((0, 0), (reach, reach)), "symmetric"), 2 * reach + 1, axis=1)
-    return np.repeat(np.partition(windows[:, ::4], reach, axis=-1)[..., reach], 4, axis=1)
-
-
-def _power(sums: Floats, per_cycle: int) -> Floats:
-    power: Floats = np.abs(np.fft.rfft(sums, per_cycle * sums.shape[-1])) ** 2
-    return power
 
 
 def marginal_change_points(times: Floats, series: Floats, cycles: Sequence[float] = ()) -> list[int]:
