@@ -22,6 +22,7 @@ from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_
 from causalcli.stats.dataset import BASIS_BY_WIDTH, Dataset
 from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis, standardized
 from causalcli.stats.groups import groups_of
+from causalcli.stats.robust import outliers
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table, Value
 
@@ -31,8 +32,8 @@ USUAL_PER_DOMAIN = 10
 FEWEST_ROWS = 30
 STRAY_SHARE = 0.1
 STEADY_ROWS, FEWEST_STEADY = 2000, 300
-OUTLIER_MADS = 12.0
-"""Eight standard deviations of a Gaussian."""
+OUTLIER_CUTOFF = 8.0
+"""In robust standard deviations."""
 LONG_TAIL_SKEWNESS = 2.5
 STUCK_ROWS, STUCK_SHARE = 30, 0.02
 LIVELY_VALUES = 30
@@ -165,7 +166,7 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     segments = context.segments(cells, values)
     ranked = _better_as_ranks(prepared.data, values, segments, rng)
     own_scale = np.isin(np.arange(len(columns)), np.setdiff1d(numbers, ranked))
-    outliers = _blank_outliers(values, prepared.data.continuous & own_scale, segments)
+    blanked = _blank_outliers(values, prepared.data.continuous & own_scale, segments)
     units = np.where(own_scale, np.nanstd(values, axis=0), np.nan)
     features, layout = features_of(values, columns, ranked)
     if stride:
@@ -178,7 +179,7 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
         "context": context.name,
         "domains": context.has_domains and len(segments),
         "ranked": [names[k] for k in ranked],
-        "outliers": outliers,
+        "outliers": blanked,
         "prewhitened": bool(stride),
     }
     constraints = _constraints(options, names, unused)
@@ -320,17 +321,17 @@ def _jittered(values: Floats, rng: Generator) -> tuple[Floats, Mask]:
 
 
 def _blank_outliers(values: Floats, judged: Mask, segments: Segments) -> int:
-    """Hampel's rule within each segment, on the `judged` columns of (n, p). Returns how many cells it made missing.
+    """Makes the outliers in the `judged` columns of (n, p) missing, and counts them.
 
-    A whole segment that is far off is a change.
+    Each segment has its own median and scale, since a whole segment that is far off is a change.
     """
     groups = segments.coarse(len(values) // ROWS_PER_SEGMENT) if segments.cycles else segments
     found = np.zeros(values.shape, dtype=bool)
     suspects = np.abs(standardized(groups.centred(values.T).T)[0]).max(axis=0) > 6
     for k in np.flatnonzero(suspects & judged):
-        away = np.abs(values[:, k] - groups.per_row(groups.medians(values[:, k])))
-        usual = np.fmax(groups.medians(away), np.nanmedian(away))
-        found[:, k] = away > groups.per_row(np.where(usual > 0, OUTLIER_MADS * usual, np.inf))
+        away = values[:, k] - groups.per_row(groups.medians(values[:, k]))
+        scales = groups.per_row(np.fmax(groups.medians(np.abs(away)), np.nanmedian(np.abs(away))))
+        found[:, [k]] = outliers((away / np.where(scales > 0, scales, np.nan))[:, None], cutoff=OUTLIER_CUTOFF)
     values[found] = np.nan
     return int(found.sum())
 
