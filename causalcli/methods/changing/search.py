@@ -26,7 +26,7 @@ from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import skewness_and_kurtosis, standardized
 from causalcli.stats.distributions import critical_value
 from causalcli.stats.entropy import binned_negentropy
-from causalcli.stats.gram import gram_of
+from causalcli.stats.gram import gram_of, imputed
 from causalcli.stats.groups import even_groups
 from causalcli.stats.interfaces import Family, IndependenceTest, Outcome
 from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
@@ -41,7 +41,6 @@ CLEAR_TRIPLE = 2.0
 ROWS_PER_PARENT = 3
 LOCAL_ROWS = 25
 """In time, a local mean is one over so many rows."""
-GIBBS_SWEEPS = 12
 SCREEN_LEVEL, SCREEN_BLOCKS, SCREEN_ROWS = 0.001, 8, 20
 
 
@@ -201,7 +200,7 @@ class ChangingSearch:
     """The order is sought on a sample with imputed cells. Parents and changes are then settled on the true rows."""
 
     def __init__(self, rows: ContextRows, rng: Generator) -> None:
-        self.rows, self.score = rows, ChangingScore(_imputed(sample_of(rows), rng))
+        self.rows, self.score = rows, ChangingScore(_with_imputed_cells(sample_of(rows), rng))
 
     def best_dag(self, constraints: Constraints, rng: Generator, start: Mask | None = None) -> Mask:
         """Over the variables and, last, the context: (p + 1, p + 1). The `constraints` cover the variables alone."""
@@ -245,23 +244,14 @@ def sample_of(rows: ContextRows) -> ContextRows:
     return rows.thinned(max(CONTEXT_SEARCH_ROWS, for_domains))
 
 
-def _imputed(rows: ContextRows, rng: Generator) -> ContextRows:
-    """Missing cells drawn by Gibbs sampling from a Gaussian about the local mean, so that all families share rows."""
+def _with_imputed_cells(rows: ContextRows, rng: Generator) -> ContextRows:
+    """Missing cells drawn from a Gaussian about the local mean, so that all families share rows."""
     missing = np.isnan(rows.features)
     if not missing.any():
         return rows
     layout, features = rows.layout, rows.features.copy()
-    straight = Layout.straight(layout.widths[: rows.size])
-    own = features[: sum(straight.widths)]
-    blocks = rows.segments.coarse(rows.count // 60)
-    centred = blocks.centred(own)
-    gram = gram_of(lambda: slices(centred.T), straight)
-    precision = np.linalg.inv((gram.correlation + 1e-3 * np.eye(len(own))) * gram.sd * gram.sd[:, None])
-    drawn = np.nan_to_num(centred)
-    for k in np.tile(np.flatnonzero(missing[: len(own)].any(axis=1)), GIBBS_SWEEPS):
-        shocks = rng.standard_normal(missing[k].sum()) * np.sqrt(precision[k, k])
-        drawn[k, missing[k]] += (shocks - precision[k] @ drawn[:, missing[k]]) / precision[k, k]
-    own[:] = drawn + blocks.per_row(blocks.means(own))
+    own, blocks = features[: sum(layout.widths[: rows.size])], rows.segments.coarse(rows.count // 60)
+    own[:] = imputed(blocks.centred(own).T, rng).T + blocks.per_row(blocks.means(own))
     for term in range(rows.size, len(layout.widths)):
         values, lacking = own[layout.starts[layout.owners[term]]], missing[layout.starts[term]]
         seen = np.flatnonzero(~lacking)[np.argsort(values[~lacking])]
