@@ -144,10 +144,6 @@ class Pooled(Prepared):
         """The number of variables, which is also the number of the context."""
         return self.rows.size
 
-    @property
-    def study(self) -> Prepared:
-        return self
-
 
 class Pooling(Fitting, Contextual):
     graph: GivenGraph = graph_file("The links.")

@@ -91,10 +91,6 @@ class ChangingFit:
     used: Mask
 
     @property
-    def needs(self) -> Sequence[LikelihoodRatio]:
-        return self.cause_tests
-
-    @property
     def size(self) -> float:
         return float(np.sqrt(sum(change.size**2 for change in self.changes.values())))
 

@@ -1,1 +1,0 @@
-from causalcli.methods.changing.design import Segments as Segments
