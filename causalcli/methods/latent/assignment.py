@@ -283,7 +283,6 @@ def _changes(clusters: Clusters, model: FactorModel, rank_z: Floats) -> Iterator
         for factor in nearest[:2]:
             if len(rest) < 1 or misfit[item] > 2 or closeness[item, factor] > 0.9 * abs(model.loadings[item]):
                 yield (home, clusters[factor]), _tidy(rest, (*clusters[factor], item))
-                yield from _pairings(item, home, clusters[factor], model.items)
         if rest and misfit[item] > 4:
             yield (home,), _tidy(rest, (item,))
     between = mean_z @ model.members / model.members.sum(axis=0)
@@ -310,13 +309,6 @@ def _splits(cluster: Cluster, model: FactorModel) -> Iterator[Change]:
         order = members[np.argsort(axis)].tolist()
         for cut in {int(np.clip((axis < 0).sum(), 2, len(cluster) - 2)), 2, len(cluster) - 2}:
             yield (cluster,), _tidy(tuple(order[:cut]), tuple(order[cut:]))
-
-
-def _pairings(item: int, home: Cluster, other: Cluster, items: Items) -> Iterator[Change]:
-    """A new factor for the item and its closest partner in another cluster, if both clusters can spare them."""
-    if len(home) != 2 and len(other) > 2:
-        partner = max(other, key=lambda k: abs(items.precision[item, k]) / np.sqrt(items.precision[k, k]))
-        yield (home, other), _tidy((item, partner), *(tuple(set(c) - {item, partner}) for c in (home, other)))
 
 
 def factor_count(items: Items) -> int:
@@ -348,30 +340,14 @@ def _principal_axes(items: Items, count: int) -> Floats:
 def _varimax(loadings: Floats) -> Floats:
     """Kaiser's varimax rotation. Items count alike, but for those that share almost nothing and so point anywhere."""
     unit = loadings / np.sqrt(np.maximum((loadings**2).sum(axis=1, keepdims=True), 0.1))
-    # Principal axes of equally strong factors can sit on a saddle, so start from the items that lie furthest apart.
-    rotation = _polar(_far_apart(loadings).T)
+    rotation = np.eye(loadings.shape[1])
     for _ in range(ROTATION_STEPS):
         rotated = unit @ rotation
-        rotation, before = _polar(unit.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))) + rotation), rotation
+        left, _, right = np.linalg.svd(unit.T @ (rotated * (rotated**2 - (rotated**2).mean(axis=0))) + rotation)
+        rotation, before = left @ right, rotation
         if np.abs(rotation - before).max() < 1e-5:
             break
     return loadings @ rotation
-
-
-def _far_apart(loadings: Floats) -> Floats:
-    """k rows of (p, k), each the longest once those before it are projected out."""
-    left, chosen = loadings, []
-    for _ in range(loadings.shape[1]):
-        chosen.append(int((left**2).sum(axis=1).argmax()))
-        row = left[chosen[-1]]
-        left = left - np.outer(left @ row, row / (row @ row))
-    return loadings[chosen]
-
-
-def _polar(matrix: Floats) -> Floats:
-    left, _, right = np.linalg.svd(matrix)
-    nearest: Floats = left @ right
-    return nearest
 
 
 def _promax(loadings: Floats) -> Floats:
