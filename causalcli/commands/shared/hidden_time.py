@@ -19,12 +19,13 @@ from causalcli.options import Fitting
 from causalcli.prepare.series import series_of
 from causalcli.results import Edge, Node
 from causalcli.stats.distributions import two_sided_tail
+from causalcli.stats.robust import beyond, fences
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import Var, fit_var
 from causalcli.table import Table
 
-_WILD = 15
-"""A residual so many times the 90th percentile of its series is no draw of the noise."""
+_OUTLIER_CUTOFF = 25
+"""In robust standard deviations. The fit lives on heavy tails, so only what is no draw of the noise may go."""
 _TYPICAL_WALK, _RARE_WALK = 5, 20
 """How far below 1 a random walk's largest root typically falls, and rarely falls, times the number of rows."""
 _SLOWEST = 0.98
@@ -98,12 +99,11 @@ def _refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
 
 def _without_outliers(series: Series, var: Var) -> Series | None:
     """A single mistyped value would outweigh all others in a fourth power. None if there is no such value."""
-    sizes = np.abs(var.residuals)
-    some = slice(None, None, len(sizes) // 20_000 + 1)
+    some = slice(None, None, len(var.rows) // 20_000 + 1)
     # In a series that mostly stands still, the rare moves are all that there is.
     moving = (series.values[var.rows[some]] != series.values[var.rows[some] - 1]).mean(axis=0) > 0.1
-    rows, columns = np.nonzero((sizes > _WILD * np.quantile(sizes[some], 0.9, axis=0)) & moving)
-    if not 0 < len(set(rows)) <= 2 + len(sizes) / 100:
+    rows, columns = np.nonzero(beyond(var.residuals, fences(var.residuals[some], _OUTLIER_CUTOFF, 0.01)) & moving)
+    if not 0 < len(set(rows)) <= 2 + len(var.rows) / 100:
         return None
     values = series.values.copy()
     values[var.rows[rows], columns] = np.nan
@@ -272,9 +272,9 @@ class Consensus:
     def solutions(self) -> list[Solution]:
         """A model of another kind has only the effects among the observed series, one step later, in common."""
         d = self.observed.series.size
-        beyond = [(0, size - d) for size in self.fit.best.matrix.shape]
+        padding = [(0, size - d) for size in self.fit.best.matrix.shape]
         others = [
-            replace(other, matrix=np.pad(other.matrix[:d, :d], beyond), errors=np.pad(other.errors[:d, :d], beyond))
+            replace(other, matrix=np.pad(other.matrix[:d, :d], padding), errors=np.pad(other.errors[:d, :d], padding))
             for other in self.alternatives
         ]
         return [*self.fit.solutions, *others]
