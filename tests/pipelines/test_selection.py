@@ -9,7 +9,6 @@ from causalcli.commands.selection.report import lines
 from causalcli.errors import InputError
 from causalcli.io.formats import View
 from causalcli.io.plots import draw
-from causalcli.methods.selection.model import Grid
 from causalcli.results import Knowledge
 from causalcli.simulator import Scenario, simulate
 from causalcli.table import Column, Table
@@ -69,16 +68,6 @@ def test_a_named_pair_still_discounts_rows_that_repeat_in_time(kind):
     timed = Table.of(np.column_stack([np.arange(2000), walks]), [Column("time", kind), *map(Column, "xyz")])
     with pytest.raises(InputError, match="independent rows"):
         selection(timed, SelectionOptions(cause="x", outcome="y"), np.random.default_rng(0))
-
-
-def test_a_second_fit_sees_the_table_of_the_columns_turned_over():
-    values = pair(rows=500)
-    grid = Grid.of(values, np.ones(500, dtype=bool), 500).mirrored()
-    counts = np.zeros_like(grid.counts)
-    np.add.at(counts, (grid.cause.bins, grid.effect.bins), 1)
-    assert (counts == grid.counts).all()
-    standardized = (values[:, 1] - grid.effect.mean) / grid.effect.sd
-    assert (np.digitize(standardized, grid.effect.edges) - 1 == grid.effect.bins).all()
 
 
 def test_a_hard_cut_is_selection():

@@ -44,8 +44,6 @@ NOT_SHOWN = (
 FEWEST_ROWS, FEWEST_VALUES = 50, 8
 MARGIN = 15
 """The lead in deviance that decides a direction. Where the two are alike in truth, chance seldom gives as much."""
-FITTING_LUCK = 10
-"""How far the lead can move between two fits of the same data. One so narrow must survive a second fit."""
 MISFIT = 3.0
 """The normal score past which a model's noise still depends on its cause."""
 DECIDED_ODDS = 3.0
@@ -186,8 +184,6 @@ def _direction_test(directions: tuple[Direction, Direction], rows: Floats, rng: 
     # A column of few values loses as the effect whatever the truth.
     needed = MARGIN + best.slack * (best.mechanism != "additive-noise")
     decided = lead > needed and not any(has_point_mass(column) for column in rows.T)
-    if decided and lead < needed + FITTING_LUCK:
-        decided = directions[cause].refitted().lead(directions[1 - cause].refitted()) > needed
     if decided:
         log_odds = float(np.copysign(max(odds, DECIDED_ODDS), preferred))
     return DirectionResult(arrow(preferred) if decided else "both", log_odds, best.mechanism)

@@ -1,6 +1,6 @@
 """The candidate models of one direction: with selection and without, under each class of mechanism."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -87,11 +87,6 @@ class Direction:
         """The deviance by which this direction wins when both may use any candidate, and by either measure."""
         ours, theirs = (np.max([(c.gain, c.association) for c in each.candidates], axis=0) for each in (self, other))
         return float((ours - theirs).min())
-
-    def refitted(self) -> "Direction":
-        """With a second try at every candidate, since a fit may stop at a local maximum."""
-        again = fit_direction(self.best.model.splines.grid.mirrored())
-        return replace(self, candidates=self.candidates + again.candidates)
 
     @property
     def guess_score(self) -> float:

@@ -87,10 +87,6 @@ class Axis:
         positions = _smoothly_spread(centres, sizes)
         return cls(edges, centres, positions, cut, bins, mean, sd)
 
-    def mirrored(self) -> "Axis":
-        edges, centres, positions = -self.edges[::-1], -self.centres[::-1], 1 - self.positions[::-1]
-        return Axis(edges, centres, positions, self.cut[::-1], self.size - 1 - self.bins, self.mean, -self.sd)
-
     def in_units(self, standardized: Floats) -> Floats:
         return self.mean + self.sd * standardized
 
@@ -136,10 +132,6 @@ class Grid:
     def effect_counts(self) -> Floats:
         counts: Floats = self.counts.sum(axis=0)
         return counts
-
-    def mirrored(self) -> "Grid":
-        """With both columns turned over. The models are the same, but a fit takes another path."""
-        return Grid(self.cause.mirrored(), self.effect.mirrored(), self.counts[::-1, ::-1])
 
     def reversed(self) -> "Grid":
         return Grid(self.effect, self.cause, self.counts.T)
