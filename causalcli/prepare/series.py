@@ -20,8 +20,6 @@ from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
 _FEWEST_RISES = 10
-_REGULAR = 0.8
-"""The share of a counter's waits that must be alike, for them to be put down to its collector."""
 
 
 def _cleaned(series: Series, difference: bool) -> Series:
@@ -42,32 +40,8 @@ def _with_rates(series: Series, numbers: Mask) -> Series:
         return series
     values, names = values.copy(), [series.names[k] for k in counters]
     values[:, counters] = np.where(changes[:, counters] < 0, np.nan, changes[:, counters])
-    for k in counters:
-        values[:, k] = _between_refreshes(values[:, k])
     text = f"Took {listed(names)} for counters, which only rise until they reset, and used their rise per step."
     return series.holding(values, Note("counters", text, names), counters=names)
-
-
-def _between_refreshes(rises: Floats) -> Floats:
-    """A counter that is refreshed only every few steps rises in lumps, which tell of its collector and not of its rate.
-
-    The last rate then stands until the next refresh, as a gauge's reading would. Spreading a lump backwards would let
-    the rate foretell its causes.
-    """
-    refreshes = np.flatnonzero(rises != 0)  # With the gaps, of which the first row is one.
-    waits, whole = np.diff(refreshes), ~np.isnan(np.diff(rises[refreshes]))
-    if whole.sum() < _FEWEST_RISES:
-        return rises
-    usual = float(np.median(waits[whole]))
-    slack = max(usual / 5, 1)
-    regular = whole & (waits > 1) & (np.abs(waits - usual) <= slack)
-    if regular[whole].mean() < _REGULAR:
-        return rises
-    # Either the collector keeps time or the rows do. The smoother rate tells which.
-    spans = (usual, np.append(usual, np.where(regular, waits, usual)))
-    rates = min((rises[refreshes] / span for span in spans), key=lambda rates: np.nansum(np.abs(np.diff(rates))))
-    last = np.cumsum(rises != 0) - 1
-    return np.where(np.arange(len(rises)) - refreshes[last] < usual + slack, rates[last], 0)
 
 
 def _only_resets(values: Floats, changes: Floats) -> bool:

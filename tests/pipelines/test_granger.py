@@ -134,14 +134,6 @@ def test_a_few_spikes_do_not_hide_the_links_of_coarse_series():
     assert between(run(values, lags=2)) == set(CHAIN)
 
 
-def test_counters_that_are_refreshed_together_are_not_linked_by_that():
-    rates = 20 + simulated({}, 2, 600, memory=0.8)
-    refreshes = np.cumsum(np.random.default_rng(0).choice([3, 4, 4, 5], 200)) - 5
-    last = refreshes[np.searchsorted(refreshes, np.arange(600), side="right") - 1]
-    values = np.column_stack([rates.cumsum(axis=0), rates[:, 0]])[last]
-    assert {frozenset(key[:2]) for key in between(run(values, lags=1, instantaneous=True))} == {frozenset({0, 2})}
-
-
 @pytest.mark.parametrize("options", [{}, {"method": "pcmci", "alpha": 0.001}, {"test": "kernel", "alpha": 0.001}])
 def test_a_link_with_no_slope_is_found_and_has_no_weight(options):
     graph = run(simulated({(0, 1, 1): 1.5}, 3, 500, curve=np.cos), lags=1, **options)

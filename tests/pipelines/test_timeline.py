@@ -136,12 +136,9 @@ def test_a_counter_becomes_its_rise_and_a_reset_a_missing_cell():
     assert found.notes["counters"] == ["requests"]
 
 
-def test_a_counter_that_is_refreshed_slowly_keeps_its_last_rate_but_rare_events_stay_events():
-    rates = 10.0 + np.random.default_rng(2).integers(5, size=STEPS // 4)
+def test_a_count_of_rare_events_becomes_the_events():
     events = np.random.default_rng(3).poisson(0.3, STEPS).astype(float)
-    found = series(frame(slow=np.cumsum(4 * rates).repeat(4), rare=np.cumsum(events)))
-    assert np.array_equal(found.values[1:, 2], events[1:])
-    assert np.array_equal(found.values[4:, 3], rates[1:].repeat(4))
+    assert np.array_equal(series(frame(rare=np.cumsum(events))).values[1:, 2], events[1:])
 
 
 def test_a_series_that_copies_another_only_at_first_is_kept():
