@@ -1,23 +1,34 @@
-"""How what a method found becomes a lagged graph, by name."""
+"""How what a method found becomes a lagged graph by name, with its settings and warnings."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
+from causalcli.arrays import Floats, Mask
 from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.prepared import PreparedSeries
-from causalcli.commands.granger.warnings import corrections, reason, warnings
-from causalcli.commands.shared.estimate import Estimate, in_order, sign_of, undirected
-from causalcli.graph.mixed import ordered
-from causalcli.limits.time import DRAWN_LAG_PAIRS
+from causalcli.commands.shared.estimate import OVERRULED, Estimate, in_order, note_on_pairs, sign_of, undirected
+from causalcli.errors import Note, counted, listed
+from causalcli.graph.mixed import Pair, ordered, pairs_in
+from causalcli.limits.time import DRAWN_LAG_PAIRS, LATER_EFFECT_LAGS, LATER_EFFECT_WORK, RESIDUAL_CHECK_ROWS
 from causalcli.methods.changing.regression import ChangingFit
 from causalcli.methods.changing.search import lagged_mechanisms
 from causalcli.methods.temporal.links import Dynamics, Link
 from causalcli.prepare.context import context_of, linear_lagged_rows
 from causalcli.results import Edge, Graph, Node
+from causalcli.stats.diagnostics import standardized
+from causalcli.stats.distributions import critical_value
+from causalcli.stats.gram import seldom_together
+from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.table import Table
+
+_LEVEL = 0.001
+"""Shared among all the checks of one kind."""
+_NOTABLE = 0.1
+"""A correlation below this is not worth a warning, however sure."""
+_LITTLE_LEFT = 0.05
 
 
 class PairTest(TypedDict):
@@ -165,3 +176,176 @@ def _varying(names: list[str], fit: ChangingFit, target: int, cause: int, place:
     (lag, source), size = divmod(cause, len(names)), fit.changes[place].size
     strength, p_value = float(size / np.hypot(1, size)), fit.cause_tests[place].p_value
     return Edge(names[source], names[target], lag=lag, oriented_by="time", strength=strength, p_value=p_value)
+
+
+def corrections(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[tuple[str, Any]]:
+    """For the result's settings."""
+    deterministic = prepared.deterministic
+    if dynamics.metadata["method"] == "var" or dynamics.metadata.get("test") in ("chisq", "gsq"):
+        return
+    if deterministic.degree:
+        yield "trend_degree", deterministic.degree
+    if deterministic.periods:
+        yield "periods", sorted(round(period, 2) for period in deterministic.periods)
+    if deterministic.units is not None:
+        yield "trend_per_unit", True
+    if deterministic.shifts:
+        yield "level_shifts", len(deterministic.shifts)
+    if deterministic.unit_root.any():
+        yield "drifting", _names(prepared, deterministic.unit_root)
+
+
+def reason(metadata: dict[str, Any], lags: int) -> Note:
+    """One sentence on what was run."""
+    name = {"sparse": "Sparse search", "var": "Textbook VAR", "pcmci": f"PCMCI with the {metadata.get('test')} test"}
+    parts = [f"{name[metadata['method']]} over {counted(lags, 'lag')} ({metadata['order']})"]
+    if metadata.get("bends"):
+        parts.append("with curves, since some links bend")
+    if metadata.get("ranked"):
+        parts.append("with bursty series read by their ranks")
+    periods = ", ".join(f"{period:g}" for period in metadata.get("periods", ())[:4])
+    removed = {"a trend": metadata.get("trend_degree"), f"cycles of {periods} steps": periods}
+    removed |= {"shifts of level": metadata.get("level_shifts"), _factors(metadata): metadata.get("factors")}
+    if any(removed.values()):
+        parts.append("allowing for " + " and ".join(what for what, done in removed.items() if done))
+    return Note("lagged-method", ", ".join(parts) + ".", method=metadata["method"])
+
+
+def warnings(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    names = prepared.whole.names
+    for link in prepared.copies:
+        copy, original = names[link.target], names[link.source]
+        text = f"{copy!r} is an exact copy of {original!r} at lag {link.lag}, so it was given that link and no other."
+        yield Note("lagged-copy", text, (copy, original), lag=link.lag)
+    yield from _nonstationary(prepared, dynamics)
+    if prepared.series.notes.get("difference"):
+        levels = deterministic_terms(prepared.series.holding(np.nancumsum(prepared.series.values, axis=0)))
+        if steady := _names(prepared, ~levels.unit_root):
+            text = (
+                f"No drift shows in {listed(steady)}. The changes of a steady series spread each effect over many "
+                "lags and can make false links. Without --difference, the default method allows for drift itself."
+            )
+            yield Note("overdifferenced", text, steady)
+    if lacking := int(np.isnan(prepared.series.values[prepared.series.history > 0]).sum()):
+        cost = (
+            "the rows whose lags reach them" if dynamics.metadata["method"] == "var" else "only the fits that use them"
+        )
+        text = f"{lacking:,} of {prepared.series.values.size:,} cells are missing. They cost {cost}."
+        yield Note("missing", text, cells=lacking)
+        if apart := pairs_in(seldom_together(prepared.series.values)):
+            text = "These are hardly ever seen together, so their link cannot be tested: {}."
+            yield note_on_pairs("seldom-together", text, apart, prepared.series.names)
+    unsupported = [(link.source, link.target) for link in dynamics.links if link.required]
+    if pairs := sorted({*pairs_in(dynamics.overruled), *unsupported}):
+        yield note_on_pairs("overruled", OVERRULED, pairs, prepared.series.names, "->", most=4)
+    yield from _residual_checks(prepared, dynamics)
+
+
+def _nonstationary(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    deterministic, method = prepared.deterministic, dynamics.metadata["method"]
+    integrated = _names(prepared, deterministic.unit_root)
+    unit_root = listed(integrated)
+    if method == "var":
+        faults = {
+            f"{unit_root} may drift (a unit root)": unit_root,
+            "there is a trend": deterministic.degree and not unit_root,
+        }
+        faults[f"there is a cycle of {max(deterministic.periods, default=0):.4g} steps"] = bool(deterministic.periods)
+        if found := " and ".join(fault for fault, present in faults.items() if present):
+            text = (
+                f"The textbook F tests may find false links, since {found}. "
+                "The default method allows for that, and --difference does for drift."
+            )
+            yield Note("nonstationary", text, integrated)
+        return
+    if deterministic.fitted:
+        yield from _explained_by_time(prepared, dynamics)
+    if unit_root:
+        how = {
+            "sparse": "Such a series is tested by its changes, and by its level only against a higher bar",
+            "pcmci": "Each test holds its source's own past fixed, which allows for that",
+        }
+        yield Note("unit-root", f"{unit_root} may drift (a unit root). {how[method]}.", integrated)
+
+
+def _explained_by_time(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    """Series that only rise together may well be linked, so the lack of an edge must not pass for a finding."""
+    scaled = prepared.series.values / standardized(prepared.series.values).sd
+    left = np.nanvar(prepared.deterministic.removed(scaled), axis=0)
+    if not left.all():
+        names = _names(prepared, left == 0)
+        text = f"Time alone explains {listed(names)}, so its effects cannot be told from those of time."
+        yield Note("deterministic", text, names)
+    timed = (left > 0) & (left < _LITTLE_LEFT)
+    unlinked = np.triu(np.outer(timed, timed), 1)
+    for link in dynamics.links:
+        unlinked[ordered(link.source, link.target)] = False
+    if unlinked.any():
+        text = (
+            "Trends and cycles are nearly all of the motion in {}. What is left "
+            "shows no link, and the data cannot tell whether one of them drives the other's trend or cycle."
+        )
+        yield note_on_pairs("shared-trend", text, pairs_in(unlinked), prepared.series.names, most=4)
+
+
+def _residual_checks(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+    residuals = standardized(dynamics.residuals[:RESIDUAL_CHECK_ROWS]).values
+    rows, size = residuals.shape
+    if dynamics.metadata.get("factors"):
+        text = (
+            f"Most series move together, as by {_factors(dynamics.metadata)}. That was allowed for, so the links are "
+            "those beyond it; `causalcli confounded-var` models hidden series."
+        )
+        yield Note("common-factors", text, count=dynamics.metadata["factors"])
+    elif dynamics.within is None and (
+        pairs := _correlated(np.triu(residuals.T @ residuals / rows, 1), rows, size**2 // 2)
+    ):
+        text = (
+            "The lags leave {} dependent within a step. To find effects that are faster "
+            "than a step, add --instantaneous. If no direction fits then, try `causalcli subsample` (the steps are too "
+            "long) or `causalcli confounded-var` (a series is hidden)."
+        )
+        yield note_on_pairs("same-step-dependence", text, pairs, prepared.series.names, most=4)
+    if dynamics.misfits:
+        text = (
+            "Within a step, neither direction fits {}. The steps may be too long "
+            "(try `causalcli subsample`) or a series hidden (try `causalcli confounded-var`)."
+        )
+        yield note_on_pairs("same-step-misfit", text, dynamics.misfits, prepared.series.names, most=4)
+    autocorrelations = np.diag((residuals[1:] * residuals[:-1]).sum(axis=0) / rows)
+    if prepared.series.unit_count == 1 and (pairs := _correlated(autocorrelations, rows, size)):
+        names, fix = [prepared.series.names[k] for k, _ in pairs], f"Try --lags {2 * dynamics.lags}."
+        text = f"What the lags leave of {listed(names)} still depends on its own past, so links may be false. {fix}"
+        yield Note("residual-autocorrelation", text, names)
+    yield from _later_effects(prepared, dynamics, residuals)
+
+
+def _later_effects(prepared: PreparedSeries, dynamics: Dynamics, residuals: Floats) -> Iterator[Note]:
+    """Beyond the last lag, innovations should not be cross-correlated. Clipping keeps spikes from meeting."""
+    rows, size = residuals.shape
+    innovations, places = standardized(residuals.clip(-2, 2)).values, dynamics.rows[:rows]
+    spread = np.zeros((places[-1] + 1, size))
+    spread[places], history = innovations, prepared.series.history[places]
+    lags = range(dynamics.lags + 1, min(rows // 8, LATER_EFFECT_LAGS, int(LATER_EFFECT_WORK / (rows * size**2))) + 1)
+    for lag in reversed(lags):
+        later = places[history >= lag]
+        shared = spread[later - lag].T @ spread[later] / rows * ~(prepared.rules.forbidden | np.eye(size, dtype=bool))
+        if pairs := _correlated(shared, rows / 2, size**2 * len(lags)):
+            text = f"There may be a later effect, at lag {lag}: {{}}. Try --lags {lag}."
+            yield note_on_pairs("later-effect", text, pairs, prepared.series.names, "->", most=4)
+            return
+
+
+def _correlated(correlations: Floats, rows: float, checks: int) -> list[Pair]:
+    """The clear ones, strongest first."""
+    bar = max(critical_value(_LEVEL / max(checks, 1), 1) / rows, _NOTABLE**2)
+    pairs = np.argwhere(correlations**2 > bar)
+    return [(a, b) for a, b in pairs[np.argsort(-np.abs(correlations[tuple(pairs.T)]), kind="stable")].tolist()]
+
+
+def _factors(metadata: Mapping[str, Any]) -> str:
+    return f"{metadata['factors']} common factors" if metadata.get("factors", 0) > 1 else "a common factor"
+
+
+def _names(prepared: PreparedSeries, which: Mask) -> list[str]:
+    return [name for name, chosen in zip(prepared.series.names, which, strict=True) if chosen]
