@@ -15,6 +15,8 @@ from causalcli.stats.time.series import Series
 
 _ROWS_PER_TERM_OF_A_UNIT = 28
 _LEAST_ROOT, _LEAST_SECOND_ROOT = 0.7, 0.9
+_SLACK = 0.3
+"""By what share the pull of a walk may be misjudged, since it acts with a lag."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,20 +141,25 @@ def _with_units(shared: DeterministicTerms, series: Series, values: Floats) -> D
 
 
 def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> DeterministicTerms:
-    """Add level shifts one by one, by the sup-Wald statistic of the three series that each moves most."""
+    """Add, one by one, the sudden and lasting changes of level that no smooth trend can follow."""
     order = np.argsort(series.ticks, kind="stable")[::-1]
     ticks, later = series.ticks[order], np.arange(1, len(order) + 1)
     possible = (np.diff(ticks, append=0) < 0) & (later >= 10) & (later <= len(order) - 10)
 
+    def shows(evidence: Floats) -> bool:
+        return bool(np.max(np.cumsum(evidence - 6 - 2 * log(series.size))) >= 12 + 2 * log(len(order)))
+
     while len(smooth.shifts) < LEVEL_SHIFTS and possible.any():
         left = standardized(smooth.removed(values)).values
         norms = later - (np.cumsum(smooth.basis[order], axis=0) ** 2).sum(axis=1)
-        gains = np.cumsum(left[order], axis=0) ** 2 * (possible / np.maximum(norms, 1))[:, None]
+        scores = np.cumsum(left[order], axis=0) * np.sqrt(possible / np.maximum(norms, 1))[:, None]
+        gains = scores**2
         best = int(np.einsum("ij,ij->i", gains, gains).argmax())
         moved = np.argsort(-gains[best], kind="stable")[:3]
         trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
-        evidence = gains[best, moved] / _dickey_fuller(series, trial.removed(left[:, moved]))[2]
-        if not np.cumsum(evidence - 6 - 2 * log(series.size)).max() >= 12 + 2 * log(len(order)):
+        if not shows(gains[best, moved] / _dickey_fuller(series, trial.removed(left[:, moved]))[2]):
+            break
+        if not shows(_beyond_walks(trial, series, left, scores[[best]])[0][0, moved]):
             break
         smooth = trial
     return smooth
@@ -161,11 +168,35 @@ def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> 
 def _trend_degree(widest: DeterministicTerms, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
     most = widest.degree
-    root, rows, long_run = _dickey_fuller(series, widest.removed(values))
-    evidence = (widest.basis[:, -most:].T @ np.nan_to_num(values)) ** 2 / long_run
-    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_has_unit_root(series, root, rows, widest)
+    evidence, unit_root = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~unit_root
     degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
+
+
+def _beyond_walks(
+    deterministic: DeterministicTerms, series: Series, values: Floats, weights: Floats
+) -> tuple[Floats, Mask]:
+    """The evidence for the `weights` (k, p) of some deterministic terms, and which series have a unit root.
+
+    A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
+    """
+    left = deterministic.removed(values)
+    root, rows, long_run = _dickey_fuller(series, left)
+    plain, unit_root, left = (
+        weights**2 / long_run,
+        _has_unit_root(series, root, rows, deterministic),
+        np.nan_to_num(left),
+    )
+    if not unit_root.any():
+        return plain, unit_root
+    norms = np.linalg.norm(left[:, unit_root], axis=0) + 1e-12
+    shared = (left[:, unit_root] / norms).T @ left * (root[unit_root, None] > root)
+    leader = np.abs(shared).argmax(axis=0)
+    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, unit_root] / norms)[:, leader]
+    beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
+    follows = pull**2 > long_run * (6 + 2 * log(len(norms)))
+    return np.where(follows, np.minimum(plain, beyond), plain), unit_root
 
 
 def _dickey_fuller(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:
