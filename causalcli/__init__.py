@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from causalcli.api import render as render
     from causalcli.api import simulate as simulate
     from causalcli.commands.changes import changes as changes
+    from causalcli.commands.check import check as check
     from causalcli.commands.confounded_var import confounded_var as confounded_var
     from causalcli.commands.effect import effect as effect
     from causalcli.commands.granger import granger as granger

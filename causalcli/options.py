@@ -169,6 +169,15 @@ def count(help: str, least: int | None = None, metavar: str = "N", **more: Any) 
     return Option(metavar, help, parse=whole, least=least, **more)
 
 
+def probability(help: str, **more: Any) -> Option[Any, Any]:
+    def checked(alpha: float) -> float:
+        if not 0 < alpha < 1:
+            raise InputError(f"--alpha is a probability and must lie between 0 and 1, not {alpha:g}.")
+        return alpha
+
+    return Option("P", help, parse=real, convert=checked, section="searching", **more)
+
+
 def column(help: str, **more: Any) -> Text:
     return Option("COLUMN", help, **more)
 
@@ -288,11 +297,8 @@ class Seeded(Options):
 
 
 class Fitting(Selecting, Seeded):
-    alpha: Option[float, float | None] = Option(
-        "P",
-        f"A larger value accepts more links (for a test, {DEFAULT_ALPHA} by default).",
-        parse=real,
-        section="searching",
+    alpha: Option[float, float | None] = probability(
+        f"A larger value accepts more links (for a test, {DEFAULT_ALPHA} by default)."
     )
     knowledge: Option[Knowledge | File, Knowledge | None] = Option(
         "FILE",
@@ -321,8 +327,6 @@ class Fitting(Selecting, Seeded):
             orders = tuple(dict.fromkeys((*known.orders, *map(split_tiers, self.tiers))))
             randomized = tuple(dict.fromkeys((*known.randomized, *self.randomized)))
             vars(self)["knowledge"] = replace(known, orders=orders, randomized=randomized)
-        if self.alpha is not None and not 0 < self.alpha < 1:
-            raise InputError(f"--alpha is a probability and must lie between 0 and 1, not {self.alpha:g}.")
 
     def notes(self) -> Iterator[Note]:
         if self.knowledge is not None and len(self.knowledge.tiers) == 1:

@@ -79,6 +79,11 @@ class Result:
     picture: object | None = field(default=None, compare=False, repr=False)
     """A record from a command's `results`, where a plot was asked for. It is never stored."""
 
+    @property
+    def differs(self) -> bool:
+        """Whether the command found the disagreement that it looks for, and so exits with 1."""
+        return False
+
 
 @dataclass(frozen=True, kw_only=True)
 class Graph(Result):

@@ -42,10 +42,11 @@ def _format(result: type[Result]) -> Text:
 def on_table(name: str, command: Command[..., Any]) -> Subcommand:
     declared = command.options.declared()
 
-    def run(inputs: Sequence[str], **given: Any) -> None:
+    def run(inputs: Sequence[str], **given: Any) -> int:
         writing = {key: given.pop(key) for key in ("output", "format", "quiet") if key in given}
         writer = Writer(inputs, "by" in given, can_plot="plot" in declared, plot=given.get("plot"), **writing)
-        writer.deliver(command.result, lambda: command(**command.options.parsed(given)))
+        results = writer.deliver(command.result, lambda: command(**command.options.parsed(given)))
+        return DIFFERENT if any(result.differs for result in results) else DONE
 
     data = _source("data", "A CSV, Parquet or Excel file, or - for stdin.")
     arguments = [data, *(declared[key] for key in command.arguments)]

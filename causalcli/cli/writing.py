@@ -39,7 +39,7 @@ class Writer:
     plot: str | None = None
     quiet: bool = False
 
-    def deliver(self, kind: type[Result], run: Callable[[], Result | Sequence[Result]]) -> None:
+    def deliver(self, kind: type[Result], run: Callable[[], Result | Sequence[Result]]) -> Sequence[Result]:
         """Check the outputs, run, and write. Groups that were refused are reported after the others are written."""
         self.check(kind)
         if not self.grouped and any(GROUP in path for path in self._paths):
@@ -55,6 +55,7 @@ class Writer:
         results = [outcome] if isinstance(outcome, Result) else outcome
         self.report(results)
         self.write(results)
+        return results
 
     @property
     def destinations(self) -> list[Destination]:
