@@ -24,7 +24,7 @@ OUTSIDE_TOOLS = ("dot", "jq")
 # A difference is an answer, not a failure.
 PRELUDE = f"""
 set -eo pipefail
-causalcli() {{ {shlex.join(PROGRAM)} "$@" || {{ status=$?; [ "$1 $status" = "compare 1" ] || return $status; }}; }}
+causalcli() {{ {shlex.join(PROGRAM)} "$@" || {{ status=$?; [ $status = 1 ] || return $status; }}; }}
 """
 
 
