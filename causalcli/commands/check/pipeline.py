@@ -17,9 +17,9 @@ from causalcli.graph.implications import Implication, implications
 from causalcli.graph.mixed import MixedGraph, successors
 from causalcli.graph.walks import reachable
 from causalcli.limits.check import CHECKED_NODES, CONFIRMED_VIOLATIONS, OPEN_EDGE_SETS
-from causalcli.methods.structure.figures import edge_figures
+from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.prepared import prepare
-from causalcli.prepare.screening import screen, variables
+from causalcli.prepare.screening import Screened
 from causalcli.results import Graph
 from causalcli.stats.interfaces import IndependenceTest
 from causalcli.table import Table
@@ -29,7 +29,7 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
     graph = _checkable(options.graph)
     measured = _measured(graph, table)
     # Times and ids stay, since they tell how far the rows repeat one another.
-    ignored = set(variables(screen(table)).names).difference(measured)
+    ignored = set(Screened.of(table).variables.names).difference(measured)
     prepared = prepare(table.without(ignored).requesting(measured))
     data, names = prepared.data, prepared.names
     arrows, selected, is_open = _as_dag(graph, names)
@@ -54,7 +54,7 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
         x, y, given = implied[k]
         family = np.zeros_like(is_open)
         family[[x, *given], y] = True
-        strength, held = edge_figures(data, test, family)[x, y].strength, tuple(names[z] for z in sorted(given))
+        strength, held = edge_statistics(data, test, family)[x, y].strength, tuple(names[z] for z in sorted(given))
         p_value = float(p_values[k]) * len(implied)
         violations.append(Violation(names[x], names[y], held, strength, p_value, "-->" if above[x, y] else "---"))
     return GraphCheck(

@@ -60,8 +60,8 @@ _UNSTAMPED = "The rows follow one another as steps in time do. If they are only 
 
 # This matches a name's words, in lower case and joined by blanks.
 _GROUPING = re.compile(
-    r"(.* )?(site|centre|center|clinic|hospital|school|lab|plant|batch|cohort|study|wave|session|experiment|domain"
-    r"|environment|env|condition|context|regime|country|region)( (id|no|number|code|name))?"
+    r"(.* )?(?:(site|cent(?:re|er)|batch|cohort|wave|session|experiment|domain|env(?:ironment)?|context|regime)"
+    r"|clinic|hospital|school|lab|plant|study|condition|country)( (?:id|no|number|code|name))?"
 )
 
 FEWEST_ITEMS = 6
@@ -145,6 +145,8 @@ def _in_file_order(table: Table, head: Table, screened: Table, refusal: str) -> 
     except InputError:
         return Check(unusable)
     in_order = _check_series(table, series, Selecting(exclude=times))
+    if any(np.nansum(np.sign(np.diff(screened.cells(name)))) < 0 for name in times):
+        in_order = Check()  # The newest row is first, so the order of the file runs time backward.
     return replace(in_order, findings=(*unusable, *in_order.findings))
 
 
@@ -256,17 +258,16 @@ def _drift(series: Series) -> Iterator[Note]:
 
 def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
     """A category is a variable like any other, unless its name or the order of the file says that it made groups."""
-    named = [name for name in table.names if _GROUPING.fullmatch(name_words(name))]
+    # Years of school and nights in hospital are amounts, and a file cut in two may well be sorted by its outcome.
+    labels = {column.name for column in table.columns if column.kind == "category" and len(column.levels) > 2}
+    matches = {name: _GROUPING.fullmatch(name_words(name)) for name in table.names}
+    named = [name for name, match in matches.items() if match and (match[2] or match[3] or name in labels)]
     times = [column.name for column in screened.columns if column.kind == "time" and not column.problem]
-    for context in list(dict.fromkeys([*sorted(block_columns(screened)), *sorted(named), *sorted(times)]))[
-        :INSPECT_CONTEXTS
-    ]:
+    candidates = dict.fromkeys([*sorted(labels.intersection(block_columns(screened))), *sorted(named), *sorted(times)])
+    for context in list(candidates)[:INSPECT_CONTEXTS]:
         others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:INSPECT_CONTEXT_COLUMNS]
-        if not (
-            differing := _differing(
-                _glimpse(table, [*others, context], INSPECT_CONTEXT_ROWS), context, context in times, rng
-            )
-        ):
+        sample = _glimpse(table, [*others, context], INSPECT_CONTEXT_ROWS)
+        if not (differing := _differing(sample, context, context in times, rng)):
             continue
         kind, verb = ("drift", "drift with") if context in times else ("groups", "differ between the groups of")
         message = f"The level or spread of {_some(differing)} seems to {verb} {context!r}."
@@ -319,10 +320,10 @@ def _convincing(table: Table, questionnaire: Questionnaire, found: Assignment, r
     runs = [count for count in Counter(map(stem, kept)).values() if count > 1]  # Such as E1, E2 and N1, N2.
     if len(runs) > 1 and sum(runs) >= SORTED_SHARE * len(kept):
         return True
-    if 2 * len(kept) < len(table.columns):
-        return False
-    if len(set(kept).intersection(_on_one_scale(table))) >= SORTED_SHARE * len(kept):
+    if len(set(kept).intersection(_on_one_scale(table))) >= SORTED_SHARE * len(table.columns):
         return True
+    if len(kept) < len(table.columns):  # A table of unlike measurements has clusters too, but not only those.
+        return False
     factors, penalty = found.fitted(questionnaire.items).fit, log(questionnaire.items.rows)
     links, edges = fit_links(questionnaire.items.select(found.kept), rng)
     surcharge = penalty * (SEARCH_SURCHARGE - 1) * edges

@@ -13,8 +13,9 @@ from numpy.random import Generator
 from causalcli.arrays import Floats
 from causalcli.commands.inspect import ColumnSummary, Finding, Inspection, InspectOptions
 from causalcli.commands.inspect.checks import Advice, Check, check_groups, check_items, check_shapes, check_time
+from causalcli.commands.inspect.tiers import proposed_tiers
 from causalcli.errors import Note, joined, listed
-from causalcli.options import Options, Reading, Selecting, names_from
+from causalcli.options import Options, Reading, Selecting, names_from, spelt_tiers
 from causalcli.prepare.screening import MissingCodesError, Screened, without_unused_levels
 from causalcli.prepare.time_grid import Key
 from causalcli.table import Column, Table
@@ -33,6 +34,10 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
     shapes = check_shapes(screened.variables, rng, with_links=special is None)
     notes = (*coded, *_column_notes(screened), *shapes, *items.findings, *groups.findings, *in_time.findings)
     advice = special or Advice("orient", Selecting(), _PLAIN)
+    orders = proposed_tiers(screened.variables) if advice.command == "orient" else []
+    if orders:
+        why = "The tiers go by the columns' names, and decide more directions than the data can: check and extend them."
+        advice = replace(advice, why=f"{advice.why} {why}")
     codes = [f"{code:.10g}" for code in sorted({code for note in coded for code in note.values["codes"]})]
     words = [
         f"./{options.path}" if options.path.startswith("-") and options.path != "-" else options.path,
@@ -40,6 +45,7 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
         *(() if options.grouped_by is None else ("--by", options.grouped_by)),
         *_words(Reading(missing=codes or None)),
         *_words(advice.options),
+        *(word for tiers in orders for word in ("--tiers", spelt_tiers(tiers))),
     ]
     again = " Give the data again on stdin, or put its file in place of -." if options.path == "-" else ""
     return Inspection(
