@@ -1,8 +1,5 @@
-"""Joint cumulants, and the effects that they allow under a hidden cause (Schkoda, Robeva and Drton 2024)."""
+"""The effects that cumulants allow under a hidden cause (Schkoda, Robeva and Drton 2024)."""
 
-from collections.abc import Sequence
-from itertools import combinations
-from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -11,20 +8,9 @@ from causalcli.arrays import Floats, Indices
 from causalcli.stats.distributions import chi_square_p
 from causalcli.stats.regression import Estimates, MomentFit, wald
 
-_ORDERS = (3, 4)
+_FREQUENCIES = 0.5 * np.array([(1, 0), (1, 1), (-1, 1)])
+"""Of standardized x and y. Lower ones give the third and fourth cumulants, and higher ones only noise."""
 _REWEIGHTINGS = 4
-
-
-def cumulant(columns: Sequence[Floats]) -> tuple[float, Floats]:
-    """The joint cumulant of three or four centred columns (n,), and each row's influence on it, up to a constant."""
-    influence = np.prod(columns, axis=0)
-    value = influence.mean()
-    for size in range(1, len(columns) - 1):
-        for chosen in combinations(range(len(columns)), size):
-            rest = np.mean(prod(column for k, column in enumerate(columns) if k not in chosen))
-            term = rest * prod(columns[k] for k in chosen)
-            influence, value = influence - term, value - term.mean() / 2
-    return float(value), influence
 
 
 class HiddenCauseFit(NamedTuple):
@@ -41,17 +27,19 @@ class HiddenCauseFit(NamedTuple):
 def hidden_cause_fit(x: Floats, y: Floats, clusters: Indices | None = None) -> HiddenCauseFit:
     """Each independent source of x (n,) moves y (n,) by its own ratio r, and its own noise does so by the effect.
 
-    The cumulant with j of its places taken by y, and at least one by x, is the sum of κ r^j over those sources. So
-    successive ones obey the recurrence whose roots are the ratios. Which root is the effect cannot be told.
+    A source adds a multiple of (1, r, r²) to the cumulants (x x, x y, y y) that have a further x in them. So these obey
+    the recurrence whose roots are the ratios. All orders are taken at once, from the Hessian of the log characteristic
+    function at two frequencies of x. Unlike powers, that is bounded, and it tells apart sources of one shape.
     """
     x, y = x - x.mean(), y - y.mean()
     slope = x @ y / (x @ x)
-    left = y - slope * x
-    unit = max(left.std(), 1e-9 * y.std()) / x.std()
-    x, left = x / x.std(), left / (unit * x.std())
-    values, moves = zip(*(cumulant([x] * (k - j) + [left] * j) for k in _ORDERS for j in range(k)), strict=True)
-    influence = np.column_stack(moves)
-    cumulants = Estimates(np.array(values), (influence - influence.mean(axis=0)) / len(x), len(x) - 1, clusters)
+    unit = max((y - slope * x).std(), 1e-9 * y.std()) / x.std()
+    pair, terms = np.array([x, (y - slope * x) / unit]) / x.std(), []
+    for frequency in _FREQUENCIES:
+        change = _hessian(pair, frequency) - _hessian(pair, frequency * (0, 1))
+        terms += [*change.real, *change.imag]
+    values = np.mean(terms, axis=1)
+    cumulants = Estimates(values, (np.transpose(terms) - values) / len(x), len(x) - 1, clusters)
     (_, without), (recurrence, with_one) = _recurrence(cumulants, 1), _recurrence(cumulants, 2)
     # Here the slope is 0 and both variances are 1, so the two sources give y the variance -r1 r2.
     product, linear = recurrence.values
@@ -62,18 +50,28 @@ def hidden_cause_fit(x: Floats, y: Floats, clusters: Indices | None = None) -> H
     return HiddenCauseFit(without, with_one, Estimates(slope + unit * roots, unit * moved, len(x) - 1, clusters))
 
 
+def _hessian(pair: Floats, frequency: Floats) -> Floats:
+    """The complex second cumulants of rows (2, n) under the weights exp(i frequency·row), plus each row's influence."""
+    weights = np.exp(1j * frequency @ pair)
+    weights /= weights.mean()
+    x, y = pair - (pair * weights).mean(axis=1, keepdims=True)
+    products = np.array([x * x, x * y, y * y])
+    means = (products * weights).mean(axis=1, keepdims=True)
+    return np.asarray(means + (products - means) * weights)
+
+
 def _recurrence(cumulants: Estimates, degree: int) -> tuple[Estimates, float]:
     """Iterated GMM for the lower coefficients of the monic polynomial, and the p-value of Hansen's J."""
-    firsts = [sum(_ORDERS[:at]) + j for at, order in enumerate(_ORDERS) for j in range(order - degree)]
+    firsts = [at for at in range(len(cumulants.values)) if at % 3 + degree < 3]
     picks = np.eye(len(cumulants.values))[np.add.outer(firsts, np.arange(degree + 1))]
-    hankel, sums, coefficients = picks @ cumulants.values, cumulants.independent()[0], np.zeros(degree)
+    hankel, sums, equations = picks @ cumulants.values, cumulants.independent()[0], picks[:, -1]
     products = sums.T @ sums
     for _ in range(_REWEIGHTINGS):
-        equations = np.append(coefficients, 1) @ picks
         weighted = MomentFit(equations @ products @ equations.T, hankel[:, :-1]).coefficients.T
         gain = -MomentFit(weighted @ hankel[:, :-1], weighted).coefficients
-        coefficients = gain @ hankel[:, -1]
-    equations = np.append(coefficients, 1) @ picks
+        equations = np.append(gain @ hankel[:, -1], 1) @ picks
     statistic = wald(equations @ cumulants.values, equations @ products @ equations.T)
-    found = Estimates(coefficients, cumulants.influence @ (gain @ equations).T, cumulants.df, cumulants.clusters)
+    found = Estimates(
+        gain @ hankel[:, -1], cumulants.influence @ (gain @ equations).T, cumulants.df, cumulants.clusters
+    )
     return found, chi_square_p(statistic, len(firsts) - degree)
