@@ -55,8 +55,11 @@ class Prepared(Screened):
         return "cpdag" if self.constraints.empty else "mpdag"
 
 
-def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Prepared:
-    screened = Screened.of(table)
+def prepare(
+    table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None, cluster: str | None = ""
+) -> Prepared:
+    """`cluster` is the option, as `Screened.of` takes it."""
+    screened = Screened.of(table, cluster=cluster)
     usable = screened.variables
     by_name = usable.named(sorted(usable.names))
     fraction, autocorrelated = _effective_fraction(screened.table, by_name.names)
@@ -83,9 +86,8 @@ def prepare(table: Table, knowledge: Knowledge | None = None, graph: Graph | Non
     )
     as_filed = tuple(name for name in usable.names if name not in unused)
     notes = dict(_notes(data))
-    return Prepared(
-        data, as_filed, constraints, links, notes, warnings, blocks, apart, table=screened.table, aside=aside
-    )
+    shared: dict[str, Any] = {"table": screened.table, "aside": aside, "groupings": screened.groupings}
+    return Prepared(data, as_filed, constraints, links, notes, warnings, blocks, apart, **shared)
 
 
 def _effective_fraction(screened: Table, names: list[str]) -> tuple[Floats | None, list[Note]]:

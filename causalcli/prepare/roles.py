@@ -1,7 +1,7 @@
 """The roles that columns have other than variables: indices, ids, free text, constants, clocks, blocks and units."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -15,6 +15,8 @@ from causalcli.table import Column, Recoding, Table
 
 SHORTEST_BLOCK = 10
 """The mean number of rows in a run of one value, below which a column merely has runs."""
+MANY_LEVELS = 20
+"""A category with more, if it is named like an id or a unit, is no variable."""
 
 # These match a name's words, in lower case and joined by blanks.
 _ID = re.compile(r"(.* )?(id|uuid|guid)|id .*|(row|user|subj|subject|case|patient|sample|record)id")
@@ -24,6 +26,11 @@ _INDEX = re.compile(
 _SERIAL = re.compile(
     r"(.* )?(no|nr|num|number)|obs|observation|case|subject|participant|respondent|patient|record|sample|serial|seq"
     r"|run|trial|item|key|sn|i|n|x|x ?1|v1|1"
+)
+_UNIT = re.compile(
+    r"(subj|subject|participant|respondent|patient|person|individual|user|customer|household|family|animal|mouse|litter"
+    r"|site|cent(er|re)|hospital|clinic|school|classroom|village|store|firm|company|batch|lot|plate|cluster|session)"
+    r"( ?(no|nr|num|number|code|name|key))?"
 )
 _STAMP = re.compile(r"(.* )?(time|timestamp|stamp|ts|date|datetime|epoch|unix|unixtime|at)( .*)?|t|day")
 _COUNTER = re.compile(
@@ -88,6 +95,21 @@ def reasons_to_set_aside(table: Table) -> dict[str, str]:
         elif column.kind == "number" and not column.requested and _is_index(table, k):
             reasons[column.name] = "index or id"
     return reasons
+
+
+def unit_columns(table: Table, aside: Mapping[str, str]) -> list[str]:
+    """The columns that may name units: ids, labels, and what is named like a unit and cannot serve as a category."""
+
+    def may_name_units(position: int, column: Column) -> bool:
+        if column.name in aside:
+            return aside[column.name] not in ("empty", "constant") and column.kind != "text"
+        if column.requested or column.declared or not _UNIT.fullmatch(name_words(column.name)):
+            return False
+        if column.kind == "number":
+            return len(values := distinct(sorted_cells(table, position))) > 2 and is_whole(values)
+        return len(column.levels) > MANY_LEVELS
+
+    return [column.name for k, column in enumerate(table.columns) if may_name_units(k, column)]
 
 
 def mark_times(table: Table) -> Table:
@@ -158,7 +180,7 @@ def _is_label(column: Column, present: int) -> bool:
     return (
         levels == present
         or levels > max(present / 2, 5)
-        or bool(_ID.fullmatch(name_words(column.name)) and levels > 20)
+        or bool(_ID.fullmatch(name_words(column.name)) and levels > MANY_LEVELS)
     )
 
 

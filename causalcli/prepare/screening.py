@@ -13,7 +13,8 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, listed, require_rows
 from causalcli.limits.prep import FEWEST_TABLE_ROWS, PROBE_COLUMNS, PROBE_ROWS
-from causalcli.prepare.roles import distinct, few_values, is_whole, mark_times, reasons_to_set_aside
+from causalcli.prepare.clusters import Clusters, found_clusters, given_clusters, originals
+from causalcli.prepare.roles import distinct, few_values, is_whole, mark_times, reasons_to_set_aside, unit_columns
 from causalcli.spill import Source
 from causalcli.stats.diagnostics import standardized
 from causalcli.table import Table, refuse_too_wide
@@ -23,8 +24,9 @@ _FEW_CODES = 12
 _SCALE_POINTS = 4
 _CODES_NAMED = 5
 
-_NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 2, 3)] + [99.9, 99.99, 999.9, 999.99, 9999.9]
-_CODES = np.array([*_NINES, 888, 8888, 9999.99, *(-code for code in _NINES), -9, -77, -88, -888, -8888, -999.25])
+_NINES = [10.0**digits - less for digits in range(2, 11) for less in (1, 2, 3)]
+_NINES += [float(f"{'9' * whole}.{'9' * decimals}") for whole in range(2, 6) for decimals in range(1, 4)]
+_CODES = np.array([*_NINES, 888, 8888, *(-code for code in _NINES), -9, -9.9, -9.99, -77, -88, -888, -8888, -999.25])
 _CODES = distinct(np.concatenate([_CODES, _CODES[np.abs(_CODES) < 1e4].astype(np.float32)]))
 
 
@@ -40,19 +42,44 @@ class Screened:
     """The variables, times and keys, in the order of the file."""
     aside: Mapping[str, str] = field(default_factory=dict)
     """The columns that are no variables, each with the reason."""
+    groupings: tuple[Clusters, ...] = ()
+    """Each way in which the rows fall into units that are alike, the one that matters most first."""
 
     @classmethod
-    def of(cls, table: Table, keys: Collection[str] = (), codes_as_categories: bool = True) -> Self:
-        """`keys` say where or when a row belongs. They keep their cells, and get the kind "time"."""
+    def of(
+        cls, table: Table, keys: Collection[str] = (), codes_as_categories: bool = True, cluster: str | None = ""
+    ) -> Self:
+        """`keys` say where or when a row belongs. They keep their cells, and get the kind "time".
+
+        `cluster` is the option: a column, which leaves the table; None to seek one; or "" to take all rows as they
+        are. Unless it is "", copies of a row are dropped.
+        """
         refuse_too_wide(len(table.columns))
         require_rows(table.rows, FEWEST_TABLE_ROWS, "any analysis")
-        # No check reads the cells of a time, so keys pass as times.
-        table = table.described(replace(c, kind="time", levels=()) if c.name in keys else c for c in table.columns)
-        table = without_unused_levels(_without_empty_rows(table))
+        table = without_unused_levels(_without_empty_rows(_as_keys(table, {*keys, cluster})))
         aside = reasons_to_set_aside(table)
-        table = _without_empty_rows(mark_times(_set_aside(table, aside)))
+        ids = [cluster] if cluster else unit_columns(table, aside) if cluster is None else []
+        hidden = {*aside, cluster or ""}.difference(keys)
+        # The ids ride along as keys while rows are dropped.
+        table = _as_keys(table, hidden).without(hidden.difference(ids)).described(warnings=_aside_notes(table, aside))
+        table = _without_empty_rows(mark_times(table))
+        groupings: list[Clusters] = []
+        if cluster != "":
+            table = _without_copies(table, hidden)
+            times = set(table.names_of("time"))
+            candidates, variables = table.only({*ids, *times}.difference(keys)), table.without({*ids, *times})
+            groupings = [given_clusters(table, cluster)] if cluster else found_clusters(candidates, variables)
+            units = {name for each in groupings for name in each.columns if name in ids and name not in keys}
+            aside, hidden = dict.fromkeys(units, "cluster") | aside, hidden | units
+        table = table.without(hidden)
         _refuse_missing_codes(table)
-        return cls(table=_settle_codes(table) if codes_as_categories else table, aside=aside)
+        table = _settle_codes(table) if codes_as_categories else table
+        return cls(table=table, aside=aside, groupings=tuple(groupings))
+
+    @property
+    def clusters(self) -> Clusters | None:
+        """The units whose rows are not independent, if there are any."""
+        return self.groupings[0] if self.groupings else None
 
     @classmethod
     def pinned(cls, table: Table, variables: Collection[str], categories: Collection[str], keys: Iterable[str]) -> Self:
@@ -78,13 +105,29 @@ class Screened:
         table = self.table.described(
             replace(c, kind="number") if c in times and c.requested else c for c in self.table.columns
         )
-        return _set_aside(table, {column.name: "time" for column in times if not column.requested})
+        aside = {column.name: "time" for column in times if not column.requested}
+        return table.without(aside).described(warnings=_aside_notes(table, aside))
 
     def take(self, rows: Mask) -> Table:
         """A resample: these rows, as a table that any command can be run on."""
-        return replace(
-            self.table, rows=int(rows.sum()), batches=partial(_taken, self.table.batches, rows)
-        ).consolidated()
+        return _rows_of(self.table, rows)
+
+
+def _as_keys(table: Table, names: Collection[str | None]) -> Table:
+    """No check reads the cells of a time, so keys pass as times."""
+    return table.described(replace(c, kind="time", levels=()) if c.name in names else c for c in table.columns)
+
+
+def _without_copies(table: Table, ids: Collection[str]) -> Table:
+    if (kept := originals(table.without(ids))) is None:
+        return table
+    copies = table.rows - int(kept.sum())
+    text = f"Left out {copies:,} of {table.rows:,} rows as copies of others. To keep them, give --cluster ''."
+    return _rows_of(table, kept).described(warnings=[Note("copies", text, rows=copies)])
+
+
+def _rows_of(table: Table, rows: Mask) -> Table:
+    return replace(table, rows=int(rows.sum()), batches=partial(_taken, table.batches, rows)).consolidated()
 
 
 def _taken(source: Source, rows: Mask) -> Iterator[Floats]:
@@ -179,7 +222,7 @@ def _refuse_missing_codes(table: Table) -> None:
     at_an_end = (summary.low[:, None] == _CODES).any(axis=1) | (summary.high[:, None] == _CODES).any(axis=1)
     suspects = [k for k, c in enumerate(table.columns) if at_an_end[k] and c.kind == "number" and not c.literal]
     if found := {table.names[k]: some for k in suspects if (some := _codes_in(table, k))}:
-        codes = sorted({round(code, 2) for some in found.values() for code in some})
+        codes = sorted({round(code, 3) for some in found.values() for code in some})
         spelt = ",".join(f"{code:.10g}" for code in codes)
         text = (
             f"{spelt} lies far outside the other values of {listed(sorted(found))}, and looks like a code for a "
@@ -228,7 +271,8 @@ def by_reason(reasons: dict[str, str], most: int = 8) -> str:
     return "; ".join(groups[:most]) + ("; and more" if len(groups) > most else "")
 
 
-def _set_aside(table: Table, reasons: dict[str, str]) -> Table:
+def _aside_notes(table: Table, reasons: dict[str, str]) -> list[Note]:
+    """The warning that these columns are set aside. Refuses to go on if fewer than two remain."""
     kept, named = table.without(reasons), by_reason(reasons)
     if len(kept.columns) < 2:
         found = f"only {listed(kept.names)}" if kept.columns else "none"
@@ -237,7 +281,7 @@ def _set_aside(table: Table, reasons: dict[str, str]) -> Table:
         if reasons and set(reasons.values()) <= {"constant", "empty"}:
             fix = "Add columns that vary"
         raise InputError(f"At least two usable columns are needed, and the table has {found}{cause}. {fix}.")
-    return kept.described(warnings=[Note("set-aside", f"Set aside {named}.", reasons)]) if named else kept
+    return [Note("set-aside", f"Set aside {named}.", reasons)] if named else []
 
 
 def _without_empty_rows(table: Table) -> Table:
