@@ -42,6 +42,5 @@ def compare(a: Graphs, b: Graphs, *, stable: bool = False) -> Comparison | list[
 
 def render(graph: Graphs | Result | Sequence[Result], format: str = "json") -> bytes:
     """A stored graph, or any result, as a file in this format."""
-    if isinstance(graph, Result):
-        return encode([graph], format)
-    return encode(graph if isinstance(graph, Sequence) and not isinstance(graph, str) else graphs_from(graph), format)
+    results = graph if isinstance(graph, list | tuple) else [graph]
+    return encode(results if all(isinstance(each, Result) for each in results) else graphs_from(graph), format)  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ import csv
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any, Generic, Self, TypeAlias, TypeVar, dataclass_transform, overload
 
 from causalcli.errors import InputError, Note
@@ -20,7 +20,8 @@ Group = TypeVar("Group", bound="Options")
 
 File: TypeAlias = str | PathLike[str]
 Columns: TypeAlias = str | Sequence[str]
-Graphs: TypeAlias = Graph | Sequence[Graph] | File
+Graphs: TypeAlias = Graph | File | Iterable[Any]
+"""Or several graphs, a list of pairs, a dict, a networkx graph, or an edge list or matrix as a frame."""
 
 TESTS = ("auto", "fisherz", "rank", "chisq", "gsq", "mixed", "kernel")
 SHARED_SECTIONS = ("time", "searching", "reading", "repeating", "writing")
@@ -42,6 +43,8 @@ class Option(Generic[Given, Held]):
     choices: Collection[str] = ()
     least: int | None = None
     repeatable: bool = False
+    negatable: bool = False
+    """A switch that also has a --no- form, and is None where neither is given."""
     short: str | None = None
     section: str | None = None
     """The heading in the help. None stands for the command's own."""
@@ -141,11 +144,11 @@ def names_from(names: Iterable[object]) -> tuple[str, ...]:
 def graphs_from(source: Graphs) -> list[Graph]:
     from causalcli.io.formats import read_graphs
 
-    if isinstance(source, str | PathLike):
-        return read_graphs(fspath(source))
-    if not source:
-        raise InputError("The list of graphs is empty. Give at least one.")
-    return [source] if isinstance(source, Graph) else list(source)
+    if isinstance(source, list | tuple) and not source:
+        raise InputError("The list of graphs or edges is empty. Give at least one.")
+    if isinstance(source, list | tuple) and isinstance(source[0], Graph):
+        return list(source)
+    return [source] if isinstance(source, Graph) else read_graphs(source)
 
 
 def graph_from(source: Graphs) -> Graph:
@@ -155,14 +158,14 @@ def graph_from(source: Graphs) -> Graph:
     return first
 
 
-def _knowledge_from(source: Knowledge | File) -> Knowledge:
+def _knowledge_from(source: Knowledge | File | Mapping[str, Any]) -> Knowledge:
     from causalcli.io.side_files import read_knowledge
 
-    return source if isinstance(source, Knowledge) else read_knowledge(fspath(source))
+    return source if isinstance(source, Knowledge) else read_knowledge(source)
 
 
 def switch(help: str, **more: Any) -> Switch:
-    return Option(None, help, default=False, **more)
+    return Option(None, help, default=None if more.get("negatable") else False, **more)
 
 
 def count(help: str, least: int | None = None, metavar: str = "N", **more: Any) -> Count:
@@ -244,7 +247,9 @@ class Options:
 
     def notes(self) -> Iterator[Note]:
         """Warnings about the options themselves, which every result carries."""
-        yield from ()
+        for graph in vars(self).values():
+            if isinstance(graph, Graph) and not graph.command:  # No run made it, so they say how it was read.
+                yield from (Note("graph-read", text) for text in graph.warnings)
 
     def reading(self, data: object, by: str | None) -> Self:
         """Told where the table comes from, for a command that has to say so."""
@@ -271,6 +276,7 @@ class Reading(Options):
         section="reading",
     )
     separator: Text = Option("CHAR", "The separator between cells, if it is misjudged.", section="reading")
+    sheet: Text = Option("NAME", "The sheet of a workbook, if it is misjudged.", section="reading")
     encoding: Text = Option("NAME", "The text encoding, if it is misjudged.", section="reading")
     jobs: Count = count(
         "Share the repeated runs among at most this many cores (default: all allowed).", section="repeating"
@@ -300,7 +306,7 @@ class Fitting(Selecting, Seeded):
     alpha: Option[float, float | None] = probability(
         f"A larger value accepts more links (for a test, {DEFAULT_ALPHA} by default)."
     )
-    knowledge: Option[Knowledge | File, Knowledge | None] = Option(
+    knowledge: Option[Knowledge | File | Mapping[str, Any], Knowledge | None] = Option(
         "FILE",
         'Tiers, forbidden and required edges, in Tetrad\'s format or as TOML: tiers = [["a"], ["b", "c"]].',
         parse=Source,
@@ -329,6 +335,7 @@ class Fitting(Selecting, Seeded):
             vars(self)["knowledge"] = replace(known, orders=orders, randomized=randomized)
 
     def notes(self) -> Iterator[Note]:
+        yield from super().notes()
         if self.knowledge is not None and len(self.knowledge.tiers) == 1:
             text = 'One tier alone orders nothing. To put its columns before all others, add the tier ["*"] after it.'
             yield Note("single-tier", text, self.knowledge.tiers[0])

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    import polars as pl
 
 DEFAULT_ALPHA = 0.01
 OTHERS = "*"
@@ -94,6 +97,18 @@ class Graph(Result):
     edges: tuple[Edge, ...]
     model: Mapping[str, Any] = field(default_factory=dict)
     extra: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_networkx(self) -> Any:
+        """A `DiGraph`, or with lags a `MultiDiGraph`, in which a link that is no arrow runs both ways."""
+        from causalcli.io.formats.network import to_networkx
+
+        return to_networkx(self)
+
+    def edge_frame(self) -> "pl.DataFrame":
+        """A row for each edge, with the keys of its JSON as columns."""
+        from causalcli.io.rows import edge_frame
+
+        return edge_frame(self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,7 +24,7 @@ class Column:
     """How to read a column's cells, in which NaN is a missing value.
 
     A category or an ordinal holds positions in `levels`. A time holds seconds since 1970, or a counter's own steps.
-    Text has too many different values to be a category, and its cells mean nothing.
+    Text has too many different values to be a category, and its cells tell only which rows have the same word.
     """
 
     name: str

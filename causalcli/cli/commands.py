@@ -48,7 +48,7 @@ def on_table(name: str, command: Command[..., Any]) -> Subcommand:
         results = writer.deliver(command.result, lambda: command(**command.options.parsed(given)))
         return DIFFERENT if any(result.differs for result in results) else DONE
 
-    data = _source("data", "A CSV, Parquet or Excel file, or - for stdin.")
+    data = _source("data", "A CSV, Parquet, Excel, Stata, SPSS or SAS file, or - for stdin.")
     arguments = [data, *(declared[key] for key in command.arguments)]
     options: list[Option[Any, Any]] = [
         BY,
@@ -132,7 +132,9 @@ def render() -> Subcommand:
         """Write a stored graph in another format."""
         writer = Writer(inputs, **writing)
         writer.check(Graph)
-        writer.write(graphs_from(graph))
+        graphs = graphs_from(graph)
+        writer.report([each for each in graphs if not each.command])
+        writer.write(graphs)
 
     graph = _source("graph", "A stored graph, or - for stdin.")
     example = "causalcli render sample_data/linear.truth.json -f dot"

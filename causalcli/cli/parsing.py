@@ -39,7 +39,7 @@ class Subcommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> int | None:
         given = {name: _joined(value) for name, value in ctx.params.items() if value is not None and value != ()}
-        return self.function(_inputs(given), **{name: value for name, value in given.items() if value is not False})
+        return self.function(_inputs(given), **given)
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
         return [*(argument.metavar or "" for argument in self.sections["Arguments"]), "[OPTIONS]"]
@@ -65,12 +65,12 @@ class Subcommand(click.Command):
 
 
 def _flags(option: Option[Any, Any]) -> list[str]:
-    return [*filter(None, [option.short]), option.flag]
+    return [*filter(None, [option.short]), option.flag + f"/--no-{option.flag[2:]}" * option.negatable]
 
 
 def _typed(option: Option[Any, Any]) -> dict[str, Any]:
     if option.metavar is None:
-        return {"is_flag": True}
+        return {"is_flag": True, "default": None}
 
     def parse(word: str) -> Any:
         try:

@@ -1,14 +1,17 @@
-"""A table of numbers and categories as a frame, or as a stream of CSV or Parquet bytes."""
+"""A table or a graph's edges as a frame, and a table as a stream of CSV or Parquet bytes."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError
+from causalcli.io.formats.document import document
+from causalcli.results import Graph
 from causalcli.table import Column, Table
 
 ROW_FORMATS = ("csv", "parquet")
@@ -16,6 +19,19 @@ ROW_FORMATS = ("csv", "parquet")
 
 def frame_of(table: Table) -> pl.DataFrame:
     return pl.concat(_frame(table, batch) for batch in table.batches())
+
+
+def csv_of(source: Any) -> str:
+    """A small frame or array as text. A pandas index is kept if it names the rows as the columns are named."""
+    if hasattr(source, "to_csv"):
+        return str(source.to_csv(index=set(source.index) == set(source.columns)))
+    return pl.DataFrame(source).write_csv(include_header=not isinstance(source, np.ndarray))
+
+
+def edge_frame(graph: Graph) -> pl.DataFrame:
+    edges = document(graph)["edges"]
+    empty = pl.DataFrame(schema=dict.fromkeys(("source", "target", "type"), pl.String))
+    return pl.DataFrame(edges, infer_schema_length=None) if edges else empty
 
 
 def encode_rows(table: Table, format: str) -> Iterator[bytes]:

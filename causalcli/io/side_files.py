@@ -12,6 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import permutations, product
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,9 +89,14 @@ class Line(NamedTuple):
     text: str
 
 
-def read_knowledge(path: str | Path) -> Knowledge:
-    """TOML, or Tetrad's knowledge format."""
-    with side_file(path, "knowledge") as text:
+def read_knowledge(source: object) -> Knowledge:
+    """A file in TOML or in Tetrad's format, or a dict with the keys of that TOML."""
+    if not isinstance(source, str | PathLike):
+        try:
+            return _knowledge(source)
+        except InputError as error:
+            raise InputError(f"Cannot use the knowledge: {error}{'' if str(error).endswith('?') else '.'}") from None
+    with side_file(fspath(source), "knowledge") as text:
         numbered = (Line(number, line.strip()) for number, line in enumerate(text.splitlines(), 1))
         lines = [line for line in numbered if line.text and not line.text.startswith(("#", "//"))]
         if not lines:
@@ -119,17 +125,23 @@ def _toml_knowledge(text: str) -> Knowledge:
             f"it is not valid TOML: {error}. Write it like tiers = {KNOWLEDGE_EXAMPLES['tiers']}, "
             "or start Tetrad's format with /knowledge"
         ) from None
+    return _knowledge(document)
+
+
+def _knowledge(document: object) -> Knowledge:
+    if not isinstance(document, Mapping):
+        raise InputError(f"it is no path and no dict, such as {{'tiers': {KNOWLEDGE_EXAMPLES['tiers']}}}")
     for key in document:
         if key not in KNOWLEDGE_EXAMPLES:
-            raise InputError(f"there is no key {key!r}. {_suggestion(key, KNOWLEDGE_EXAMPLES)}")
+            raise InputError(f"there is no key {key!r}. {_suggestion(str(key), KNOWLEDGE_EXAMPLES)}")
     return Knowledge(**{key: _lists(key, value) for key, value in document.items()})
 
 
 def _lists(key: str, value: Any) -> Any:
     flat = key == "randomized"
-    entries: list[Any] = value if isinstance(value, list) and not flat else [value]
+    entries = value if isinstance(value, list | tuple) and not flat else [value]
     for entry in entries:
-        are_names = isinstance(entry, list) and all(isinstance(name, str) for name in entry)
+        are_names = isinstance(entry, list | tuple) and all(isinstance(name, str) for name in entry)
         shape = {"tiers": "lists", "randomized": "a list"}.get(key, "pairs")
         if not are_names or (shape == "pairs" and len(entry) != 2):
             example = f"{key} = {KNOWLEDGE_EXAMPLES[key]}"
@@ -251,7 +263,10 @@ def _lavaan_clusters(text: str) -> Iterator[tuple[str, Iterable[str]]]:
         sides = _split(line, r"=\s*~")
         if len(sides) == 1 and _OPERATOR.search(line):
             continue
-        factor, items = _lavaan_name(sides[0]), [_lavaan_name(term) for term in _split(sides[-1], r"\+")]
+        terms = [
+            term for term in _split(sides[-1], r"\+") if not re.match(r"\s*-?[0.]+\s*\*", term)
+        ]  # 0*x does not load.
+        factor, items = _lavaan_name(sides[0]), list(map(_lavaan_name, terms))
         if len(sides) != 2 or not factor or not all(items):
             raise InputError(f"{line[:60]!r} is not a factor with its items. {CLUSTER_FORMS}")
         yield factor, items

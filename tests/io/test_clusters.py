@@ -15,6 +15,7 @@ def read(tmp_path, text):
         '{"f": ["a", "b"], "g": ["c", "d e"]}',
         '\ufeff// saved\r\n{"f": ["a"], "g": ["c", "d e"], "f": ["b"]}',
         "f =~ a + b\ng =~ c + d e",
+        "f =~ a + b + 0*c\ng =~ 0.0 * a + c + 0.5*d e",
         "  ```{r}\nf =~ a + b\ng =~ c + d e\n``` ",
         "# it's a model\r\nf =~ NA*a +\r\n  0.5*b ! note\r\ng =~ c\r\n  + `d e`; g ~ f\r\na ~~ c",
         "model <- '\n f =~ a\n f =~ start(1)*b\n g =~\n c + `d e` '\nfit <- cfa(model, data = d)",

@@ -86,7 +86,7 @@ def test_a_damaged_side_file_is_read_or_refused(damaged, read, text):
     assert any(refused) and not all(refused)
 
 
-@pytest.mark.parametrize("format", ["json", "csv", "graphml", "tetrad", "dagitty"])
+@pytest.mark.parametrize("format", ["json", "csv", "graphml", "tetrad", "dagitty", "dot"])
 def test_a_damaged_graph_is_refused_or_can_be_rendered(damaged, tmp_path, format):
     found = [outcome(read_graphs, path) for path in damaged(encode([detailed()], format))]
     assert any(found) and not all(found)

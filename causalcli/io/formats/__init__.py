@@ -1,5 +1,6 @@
 """Results out and graphs in. The module of a format is loaded when it is used."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,13 +16,15 @@ from causalcli.results import Graph, Result
 
 # How a file begins, and the function that returns its graphs in their JSON shape.
 OPENINGS = {
-    r"\{|\[\s*[{\]]": "document:read_json",
+    r"\{\s*[\"}]|\[\s*[{\]]": "document:read_json",
     r"<(\?xml|graphml|!--|!DOCTYPE)": "exchange:read_graphml",
     r"Graph Nodes:": "exchange:read_tetrad",
-    r"(dag|pdag|mag|pag)\s*\{": "exchange:read_dagitty",
+    r"((creator|version)\b.*\s*)*graph\s*\[": "network:read_gml",
+    r'(strict\s+)?(di)?graph\s*(\w+|".*")?\s*\{': "network:read_dot",
+    r"(dag|pdag|mag|pag)(\s+\w+)?\s*\{|\{|(?s:[^,]*[->]\s*\{|[^,]*\}\s*[-<])": "exchange:read_dagitty",
     r"": "edge_list:read_edge_list",
 }
-_DOT = re.compile(r'(strict\s+)?(di)?graph\s*(\w+|".*")?\s*\{')
+_REMARKS = re.compile(r"(\s|(//|#).*|/\*(?s:.*?)\*/)*")
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,7 @@ FORMATS = {
     "table": Format("screen", (".txt",), (Result,), groups=True),
     "csv": Format("edge_list", (".csv",), (Result,), groups=True),
     "graphml": Format("exchange", (".graphml",)),
+    "gml": Format("network", (".gml",), lags=False),
     "tetrad": Format("exchange", (".tetrad",), lags=False),
     "dagitty": Format("exchange", (".dagitty",), lags=False),
     "svg": Format("dot", (".svg",)),
@@ -104,20 +108,32 @@ def check_format(result_type: type[Result], format: str, *, several: bool = Fals
         )
 
 
-def read_graphs(source: str | Path) -> list[Graph]:
-    """Every graph in a file, or on stdin for "-"."""
+def read_graphs(source: Any) -> list[Graph]:
+    """Every graph in a file, on stdin for "-", or in whatever else Python holds a graph in."""
     from causalcli.io.formats.validation import graph_from
     from causalcli.io.side_files import side_file
 
-    with side_file(source, "a graph") as text:
-        if not text.strip():
-            raise InputError("it is empty")
-        if _DOT.match(text.lstrip()):
-            raise InputError("DOT is only a drawing. Store the graph as json, and give that")
-        reader = next(name for start, name in OPENINGS.items() if re.match(start, text.lstrip(), re.I))
-        if not (documents := _function(reader)(text)):
-            raise InputError("it holds no graph")
-        return [graph_from(document) for document in documents]
+    is_text = isinstance(source, str) and re.search(r"->|\n|graph\s*[\[{]", source) and not os.path.exists(source)  # noqa: PTH110
+    if isinstance(source, str | os.PathLike) and not is_text:
+        with side_file(os.fspath(source), "a graph") as text:
+            return _parsed(text)
+    try:
+        if is_text or getattr(source, "shape", ())[1:]:  # A frame or an array is an edge list or a matrix.
+            return _parsed(source if is_text else import_module("causalcli.io.rows").csv_of(source))
+        return [graph_from(_function("network:document_of")(source))]
+    except (InputError, TypeError) as error:
+        raise InputError(f"Cannot read a graph from this {type(source).__name__}: {error}.") from None
+
+
+def _parsed(text: str) -> list[Graph]:
+    from causalcli.io.formats.validation import graph_from
+
+    if not (start := _REMARKS.sub("", text, count=1)):
+        raise InputError("it is empty")
+    reader = next(name for opening, name in OPENINGS.items() if re.match(opening, start, re.I))
+    if not (documents := _function(reader)(text)):
+        raise InputError("it holds no graph")
+    return [graph_from(document, drawn=reader.endswith(("dot", "dagitty"))) for document in documents]
 
 
 def _function(path: str) -> Any:

@@ -54,7 +54,13 @@ LOADING = {"arrowtail": "none", "arrowsize": "0.5", "penwidth": "0.8", "len": "1
 FROM_CONTEXT = {"arrowtail": "none", "arrowsize": "0.6", "penwidth": "0.9", "color": "#c9a85c"}
 NODE_TRAITS = {
     "unlinked": {"fillcolor": "white", "color": "#b8c0c9", "fontcolor": "#66707c"},
-    "latent": {"shape": "ellipse", "style": "dashed,filled", "fillcolor": "white", "color": "#4d5560"},
+    "latent": {
+        "observed": "no",
+        "shape": "ellipse",
+        "style": "dashed,filled",
+        "fillcolor": "white",
+        "color": "#4d5560",
+    },
     "context": {"shape": "hexagon", "style": "filled", "fillcolor": "#dde2e8"},
     "changing": {"peripheries": "2", "fillcolor": "#fff1cc", "color": "#a87400"},
     "selected": {"penwidth": "2.5"},
@@ -78,11 +84,11 @@ sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=graph.graph_attr.get
 """
 
 
-def write_dot(graphs: Sequence[Graph]) -> str:
-    return "".join(line + "\n" for graph in graphs for line in _lines(graph))
+def write_dot(graphs: Sequence[Graph], only_drawn: bool = False) -> str:
+    return "".join(line + "\n" for graph in graphs for line in _lines(graph, only_drawn))
 
 
-def _lines(graph: Graph) -> Iterator[str]:
+def _lines(graph: Graph, only_drawn: bool) -> Iterator[str]:
     is_unrolled = graph.kind == "lagged" and bool(graph.settings.get("unrolled"))
     graph = unrolled(graph) if is_unrolled else graph
     items = {edge.target for edge in graph.edges if edge.oriented_by == "measurement"}
@@ -103,6 +109,8 @@ def _lines(graph: Graph) -> Iterator[str]:
         yield f"  {_identifier(node.id)} {_listed(_node(node, node.id in linked, not items) | place | size)}"
     for edge, attributes in _edges(graph, labelled):
         yield f"  {_identifier(edge.source)} -> {_identifier(edge.target)} {_listed(attributes)}"
+        if edge.type != "-->" and not only_drawn:  # Libraries read no marks. To them, a link is an edge each way.
+            yield f"  {_identifier(edge.target)} -> {_identifier(edge.source)} [style=invis, constraint=false]"
     yield "}"
 
 
@@ -264,7 +272,7 @@ def _picture(graphs: Sequence[Graph], format: str) -> bytes:
     import subprocess
 
     command = [sys.executable, "-P", "-c", _DRAW, format]
-    done = subprocess.run(command, input=write_dot(graphs).encode(), capture_output=True, check=False)
+    done = subprocess.run(command, input=write_dot(graphs, True).encode(), capture_output=True, check=False)
     if done.returncode:
         cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise RuntimeError(f"Graphviz could not draw the graph ({cause or done.returncode}). Try -f dot.")

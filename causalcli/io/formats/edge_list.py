@@ -14,6 +14,7 @@ from typing import Any
 from causalcli.errors import InputError, listed
 from causalcli.io.formats import report_of
 from causalcli.io.formats.document import DECODER, Json, Stored, document, one_line
+from causalcli.io.formats.matrix import read_matrix
 from causalcli.io.formats.text import has_controls, refuse_names
 from causalcli.io.formats.validation import EDGE_RULES, MARKS, is_marks
 from causalcli.results import Comparison, Graph, Independence, Result
@@ -91,7 +92,11 @@ def _restored(cell: str) -> str:
 
 def read_edge_list(text: str) -> list[Json]:
     """One graph for each value of the `by.` columns."""
-    header, rows = _table(text)
+    table = _table(text)
+    # The variables of a matrix may be called cause and effect too, but then its corner is empty.
+    if (not table or table[0][0] == "") and (matrix := read_matrix(text)):
+        return [matrix]
+    header, rows = table or (["source", "type", "target"], _typed_edges(text))
     keys = [key for key in header if key.startswith(GROUP_PREFIX)]
     groups: defaultdict[tuple[tuple[str, str], ...], list[Json]] = defaultdict(list)
     for line, cells in rows:
@@ -120,7 +125,7 @@ def _rows(lines: list[str], separator: str) -> Iterator[Row]:
         raise InputError(f"line {start} is not a row of an edge list: {error}") from None
 
 
-def _table(text: str) -> tuple[list[str], Iterator[Row]]:
+def _table(text: str) -> tuple[list[str], Iterator[Row]] | None:
     """The header is the first row that names both ends, under whichever separator makes it do so."""
     lines = [*io.StringIO(text, newline=""), "\n"]
     for separator in SEPARATORS:
@@ -132,7 +137,7 @@ def _table(text: str) -> tuple[list[str], Iterator[Row]]:
                     raise InputError(f"line {line} names the column {listed(repeated)} twice. Keep one")
                 # Joined files repeat their header. With only two columns, that row could as well be an edge.
                 return header, (row for row in rows if row[1] != cells or len(cells) == 2)
-    return ["source", "type", "target"], _typed_edges(text)
+    return None
 
 
 def _is_header(header: list[str], separator: str) -> bool:
@@ -163,7 +168,7 @@ def _typed_edges(text: str) -> Iterator[Row]:
         if len(parts) == 1 or any(_NOT_A_NAME.search(name.strip()) for name in parts[::2]):
             raise InputError(
                 f"line {line} is not one edge such as 'a --> b', and no header names the columns source and target. "
-                "Add that header, or give the graph as json, graphml, tetrad or dagitty"
+                "Add that header, or give the graph as json, dot, gml, graphml, tetrad, dagitty or a square matrix"
             )
         for start in range(0, len(parts) - 1, 2):
             yield line, [part.strip() for part in parts[start : start + 3]]

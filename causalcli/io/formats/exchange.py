@@ -20,7 +20,7 @@ BOOLEANS = {"true": True, "1": True, "directed": True, "false": False, "0": Fals
 Keys = dict[str, tuple[str, str]]
 
 _TETRAD_UNFIT = re.compile(r"[\s,;]|\A(\(.*\)|\[.*\]|)\Z")
-_TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o])\s+(\S+)(\s.*)?")
+_TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o]|\.\.\.)\s+(\S+)(\s.*)?")
 
 DAGITTY_OPERATORS = {"-->": "->", "---": "--", "<->": "<->", "o->": "@->", "o-o": "@-@", "--o": "--@"}
 DAGITTY_TYPES = {operator: marks for marks, operator in DAGITTY_OPERATORS.items()} | {
@@ -28,8 +28,9 @@ DAGITTY_TYPES = {operator: marks for marks, operator in DAGITTY_OPERATORS.items(
     "<-@": "<-o",
     "@--": "o--",
 }
-DAGITTY_HEADERS = {"dag": "dag", "cyclic": "dag", "pag": "pag"}
 DAGITTY_FLAGS = ("exposure", "outcome", "adjusted", "selected")
+DAGITTY_SYNONYMS = {flag[0]: flag for flag in ("latent", *DAGITTY_FLAGS)}
+DAGITTY_SYNONYMS |= {"u": "latent", "unobserved": "latent", "source": "exposure", "target": "outcome"}
 _DAGITTY_NAME = r'"(?:\\"|[^"])*+"|[\d.]+[eE][-+]\d+|[\w.]+'
 # A quote that never closes takes the rest, which is then no name.
 _DAGITTY_TOKEN = re.compile(
@@ -83,6 +84,8 @@ def read_graphml(text: str) -> list[Json]:
         root = ElementTree.fromstring(text.lstrip())
     except (ElementTree.ParseError, ValueError) as error:
         raise InputError(f"it is not valid XML ({error})") from None
+    if (dialect := root.tag.rpartition("}")[2]) != "graphml":
+        raise InputError(f"it is <{dialect:.20}>, and the only XML that can be read is GraphML. Export it as that")
     keys = {key.get("id", ""): key for key in root.iterfind("{*}key")}
     return [_graphml_graph(graph, keys) for graph in root.iterfind("{*}graph")]
 
@@ -90,7 +93,10 @@ def read_graphml(text: str) -> list[Json]:
 def _graphml_graph(graph: Element, keys: dict[str, Element]) -> Json:
     if graph.find("{*}hyperedge") is not None or graph.find("{*}node/{*}graph") is not None:
         raise InputError("it has nested graphs or hyperedges. Export it as a flat graph")
-    nodes = [_graphml_data(node, "node", keys) | {"id": node.get("id")} for node in graph.iterfind("{*}node")]
+    nodes = []
+    for node in graph.iterfind("{*}node"):
+        drawn = {"label": text.strip()} if (text := node.findtext(".//{*}NodeLabel")) else {}  # yEd's only name.
+        nodes.append(drawn | _graphml_data(node, "node", keys) | {"id": node.get("id")})
     edges = []
     for edge in graph.iterfind("{*}edge"):
         directed = _boolean(edge.get("directed") or graph.get("edgedefault", "directed"))
@@ -141,7 +147,7 @@ def write_tetrad(graphs: Sequence[Graph]) -> str:
 
 
 def read_tetrad(text: str) -> list[Json]:
-    """Sections other than nodes and edges, and remarks after an edge, are skipped."""
+    """Sections other than nodes and edges are skipped."""
     graphs: list[Json] = []
     section = ""
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
@@ -156,10 +162,18 @@ def read_tetrad(text: str) -> list[Json]:
         elif line and section == "graph edges:" and graphs:
             if not (edge := _TETRAD_EDGE.fullmatch(line)):
                 raise InputError(f"line {number} is not an edge such as '1. a --> b'")
-            graphs[-1]["edges"].append({"source": edge[1], "type": edge[2], "target": edge[3]})
+            if edge[2] != "...":  # Resamples had this link, and the graph has not.
+                graphs[-1]["edges"].append({"source": edge[1], "type": edge[2], "target": edge[3]} | _shares(edge))
     if any("edges" not in graph for graph in graphs):
         raise InputError("it has no line 'Graph Edges:'. Add one after the nodes")
     return graphs
+
+
+def _shares(edge: re.Match[str]) -> Json:
+    """What Tetrad's bootstrap writes after an edge: `[a --> b]:0.7000;[no edge]:0.3000;`."""
+    found = re.findall(r"\[(?:\S+ (\S-\S) |no edge)[^\]]*\]:([01][.,]\d+)", edge[4] or "")
+    shares = {marks: float(share.replace(",", ".")) for marks, share in found}
+    return {"stability": round(1 - shares.get("", 0), 6), "direction_stability": shares.get(edge[2])} if shares else {}
 
 
 def _tetrad_node(name: str) -> Json:
@@ -183,7 +197,8 @@ def write_dagitty(graphs: Sequence[Graph]) -> str:
         flags = ["latent"] * (node.role == "latent") + [flag for flag in DAGITTY_FLAGS if node.extra.get(flag) is True]
         lines.append(quoted[node.id] + (f" [{','.join(flags)}]" if flags else ""))
     lines += [f"{quoted[edge.source]} {DAGITTY_OPERATORS[edge.type]} {quoted[edge.target]}" for edge in graph.edges]
-    return DAGITTY_HEADERS.get(graph.kind, "pdag") + " {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
+    header = "pag" if graph.kind == "pag" else "dag" if all(e.type in ("-->", "<->") for e in graph.edges) else "pdag"
+    return header + " {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
 
 
 def read_dagitty(text: str) -> list[Json]:
@@ -194,18 +209,18 @@ class _DagittyParser:
     """A block holds chains; a chain joins names or blocks with operators; either may have attributes."""
 
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.tokens = list(_DAGITTY_TOKEN.finditer(text))[::-1]
+        header = re.match(r"\s*(dag|pdag|mag|pag)(\s+\w+)?\s*(?=\{)", text, re.I)
+        self.text = text if header else f"{{{text}}}"
+        self.kind = "pag" if header and header[1].lower() in ("pag", "mag") else None
+        self.tokens = list(_DAGITTY_TOKEN.finditer(self.text, header.end() if header else 0))[::-1]
         self.nodes: dict[str, Json] = {}
         self.edges: list[Json] = []
 
     def graph(self) -> Json:
-        header = self.name().lower()
         self.block()
         if self.tokens:
             raise self.error("the end of the file")
-        kind = "pag" if header in ("pag", "mag") else None
-        return {"graph": {"kind": kind}, "nodes": list(self.nodes.values()), "edges": self.edges}
+        return {"graph": {"kind": self.kind}, "nodes": list(self.nodes.values()), "edges": self.edges}
 
     def block(self) -> list[str]:
         names: list[str] = []
@@ -213,6 +228,8 @@ class _DagittyParser:
         while not self.skip("}"):
             if self.peek(1) == "=":  # An attribute of the graph, such as its bounding box.
                 self.attribute()
+            elif self.skip("graph"):
+                self.attributes()
             else:
                 names += self.chain()
         return list(dict.fromkeys(names))
@@ -226,10 +243,10 @@ class _DagittyParser:
             self.edges += [{"source": source, "target": end, "type": marks} for source in sources for end in targets]
             names += targets
             sources = targets
-        flags = self.attributes()
+        flags = [DAGITTY_SYNONYMS.get(flag, flag) for flag in self.attributes()]
         for name in names if lone else []:
             self.nodes[name] |= {flag: True for flag in DAGITTY_FLAGS if flag in flags}
-            if "latent" in flags or "unobserved" in flags:
+            if "latent" in flags:
                 self.nodes[name]["role"] = "latent"
         return names
 

@@ -20,6 +20,7 @@ SHORT_TYPES = {"->": "-->", "<-": "<--", "--": "---", "→": "-->", "←": "<--"
 NAMED_TYPES = {"directed": "-->", "undirected": "---", "bidirected": "<->"}
 MARKS = "|".join(["[-<o]-[->o]", *SHORT_TYPES])
 DEEPEST = 50
+_LISTS = {"nodes", "edges", "links"}
 _EDGE_FIELDS = {field.name for field in fields(Edge)} - {"extra"}
 
 
@@ -71,8 +72,11 @@ EDGE_RULES = {
 }
 
 
-def graph_from(document: Any) -> Graph:
-    """Check everything that we know of, and keep the rest. Without `nodes`, they are the ends of the edges."""
+def graph_from(document: Any, drawn: bool = False) -> Graph:
+    """Check everything that we know of, and keep the rest. Without `nodes`, they are the ends of the edges.
+
+    In a graph that is `drawn`, as in dagitty or DOT, two heads stand for a hidden cause and do not make it a PAG.
+    """
     about = document.get("graph") if isinstance(document, dict) else None
     # The version comes first, since a newer format may differ in any other way.
     if isinstance(about, dict) and _is_number(about.get("format")) and about["format"] > VERSION:
@@ -83,6 +87,7 @@ def graph_from(document: Any) -> Graph:
         raise InputError("it has both 'edges' and 'links'. Keep one")
     if "edges" not in top and "links" not in top:
         raise InputError("it has no list of 'edges', so it is not a graph. Give the output of a command such as orient")
+    top |= _by_name(top)
     default_type = "---" if top.get("directed") is False else "-->"
     edges = _distinct([_edge(edge, default_type) for edge in top["edges" if "edges" in top else "links"]])
     ends = list(dict.fromkeys(name for edge in edges for name in (edge.source, edge.target)))
@@ -94,10 +99,29 @@ def graph_from(document: Any) -> Graph:
     about = _checked(strays | top.get("graph", {}), GRAPH_RULES, "the graph")
     about.pop("format", None)
     known, extra = _split(about, GRAPH_RULES)
-    known = {"command": "", "kind": known.get("kind") or _kind_of(edges)} | known
+    known = {"command": "", "kind": known.get("kind") or _kind_of(edges, drawn)} | known
     _check_loops(known["kind"], edges)
     known["warnings"] = tuple(known.get("warnings", ()))
     return Graph(**known, nodes=nodes, edges=edges, extra=extra)
+
+
+def _by_name(top: Json) -> Json:
+    """Most programs number their nodes, and keep the names under `name` or `label`."""
+    nodes = top.get("nodes", [])
+    if not all(isinstance(node, dict) and re.fullmatch(r"n?\d+", str(node.get("id"))) for node in nodes):
+        return {}
+    names = {str(node["id"]): str(node.get("name") or node.get("label") or node["id"]) for node in nodes}
+    if not 0 < len(set(names.values())) == len(nodes):
+        return {}
+
+    def renamed(record: Any, *keys: str) -> Any:
+        known = [key for key in keys if isinstance(record, dict) and str(record.get(key)) in names]
+        return record | {key: names[str(record[key])] for key in known} if known else record
+
+    return {
+        key: [renamed(each, "id" if key == "nodes" else "source", "target") for each in top[key]]
+        for key in _LISTS & top.keys()
+    }
 
 
 def _check_writable(document: Any) -> None:
@@ -138,6 +162,8 @@ def _name(record: Any, key: str, what: str) -> str:
 def _node(record: Any) -> Node:
     record = {"id": record} if isinstance(record, str) else record
     name = _name(record, "id", "node")
+    if record.get("observed") == "no":  # DoWhy's way to say it.
+        record = {"role": "latent"} | record
     known, extra = _split(_checked(record, NODE_RULES, f"node {name!r}") | {"id": name}, ("id", "role"))
     return Node(**known, extra=extra)
 
@@ -193,16 +219,19 @@ def _cycle(edges: Sequence[Edge]) -> list[str]:
     return []
 
 
-def _kind_of(edges: Sequence[Edge]) -> Kind:
+def _kind_of(edges: Sequence[Edge], drawn: bool) -> Kind:
     """The kind that the marks show. Nothing says that a mix of arrows and lines is a whole equivalence class."""
     types = {edge.type for edge in edges}
     if any(edge.lag for edge in edges):
         return "lagged"
+    if types <= {"-->", "<->"} and _cycle(edges):
+        return "cyclic"
+    # A PAG has one edge for each pair, so an arrow beside two heads must have been drawn by someone.
+    if types <= {"-->"} or (types <= {"-->", "<->"} and (drawn or len(dict(map(placed, edges))) < len(edges))):
+        return "dag"
     if not types <= {"-->", "---"}:
         return "pag"
-    if _cycle(edges):
-        return "cyclic"
-    return "dag" if "---" not in types else "mpdag" if "-->" in types else "skeleton"
+    return "cyclic" if _cycle(edges) else "mpdag" if "-->" in types else "skeleton"
 
 
 def _check_loops(kind: Kind, edges: Sequence[Edge]) -> None:

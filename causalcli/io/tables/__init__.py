@@ -21,6 +21,7 @@ class ReadOptions:
     """Codes for a missing cell. If given but empty, the table has none, however odd a value looks."""
     separator: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     keys: tuple[str, ...] = ()
     """Columns that name groups, units or times: always kept, with every value as it was written."""
 

@@ -1,7 +1,7 @@
 """What every source hands over: named columns of raw cells, a chunk of rows at a time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -38,6 +38,12 @@ class Cells:
 
     kind: ColumnKind = "number"
     """What `numbers` stand for, where the format knows times, or things that no column can hold."""
+    scale: Sequence[str] = ()
+    """The levels in the order of their codes, where the format has one."""
+    ordered = False
+    """Whether that order runs from low to high."""
+    gaps: Collection[str] = ()
+    """The words that `numbers` took for a missing cell."""
 
     def numbers(self, decimal: str) -> Floats | None:
         """A shortcut past `words`, for cells that are all plain numbers or missing."""
@@ -94,8 +100,10 @@ class TextCells(Cells):
 class CodedCells(Cells):
     """Positions in a dictionary, which may list words that no cell has."""
 
-    def __init__(self, dictionary: Sequence[str], positions: NDArray[Any]) -> None:
+    def __init__(self, dictionary: Sequence[str], positions: NDArray[Any], ordered: bool | None = None) -> None:
+        """`ordered` is None where the dictionary's order is an accident."""
         self._dictionary, self._positions = dictionary, positions
+        self.scale, self.ordered = () if ordered is None else dictionary, bool(ordered)
 
     @cached_property
     def words(self) -> Words:
@@ -117,10 +125,13 @@ class Sheet:
     chunks: Callable[[list[int], set[int]], Iterator[Chunk]]
     """Reads, once, the columns at the given positions. Those in the set must keep their spelling."""
     unit: str = "row"
+    """Lines are for text, which has no way to store a missing cell but to spell it."""
     decimal: str | None = None
     """The decimal mark, where the top of the file shows it."""
     warnings: list[Note] = field(default_factory=list)
     """Grows as the chunks are read."""
+    gaps: set[str] = field(default_factory=set)
+    """The words for a missing cell that its numbers have shown. It grows too."""
 
 
 def numbered(width: int) -> list[str]:

@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from hashlib import blake2b
 from math import inf, isinf, isnan
 from typing import Any
 
@@ -17,13 +18,15 @@ from causalcli.io.tables import ReadOptions
 from causalcli.io.tables.cells import BadCell, Cells, Sheet, TextCells, Words
 from causalcli.io.tables.spellings import (
     MISSING_LABELS,
+    STORED_GAPS,
+    conversion,
     date_and_seconds,
     days_since_1970,
-    decimal_marks,
     folded,
     is_time,
     number,
     present,
+    quantity,
     tidied,
 )
 from causalcli.limits.io import CATEGORY_LABELS
@@ -34,8 +37,13 @@ _SMALLEST, _LARGEST = 1e-150, 1e150
 """Beyond these, squares vanish or overflow."""
 _FEW_LEVELS = 12
 _PROBED_WORDS = 5000
+_EVEN_STEPS = 5
 _DAY = 86_400
 _SLOT = 2**20
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
+"""Beside these, NA is North America."""
+_MEANT_CASE = re.compile(r"\b[a-z][A-Z]\b|^(?i:(([a-z])/?\2)+)$")
+"""Nobody types mW for MW, or the genotype Aa for AA, by mistake."""
 
 Identity = tuple[float | str, ...]
 Scale = dict[str, str]
@@ -65,8 +73,22 @@ def assemble(sheet: Sheet, options: ReadOptions) -> Table:
     left_out = tuple(sorted(set(names) - {names[k] for k in positions}))
     table = Table(columns, rows, source, tuple(sheet.warnings), left_out)
     table = _apply_scales(table.recoded({k: recode for k, recode in enumerate(recodings) if recode}), scales)
+    _refuse_moments(table)
     # A separator at the end of each line makes a column with neither name nor cells.
     return table.select([k for k, reader in enumerate(readers) if sheet.names[positions[k]] or not reader.is_empty])
+
+
+def _refuse_moments(table: Table) -> None:
+    """A square of numbers that mirrors itself, or has only one half, was computed from the data."""
+    numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
+    if table.rows < 3 or len(numbers) - table.rows not in (0, 1):
+        return
+    square = table.select(numbers[-table.rows :]).values()
+    if (square.diagonal() > 0).all() and not (np.abs(square - square.T) > 1e-3 * np.abs(square)).any():
+        raise InputError(
+            "The table is a correlation or covariance matrix. Give the data that it was computed from, with a row "
+            "for each observation."
+        )
 
 
 def _name(written: str) -> str:
@@ -96,6 +118,7 @@ class Decoder:
     """Turns the cells of a column of known kind into floats, which are final once they have been recoded."""
 
     missing: tuple[str, ...]
+    sheet: Sheet
     decimal: str = "."
     most_labels: float = CATEGORY_LABELS
     known: dict[str, int] = field(default_factory=dict)
@@ -106,30 +129,55 @@ class Decoder:
     def finish(self, column: Column) -> tuple[Column, Recoding | None]:
         return column, None
 
+    def warn(self, code: str, column: Column, what: str) -> None:
+        self.sheet.warnings.append(Note(code, f"In column {column.name!r}, {what}.", [column.name]))
+
     def numbered(self, words: Iterable[str]) -> list[float]:
         """The number of each word, which stays the same in every chunk."""
         known = self.known
         return [known.setdefault(word, len(known)) if word else np.nan for word in words]
 
 
+@dataclass
 class Numbers(Decoder):
+    unit: str = ""
+    limits: set[str] = field(default_factory=set)
+
     def plain(self, cells: Cells) -> Floats | None:
         """The cells, if none of them has to be read as a word."""
-        values = cells.numbers(self.decimal)
+        values = None if self.unit else cells.numbers(self.decimal)
+        self.sheet.gaps.update(cells.gaps)
         return values if values is None or cells.kind != "number" else self._without_codes(values)
 
     def decode(self, cells: Cells) -> Floats:
         distinct, positions = cells.words
         words = present(distinct, self.missing)
-        values = [number(word, self.decimal) if word else np.nan for word in words]
+        values = [self._value(word) if word else np.nan for word in words]
         if None in values:
             first = int(np.array([value is None for value in values])[positions].argmax())
+            wanted = f"a number{f' of {self.unit}' if self.unit else ''}"
             raise BadCell(
                 first,
-                f"{words[positions[first]][:60]!r} is not a number, though others in the column are. "
+                f"{words[positions[first]][:60]!r} is not {wanted}, though others in the column are. "
                 "Correct it, declare it with --missing, or name the column in --categorical or --exclude.",
             )
+        if any(words):
+            self.sheet.gaps.update(written.strip() for written, word in zip(distinct, words, strict=True) if not word)
         return cells.words.spread(self._without_codes(np.array(values, float)))
+
+    def _value(self, word: str) -> float | None:
+        if not (found := quantity(word, self.decimal)) or not (size := conversion(found.unit, self.unit)):
+            return None
+        if found.is_limit:
+            self.limits.add(word)
+        return found.value * size
+
+    def finish(self, column: Column) -> tuple[Column, None]:
+        if self.unit:
+            self.warn("unit", column, f"read the cells as numbers of {self.unit}")
+        if self.limits:
+            self.warn("limits", column, f"took {listed(sorted(self.limits), 3)} at the limit or, if under it, at half")
+        return column, None
 
     def _without_codes(self, values: Floats) -> Floats:
         for code in self.missing:
@@ -142,18 +190,51 @@ class Numbers(Decoder):
 class Labels(Decoder):
     """A category, or free text once it has more than `most_labels` different values."""
 
+    scale: Sequence[str] = ()
+    ordered = False
+    cells = 0
+
     def decode(self, cells: Cells) -> Floats:
-        if len(self.known) > self.most_labels:
-            return np.where(cells.missing(), np.nan, 0.0)
-        return cells.words.spread(self.numbered(cells.words.distinct))
+        self.scale, self.ordered = self.scale or cells.scale, cells.ordered
+        if len(self.known) <= self.most_labels:
+            self.cells += len(cells.words.positions)
+            return cells.words.spread(self.numbered(cells.words.distinct))
+        if len(self.known) > 0.99 * self.cells:  # Words that never repeat are not worth telling apart.
+            return np.where(cells.missing(), np.nan, -1.0)
+        return cells.words.spread(_fingerprints(cells.words.distinct))
 
     def finish(self, column: Column) -> tuple[Column, Recoding | None]:
         if len(self.known) > self.most_labels:
-            return replace(column, kind="text"), None
-        codes = set(map(_identity, self.missing))
-        words = [tidied(word) for word in self.known]
-        identities = [None if word in MISSING_LABELS or (it := _identity(word)) in codes else it for word in words]
-        return _category(column, words, identities)
+            return replace(column, kind="text"), partial(_fingerprinted, _fingerprints(self.known))
+        words, codes = [tidied(word) for word in self.known], set(map(_identity, self.missing))
+        gaps = STORED_GAPS
+        if self.sheet.unit == "line":  # What marks a gap among the file's numbers does so among its words.
+            gaps = MISSING_LABELS - ({"NA"} if _REGIONS & set(words) else set())
+            gaps |= {word for word in self.sheet.gaps if not word.strip("*.:…")}
+        levels = sorted(word for word in {*words, *map(tidied, self.scale)} - gaps if _identity(word) not in codes)
+        scale = {word: None for word in map(tidied, self.scale) if word in levels}
+        if len(scale) == len(levels) > 0:
+            is_ordinal = self.ordered and len(scale) > 2 and not column.declared
+            steps = {word: k for k, word in enumerate(word for word in scale if is_ordinal or word in words)}
+            column = replace(column, kind="ordinal" if is_ordinal else "category", levels=tuple(steps), declared=True)
+            return column, partial(looked_up, np.array([steps.get(word, np.nan) for word in words]))
+        spellings = Counter(map(_identity, levels))
+        alike = [word for word in levels if spellings[_identity(word)] > 1 and word.lower() != word.upper()]
+        exact = len(spellings) == 1 or any(map(_MEANT_CASE.search, alike))
+        if alike and not exact:
+            self.warn("spellings", column, f"took no notice of letter case in {listed(sorted(alike, key=folded), 4)}")
+        identities = {word: (*_identity(word), word * (exact and word in alike)) for word in levels}
+        return _category(column, words, list(map(identities.get, words)))
+
+
+def _fingerprints(words: Iterable[str]) -> Floats:
+    """A number below zero for each word, which no other is likely to have."""
+    digests = (blake2b(word.encode(errors="replace"), digest_size=6).digest() if word else None for word in words)
+    return np.array([-1 - int.from_bytes(digest) if digest else np.nan for digest in digests])
+
+
+def _fingerprinted(known: Floats, cells: Floats) -> Floats:
+    return np.where(cells < 0, cells, looked_up(known, np.maximum(cells, 0)))
 
 
 class Keys(Decoder):
@@ -168,7 +249,7 @@ class Keys(Decoder):
         if (numbers := self._exact_numbers(keys)) is not None:
             return column, partial(looked_up, numbers)
         if _are_times(list(filter(None, keys))):
-            times = Times(())
+            times = Times((), self.sheet)
             held = times.held(keys)
             timed, recode = times.finish(column)
             seconds = recode(held)
@@ -218,28 +299,46 @@ class Times(Decoder):
     Until then a cell is held as the number of its date's spelling times `_SLOT`, plus the seconds on its clock.
     """
 
+    has_hours = False
+
     def decode(self, cells: Cells) -> Floats:
         return cells.words.spread(self.held(present(cells.words.distinct, self.missing)))
 
     def held(self, words: list[str]) -> Floats:
         dates, pairs = self.known, zip(words, map(date_and_seconds, words), strict=True)
-        return np.array([dates.setdefault(d, len(dates)) * _SLOT + s if word else np.nan for word, (d, s) in pairs])
+        held = np.array([dates.setdefault(d, len(dates)) * _SLOT + s if word else np.nan for word, (d, s) in pairs])
+        self.has_hours |= len(set(filter(None, words))) > 2 * len(dates)
+        return held
 
     def finish(self, column: Column) -> tuple[Column, Recoding]:
         dates = list(self.known)
-        day_first, month_first = np.array([days_since_1970(date) for date in dates], dtype=float).reshape(-1, 2).T
-        days = min(day_first, month_first, key=lambda days: np.isnan(days).sum())
+        short = (days_since_1970(date) for date in dates if date and not re.search(r"\d{4}", date))
+        last_year = _last_year(np.fmin.reduce(np.array(list(short)).reshape(-1, 2), axis=1))
+        readings = np.array([days_since_1970(date, last_year) for date in dates], dtype=float).reshape(-1, 2).T
+        days, other = sorted(readings, key=lambda days: (np.isnan(days).sum(), self._unevenness(days)))
+        is_regular = self._unevenness(days) <= min(_EVEN_STEPS, self._unevenness(other) / _EVEN_STEPS)
         problem = None
         if np.isnan(days).any():
             odd = min(date for date, day in zip(dates, days, strict=True) if np.isnan(day))
             problem = f"Column {column.name!r} has {odd!r}, which is not a date like the others. Correct it."
-        elif not np.isnan(day_first + month_first).any() and (day_first != month_first).any():
-            example = min(date for date, differs in zip(dates, day_first != month_first, strict=True) if differs)
+        elif not np.isnan(other).any() and (days != other).any() and not is_regular:
+            example = min(date for date, differs in zip(dates, days != other, strict=True) if differs)
             problem = (
                 f"Dates such as {example!r} in column {column.name!r} could be day-first or month-first. "
                 "Write them year first, as in 2024-01-31."
             )
         return replace(column, kind="time", problem=problem), partial(_on_days, days)
+
+    def _unevenness(self, days: Floats) -> float:
+        """The longest step from day to day over the shortest. The first days of months, misread, leap at New Year."""
+        steps = np.diff(np.unique(days))
+        return float(steps.max() / (1 if self.has_hours else steps.min())) if len(steps) > 1 else 1
+
+
+def _last_year(days: Floats) -> int:
+    """Years of two digits lie on a circle, which is cut at its widest gap. They end before 2050."""
+    years = np.unique(days[~np.isnan(days)].astype("datetime64[D]").astype("datetime64[Y]").astype(int)) + 1970
+    return int(years[np.diff(years, append=years[0] + 100).argmax()]) if len(years) else 2049
 
 
 def _on_days(days: Floats, held: Floats) -> Floats:
@@ -261,7 +360,7 @@ class _ColumnReader:
             literal=options.missing is not None and not any(options.missing),
         )
         decoder = Labels if is_category else Keys if is_key else Numbers
-        self._decoder: Decoder = decoder(self._missing, sheet.decimal or ".", inf if is_key else CATEGORY_LABELS)
+        self._decoder: Decoder = decoder(self._missing, sheet, sheet.decimal or ".", inf if is_key else CATEGORY_LABELS)
         self.verbatim = is_key or is_category
         self.is_empty = True
         self._largest = 0.0
@@ -299,21 +398,40 @@ class _ColumnReader:
             if (values := self._decoder.plain(cells)) is not None:
                 return values
             if self.is_empty:
-                self._decoder = _decoder_for(cells.words, self._column.name, self._missing, self._sheet)
+                self._decoder = _decoder_for(cells, self._column.name, self._missing, self._sheet)
         return self._decoder.decode(cells)
 
     def _refusal(self, place: int, cause: str) -> InputError:
         return InputError(f"{self._sheet.unit.capitalize()} {place}, column {self._column.name!r}: {cause}")
 
 
-def _decoder_for(words: Words, name: str, missing: tuple[str, ...], sheet: Sheet) -> Decoder:
-    counts = _counts(words, missing)
-    if counts and not re.search(r"\d", "".join(counts)):
-        return Labels(missing)
+def _decoder_for(cells: Cells, name: str, missing: tuple[str, ...], sheet: Sheet) -> Decoder:
+    counts = _counts(cells.words, missing)
+    marks = set(cells.words.distinct) - MISSING_LABELS - set(missing)  # With no number among them, * and ** are levels.
+    if not re.search(r"\d", "".join(counts)) and (counts or len(marks) > 1):
+        return Labels(missing, sheet)
     if _are_times(list(counts)):
-        return Times(missing)
+        return Times(missing, sheet)
     decimal = _decimal_mark(counts, name, sheet)
-    return Numbers(missing, decimal) if _are_numbers(counts) else Labels(missing)
+    unit, values = _amounts(counts, decimal)
+    is_number = _are_numbers(counts, [word for word in counts if word not in values])
+    return Numbers(missing, sheet, decimal, unit=unit) if is_number else Labels(missing, sheet)
+
+
+def _amounts(words: Collection[str], decimal: str) -> tuple[str, Collection[str]]:
+    """The column's unit, and the words that are amounts of it."""
+    found = {
+        word: it for word in sorted(words) if (it := quantity(word, decimal) or quantity(word, ".,".strip(decimal)))
+    }
+    units, are_few = Counter(each.unit for each in found.values()), len(words) <= _FEW_LEVELS
+    if sum(not each.is_limit for each in found.values()) <= 2:  # Two classes, such as <=50K and >50K, or 2WD and 4WD.
+        return "", {word for word, each in found.items() if not each.unit and not each.is_limit}
+    if "" in units and (are_few or all(conversion(unit, "") for unit in units)):  # 950 and 1.2K, but not stage 2B.
+        return "", {word for word, each in found.items() if not (are_few and each.unit)}
+    unit = units.most_common(1)[0][0]
+    # Pounds among kilograms are still amounts, and are refused by their line.
+    is_mixed = not are_few and len(units) <= 3
+    return unit, {word for word, each in found.items() if conversion(each.unit, unit) or (is_mixed and " " in word)}
 
 
 def _counts(words: Words, missing: tuple[str, ...]) -> Counter[str]:
@@ -332,7 +450,7 @@ def _decimal_mark(counts: Counter[str], name: str, sheet: Sheet) -> str:
     marked = [word for word in counts if "," in word]
     if sheet.decimal != "," and not marked:
         return "."
-    point, comma = ({word: value for word in counts if (value := number(word, mark)) is not None} for mark in ".,")
+    point, comma = ({word: value for word in counts if (value := quantity(word, mark))} for mark in ".,")
     if lead := sum(map(counts.__getitem__, point)) - sum(map(counts.__getitem__, comma)):
         return "." if lead > 0 else ","
     if sheet.decimal or point == comma or point.keys() != comma.keys():
@@ -343,9 +461,8 @@ def _decimal_mark(counts: Counter[str], name: str, sheet: Sheet) -> str:
     return decimal
 
 
-def _are_numbers(counts: Counter[str]) -> bool:
+def _are_numbers(counts: Counter[str], words: list[str]) -> bool:
     """Whether the words among these cells, if any, are slips in a column of numbers."""
-    words = [word for word in counts if not decimal_marks(word)]
     cells, slips = counts.total(), sum(counts[word] for word in words)
     is_scale = len(counts) <= _FEW_LEVELS and slips >= max(3, cells / 100)  # 1, 2, 3+
     is_code = len(words) > _FEW_LEVELS and slips > cells / 10  # 5121, C5122
@@ -367,7 +484,7 @@ def _apply_scales(table: Table, scales: list[Scale]) -> Table:
     columns, used = list(table.columns), []
     recodings: dict[int, Recoding] = {}
     for k, column in enumerate(columns):
-        if column.kind == "category" and (scale := _scale_of(column, scales)):
+        if column.levels and (scale := _scale_of(column, scales)):
             steps = np.array([list(scale).index(folded(level)) for level in column.levels], dtype=float)
             columns[k] = replace(column, kind="ordinal", levels=tuple(scale.values()), declared=True)
             recodings[k] = partial(looked_up, steps)

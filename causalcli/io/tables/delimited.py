@@ -4,18 +4,19 @@ import io
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import IO
 
 from causalcli.errors import InputError, Note, listed
 from causalcli.io.side_files import encoding_of
 from causalcli.io.tables import ReadOptions
 from causalcli.io.tables.cells import Chunk, Sheet, TextCells
-from causalcli.io.tables.layout import BLANKS, WIDE_BLANKS, Layout, find_layout, single_spaced, split_rows
-from causalcli.limits.io import BLOCK_CHARACTERS, CSV_MODULE_CHARACTERS, ENCODING_BYTES
+from causalcli.io.tables.layout import BLANKS, PROSE, WIDE_BLANKS, Layout, Row, find_layout, single_spaced, split_rows
+from causalcli.limits.io import BLOCK_CHARACTERS, CSV_MODULE_CHARACTERS, ENCODING_BYTES, LINE_CHARACTERS
 from causalcli.progress import report
 
 _TOP_LINES = 200
+_NOTE_CHARACTERS = 2**15
 _NOT_TEXT = "is not CSV, Parquet or a workbook. If it is text, name its --encoding."
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?")
 _STATISTIC = re.compile(r"(?i)(median|sd|st(andar)?d?\.? ?dev\w*|std|min(imum)?|max(imum)?|count|n)[.:]?")
@@ -53,7 +54,7 @@ def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Call
         skipped = layout.skipped
         for block, is_last in _blocks("".join(lines[skipped:]) + text.read(1), text, len(numeric)):
             if is_last:
-                block = _without_summaries(block, layout, warnings)
+                block = _without_summaries(_without_notes(block, layout, warnings), layout, warnings)
             block = _without_headers(block, layout, warnings)
             places, chunk = range(skipped + 1, skipped + block.count("\n") + 1), None
             if len(block) > CSV_MODULE_CHARACTERS or skipped > layout.skipped:
@@ -66,11 +67,20 @@ def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Call
     return Sheet(layout.names, chunks, "line", layout.decimal, warnings)
 
 
+def _lines(text: IO[str]) -> Iterator[str]:
+    while line := text.readline(LINE_CHARACTERS):
+        if len(line) == LINE_CHARACTERS:
+            raise InputError(
+                f"A line is over {LINE_CHARACTERS >> 20} MB long, which no table has. Is it the right file?"
+            )
+        yield line
+
+
 def _top(text: IO[str], label: str) -> list[str]:
     """The first lines: fewer of them if they are long."""
-    lines = list(islice(text, 20))
+    lines = list(islice(_lines(text), 20))
     if sum(map(len, lines)) < 2**16:
-        lines += islice(text, _TOP_LINES - len(lines))
+        lines += islice(_lines(text), _TOP_LINES - len(lines))
     if lines:
         lines[0] = lines[0].removeprefix("\ufeff")
         if re.match(r"\s*(\[?\s*\{\s*\"|[\[{]\s*$|<\?xml|<!doctype|<html|%PDF|ARROW1|SQLite)", lines[0], re.I):
@@ -85,10 +95,10 @@ def _blocks(start: str, text: IO[str], width: int) -> Iterator[tuple[str, bool]]
     # The first block decides what each column is. Smaller ones are quicker, unless they have many columns.
     size = BLOCK_CHARACTERS * (2 if width > 2000 else 1)
     while start:
-        block = "".join((start, text.read(size), text.readline()))
+        block = "".join((start, text.read(size), next(_lines(text), "")))
         size = size if width > 100 else BLOCK_CHARACTERS // 4
         if '"' in block and block.count('"') % 2:  # A cell may hold line breaks; a stray quote, as in 5", never closes.
-            for line in islice(text, 1000):
+            for line in islice(_lines(text), 1000):
                 block += line
                 if line.count('"') % 2:
                     break
@@ -116,10 +126,11 @@ def _parse(block: str, layout: Layout, skipped: int) -> Chunk:
 
 
 def _swallowed_rows(cells: list[str], layout: Layout) -> int:
-    """How many further lines a cell took in, if they look like rows of the table."""
+    """How many further lines a cell took in, if they are rows of the table, or if it took in the end of the file."""
     for cell in cells if layout.separator.strip(" ") else ():
-        taken = cell.splitlines()[1:]
-        if taken and all(line.count(layout.separator) == len(cells) - 1 for line in taken):
+        taken = [line.split(layout.separator) for line in cell.splitlines()[1:]]
+        is_open = cell.endswith("\n") and all(len(row) == len(cells) for row in taken)
+        if taken and (is_open or all(map(layout.is_data, taken))):
             return len(taken)
     return 0
 
@@ -169,6 +180,27 @@ def _parse_with_polars(block: str, layout: Layout, numeric: list[bool], places: 
         if re.sub(r'"[^"]*"', "", block).count(separator) != len(frame) * (frame.width - 1):
             return None
     return Chunk(list(map(series_cells, frame.get_columns())), places)
+
+
+def _without_notes(block: str, layout: Layout, warnings: list[Note]) -> str:
+    """The last block, less what follows the last row of data from the first line of prose on."""
+    start = block.rfind("\n", 0, max(len(block) - _NOTE_CHARACTERS, 0)) + 1
+    while start and block.count('"', 0, start) % 2 and len(block) - start < 2 * _NOTE_CHARACTERS:
+        start = block.rfind("\n", 0, start - 1) + 1  # Out of a cell of several lines.
+    lines, notes = list(io.StringIO(block[start:])), None
+    rows = [Row(0, []), *split_rows(lines, layout.separator)]
+    for above, (_, cells) in reversed(list(pairwise(rows))):
+        first, *others = filter(None, map(str.strip, cells))
+        fits = len(cells) == len(layout.names)
+        if layout.is_data(cells) or (fits and not any(layout.numeric) and len(others) > 1):
+            break
+        is_prose = PROSE.search(first) or not (fits or others or re.search(r"\d", first))
+        if is_prose and (not fits or len(others) <= first.endswith(":")):
+            notes = above.line, first
+    if notes is None:
+        return block
+    warnings.append(Note("notes_below", f"Skipped the notes under the data, from {notes[1][:40]!r} on."))
+    return block[:start] + re.sub(r"(?m)(^[,;\t| ]*\n)+\Z", "", "".join(lines[: notes[0]]))
 
 
 def _without_summaries(block: str, layout: Layout, warnings: list[Note]) -> str:

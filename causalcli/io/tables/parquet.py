@@ -35,7 +35,7 @@ def parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, folder: Path | 
                 for batch in file.iter_batches(size, columns=chosen, use_threads=False):
                     found = dict(zip(batch.schema.names, batch.columns, strict=True))
                     found |= {name: pa.repeat(fixed[name], len(batch)) for name in wanted if name not in found}
-                    yield Chunk([_cells(found[name]) for name in wanted], range(row, row + len(batch)))
+                    yield Chunk([arrow_cells(found[name]) for name in wanted], range(row, row + len(batch)))
                     row += len(batch)
                     report("Reading", (done + (row - first_row) / max(rows, 1)) / len(parts))
 
@@ -61,13 +61,16 @@ def _opened(part: Path | IO[bytes], label: str, **options: Any) -> Iterator[Any]
 
 
 def _repetitive(metadata: Any, schema: Any) -> list[str]:
-    """The text columns stored in under two bytes a row, which only a short list of words allows."""
+    """The text columns stored in under two bytes a row, as positions in a short list of words."""
     texts = {field.name for field in schema if _is_text(field.type)}
-    if not texts or not metadata.num_row_groups:
-        return []
-    group = metadata.row_group(0)
-    small = (c for c in map(group.column, range(group.num_columns)) if c.total_uncompressed_size < 2 * group.num_rows)
-    return [column.path_in_schema for column in small if column.path_in_schema in texts]
+    for group in map(metadata.row_group, range(metadata.num_row_groups if texts else 0)):
+        small = (
+            c
+            for c in map(group.column, range(group.num_columns))
+            if c.total_uncompressed_size < 2 * group.num_rows + 200
+        )
+        texts &= {column.path_in_schema for column in small if not any("DELTA" in each for each in column.encodings)}
+    return sorted(texts)
 
 
 def _is_text(kind: Any) -> bool:
@@ -82,8 +85,13 @@ def _partitions(part: Path | IO[bytes], folder: Path | None) -> dict[str, str]:
     return {unquote(name): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "") for name, value in pairs}
 
 
-def _cells(array: Any) -> Cells:
+def arrow_cells(array: Any) -> Cells:
     kind = array.type
+    # Polars knows neither so many digits nor a zone that is only an offset.
+    if pa.types.is_decimal256(kind):
+        array = array.cast(pa.float64())
+    elif pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+        array = array.view(pa.timestamp(kind.unit, "UTC"))
     if not array.null_count and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
         return ArrayCells(np.from_dlpack(array))  # to_numpy would import pandas
     if pa.types.is_dictionary(kind) and _is_text(kind.value_type):
@@ -93,7 +101,7 @@ def _cells(array: Any) -> Cells:
             codes = _series(indices).cast(int).fill_null(len(words)).to_numpy()
         else:
             codes = np.from_dlpack(indices)
-        return CodedCells([*words, ""], codes.astype(np.intp))
+        return CodedCells([*words, ""], codes.astype(np.intp), kind.ordered or None)
     from causalcli.io.tables.series import series_cells
 
     return series_cells(_series(array))

@@ -7,8 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats
-from causalcli.io.tables.cells import ArrayCells, BadCell, Cells, TextCells, Words
-from causalcli.io.tables.spellings import MISSING_NUMBERS
+from causalcli.io.tables.cells import ArrayCells, BadCell, Cells, CodedCells, TextCells, Words
+from causalcli.io.tables.spellings import MISSING_LABELS, blanks
 from causalcli.limits.io import PYTHON_CELLS
 
 _FARTHEST_SECONDS = 1e12
@@ -27,6 +27,10 @@ def series_cells(series: pl.Series) -> Cells:
         return _Stamps(series)
     if dtype.is_nested() or dtype.is_extension() or dtype in (pl.Binary, pl.Object):
         return _Opaque(series)
+    if isinstance(dtype, pl.Enum):
+        words = dtype.categories.to_list()
+        codes = series.to_physical().cast(int).fill_null(len(words)).to_numpy()
+        return CodedCells([*words, ""], codes, ordered=True)
     if len(series) > PYTHON_CELLS:
         return _Text(series)
     return TextCells.of(series.cast(pl.String).to_list())
@@ -88,13 +92,15 @@ class _Text(_Series):
     def numbers(self, decimal: str) -> Floats | None:
         text = self._text()
         # The top spares most columns of words a full pass.
-        return None if _plain(text.head(20), decimal) is None else _plain(text, decimal)
+        return None if self._plain(text.head(20), decimal) is None else self._plain(text, decimal)
 
-
-def _plain(text: pl.Series, decimal: str) -> Floats | None:
-    text = text.str.strip_chars()
-    if decimal == "," and text.str.contains(r"\.\d|\d\.").any():
-        return None
-    numbers = (text.str.replace(",", ".", literal=True) if decimal == "," else text).cast(pl.Float64, strict=False)
-    others = text.filter(numbers.is_null()).drop_nulls().unique()
-    return numbers.to_numpy() if all(word.lower() in MISSING_NUMBERS for word in others) else None
+    def _plain(self, text: pl.Series, decimal: str) -> Floats | None:
+        text = text.str.strip_chars()
+        if decimal == "," and text.str.contains(r"\.\d|\d\.").any():
+            return None
+        numbers = (text.str.replace(",", ".", literal=True) if decimal == "," else text).cast(pl.Float64, strict=False)
+        others = text.filter(numbers.is_null()).drop_nulls().unique()
+        if not all(map(blanks(()), others)) or (numbers.count() == 0 and set(others) - MISSING_LABELS):
+            return None
+        self.gaps = others.to_list()
+        return numbers.to_numpy()

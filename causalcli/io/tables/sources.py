@@ -1,22 +1,22 @@
 """Opens a file, pipe, folder, frame or array as a sheet. Formats are told apart by their content."""
 
 import errno
-import io
 import os
+import re
 import stat
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from causalcli.errors import InputError, Note, install_command, listed
+from causalcli.errors import InputError, install_command, listed
 from causalcli.io.tables import ReadOptions
-from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, Sheet, TextCells, numbered
+from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet, TextCells, numbered
 from causalcli.io.tables.delimited import decoded, text_sheet
 from causalcli.limits.io import PIPE_BYTES
 from causalcli.spill import slices
@@ -24,36 +24,56 @@ from causalcli.spill import slices
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _PACKINGS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\0": "lzma", b"\x28\xb5\x2f\xfd": "zstd", _ZIP: "zip"}
 _PACKINGS |= {b"BZh%d1AY" % level: "bz2" for level in range(1, 10)}
+_LABELLED = {
+    rb"\$FL[23]@": ("SPSS", "sav"),
+    rb"<stata_dta>|[h-s][\x01\x02]\x01": ("Stata", "dta"),
+    rb"\0{12}\xc2\xea\x81\x60": ("SAS", "sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": ("SAS", "xport"),
+}
+_LOGS = {"_delta_log": "a Delta Lake", "metadata/*.metadata.json": "an Iceberg", ".hoodie": "a Hudi"}
 
 
 @contextmanager
 def opened(source: object, options: ReadOptions) -> Iterator[Sheet]:
     if not isinstance(source, str | os.PathLike):
-        _refuse_text_options(options, "a frame or an array")
+        _refuse_unusable(options, "a frame or an array")
         yield _frame_sheet(source)
         return
     label = "Standard input" if source == "-" else repr(str(source))
     if source != "-" and os.path.isdir(source):  # noqa: PTH112 (Path raises for a name that is too long)
-        yield _parquet_sheet(_parts(Path(source)), label, options, Path(source))
+        yield _reader("parquet", label, "Parquet", options)(_parts(Path(source)), label, Path(source))
         return
     with ExitStack() as stack:
         file = _unpacked(_open(source, stack), label, stack)
         start = _first_bytes(file)
         if start.startswith(b"PAR1") and not start[4:5].isalnum() and start[4:5] not in b",;\t |_":
-            yield _parquet_sheet([file], label, options, None)
+            yield _reader("parquet", label, "Parquet", options)([file], label, None)
         elif start.startswith((_ZIP, _OLD_EXCEL)):
-            yield _workbook_sheet(file, label, options)
+            yield _reader("workbook", label, "a workbook", options, "sheet")(file, label, options)
+        elif found := [each for magic, each in _LABELLED.items() if re.match(magic, start)]:
+            program, format = found[0]
+            read = _reader("labelled", label, f"a file of {program}", options)
+            yield read(file, f"{label}, a file of {program},", format, Path(source), options)
         else:
+            _refuse_unusable(options, "text", "separator", "encoding")
             size = file.seek(0, os.SEEK_END)
             with decoded(file, label, options.encoding) as text:
                 yield text_sheet(text, label, options, lambda: file.tell() / max(size, 1))
 
 
-def _parquet_sheet(parts: Sequence[Path | IO[bytes]], label: str, options: ReadOptions, folder: Path | None) -> Sheet:
-    from causalcli.io.tables.parquet import parquet_sheet
+def _reader(module: str, label: str, what: str, options: ReadOptions, *usable: str) -> Any:
+    """The function `NAME_sheet` of a module that loads a large library, or one that comes with an extra."""
+    _refuse_unusable(options, what, *usable)
+    try:
+        return getattr(import_module(f"{__package__}.{module}"), f"{module}_sheet")
+    except ModuleNotFoundError as error:
+        raise InputError(f"{label} is {what}. To read it, run: {install_command(str(error.name))}") from error
 
-    _refuse_text_options(options, "Parquet")
-    return parquet_sheet(parts, label, folder)
+
+def _refuse_unusable(options: ReadOptions, what: str, *usable: str) -> None:
+    for name, use in (("separator", "text files"), ("encoding", "text files"), ("sheet", "workbooks")):
+        if getattr(options, name) is not None and name not in usable:
+            raise InputError(f"--{name} is for {use}, and this is {what}. Leave it out.")
 
 
 def _parts(folder: Path) -> list[Path]:
@@ -64,13 +84,13 @@ def _parts(folder: Path) -> list[Path]:
     parts = sorted(path for path in visible if path.suffix.lower() in (".parquet", ".parq", ".pq") and path.is_file())
     if not parts:
         raise InputError(f"{str(folder)!r} is a folder with no .parquet file in it. Name a file.")
+    for above, (log, format) in product({each for part in parts for each in part.absolute().parents}, _LOGS.items()):
+        if any(above.glob(log)):
+            raise InputError(
+                f"{str(folder)!r} holds files of {format} table, whose log says which of them were deleted. "
+                "Export the table as Parquet or, in Python, pass the frame that polars reads from it."
+            )
     return parts
-
-
-def _refuse_text_options(options: ReadOptions, what: str) -> None:
-    for flag, value in (("--separator", options.separator), ("--encoding", options.encoding)):
-        if value is not None:
-            raise InputError(f"{flag} is for text files, and this is {what}. Leave it out.")
 
 
 def _open(source: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
@@ -101,7 +121,7 @@ def _copied(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 def _first_bytes(file: IO[bytes]) -> bytes:
     file.seek(0)
-    start = file.read(8)
+    start = file.read(32)
     file.seek(0)
     return start
 
@@ -140,38 +160,6 @@ def _only_member(file: IO[bytes], label: str) -> IO[bytes] | None:
     return archive.open(names[0])
 
 
-def _workbook_sheet(file: IO[bytes], label: str, options: ReadOptions) -> Sheet:
-    """The first sheet that has cells, by way of CSV, so that titles and totals are treated as in any saved file."""
-    import polars as pl
-
-    _refuse_text_options(options, "a workbook")
-    try:
-        import fastexcel
-    except ImportError as error:
-        raise InputError(
-            f"{label} is a workbook, which needs the excel extra. To install it, run: {install_command('fastexcel')}"
-        ) from error
-
-    def unrounded(shown: pl.Series, exact: pl.Series) -> pl.Series:
-        """As text, a number comes rounded to nine decimals."""
-        return exact.cast(pl.String).zip_with((shown.cast(pl.Float64, strict=False) != exact).fill_null(False), shown)
-
-    try:
-        book = fastexcel.read_excel(file.read())
-        for name in book.sheet_names:
-            text = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-            if (cells := pl.DataFrame(map(unrounded, text, numbers))).width > 1:
-                content = io.StringIO(cells.write_csv(include_header=False))
-                sheet = text_sheet(content, label, replace(options, separator=","), lambda: 1)
-                if others := [other for other in book.sheet_names if other != name]:
-                    sheet.warnings.append(Note("other_sheets", f"Read the sheet {name!r}, and not {listed(others)}."))
-                return sheet
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{label} cannot be read as a workbook. Save it again, as .xlsx or CSV.") from error
-    raise InputError(f"{label} has no sheet with two or more columns. Put each variable in a column.")
-
-
 def _frame_sheet(source: Any) -> Sheet:
     # Whoever holds a frame has imported its library.
     polars, pandas = sys.modules.get("polars"), sys.modules.get("pandas")
@@ -184,13 +172,17 @@ def _frame_sheet(source: Any) -> Sheet:
         if all(dtype == np.float64 for dtype in source.dtypes):
             return _sliced(names, source.to_numpy())
         return _whole(names, lambda k: _from_pandas(source.iloc[:, k]), len(source))
-    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
-        import polars as pl
-
+    if polars and isinstance(source, polars.DataFrame):
         from causalcli.io.tables.series import series_cells
 
-        frame = source if isinstance(source, pl.DataFrame) else pl.DataFrame(source)
-        return _whole(frame.columns, lambda k: series_cells(frame.to_series(k)), len(frame))
+        return _whole(source.columns, lambda k: series_cells(source.to_series(k)), len(source))
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
+        import pyarrow as pa
+
+        from causalcli.io.tables.parquet import arrow_cells
+
+        arrow = pa.table(source)
+        return _whole(arrow.column_names, lambda k: arrow_cells(arrow.column(k).combine_chunks()), len(arrow))
     array = _array(source)
     if array.dtype.kind in "fiu":
         return _sliced(numbered(array.shape[1]), array)
@@ -231,11 +223,15 @@ def _from_pandas(column: Any) -> Cells:
         column = column.sparse.to_dense()
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
         return ArrayCells(np.asarray(column))
-    import polars as pl
+    if getattr(column.dtype, "ordered", False):
+        words = [*map(str, column.cat.categories), ""]
+        return CodedCells(words, np.asarray(column.cat.codes, np.intp) % len(words), ordered=True)
+    import pyarrow as pa
 
-    from causalcli.io.tables.series import series_cells
+    from causalcli.io.tables.parquet import arrow_cells
 
     try:
-        return series_cells(pl.Series(column if column.dtype.kind in "fiubmM" else column.astype("string")))
+        array = pa.array(column if column.dtype.kind in "fiubmM" else column.astype("string"))
+        return arrow_cells(array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array)
     except UnicodeError as error:
         raise InputError(f"Column {column.name!r} holds text that is not UTF-8. Decode it, or leave it out.") from error

@@ -2,26 +2,39 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import date
 from functools import lru_cache
 from math import isnan, nan
+from typing import NamedTuple
 
-MISSING_LABELS = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "null", "\\N"})
-"""Missing anywhere. 'None', 'Na' and '-' are not here, since each can be a category."""
-MISSING_NUMBERS = frozenset(
-    {label.lower() for label in MISSING_LABELS}
-    | {"none", "nil", "missing", "n.a.", "-nan", "*", ".", "..", "...", "-", "--", "---", "–", "—"}
-    | {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+STORED_GAPS = frozenset({"", "<NA>", "NaN", "nan", "NaT"})
+"""What a missing cell becomes when a frame is cast to text. Any other word in a typed file was put there as one."""
+MISSING_LABELS = STORED_GAPS | {"?", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N"}
+"""Missing anywhere in text. 'None', 'Na' and '-' are not here, since each can be a category."""
+_MISSING_NUMBER = re.compile(
+    r"[-–—.…·*:?/_#]*|#[a-z/0]+[!?]|: [a-z]{1,3}|\.[a-z]|\\n|[(\[<#]?n[./ ]?[adcv]\.?[)\]>]?|k\. ?a\.|-?nan|nat|"
+    r"null|none|nil|missing|no data|not available|suppressed|\([dlsxz]\)|\[[cuxz]\]|(?-i:x)",
+    re.IGNORECASE,
 )
-"""Missing among numbers, in lower case."""
+"""Missing among numbers: bare punctuation, a spreadsheet's errors, and the marks of programs and agencies."""
 
 _SIGNS = str.maketrans("−–－’，．％\xa0\u2009\u202f", "---',.%   ", "\0")
 _ORNAMENTS = re.compile(r"(?<!\d)[$€£¥] ?| ?[$€£¥](?! ?\d)| ?%(?=\)?$)")
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
+_QUANTITY = re.compile(r"(?:([<≤>≥])=? ?)?(.*?[\d%])\s?((?:[^\W\d]|[°℃])[\w/°·]{0,9})?")
+_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
+_PREFIXES = _MULTIPLES | {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2}
+_OTHER_UNITS: dict[str, dict[str, float]] = {
+    "": _MULTIPLES | {"Mil": 1e6, "B": 1e9, "bn": 1e9, "Bil": 1e9},
+    "B": {f"{letter}iB": 1024 ** (k + 1) for k, letter in enumerate("KMGT")},
+    "s": {"sec": 1.0, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
+    | {"d": 86_400, "day": 86_400, "week": 604_800, "month": 2_629_746, "year": 31_556_952},
+}
 
 _CLOCK = re.compile(
-    r"(?:^|[T_ ])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:Z|UTC|GMT)? ?(?:([+-])(\d\d):?(\d\d)?)?$",
+    r"(?:^|[T_ ])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?([ap]m)? ?(?:Z|UTC|GMT)? ?"
+    r"(?:([+-])(\d\d):?(\d\d)?)?(?: \(.*\))?$",
     re.IGNORECASE,
 )
 _MONTHS = "january february march april may june july august september october november december"
@@ -43,11 +56,11 @@ _FORMS = (
     r"AD\.?_?N,?_?y",
     "AN_D,?_y",
     "Y_N(?:_D)?",
-    r"Y[-/m](?P<month>\d\d)",
+    r"Y(?:[-/](?=\d\d)|-?m)M",
     "M/Y",
     "N,?_?Y",
     r"N-(?P<year>\d\d)",
-    "Y_?q(?P<quarter>[1-4])",
+    "Y[-/. :]?q(?P<quarter>[1-4])",
     "q(?P<quarter>[1-4])_?Y",
     r"Y-?w(?P<week>\d\d)",
 )
@@ -83,15 +96,45 @@ def decimal_marks(word: str) -> set[str]:
     return {mark for mark in _SPELLINGS if number(word, mark) is not None}
 
 
-def blanks(missing: Iterable[str]) -> frozenset[str]:
-    """The words for a missing number, the user's own included, in lower case."""
-    return MISSING_NUMBERS.union(code.strip().lower() for code in missing)
+class Quantity(NamedTuple):
+    value: float
+    unit: str = ""
+    is_limit: bool = False
+
+
+def quantity(word: str, decimal: str) -> Quantity | None:
+    """A number, maybe with a unit (118 ms) or as a limit. What lies under a limit is taken to be half of it."""
+    if (value := number(word, decimal)) is not None:
+        return Quantity(value)
+    if not (parts := _QUANTITY.fullmatch(word)) or (value := number(parts[2], decimal)) is None:
+        return None
+    return Quantity(value / 2 if parts[1] in ("<", "≤") and value > 0 else value, parts[3] or "", bool(parts[1]))
+
+
+@lru_cache
+def conversion(unit: str, into: str) -> float | None:
+    """How many of `into` make one `unit`, where both are multiples of one base. A bare number is in any unit."""
+    own, other = _bases(unit), _bases(into)
+    return next((size / other[base] for base, size in own.items() if base in other), None if unit else 1)
+
+
+def _bases(unit: str) -> dict[str, float]:
+    unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+    named = {base: sizes[unit] for base, sizes in _OTHER_UNITS.items() if unit in sizes}
+    prefixed = {unit[len(p) :]: size for p, size in _PREFIXES.items() if unit.startswith(p) and unit != p}
+    return {unit: 1.0} | (named if unit.endswith("iB") else named | prefixed)
+
+
+def blanks(missing: Iterable[str]) -> Callable[[str], bool]:
+    """Tells the words for a missing number, the user's own included."""
+    own = {code.strip().lower() for code in missing}
+    return lambda word: bool(_MISSING_NUMBER.fullmatch(word)) or word.lower() in own
 
 
 def present(words: Iterable[str], missing: Iterable[str]) -> list[str]:
     """Each word without its padding, and empty if it means a missing number."""
-    blank = blanks(missing)
-    return ["" if word.lower() in blank else word for word in map(str.strip, words)]
+    is_blank = blanks(missing)
+    return ["" if is_blank(word) else word for word in map(str.strip, words)]
 
 
 def tidied(text: str) -> str:
@@ -107,15 +150,18 @@ def folded(label: str) -> str:
     return label[:-1] if label.endswith(".") and label[-2:-1].isalpha() else label
 
 
-def days_since_1970(text: str) -> tuple[float, float]:
-    """The day read day-first and read month-first; NaN where that gives no date. No text, as of a bare clock, is 0."""
+def days_since_1970(text: str, last_year: int = 2049) -> tuple[float, float]:
+    """The day read day-first and read month-first; NaN where that gives no date. No text, as of a bare clock, is 0.
+
+    A year of two digits lies in the hundred that end with `last_year`.
+    """
     if not text:
         return 0, 0
     for form in _FORMS if any(map(str.isdigit, text)) else ():
         if match := _pattern(form).fullmatch(text.lower()):
             parts = match.groupdict()
             swapped = parts | {"day": parts["month"], "month": parts["day"]} if form == _EITHER_WAY else parts
-            return _day(parts), _day(swapped)
+            return _day(parts, last_year), _day(swapped, last_year)
     return nan, nan
 
 
@@ -149,10 +195,10 @@ def _pattern(form: str) -> re.Pattern[str]:
     return re.compile(re.sub(r"[YyMNDA_](?!ear)", lambda part: _PARTS[part[0]], form))
 
 
-def _day(parts: dict[str, str]) -> float:
+def _day(parts: dict[str, str], last_year: int) -> float:
     year = int(parts["year"])
     if year < 100:
-        year += 1900 if year >= 69 else 2000  # as POSIX has it
+        year = last_year - (last_year - year) % 100
     try:
         if "week" in parts:
             day = date.fromisocalendar(year, int(parts["week"]), 1)

@@ -87,6 +87,26 @@ def test_groups_come_back(saved, format):
         "source,target,source_mark,Target Mark\nâge,b,tail,arrow\nc,b,Arrow,tail",
         "# typed\nâge -> b # surely\n\nc <-- b",
         "âge->b->c",
+        "{âge} -> b\nb -> {c}",
+        "âge -> {b}; b -> c",
+        'dag G { graph [bb="0,0,1,1"] âge -> b -> c }',
+        '// Drawn by hand\nstrict digraph "my graph" { rankdir=LR; node [shape=box];'
+        '"âge":e -> {b} [color=red]; c -> b [dir=back] }',
+        'digraph { subgraph cluster { 0 [label="âge"] 1 [label=b] } 2 [label=c]; 0 -> 1 -> 2; 0 -> 2 [style=invis] }',
+        "\n".join(nx.generate_gml(nx.DiGraph([("âge", "b"), ("b", "c")]))),
+        'graph[directed 1 node[id "âge" label "âge"] node[id "b" label "b"] node[id "c" label "c"] '
+        'edge[source "âge" target "b"] edge[source "b" target "c"]]',
+        'Creator "igraph"\nVersion 1\ngraph\n[ directed 1 node [ id 0 name "âge" ] node [ id 1 name "b" ] '
+        'node [ id 2 name "c" ] edge [ source 0 target 1 ] edge [ source 1 target 2 ] ]',
+        '<graphml><key id="v" for="node" attr.name="name"/><graph edgedefault="directed">'
+        + "".join(f'<node id="n{k}"><data key="v">{name}</data></node>' for k, name in enumerate(["âge", "b", "c"]))
+        + '<edge source="n0" target="n1"/><edge source="n1" target="n2"/></graph></graphml>',
+        ",âge,b,c\nb,0,0,1\nâge,0,1,0\nc,0,0,0",
+        "âge;b;c\n0;0,5;0\n0;0;-2\n0;0;0",
+        '"âge" "b" "c"\n"âge" FALSE TRUE FALSE\n"b" FALSE FALSE TRUE\n"c" FALSE FALSE FALSE',
+        "âge,b,c\n0,-1,0\n1,0,-1\n0,1,0",
+        ",âge,b,c\nâge,0,2,0\nb,3,0,2\nc,0,3,0",
+        "Graph Nodes:\nâge;b;c\n\nGraph Edges:\n1. âge --> b\n2. b --> c\n3. âge ... c [no edge]:0.9;[âge --> c]:0.1;",
         'dag { bb="0,0,1,1" "âge" [pos="-1,2"]; c <- b <- {âge} }',
         "Graph Nodes:\nâge,b,c\n\nGraph Edges:\n1. âge --> b dd nl\n\n2. c <-- b\n\nGraph Attributes:\nBIC: 3\n",
         json.dumps(nx.node_link_data(nx.DiGraph([("âge", "b"), ("b", "c")]), edges="links")),
@@ -101,7 +121,15 @@ def test_graphs_as_people_save_them(saved, content):
 def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
     graph = nx.path_graph(2)
     gephi = "Source,Target,Type\n0,1,Undirected"
-    for content in (json.dumps(nx.node_link_data(graph)), "\n".join(nx.generate_graphml(graph)), gephi):
+    for content in (
+        json.dumps(nx.node_link_data(graph)),
+        "\n".join(nx.generate_graphml(graph)),
+        gephi,
+        "graph { 0 -- 1 }",
+        "digraph { edge [dir=none] 0 -> 1 }",
+        "\n".join(nx.generate_gml(graph)),
+        ",0,1\n0,0,1\n1,1,0",
+    ):
         assert graph_from(saved(content)).edges == (Edge("0", "1", "---"),)
 
 
@@ -136,7 +164,16 @@ def test_the_kind_follows_from_the_marks(saved, edges, kind):
         (" \n", "empty"),
         (b"PAR1\x81\x8d\xff\x00\x90", "not text"),
         ("x,y\n1,2", "source and target"),
-        ("digraph { a -> b }", "only a drawing"),
+        ("digraph { a -> b -- c }", "dir=none"),
+        ("digraph {\na -> }", "line [12] is not valid DOT"),
+        ('digraph { a -> b [label="lag 2"] }', "lags"),
+        ("graph [ node [ id 0 ] edge [ source 0 target 1 ] ]", "not valid GML"),
+        ('<?xml version="1.0"?><gexf><graph><nodes><node id="a"/></nodes></graph></gexf>', "<gexf>"),
+        ("# nothing but a remark", "empty"),
+        ("*Vertices 2\n*Arcs\n1 2", "not one edge"),
+        ("graph TD\n  a --> b", "not one edge"),
+        (",a,b\na,1,0.3\nb,0.3,1", "diagonal"),
+        ("0 1\n2 0", "opposite marks"),
         ('{"nodes": 3}', "'nodes' .* must be a list"),
         ('{"p_value": 0.3}', "not a graph"),
         ('{"graph": {"format": 2}, "nodes": {}}', "format 2.*Upgrade"),
@@ -208,3 +245,30 @@ def test_random_graphs_come_back(saved, format):
 def test_attributes_of_other_programs_do_not_stop_a_graph(saved, content):
     (graph,) = read_graphs(saved(content))
     assert [(edge.source, edge.type, edge.target) for edge in graph.edges] == [("a", "-->", "b")]
+
+
+def test_our_drawing_comes_back(saved):
+    assert not compare(detailed(), found := graph_from(saved(encode([detailed()], "dot")))).differs
+    assert found.kind == "pag" and [node.id for node in found.nodes if node.role == "latent"] == ["h"]
+
+
+@pytest.mark.parametrize("content", ["dag { x <-> z -> y }", "digraph { x -> z [dir=both]; z -> y }"])
+@pytest.mark.parametrize("format", ["dagitty", "json", "dot"])
+def test_a_drawn_hidden_cause_leaves_a_dag_a_dag(saved, content, format):
+    written = encode(read_graphs(saved(content)), format)
+    found = graph_from(saved(written))
+    assert (found.kind, [edge.type for edge in found.edges]) == ("dag", ["<->", "-->"])
+    assert format != "dagitty" or written.startswith(b"dag {")
+
+
+def test_short_flags_and_bootstrap_shares(saved):
+    u, a, b = graph_from(saved("dag { u [u] a [e,s] b [o] u -> {a b} }")).nodes
+    assert (u.role, a.extra, b.extra) == ("latent", {"exposure": True, "selected": True}, {"outcome": True})
+    shares = "[a --> b dd nl]:0.6000;[a <-- b]:0.1000;[no edge]:0.3000;[edge]:0.7000"
+    (edge,) = graph_from(saved(f"Graph Nodes:\na;b\n\nGraph Edges:\n1. a --> b {shares}")).edges
+    assert edge.extra == {"stability": 0.7, "direction_stability": 0.6}
+
+
+def test_a_matrix_says_how_it_was_read(saved):
+    found = graph_from(saved("0.0e+00 1.5e+00\n0.0e+00 0.0e+00"))
+    assert found.edges == (Edge("x1", "x2", weight=1.5),) and "causes in rows" in found.warnings[0]

@@ -33,10 +33,59 @@ def test_levels_ignore_case_padding_and_row_order(column, step):
     assert values[::step] == [2, 1, None, 1, 0, 2]
 
 
-def test_a_scale_with_an_open_end_is_a_category_but_a_detection_limit_is_refused(column):
-    assert column(["1", "2", "3+"] * 5)[0].levels == ("1", "2", "3+")
-    with pytest.raises(InputError, match="'<5' is not a number"):
-        column([*range(5, 40), *["<5"] * 9])
+@pytest.mark.parametrize(
+    "levels",
+    [
+        "1 2 3+",
+        "<=50K >50K",
+        "2WD 4WD",
+        "1 2 2B 3",
+        "1st 2nd 3rd",
+        "25-34 <25 >34",
+        "* ** ***",
+        "10mg 20mg 5mg placebo",
+        "AA Aa aa",
+        "AABB AaBb aabb bb",
+        "MW kW mW",
+        "APAC EU NA",
+    ],
+)
+def test_levels_that_look_like_amounts_gaps_or_each_other(column, levels):
+    assert sorted(column(levels.split() * 5)[0].levels) == sorted(levels.split())
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["118 ms", "1.5 s", "90 ms", "0.25 min"], [118, 1500, 90, 15_000]),
+        (["21,5 °C", "-3,0 °C", "8,1 °C"], [21.5, -3, 8.1]),
+        (["512 KiB", "2 MiB", "3 MiB"], [0.5, 2, 3]),
+        (["1 day", "2 days", "2 weeks", "3 days"], [1, 2, 14, 3]),
+        (["5kg", "7kg", "12kg"], [5, 7, 12]),
+        (["<1", "1", "2", "3", "> 10"], [0.5, 1, 2, 3, 10]),
+        (["<0.5 mg/L", "1 mg/L", "2 mg/L", "3 mg/L"], [0.25, 1, 2, 3]),
+        ([*range(12), "1.2K", "$3M"], [*range(12), 1200, 3e6]),
+    ],
+)
+def test_amounts_with_units_and_limits(read, cells, expected):
+    table = read("v;w\n" + "".join(f"{cell};{k}\n" for k, cell in enumerate(cells * 4)))
+    np.testing.assert_allclose(table.cells("v"), expected * 4)
+    assert {note.code for note in table.warnings} in ({"unit"}, {"limits"}, {"unit", "limits"}, set())
+
+
+def test_units_that_do_not_convert_are_refused(column):
+    with pytest.raises(InputError, match="'3 lb' is not a number of kg"):
+        column([f"{k} {'lb' if k % 4 == 3 else 'kg'}" for k in range(80)])
+
+
+@pytest.mark.parametrize("mark", [":", ": c", "..", "…", "(D)", "(NA)", "[x]", "x", "****", "ND", "n.a.", ".a", "/"])
+def test_the_marks_of_agencies_are_gaps(column, mark):
+    assert column([1.5, mark, 2, 3] * 5)[1] == [1.5, None, 2, 3] * 5
+
+
+def test_the_mark_among_numbers_is_a_gap_among_words(read):
+    assert read("kind,size\na,1\n*,2\nb,*\n").columns[0].levels == ("a", "b")
+    assert read("kind,size\na,1\n*,2\nb,3\n").columns[0].levels == ("*", "a", "b")
 
 
 @pytest.mark.parametrize("cell", ["1_2", "10²", "5€50", "(-1)"])
@@ -50,8 +99,10 @@ def test_declared_categories_sort_by_size(column):
     assert (found.levels, found.declared, values) == (("2", "10"), True, [1, 0, 0, None])
 
 
-def test_endless_labels_are_text(column):
-    assert column([f"s{k}" for k in range(10_050)])[0].kind == "text"
+def test_endless_labels_are_text_whose_repeats_can_be_told(column, monkeypatch):
+    monkeypatch.setattr("causalcli.io.tables.delimited.BLOCK_CHARACTERS", 2**16)
+    found, values = column([f"s{k // 2}" for k in range(30_000)] + ["s0", ""])
+    assert (found.kind, len(set(values)), values[-2:]) == ("text", 15_001, [values[0], None])
 
 
 def test_levels_order_words(column):
@@ -110,3 +161,28 @@ def test_groups_are_named_as_they_were_written(read, keys):
     groups = list(read(text, keys=("k",), columns=("v",)).groups("k"))
     assert [repr(value) for value, _ in groups] == list(map(repr, keys))
     assert [group.values().item() for _, group in groups] == list(range(len(keys)))[::-1]
+
+
+@pytest.mark.parametrize(("first", "last"), [(1959, 2018), (1920, 1965), (1995, 2030), (1950, 1975)])
+def test_years_of_two_digits_stay_in_order(column, first, last):
+    years = range(first, last + 1)
+    assert column([f"Jan-{year % 100:02}" for year in years])[1] == [seconds(year, 1, 1) for year in years]
+
+
+@pytest.mark.parametrize("form", ["{:%d/%m/%Y %H:%M}", "{:%m/%d/%y %H:%M}"])
+@pytest.mark.parametrize(
+    "times",
+    [
+        [datetime(year, month, 1) for year in (2020, 2021) for month in range(1, 13)],
+        [datetime(year, month, 1) for year in (2020, 2021) for month in (1, 4, 7, 10)],
+        [datetime(2020, 3, day, hour) for day in (4, 5, 6) for hour in range(24)],
+    ],
+    ids=["months", "quarters", "hours"],
+)
+def test_of_two_readings_the_regular_one_is_taken(column, form, times):
+    found, values = column(map(form.format, times))
+    assert (found.problem, values) == (None, [time.replace(tzinfo=UTC).timestamp() for time in times])
+
+
+def test_twelve_days_could_be_twelve_months(column):
+    assert "day-first or month-first" in column([f"{day}/1/2020" for day in range(1, 13)])[0].problem

@@ -46,6 +46,9 @@ FORMS = {
     "units": with_row("s,m3/h,-", 2),
     "totals": saved() + "Total,12,13\n",
     "summaries": saved() + "\nMin,2,3\nMean,12,13\nSD,1,2\n",
+    "notes": saved() + ",,\nData from database: Indicators,,\nLast updated:,01/28/2025,\n",
+    "footnotes": saved() + '\nFootnotes\n1,"Revised,\nand rounded."\n' + "Source: Bureau, Dept. 2, Paris, 2020\n" * 40,
+    "totals and notes": saved() + "Total,12,13\n* provisional\n",
     "joined files": with_row(",".join(NAMES), 9),
     "sep line": "sep=;\n" + saved(";"),
     "code fence": "```csv\n" + saved() + "```\n",
@@ -196,3 +199,62 @@ def test_each_warning_has_a_code(read):
     table = read("Survey of March\n\na,b\n1,2\n3,5\na,b\n4,7\n6,1\nTotal,15\n")
     assert [note.code for note in table.warnings] == ["skipped_lines", "summary_rows", "repeated_header"]
     assert [note.code for note in read("1.5,2\n3,5.5\n4,7\n").warnings] == ["no_header"]
+
+
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("Price,Close,Open,Volume\nTicker,A,A,A\nDate,,,", "Date,Close,Open,Volume"),
+        ("Price,Close,Close,Open\nTicker,A,B,A\nDate,,,", "Date,Close A,Close B,Open A"),
+        (",North,,South\nday,rain,flow,rain", "day,North rain,North flow,South rain"),
+        ("Id,m1,m2,m3\nStatusCode,OK,OK,OK\nMessages,,,\nFull label,E a,E b,E c\nLabel,a,b,c", "Label,a,b,c"),
+        ("Series,a,b,c\nDecimals,1,1,2\nUnit,%,%,EUR", "Series,a,b,c"),
+        ("TOA5,site,CR1000\nTIME,a,b,c\nTS,V,mm,K\n,Avg,Tot,Smp", "TIME,a,b,c"),
+        ('day,"rain\nin mm",flow,wind', "day,rain in mm,flow,wind"),
+    ],
+)
+def test_headers_of_several_rows(read, head, names):
+    table = read(head + "".join(f"\n2024-01-{k + 1:02},{a},{b},{c}" for k, (a, b, c) in enumerate(VALUES)))
+    assert (table.names, table.columns[0].problem) == (names.split(","), None)
+    np.testing.assert_array_equal(table.values()[:, 1:], VALUES)
+
+
+@pytest.mark.parametrize(
+    ("head", "names"),
+    [
+        ("id,Cycle?,Swim?,Pets\n,Response,Response,Cat", "id,Cycle?,Swim?,Pets"),
+        ("id,Cycle?,Pets,\n,Response,Other,Cat", "id,Cycle? Response,Pets Other,Pets Cat"),
+        (
+            "id,Q1,Q2,Q3\nId,Cycle?,Swim?,Pets\n{'ImportId': 0},{'ImportId': 1},{'ImportId': 2},{'ImportId': 3}",
+            "id,Q1,Q2,Q3",
+        ),
+    ],
+)
+def test_the_second_header_of_a_survey_is_no_respondent(read, head, names):
+    table = read(
+        head + "".join(f"\n{500 + k},{'yn'[k % 2]},{'yn'[k % 3 > 0]},{'Cat' * (k % 4 == 0)}" for k in range(40))
+    )
+    assert (table.names, table.rows) == (names.split(","), 40)
+
+
+def test_a_line_break_inside_quotes_is_no_open_quote(read):
+    table = read("a,b,c\n" + "1,2,plain\n" * 20 + '3,4,"Flat 1, High St\nOld Town, Kent, UK"\n')
+    assert (table.rows, table.columns[2].levels[0]) == (21, "Flat 1, High St Old Town, Kent, UK")
+
+
+@pytest.mark.parametrize("half", [np.copy, np.tril, np.triu])
+@pytest.mark.parametrize("moments", [np.cov, np.corrcoef])
+def test_a_matrix_of_moments_is_not_data(read, moments, half):
+    rows = [
+        ",".join([name, *(f"{x:.3f}" if x else "" for x in row)])
+        for name, row in zip(NAMES, half(moments(VALUES.T)), strict=True)
+    ]
+    with pytest.raises(InputError, match="correlation or covariance"):
+        read("\n".join([",".join(["", *NAMES]), *rows]))
+
+
+@pytest.mark.parametrize("rows", [0, 300])
+def test_an_endless_line_is_refused_before_it_is_read(read, monkeypatch, small_blocks, rows):
+    monkeypatch.setattr("causalcli.io.tables.delimited.LINE_CHARACTERS", 1000)
+    with pytest.raises(InputError, match="A line is over"):
+        read("a,b\n" + "1,2\n" * rows + "3," * 9000)

@@ -1,6 +1,7 @@
 """Parquet text that is read word by word gives the table that reading it cell by cell does."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -23,7 +24,7 @@ def test_a_file_reads_like_its_frame(tmp_path, words, kind, keys):
 
 
 def test_a_level_that_no_row_has_is_no_level(tmp_path):
-    pl.DataFrame({"a": pl.Series(["x", "z"] * 99, dtype=pl.Enum(["x", "y", "z"]))}).write_parquet(tmp_path / "t.pq")
+    pd.DataFrame({"a": pd.Categorical(["x", "z"] * 99, ["x", "y", "z"])}).to_parquet(tmp_path / "t.pq")
     assert read_table(tmp_path / "t.pq").columns[0].levels == ("x", "z")
 
 

@@ -9,11 +9,14 @@ import sys
 import threading
 import zipfile
 from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 import xlsxwriter
 
@@ -132,7 +135,10 @@ def test_refusals(read, tmp_path, monkeypatch):
         read(zipped("a.csv", "b.csv"))
     with pytest.raises(InputError, match="--separator is for text"):
         read(CONTENTS["Parquet"], separator=";")
+    with pytest.raises(InputError, match="--sheet is for workbooks"):
+        read(CSV, sheet="data")
     monkeypatch.setitem(sys.modules, "fastexcel", None)
+    monkeypatch.delitem(sys.modules, "causalcli.io.tables.workbook", raising=False)
     with pytest.raises(InputError, match=r"install .*fastexcel"):
         read(CONTENTS["workbook"])
 
@@ -165,3 +171,98 @@ def test_broken_text_in_a_pandas_column_is_refused_unless_left_out(cell):
     with pytest.raises(InputError, match="Column 'word' holds text that is not UTF-8"):
         read_table(frame)
     assert read_table(frame, ReadOptions(exclude=("word",))).names == ["x"]
+
+
+def test_the_sheet_is_the_visible_one_with_data_or_the_one_named(read):
+    def write(buffer):
+        with xlsxwriter.Workbook(buffer) as book:
+            for name, rows in [("old", 90), ("cover", 2), ("data", 60), ("more", 80)]:
+                pl.DataFrame({"a": range(rows), "b": 0.5}).write_excel(book, name)
+            book.get_worksheet_by_name("data").activate()
+            book.get_worksheet_by_name("old").hide()
+
+    assert [read(written(write), sheet=name).rows for name in (None, "more", "old")] == [60, 80, 90]
+    with pytest.raises(InputError, match=r"no sheet 'Data'. It has 'old', 'cover'"):
+        read(written(write), sheet="Data")
+
+
+def test_a_sheet_of_over_a_thousand_columns(read):
+    frame = pl.DataFrame(np.arange(2002.0).reshape(2, -1))
+    np.testing.assert_array_equal(read(written(frame.write_excel)).values(), frame.to_numpy())
+
+
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_rare_types_of_parquet(tmp_path, encoding):
+    arrow = pa.table(
+        {
+            "word": ["a"] * 200 + ["b"] * 200,
+            "time": pa.array(range(400), pa.timestamp("s", tz="+05:30")),
+            "price": pa.array([Decimal("1.25")] * 399 + [None], pa.decimal256(50, 2)),
+        }
+    )
+    pq.write_table(arrow, tmp_path / "t", use_dictionary=False, column_encoding={"word": encoding})
+    for source in (tmp_path / "t", arrow, arrow.to_pandas()):
+        np.testing.assert_array_equal(read_table(source).values()[[0, -1]], [[0, 0, 1.25], [1, 399, np.nan]])
+
+
+def test_stored_words_keep_their_meaning_and_their_order(tmp_path):
+    sizes = pd.Categorical(["large", "small", None, "huge"], ["small", "medium", "large", "huge"], ordered=True)
+    frame = pd.DataFrame({"area": ["NA", "SA", None, "NA"], "size": sizes, "kind": sizes.as_unordered()})
+    frame.to_parquet(tmp_path / "t")
+    enum = pl.from_pandas(frame).cast({"size": pl.Enum(list(sizes.categories)), "kind": pl.String})
+    for source in (frame, tmp_path / "t", enum):
+        table = read_table(source)
+        assert [column.kind for column in table.columns] == ["category", "ordinal", "category"]
+        np.testing.assert_array_equal(table.values()[:, :2], [[0, 2], [1, 0], [np.nan] * 2, [0, 3]])
+    assert read_table(frame, ReadOptions(categorical=("size",))).columns[1].unordered
+
+
+@pytest.mark.parametrize("log", ["_delta_log/0.json", "metadata/v1.metadata.json"])
+@pytest.mark.parametrize("folder", ["", "lake", "lake/data"])
+def test_files_that_a_log_may_have_deleted_are_not_read(tmp_path, log, folder):
+    for name in (log, "data/0.parquet"):
+        (path := tmp_path / "lake" / name).parent.mkdir(parents=True)
+        FRAME.write_parquet(path)
+    with pytest.raises(InputError, match=r"(Delta Lake|Iceberg) table"):
+        read_table(tmp_path / folder)
+
+
+SURVEY = pd.DataFrame(
+    {"arm": [0.0, 1, 1, 0], "mood": [3.0, 1, 2, 9], "age": [31.0, 99, 45.5, 20], "trust": [1.0, 2, 3, 2]}
+)
+LABELS = {
+    "arm": {0: "usual care", 1: "drug"},
+    "mood": {1: "low", 2: "fair", 3: "good", 9: "skipped"},
+    "age": {99: "Don't know"},
+    "trust": {1: "none", 3: "full"},
+}
+
+
+def test_spss_with_labels_measures_and_missing_codes(tmp_path):
+    about = {"missing_ranges": {"mood": [9]}, "variable_measure": {"mood": "ordinal"}}
+    pyreadstat.write_sav(SURVEY, path := tmp_path / "t", variable_value_labels=LABELS, **about)
+    table = read_table(path)
+    assert [column.kind for column in table.columns] == ["category", "ordinal", "number", "number"]
+    assert [column.levels for column in table.columns[:2]] == [("usual care", "drug"), ("low", "fair", "good")]
+    expected = [[0, 2, 31, 1], [1, 0, np.nan, 2], [1, 1, 45.5, 3], [0, np.nan, 20, 2]]
+    np.testing.assert_array_equal(table.values(), expected)
+    assert "Don't know" in table.warnings[0]
+    codes = read_table(path, ReadOptions(categorical=(), missing=("",))).values()
+    np.testing.assert_array_equal(codes, SURVEY.replace(9, np.nan))
+
+
+@pytest.mark.parametrize("version", [8, 12, 15])
+def test_stata_with_labels_and_missing_codes(tmp_path, version):
+    frame = SURVEY.astype(object).replace(45.5, "a")
+    about = {"variable_value_labels": LABELS, "missing_user_values": {"age": ["a"]}}
+    pyreadstat.write_dta(frame, path := tmp_path / "t", version=version, **about)
+    table = read_table(path, ReadOptions(missing=("9", "Don't know")))
+    assert table.columns[1].levels == ("low", "fair", "good")
+    np.testing.assert_array_equal(table.values()[:, 1:3], [[2, 31], [0, np.nan], [1, np.nan], [np.nan, 20]])
+
+
+def test_sas_and_a_damaged_file(read, tmp_path):
+    pyreadstat.write_xport(SURVEY, tmp_path / "t")
+    np.testing.assert_array_equal(read_table(tmp_path / "t").values(), SURVEY)
+    with pytest.raises(InputError, match="SPSS, is cut off or damaged"):
+        read(b"$FL2@(#) IBM SPSS" + bytes(300))
