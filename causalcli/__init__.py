@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from causalcli.commands.measurement_error import measurement_error as measurement_error
     from causalcli.commands.orient import orient as orient
     from causalcli.commands.rank_factor import rank_factor as rank_factor
+    from causalcli.commands.root_cause import root_cause as root_cause
     from causalcli.commands.selection import selection as selection
     from causalcli.commands.skeleton import skeleton as skeleton
     from causalcli.commands.subsample import subsample as subsample

@@ -28,6 +28,14 @@ Pipeline: TypeAlias = Callable[["Table", Own, "Generator"], R]
 """A pipeline reads no file and prints nothing, so it can be repeated on any part of a table."""
 
 
+def read(source: object, options: Options, by: str | None = None) -> "Table":
+    from causalcli.io.tables import ReadOptions, read_table
+
+    reading = vars(options.to(Selecting, columns=options.needed))
+    asked = {name: value for name, value in reading.items() if name in ReadOptions.__annotations__}
+    return read_table(source, ReadOptions(**asked, keys=(*options.keys, *([] if by is None else [by]))))
+
+
 @dataclass(eq=False)
 class Command(Generic[P, R]):
     """Its name and help are those of the pipeline, and its keywords `P` are the fields of its options."""
@@ -65,7 +73,6 @@ class Command(Generic[P, R]):
     @overload
     def __call__(self, data: Data, x: Columns, y: Columns, *, by: str, **options: Any) -> list[R]: ...
     def __call__(self, *args: Any, **kwargs: Any) -> R | list[R]:
-        from causalcli.io.tables import ReadOptions, read_table
         from causalcli.run.repeat import Job, repeated
 
         if unknown := kwargs.keys() - self.__signature__.parameters.keys():
@@ -77,14 +84,14 @@ class Command(Generic[P, R]):
         # The data is read last: it is the slowest thing to find fault with.
         options = self.options(**given).reading(data, by)
         job = Job(self.run, options, options.to(Seeded).seed)
-        reading, resamples = options.to(Selecting, columns=options.needed), options.to(Resampling).bootstrap
-        asked = {name: value for name, value in vars(reading).items() if name in ReadOptions.__annotations__}
-        read = partial(read_table, data, ReadOptions(**asked, keys=(*options.keys, *([] if by is None else [by]))))
+        reading, resamples = options.to(Selecting), options.to(Resampling).bootstrap
         if (by, resamples, reading.jobs, reading.scheduler) == (None,) * 4:
-            return job(read())
+            return job(read(data, options))
         from causalcli.run.workers import Resources
 
-        return repeated(job, read, by, resamples, Resources(reading.jobs, reading.scheduler), graphs)
+        return repeated(
+            job, partial(read, data, options, by), by, resamples, Resources(reading.jobs, reading.scheduler), graphs
+        )
 
     def run(self, table: "Table", options: Options, rng: "Generator") -> R:
         """The pipeline, in a form that another process can find by name."""

@@ -1,0 +1,51 @@
+"""The origins of an incident on a terminal, and as rows."""
+
+from collections.abc import Iterator
+
+from causalcli.commands.root_cause import LEVEL, Origin, RootCause
+from causalcli.errors import counted
+from causalcli.io.formats import View
+from causalcli.io.formats.document import Json
+from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
+
+COLUMNS = ("variable", "score", "p_value", "change", "normal", "incident", "since", "parents", "path")
+_SHOWN = 8
+
+
+def in_words(origin: Origin) -> str:
+    if origin.normal is None or origin.incident is None:
+        return origin.change
+    what = {
+        "level": "mean",
+        "inherited": "follows its causes: mean",
+        "spread": "standard deviation",
+        "relation": "strays from its causes: by",
+    }
+    return f"{what[origin.change]} {origin.normal:.3g} -> {origin.incident:.3g}"
+
+
+def lines(result: RootCause, view: View) -> Iterator[str]:
+    against = f"{counted(result.rows or 0, 'row')} against {result.baseline_rows:,} normal ones"
+    if not (result.changed and result.ranking):
+        yield from paragraph(f"Nothing clearly changed, in {against}.", view, "bold")
+        return
+    yield from paragraph(f"Likeliest origin: {result.ranking[0].variable}, from {against}", view, "bold")
+    yield ""
+    shown = [origin for k, origin in enumerate(result.ranking) if not k or origin.p_value < LEVEL][:_SHOWN]
+    columns = [
+        Column("variable", [Cell(each.variable) for each in shown], names=True),
+        Column("score", [Cell(f"{each.score:.2f}") for each in shown], right=True),
+        Column("change", [Cell(in_words(each)) for each in shown]),
+        Column("since", [Cell(each.since, "dim") for each in shown]),
+    ]
+    yield from aligned(columns, view)
+    if path := result.ranking[0].path:
+        yield ""
+        yield from paragraph("Path to the symptom: " + " -> ".join(path), view)
+
+
+def rows(result: Json) -> list[Json]:
+    return [
+        origin | {key: "; ".join(origin.get(key, ())) or None for key in ("parents", "path")}
+        for origin in result["ranking"]
+    ]

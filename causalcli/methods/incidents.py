@@ -1,0 +1,184 @@
+"""Root-cause analysis: which mechanisms of a normal period broke during an incident (after Budhathoki et al. 2022).
+
+A variable's score is the product of how far its residual given its parents grew, the share of its course that no
+abnormal parent accounts for, and the share of the symptom's course that it accounts for.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from numpy.random import Generator
+
+from causalcli.arrays import Floats, Mask
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import cpdag
+from causalcli.graph.mixed import MixedGraph
+from causalcli.graph.walks import ancestors
+from causalcli.limits.incidents import OPEN_NEIGHBOURS
+from causalcli.search.order import OrderSearch
+from causalcli.stats.basis import Layout
+from causalcli.stats.diagnostics import standardized
+from causalcli.stats.distributions import f_tail
+from causalcli.stats.gram import Gram
+from causalcli.stats.scores import GaussianScore
+
+PRIOR_VARIATION = 0.05
+"""A variance is estimated as if one more row had been seen this far from the mean, relative to it."""
+FEWEST_BLOCKS = 6
+ABNORMAL = 3.0
+"""The root mean square, in standard deviations, at which a parent is as likely abnormal as not."""
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Deviations from the normal mean in standard deviations, (n, p) and (m, p). A missing cell is 0."""
+
+    before: Floats
+    during: Floats
+    scale: Floats
+    seen: Mask
+    """The cells of `during` that are there."""
+    rows: Floats
+    """The effective number of normal rows of each variable, given its autocorrelation."""
+    fraction: Floats
+    """What one row is worth."""
+    covariance: Floats
+    prior: Floats
+    """The part of each unit variance that the prior adds."""
+    one_sided: Mask
+    """The variables that are always there in one period, and never in the other."""
+
+    @classmethod
+    def of(cls, before: Floats, during: Floats) -> "Periods":
+        z, mean, sd, count = standardized(before)
+        z[:, np.fmax.reduce(before) == np.fmin.reduce(before)] = 0
+        present = (~np.isnan(before)).sum(axis=0)
+        seen = ~np.isnan(during) & (present > 1)
+        rho = np.clip(np.einsum("ij,ij->j", z[1:], z[:-1]) / count, 0, 1)
+        fraction = (1 - rho) / (1 + rho)
+        variance, rows = sd**2 * (z**2).sum(axis=0) / count, np.maximum(present * fraction, 1)
+        # A metric that was always 0, such as a count of errors, has only the incident to give it a scale.
+        level = np.where((variance == 0) & (mean == 0), np.abs(np.nan_to_num(during)).max(axis=0), mean)
+        prior = (PRIOR_VARIATION * level) ** 2 / rows
+        scale = np.sqrt(np.maximum(variance + prior, 1e-300))
+        normal, deviations = np.nan_to_num((before - mean) / scale), np.where(seen, (during - mean) / scale, 0)
+        there = (~np.isnan(during)).mean(axis=0)
+        one_sided = ((present == len(before)) & (there == 0)) | ((present == 0) & (there == 1))
+        # As surprising as a Gaussian deviation with the chance of 1 / n.
+        deviations[:, one_sided], seen[:, one_sided] = np.sqrt(2 * np.log(len(before))), True
+        share = np.where(variance > 0, prior / scale**2, 1)
+        covariance = normal.T @ normal / np.sqrt(np.outer(count, count))
+        return cls(normal, deviations, scale, seen, rows, fraction, covariance, share, one_sided)
+
+    def graph(self, rng: Generator) -> MixedGraph:
+        """The equivalence class of the normal period."""
+        size = len(self.rows)
+        correlation = self.covariance + np.diag(self.prior + 1e-6)
+        pair_rows = np.maximum.outer(self.rows, self.rows)
+        gram = Gram(
+            correlation, np.zeros(size), np.ones(size), Layout.straight([1] * size), len(self.before), pair_rows
+        )
+        return cpdag(OrderSearch(GaussianScore(gram), Constraints.none(size), rng).run("quick").dag)
+
+    def regression(self, node: int, parents: list[int]) -> tuple[Floats, float]:
+        """The slopes in the normal period, and the standard deviation of the residual."""
+        among = self.covariance[np.ix_(parents, parents)] + np.diag(self.prior[parents] + 1e-6)
+        slopes = np.linalg.solve(among, self.covariance[parents, node])
+        return slopes.astype(float), max(1 - slopes @ self.covariance[parents, node], self.prior[node], 1e-6) ** 0.5
+
+    def residuals(self, node: int, parents: list[int], normal: bool = False) -> Floats:
+        """In standard deviations of the normal residual.
+
+        None counts for much more than the cell's own deviation: its parent has then left the range of the fit.
+        """
+        (slopes, sd), rows = self.regression(node, parents), self.before if normal else self.during
+        bound = np.abs(rows[:, node]) + ABNORMAL * (rows[:, node] != 0)
+        return np.clip(rows[:, node] - rows[:, parents] @ slopes, -bound, bound) / sd
+
+    def size(self, node: int, parents: list[int]) -> float:
+        """The mean square of the residuals in the incident."""
+        return float(np.sum(self.residuals(node, parents) ** 2) / max(self.seen[:, node].sum(), 1))
+
+
+@dataclass(frozen=True)
+class Blame:
+    """Each array has shape (p,)."""
+
+    scores: Floats
+    p_values: Floats
+    """That the mechanism is as it was, not corrected for the number of variables."""
+    parents: list[list[int]]
+    inherited: Floats
+    """The share of each variable's deviation that its parents account for."""
+
+
+def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | None) -> Blame:
+    """`graph` may have unmeasured nodes, last. Only a given one is trusted to say what cannot reach the symptom."""
+    count = len(periods.rows)
+    arrows, undirected = graph.arrows[:count, :count], graph.undirected[:count, :count]
+    parents = _parents(periods, arrows, undirected)
+    sizes = np.array([periods.size(node, own) for node, own in enumerate(parents)])
+    moved = np.sum(periods.during**2, axis=0) / np.maximum(periods.seen.sum(axis=0), 1)
+    courses = periods.during / np.maximum(np.linalg.norm(periods.during, axis=0), 1e-150)
+    scores, inherited = np.log1p(sizes), np.clip(1 - sizes / np.maximum(moved, 1e-150), 0, 1)
+    if is_given:
+        # An outage spreads along links that a normal period does not show, so a like course is enough.
+        abnormal = moved**2 / (moved**2 + ABNORMAL**4)
+        passed_on = (arrows * abnormal[:, None] * (courses.T @ courses) ** 2).max(axis=0)
+        scores, inherited = scores * (1 - passed_on), np.maximum(inherited, passed_on)
+    if symptom is not None:
+        # A broken relation may reach the symptom without moving it far, and then there is no course to match.
+        weight = moved[symptom] ** 2 / (moved[symptom] ** 2 + 1)
+        scores *= 1 - weight + weight * (courses[:, symptom] @ courses) ** 4
+        if is_given:
+            upstream = ancestors(graph.arrows | graph.undirected, [symptom])
+            scores *= [node in upstream or not graph.links[node].any() for node in range(count)]
+    p_values = np.array([_p_value(periods, node, own, sizes[node]) for node, own in enumerate(parents)])
+    return Blame(scores, p_values, parents, inherited)
+
+
+def _parents(periods: Periods, arrows: Mask, undirected: Mask) -> list[list[int]]:
+    """Open edges are read so that one mechanism accounts for as much of the change as can be.
+
+    By the chain rule, no conditional law changes by more than the one mechanism that broke.
+    """
+    best = []
+    for node in range(len(arrows)):
+        sure, near = np.flatnonzero(arrows[:, node]).tolist(), np.flatnonzero(undirected[node]).tolist()
+        near = sorted(near, key=lambda other: -abs(periods.covariance[node, other]))[:OPEN_NEIGHBOURS]
+        sets = ([*sure, *some] for count in range(3) for some in combinations(near, count))
+        best.append(max((periods.size(node, each), each) for each in sets))
+    return [
+        sorted(
+            {
+                *own,
+                *(k for k in np.flatnonzero(undirected[node]).tolist() if best[k][0] > size and node not in best[k][1]),
+            }
+        )
+        for node, (size, own) in enumerate(best)
+    ]
+
+
+def _p_value(periods: Periods, node: int, parents: list[int], size: float) -> float:
+    """The larger of two: an F test on effective rows, and a t test of the incident as one more block of the baseline.
+
+    The second needs no Gaussian tails, and allows for bursts.
+    """
+    rows = int(periods.seen[:, node].sum())
+    if periods.one_sided[node] or not rows:
+        return float(not rows)
+    squares = periods.residuals(node, parents, normal=True) ** 2
+    span = max(min(rows, len(squares) // FEWEST_BLOCKS), 1)
+    blocks = np.log1p(squares[len(squares) % span :].reshape(-1, span).mean(axis=1))
+    t = max(np.log1p(size) - blocks.mean(), 0) / (blocks.std(ddof=1) * np.sqrt(1 + 1 / len(blocks)) + 1e-9)
+    df = np.minimum([len(squares), len(blocks) - 1], periods.rows[node])
+    return float(f_tail([size, t**2], [max(rows * periods.fraction[node], 1), 1], df).max())
+
+
+def onset(residuals: Floats) -> int:
+    """The first row of the run to the end that best tells abnormal residuals from normal ones (Page's CUSUM)."""
+    excess = np.minimum(residuals**2, ABNORMAL**2) - min(np.mean(residuals**2) + 1, ABNORMAL**2) / 2
+    totals = np.cumsum([0, *excess])
+    end = int((totals - np.minimum.accumulate(totals)).argmax())
+    return int(totals[: max(end, 1)].argmin())
