@@ -14,9 +14,9 @@ from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph
-from causalcli.graph.walks import ancestors
-from causalcli.limits.incidents import OPEN_NEIGHBOURS
-from causalcli.search.order import OrderSearch
+from causalcli.graph.walks import ancestors, reachable
+from causalcli.limits.incidents import INCIDENT_GRAPH_ROWS, INCIDENT_RESTARTED_METRICS, OPEN_NEIGHBOURS
+from causalcli.search.order import Effort, OrderSearch
 from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import f_tail
@@ -75,11 +75,12 @@ class Periods:
         """The equivalence class of the normal period."""
         size = len(self.rows)
         correlation = self.covariance + np.diag(self.prior + 1e-6)
-        pair_rows = np.maximum.outer(self.rows, self.rows)
+        pair_rows = np.minimum(np.maximum.outer(self.rows, self.rows), INCIDENT_GRAPH_ROWS)
         gram = Gram(
             correlation, np.zeros(size), np.ones(size), Layout.straight([1] * size), len(self.before), pair_rows
         )
-        return cpdag(OrderSearch(GaussianScore(gram), Constraints.none(size), rng).run("quick").dag)
+        effort: Effort = "quick" if size <= INCIDENT_RESTARTED_METRICS else "settled"
+        return cpdag(OrderSearch(GaussianScore(gram), Constraints.none(size), rng).run(effort).dag)
 
     def regression(self, node: int, parents: list[int]) -> tuple[Floats, float]:
         """The slopes in the normal period, and the standard deviation of the residual."""
@@ -116,7 +117,10 @@ class Blame:
 def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | None) -> Blame:
     """`graph` may have unmeasured nodes, last. Only a given one is trusted to say what cannot reach the symptom."""
     count = len(periods.rows)
-    arrows, undirected = graph.arrows[:count, :count], graph.undirected[:count, :count]
+    drawn, undirected = graph.arrows, graph.undirected[:count, :count]
+    # A path through unmeasured nodes counts as an arrow.
+    through = drawn[:count, count:] @ reachable(drawn[count:, count:]) @ drawn[count:, :count]
+    arrows = (drawn[:count, :count] | through) & ~np.eye(count, dtype=bool)
     parents = _parents(periods, arrows, undirected)
     sizes = np.array([periods.size(node, own) for node, own in enumerate(parents)])
     moved = np.sum(periods.during**2, axis=0) / np.maximum(periods.seen.sum(axis=0), 1)
@@ -132,8 +136,8 @@ def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | No
         weight = moved[symptom] ** 2 / (moved[symptom] ** 2 + 1)
         scores *= 1 - weight + weight * (courses[:, symptom] @ courses) ** 4
         if is_given:
-            upstream = ancestors(graph.arrows | graph.undirected, [symptom])
-            scores *= [node in upstream or not graph.links[node].any() for node in range(count)]
+            upstream = ancestors(drawn | graph.undirected, [symptom])
+            scores *= np.isin(range(count), list(upstream)) | ~graph.links[:count].any(axis=1)
     p_values = np.array([_p_value(periods, node, own, sizes[node]) for node, own in enumerate(parents)])
     return Blame(scores, p_values, parents, inherited)
 
@@ -171,7 +175,9 @@ def _p_value(periods: Periods, node: int, parents: list[int], size: float) -> fl
     squares = periods.residuals(node, parents, normal=True) ** 2
     span = max(min(rows, len(squares) // FEWEST_BLOCKS), 1)
     blocks = np.log1p(squares[len(squares) % span :].reshape(-1, span).mean(axis=1))
-    t = max(np.log1p(size) - blocks.mean(), 0) / (blocks.std(ddof=1) * np.sqrt(1 + 1 / len(blocks)) + 1e-9)
+    if np.log1p(size) <= blocks.max():
+        return 1.0
+    t = (np.log1p(size) - blocks.mean()) / (blocks.std(ddof=1) * np.sqrt(1 + 1 / len(blocks)) + 1e-9)
     df = np.minimum([len(squares), len(blocks) - 1], periods.rows[node])
     return float(f_tail([size, t**2], [max(rows * periods.fraction[node], 1), 1], df).max())
 

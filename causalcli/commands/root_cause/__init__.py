@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
     from causalcli.table import Table
 
-LEVEL = 0.01
+LEVEL = 0.001
+"""For all variables together. It is strict, since a job may run every few minutes."""
 Change: TypeAlias = Literal["level", "spread", "relation", "inherited", "appeared", "vanished"]
 
 
@@ -77,7 +78,7 @@ class RootCauseOptions(Selecting, Plotting):
 @command(
     RootCauseOptions,
     RootCause,
-    "causalcli simulate incident | causalcli root-cause - --since 900",
+    "causalcli root-cause sample_data/linear.csv --since 900",
     position=75,
 )
 def root_cause(table: Table, options: RootCauseOptions, rng: Generator) -> RootCause:

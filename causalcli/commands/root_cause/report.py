@@ -31,10 +31,11 @@ def lines(result: RootCause, view: View) -> Iterator[str]:
         return
     yield from paragraph(f"Likeliest origin: {result.ranking[0].variable}, from {against}", view, "bold")
     yield ""
-    shown = [origin for k, origin in enumerate(result.ranking) if not k or origin.p_value < LEVEL][:_SHOWN]
+    shown = result.ranking[:_SHOWN]
     columns = [
-        Column("variable", [Cell(each.variable) for each in shown], names=True),
+        Column("variable", [Cell(each.variable, "" if each.p_value < LEVEL else "dim") for each in shown], names=True),
         Column("score", [Cell(f"{each.score:.2f}") for each in shown], right=True),
+        Column("p-value", [Cell(f"{max(each.p_value, 1e-99):.1g}") for each in shown], right=True),
         Column("change", [Cell(in_words(each)) for each in shown]),
         Column("since", [Cell(each.since, "dim") for each in shown]),
     ]
