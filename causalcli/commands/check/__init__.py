@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from causalcli.command import command
 from causalcli.commands.check.results import GraphCheck
-from causalcli.options import GivenGraph, Option, Seeded, Selecting, Testing, graph_file, probability
+from causalcli.options import Clustered, GivenGraph, Option, Seeded, Selecting, Testing, graph_file, probability
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class CheckOptions(Selecting, Seeded, Testing):
+class CheckOptions(Selecting, Seeded, Testing, Clustered):
     graph: GivenGraph = graph_file("The causal graph to be tested.")
     alpha: Option[float, float] = probability("The chance of refuting a true graph (default 0.01).", default=0.01)
 

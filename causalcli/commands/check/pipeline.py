@@ -29,8 +29,8 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
     graph = _checkable(options.graph)
     measured = _measured(graph, table)
     # Times and ids stay, since they tell how far the rows repeat one another.
-    ignored = set(Screened.of(table).variables.names).difference(measured)
-    prepared = prepare(table.without(ignored).requesting(measured))
+    ignored = set(Screened.of(table, cluster=options.cluster).variables.names).difference(measured)
+    prepared = prepare(table.without(ignored).requesting(measured), cluster=options.cluster)
     data, names = prepared.data, prepared.names
     arrows, selected, is_open = _as_dag(graph, names)
     if options.test == "auto":
