@@ -1,6 +1,7 @@
 """The one graph type that algorithms work on: numbered nodes, and a mark at each end of each edge."""
 
 from dataclasses import dataclass, field
+from math import inf, log
 from typing import Self, TypeAlias
 
 import numpy as np
@@ -10,6 +11,9 @@ from causalcli.arrays import Indices, Mask
 from causalcli.results import EdgeType
 
 NONE, TAIL, HEAD, CIRCLE = range(4)
+
+SURE = log(4)
+"""The log odds from which a mark is drawn: a chance of 0.8."""
 
 Pair: TypeAlias = tuple[int, int]
 
@@ -59,6 +63,14 @@ class MixedGraph:
     """Edges (a < b) whose marks the data would set otherwise than the knowledge does."""
     capped: set[tuple[int, int]] = field(default_factory=set)
     """Edges (a < b) that might have been removed if the search for a separating set had not been cut short."""
+    log_odds: dict[Pair, float] = field(default_factory=dict)
+    """That `marks[a, b]` is right. Infinite where absent."""
+    non_colliders: dict[tuple[int, int, int], float] = field(default_factory=dict)
+    """The same for the unshielded triples that are not ambiguous."""
+    support: dict[Pair, dict[str, float]] = field(default_factory=dict)
+    """The log odds that each kind of evidence lends to a --> b, whether or not that is drawn."""
+    trust: float = 1.0
+    """The chance that an independence, or a fit, means what it says in this table."""
 
     @classmethod
     def from_links(cls, links: Mask, mark: int = TAIL) -> Self:
@@ -92,10 +104,10 @@ class MixedGraph:
         found: Mask = (near == self.marks.T) & (self.marks == far)
         return found
 
-    def orient(self, tail: int, head: int, evidence: str) -> None:
+    def orient(self, tail: int, head: int, evidence: str, log_odds: float = inf) -> None:
         """Make the edge tail --> head."""
         self.marks[tail, head], self.marks[head, tail] = HEAD, TAIL
-        self.evidence[tail, head] = evidence
+        self.evidence[tail, head], self.log_odds[tail, head] = evidence, log_odds
 
     def doubts(self, a: int, middle: int, b: int) -> bool:
         """Whether the triple is ambiguous, with its ends in either order."""

@@ -7,15 +7,21 @@ at b that it forces, where CIRCLE means no change.
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import combinations
+from math import inf
 from typing import TypeAlias
+
+import numpy as np
 
 from causalcli.arrays import Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import SepsetQuery, Triples
-from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in, successors
+from causalcli.graph.mixed import CIRCLE, HEAD, SURE, TAIL, MixedGraph, Pair, ordered, pairs_in, successors
 from causalcli.graph.walks import joins, reach, walk
 
 Marks: TypeAlias = tuple[int, int] | None
+
+LEVELS = (4.6, 2.95, 2.2, SURE)
+"""The rules are applied to the triples with these log odds in turn: chances of 0.99, 0.95, 0.9 and 0.8."""
 
 
 class Pag:
@@ -25,6 +31,8 @@ class Pag:
         self.graph, self.separates = graph, separates
         self.at: list[dict[int, int]] = [{} for _ in range(graph.size)]
         """at[a][b] is the mark at a on the edge between a and b."""
+        self.log_odds = inf
+        """What the marks that are set from now on have."""
         for a, b in pairs_in(graph.links):
             self.at[a][b] = int(graph.marks[b, a])
 
@@ -74,12 +82,12 @@ class Pag:
         """Replace the circle at `node`, if it is still there, on its edge with `other`."""
         if self.at[node][other] == CIRCLE != mark:
             self.at[node][other] = self.graph.marks[other, node] = mark
-            self.graph.evidence[other, node] = evidence
+            self.graph.evidence[other, node], self.graph.log_odds[other, node] = evidence, self.log_odds
 
     def close(self, selection: bool) -> None:
         """Apply the rules, earliest first, until none adds a mark."""
         rules = RULES if selection else {name: rule for name, rule in RULES.items() if rule not in SELECTION_RULES}
-        circles = [(a, b) for b, a in pairs_in(self.graph.marks == CIRCLE)]
+        circles = [(a, b) for b, a in pairs_in(self.graph.marks == CIRCLE) if ordered(a, b) not in self.graph.conflicts]
         while any(self._apply(name, rule, circles) for name, rule in rules.items()):
             conflicts = self.graph.conflicts
             circles = [(a, b) for a, b in circles if self.at[a][b] == CIRCLE and ordered(a, b) not in conflicts]
@@ -189,13 +197,14 @@ RULES: Mapping[str, Rule] = {
 SELECTION_RULES = (zhang_5, zhang_6, zhang_7)
 
 
-def with_colliders(pag: Pag, triples: Triples) -> Pag:
-    """Put two heads at the middle of each collider that the tails already there allow."""
-    for a, middle, b in triples.listed(triples.collider):
-        if TAIL not in (pag.at[middle][a], pag.at[middle][b]):
-            pag.mark(middle, a, HEAD, "collider")
-            pag.mark(middle, b, HEAD, "collider")
-    pag.graph.ambiguous = triples.ambiguous(pag.graph)
+def with_colliders(pag: Pag, triples: Triples, least: float = SURE) -> Pag:
+    """Set the heads that have these log odds, from the colliders that the tails already there allow."""
+    for (end, middle), support in triples.support(lambda end, middle: pag.at[middle][end] != TAIL).items():
+        pag.log_odds = sum(support.values()) - triples.prior.get((middle, end), 0)
+        if pag.log_odds >= least:
+            pag.mark(middle, end, HEAD, "collider")
+    pag.log_odds = least
+    pag.graph.ambiguous = triples.ambiguous(pag.graph, least)
     return pag
 
 
@@ -205,11 +214,14 @@ def orient_pag(
     """Knowledge, then colliders, then Zhang's rules.
 
     A required edge or path gives a --> b. A tier gives only a head at the later end, since the earlier end may be a
-    cause or share a hidden one. A forbidden direct effect gives no mark: a may still act on b through something hidden.
+    cause or share a hidden one; a randomized variable shares none, and gets the tail. A forbidden direct effect gives
+    no mark: a may still act on b through something hidden.
     """
 
     def complete(pag: Pag, known: Constraints) -> MixedGraph:
-        with_colliders(pag, triples).close(selection)
+        for least in LEVELS if np.ndim(triples.log_odds) else (inf,):
+            with_colliders(pag, triples, least).close(selection)
+        pag.graph.trust = triples.trust
         _withdraw_tails(pag.graph, known)
         return pag.graph
 
@@ -224,6 +236,9 @@ def orient_pag(
             pag.mark(b, a, HEAD, "knowledge")
     # A head would also deny that the later variable drives selection, where the data shows that it may.
     selecting = (unaided.undirected | unaided.edges(TAIL, CIRCLE)).any(axis=1, keepdims=True)
+    for cause in sorted(constraints.randomized):
+        for other in pag.at[cause] if not selecting[cause] else ():
+            pag.mark(cause, other, TAIL, "knowledge")
     for later, earlier in pairs_in(constraints.not_ancestor & links & ~selecting):
         pag.mark(later, earlier, HEAD, "knowledge")
     graph = complete(pag, constraints)
@@ -249,7 +264,7 @@ def _withdraw_tails(graph: MixedGraph, constraints: Constraints) -> None:
         else:
             continue
         graph.marks[b, a] = CIRCLE
-        del graph.evidence[b, a]
+        del graph.evidence[b, a], graph.log_odds[b, a]
 
 
 def possible_d_sep(pag: Pag, x: int, y: int) -> set[int]:

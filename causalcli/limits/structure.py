@@ -17,6 +17,9 @@ WIDEST_BLANKET = 40
 FEWEST_SWEEP_ROUNDS, SWEEP_ROUNDS, SWEEP_VARIABLES = 3, 12, 40
 """Past this many variables a round is dear, and the late ones, which change little, are left out."""
 
+CALIBRATED_PAIRS = 500
+"""How many pairs are tested to learn how common weak links are."""
+
 PC_TESTS = 500_000_000
 """A search to a given depth that can be seen to need more tests is refused."""
 WIDEST_POOL, BLOCK_TEST_POOL, COUNT_TEST_POOL, KERNEL_TEST_POOL = 14, 10, 10, 7

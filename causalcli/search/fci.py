@@ -7,15 +7,18 @@ from itertools import combinations
 
 import numpy as np
 
-from causalcli.arrays import Indices, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries, pairs_in, successors
 from causalcli.graph.pag import Pag, orient_pag, possible_d_sep, with_colliders
 from causalcli.limits.structure import DROPPED_PARENTS, POSSIBLE_D_SEP_POOL
+from causalcli.search.confidence import calibrated
 from causalcli.search.pc import (
+    NEGLIGIBLE,
     SepsetSearch,
     Weights,
+    calibrated_by_skeleton,
     one_at_a_time,
     pc_skeleton,
     scored_triples,
@@ -39,6 +42,7 @@ def fci(
     depth: int | None,
     links: Mask | None = None,
     selection: bool = True,
+    distinct: Floats | None = None,
 ) -> MixedGraph:
     """The PAG, allowing hidden causes and, with `selection`, a selected sample. Given `links`, only orient them."""
     limit = deepest(test, depth)
@@ -51,7 +55,8 @@ def fci(
         overruled = skeleton.overruled
     links = constraints.with_hidden_causes().bind(links)
     separations = _Separations(test, links, alpha, limit)
-    graph = orient_pag(links, separations.triples(), one_at_a_time(separations.decide), constraints, selection)
+    triples = calibrated_by_skeleton(separations.triples(), test, links, distinct)
+    graph = orient_pag(links, triples, one_at_a_time(separations.decide), constraints, selection)
     graph.capped = capped
     graph.overruled |= overruled
     return graph
@@ -143,6 +148,7 @@ def pag_from_dag(
     alpha: float,
     depth: int | None,
     links: Mask | None = None,
+    distinct: Floats | None = None,
 ) -> MixedGraph:
     """Remove the links that a DAG needs only to mimic hidden causes, and orient the rest. Given `links`, keep those."""
     if links is None:
@@ -153,7 +159,7 @@ def pag_from_dag(
     def weigh(nodes: Indices) -> Weights:
         return weigh_by_neighbours(test, neighbours, nodes, alpha, limit)
 
-    triples = _agreed(dag, unshielded_triples(links), test, weigh, alpha)
+    triples = calibrated(_agreed(dag, unshielded_triples(links), test, weigh, alpha), test, dag, distinct)
     separates = one_at_a_time(lambda nodes: weigh(nodes).decide(nodes, alpha))
     return orient_pag(links, triples, separates, constraints, selection=False)
 
@@ -196,4 +202,6 @@ def _agreed(
     weights.with_middle[to_test], weights.without_middle[to_test] = weigh(nodes[to_test])
     by_tests = weights.decide(nodes, alpha)
     non_collider = by_tests.non_collider & (weights.without_middle <= alpha)
-    return Triples(nodes, np.where(scored, collider, by_tests.collider), non_collider)
+    p_values = np.maximum(weights, NEGLIGIBLE)
+    p_values[:, scored] = by_score.p_values
+    return Triples(nodes, np.where(scored, collider, by_tests.collider), non_collider, p_values)

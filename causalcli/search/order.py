@@ -20,8 +20,6 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import cpdag
-from causalcli.graph.mixed import Pair, ordered, pairs_in
 from causalcli.limits.structure import (
     CACHED_PROPOSALS,
     FRUITLESS_RESTARTS,
@@ -40,10 +38,6 @@ TIE = 1e-4
 PATIENCE = 2
 """A slide ends once it stands this many edges' worth above its best."""
 NARROWEST_GAP = 1e-6
-
-CLEAR_LEAD = 2.2
-"""In units of cost: odds of 3 to 1."""
-
 
 Effort: TypeAlias = Literal["parents", "settled", "quick", "full"]
 """Choose only the parents; also move each node; also restart for a short while; or go on while there are gains."""
@@ -148,14 +142,6 @@ class Ordering:
     def changes(self) -> list[tuple[ScoredFamily, ScoredFamily]]:
         """Each family that has changed since the checkpoint, as it was and as it is."""
         return [(old, self.families[node]) for node, old in self._saved_families.items()]
-
-    def changed_links(self) -> tuple[set[Pair], set[Pair]]:
-        """The links of those families, before and after."""
-        before, after = (
-            {ordered(parent, fits[side].node) for fits in self.changes() for parent in fits[side].parents}
-            for side in (0, 1)
-        )
-        return before, after
 
     def gain(self) -> float:
         """How much the cost has fallen since the checkpoint."""
@@ -308,7 +294,7 @@ def _nearest_allowed(order: Sequence[int], precedes: Mask) -> list[int]:
 
 
 class OrderSearch:
-    """A search that can be taken further, and asked how clearly its best DAG wins."""
+    """A search that can be taken further."""
 
     def __init__(
         self, score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None
@@ -344,24 +330,6 @@ class OrderSearch:
         while self._restart_all(self._triangle_edges(), 1, self.budget) or (effort == "full" and self._try_harder()):
             pass
         return self
-
-    def rivalled(self, by_sparsity: bool) -> Mask:
-        """The compelled arrows that a DAG one reversal away does without, though it is about as good.
-
-        That happens beside a weak link, and where two variables are so alike that they can change places. With
-        `by_sparsity`, for a score that is not to be trusted far, any DAG with other links but no more counts as good.
-        """
-        ordering, compelled = self.ordering, cpdag(self.dag).arrows
-        found = np.zeros_like(compelled)
-        for parent, child in pairs_in(compelled):
-            ordering.checkpoint()
-            ordering.tuck(parent, child)
-            before, after = ordering.changed_links()
-            if (len(after) <= len(before) and after != before) if by_sparsity else ordering.gain() > -CLEAR_LEAD:
-                for old, new in ordering.changes():
-                    found[list(old.parents - new.parents), old.node] = True
-            ordering.roll_back()
-        return found & compelled
 
     def _try_harder(self) -> bool:
         limit = min(self.work + SPARE_WORK, self.budget)

@@ -4,7 +4,7 @@ Each level of the skeleton search conditions on the neighbours that it began wit
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import NamedTuple
 
@@ -16,17 +16,17 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import (
     SepsetQuery,
     Triples,
-    cpdag,
-    extension_order,
+    extension,
     orient_triples,
     ranks_within,
     unshielded_triples,
 )
-from causalcli.graph.mixed import MixedGraph, Pair, entries, pairs_in, successors
+from causalcli.graph.mixed import MixedGraph, Pair, entries, pairs_in
 from causalcli.limits.structure import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE
 from causalcli.progress import report
+from causalcli.search.confidence import calibrated, parent_separators
 from causalcli.search.subsets import Draw, Pools, deepest, p_values_given, subsets
-from causalcli.stats.algebra import PAD, padded
+from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
 
 FURTHER = 2
@@ -35,6 +35,8 @@ SECOND_LOOKS = (1, 2, 4)
 """The same for all of a skeleton's triples, and then in turn for those that still contradict each other."""
 COLLIDER_ODDS, NON_COLLIDER_ODDS = 5.0, 3.0
 """How many times larger one side's p-value must be than the other's. Weak links more often mimic a collider."""
+NEGLIGIBLE = 1e-12
+"""Smaller p-values than this hardly add to a triple's odds, and are not recorded."""
 
 SCORED_ODDS = 3.0
 """How many times larger the p-value must be on the side of a triple that a score chose than on the other."""
@@ -74,13 +76,18 @@ class _Links:
 
 
 def pc(
-    test: IndependenceTest, constraints: Constraints, alpha: float, depth: int | None, links: Mask | None = None
+    test: IndependenceTest,
+    constraints: Constraints,
+    alpha: float,
+    depth: int | None,
+    links: Mask | None = None,
+    distinct: Floats | None = None,
 ) -> MixedGraph:
-    """The equivalence class. Given `links`, only orient them."""
+    """The equivalence class. Given `links`, only orient them. `distinct` is for `calibrated`."""
     if links is not None:
-        return orient_links(links, test, constraints, alpha, depth)
+        return orient_links(links, test, constraints, alpha, depth, distinct)
     skeleton = pc_skeleton(test, constraints, alpha, depth)
-    graph = orient_links(skeleton.links, test, constraints, alpha, depth)
+    graph = orient_links(skeleton.links, test, constraints, alpha, depth, distinct)
     graph.overruled |= skeleton.overruled
     graph.capped |= skeleton.capped
     return graph
@@ -172,7 +179,8 @@ class Weights(NamedTuple):
     def decide(self, nodes: Indices, alpha: float) -> Triples:
         """A side wins if it separates the ends, and clearly better than the other side does."""
         collider = self.without_middle > np.maximum(alpha, COLLIDER_ODDS * self.with_middle)
-        return Triples(nodes, collider, self.with_middle > np.maximum(alpha, NON_COLLIDER_ODDS * self.without_middle))
+        non_collider = self.with_middle > np.maximum(alpha, NON_COLLIDER_ODDS * self.without_middle)
+        return Triples(nodes, collider, non_collider, np.maximum(self, NEGLIGIBLE))
 
 
 @dataclass
@@ -205,8 +213,7 @@ class SepsetSearch:
         best, sizes_since = np.zeros((2, len(owners))), np.zeros(len(self.pairs), dtype=np.intp)
         for size in self._sizes(limit):
             for which, sets, p_values in self._batches(size, sizes_since <= further, SEPSETS_PER_SIZE):
-                # Smaller p-values than this cannot sway a decision.
-                notable = np.flatnonzero(p_values > self.level / COLLIDER_ODDS)
+                notable = np.flatnonzero(p_values > min(NEGLIGIBLE, self.level / COLLIDER_ODDS))
                 repeats = counts[which[notable]]
                 queries = np.repeat(notable, repeats)
                 triples = order[starts[which[queries]] + ranks_within(repeats)]
@@ -260,20 +267,35 @@ def one_at_a_time(decide: Callable[[Indices], Triples]) -> SepsetQuery:
     return separates
 
 
+def calibrated_by_skeleton(triples: Triples, test: IndependenceTest, links: Mask, distinct: Floats | None) -> Triples:
+    """For want of a scored DAG, by one that takes the triples at their word."""
+    return calibrated(triples, test, extension(orient_triples(links, triples, Constraints.none(len(links)))), distinct)
+
+
 def orient_links(
-    links: Mask, test: IndependenceTest, constraints: Constraints, alpha: float, depth: int | None
+    links: Mask,
+    test: IndependenceTest,
+    constraints: Constraints,
+    alpha: float,
+    depth: int | None,
+    distinct: Floats | None = None,
 ) -> MixedGraph:
-    """Orient a skeleton by tests. It needs nothing from the search that found the skeleton."""
+    """Orient a skeleton by tests. It needs nothing from the search that found it. `distinct` is for `calibrated`."""
     links = constraints.bind(links)
     nodes = unshielded_triples(links)
-    weights = weigh_together(test, Pools(links), nodes, alpha, deepest(test, depth))
-    return orient_triples(links, weights.decide(nodes, alpha), constraints)
+    triples = weigh_together(test, Pools(links), nodes, alpha, deepest(test, depth)).decide(nodes, alpha)
+    return orient_triples(links, calibrated_by_skeleton(triples, test, links, distinct), constraints)
 
 
 def orient_dag(
-    dag: Mask, links: Mask, test: IndependenceTest, constraints: Constraints, rivalled: Mask | None = None
+    dag: Mask,
+    links: Mask,
+    test: IndependenceTest,
+    constraints: Constraints,
+    rivalled: Mask | None = None,
+    distinct: Floats | None = None,
 ) -> MixedGraph:
-    """The class of a scored DAG, less the arrows that rest on triples which the data hardly decides.
+    """The class of a scored DAG, less the arrows that are not sure enough. `distinct` is for `calibrated`.
 
     `links` holds the DAG's links and perhaps more. Only knowledge and acyclicity orient the others. No triple counts
     that has one of the `rivalled` arrows.
@@ -281,10 +303,10 @@ def orient_dag(
     shown = dag | dag.T
     links = constraints.bind(links | shown)
     loose = {(a, b) for a, b in pairs_in(links & ~shown) if a < b}
-    triples = scored_triples(dag, nodes := unshielded_triples(shown), test)
+    triples = calibrated(scored_triples(dag, nodes := unshielded_triples(shown), test), test, dag, distinct)
     if rivalled is not None:
         sure = ~(rivalled | rivalled.T)[nodes[:, ::2], nodes[:, 1:2]].any(axis=1)
-        triples = Triples(nodes, triples.collider & sure, triples.non_collider & sure)
+        triples = replace(triples, collider=triples.collider & sure, non_collider=triples.non_collider & sure)
     return orient_triples(links, triples, constraints, loose)
 
 
@@ -294,16 +316,9 @@ def scored_triples(dag: Mask, nodes: Indices, test: IndependenceTest) -> Triples
     The middle is put into the set that separates the ends, or taken out of it, and that must make them more dependent.
     """
     ends, middles = nodes[:, ::2], nodes[:, 1:2]
-    sets = _parent_separators(dag, ends)
+    sets = parent_separators(dag, ends)
     inside = np.any(sets == middles, axis=1)
     toggled = np.hstack([np.where(sets == middles, PAD, sets), np.where(inside[:, None], PAD, middles)])
-    decided = p_values_given(test, ends, sets) > SCORED_ODDS * p_values_given(test, ends, toggled)
-    return Triples(nodes, decided & ~inside, decided & inside)
-
-
-def _parent_separators(dag: Mask, pairs: Indices) -> Indices:
-    """For unlinked pairs (m, 2), the parents of the later end, padded. Equivalent DAGs give the same sets."""
-    graph = cpdag(dag)
-    rank = np.argsort(extension_order(graph))
-    table = padded(successors(graph.links & (rank[:, None] > rank)))
-    return table[np.where(rank[pairs[:, 0]] > rank[pairs[:, 1]], *pairs.T)]
+    p_values = np.array([p_values_given(test, ends, given) for given in (sets, toggled)])
+    decided = p_values[0] > SCORED_ODDS * p_values[1]
+    return Triples(nodes, decided & ~inside, decided & inside, np.where(inside, p_values, p_values[::-1]))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from math import exp, inf
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import Note, listed_pairs
 from causalcli.graph.equivalence import Pdag, cpdag, extension
-from causalcli.graph.mixed import EDGE_TYPES, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.mixed import EDGE_TYPES, HEAD, MixedGraph, Pair, ordered, pairs_in
 from causalcli.methods.functional.direction import UNFITTED, DirectionResult
 from causalcli.methods.structure.edges import EdgeStatistics, edge_statistics
 from causalcli.prepare.prepared import Prepared
@@ -156,7 +157,15 @@ def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers
         strength=numbers.strength,
         sign=numbers.sign,
         p_value=numbers.p_value,
+        confidence=_confidence(graph, source, target),
     )
+
+
+def _confidence(graph: MixedGraph, source: int, target: int) -> float | None:
+    """The chance that the less sure of an edge's marks is right, where it has a head."""
+    if graph.marks[source, target] != HEAD:
+        return None
+    return 1 / (1 + exp(-min(graph.log_odds.get(ends, inf) for ends in ((source, target), (target, source)))))
 
 
 def _with_verdict(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:
@@ -166,10 +175,9 @@ def _with_verdict(edge: Edge, directions: Mapping[Pair, DirectionResult], source
         return edge
     direction = direction if source < target else direction.mirrored()
     if edge.oriented_by == "guess":
-        confidence = direction.confidence if direction.log_odds >= 0 else 1 - direction.confidence
-        return replace(edge, verdict="neither" if direction.verdict == "neither" else "both", confidence=confidence)
+        return replace(edge, verdict="neither" if direction.verdict == "neither" else "both")
     if direction.verdict == "forward" and edge.type == "-->":
-        return replace(edge, verdict="forward", confidence=direction.confidence)
+        return replace(edge, verdict="forward")
     if direction.verdict in ("both", "neither") and edge.type == "---" and direction.model != UNFITTED.model:
         return replace(edge, verdict=direction.verdict, confidence=direction.confidence)
     return edge

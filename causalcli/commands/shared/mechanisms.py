@@ -14,8 +14,8 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Estimate, overruled_warning, sign_of, to_graph
 from causalcli.commands.shared.structure import gram_test
 from causalcli.errors import InputError, Note, listed, listed_pairs
-from causalcli.graph.equivalence import extension
-from causalcli.graph.mixed import Pair, pairs_in
+from causalcli.graph.equivalence import Pdag, extension, guess_the_rest
+from causalcli.graph.mixed import SURE, MixedGraph, Pair, pairs_in
 from causalcli.limits.functional import LINGAM_CELLS, LINGAM_ROWS
 from causalcli.methods.functional.direction import (
     LINEAR,
@@ -24,12 +24,11 @@ from causalcli.methods.functional.direction import (
     DirectionResult,
     EdgeTest,
     direction_tests_of_open_edges,
-    follow_verdicts,
-    guess_the_rest,
 )
 from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.prepared import Prepared, missing_warnings
 from causalcli.results import Edge, Graph, Kind
+from causalcli.search.confidence import discounted
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
@@ -78,18 +77,32 @@ def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Ge
 
 
 def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
-    """The estimate with the arrows that its direction tests decide."""
-    before = estimate.graph.arrows
-    follow_verdicts(estimate.graph, estimate.directions, prepared.constraints)
-    return replace(estimate, kind="mpdag") if (estimate.graph.arrows != before).any() else estimate
+    """The estimate with the arrows that its direction tests make sure enough."""
+    graph, before = estimate.graph, estimate.graph.arrows
+    for edge, found in estimate.directions.items():
+        if found.verdict in ("forward", "backward"):
+            # A test that has decided is sure enough, unless the table as a whole is in doubt.
+            tail, head = edge if found.verdict == "forward" else edge[::-1]
+            log_odds = _lend_support(graph, (tail, head), found.model, max(abs(found.log_odds), SURE))
+            if before[head, tail] and log_odds >= SURE:
+                graph.overruled.add(edge)
+    Pdag(graph, prepared.constraints).close(together=False)
+    return replace(estimate, kind="mpdag") if (graph.arrows != before).any() else estimate
 
 
 def with_guesses(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The estimate as one DAG."""
-    favoured = np.zeros(estimate.graph.marks.shape) if estimate.favoured is None else estimate.favoured
-    log_odds = {edge: found.log_odds + SEARCH_LOG_ODDS * favoured[edge] for edge, found in estimate.directions.items()}
-    guess_the_rest(estimate.graph, log_odds, prepared.constraints)
+    for edge, found in estimate.directions.items():
+        _lend_support(estimate.graph, edge if found.log_odds >= 0 else edge[::-1], found.model, abs(found.log_odds))
+    favoured = [] if estimate.favoured is None else pairs_in(estimate.favoured > 0)
+    guess_the_rest(estimate.graph, dict.fromkeys(favoured, SEARCH_LOG_ODDS), prepared.constraints)
     return replace(estimate, kind="dag")
+
+
+def _lend_support(graph: MixedGraph, arrow: Pair, model: str, log_odds: float) -> float:
+    """A mechanism is judged given other parents, so both they and its own fit must mean what they say."""
+    graph.support.setdefault(arrow, {})[model] = left = float(discounted(np.array(log_odds), graph.trust**2))
+    return left
 
 
 def with_circles_resolved(prepared: Prepared, estimate: Estimate) -> Estimate:

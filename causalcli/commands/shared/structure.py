@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Mask
+from causalcli.arrays import Floats, Mask
 from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Estimate, note_on_pairs
 from causalcli.errors import Note, counted, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
 from causalcli.limits.structure import RESTARTED_VARIABLES
-from causalcli.methods.structure.scored import CHANCE_LINKS, Scored, best_dag, chance_links, is_curved
+from causalcli.methods.structure.scored import CHANCE_LINKS, POINT_MASS, Scored, best_dag, chance_links, is_curved
 from causalcli.prepare.prepared import Prepared
 from causalcli.prepare.screening import refuse_categories
 from causalcli.search.pc import orient_dag, pc
@@ -76,9 +76,10 @@ def by_order(prepared: Prepared, options: OrientOptions, rng: Generator) -> Esti
     bound = _bound(free, prepared, prepared.constraints, rng)
     dag = bound.dag
     links = bound.links | _linked_pair(free, prepared, options, rng) if prepared.links is None else prepared.links
-    graph = orient_dag(dag, links, test, prepared.constraints, bound.rivalled(rng))
+    distinct = distinct_values(prepared.data, free)
+    graph = orient_dag(dag, links, test, prepared.constraints, distinct=distinct)
     if not prepared.constraints.empty:
-        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.rivalled(rng))
+        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), distinct=distinct)
         graph.overruled |= prepared.constraints.denied_by(unbound)
     warnings = (*_unsupported_warning(prepared, bound.links), *_chance_links_warning(prepared, options))
     return Estimate(
@@ -94,14 +95,15 @@ def by_order_with_hidden_causes(prepared: Prepared, options: OrientOptions, rng:
     free = best_dag(prepared.data, None, rng, "full" if prepared.data.size <= RESTARTED_VARIABLES else "settled")
     test = _test_beside(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
     dag = _bound(free, prepared, prepared.constraints.with_hidden_causes(), rng).dag
-    pag = pag_from_dag(dag, test, prepared.constraints, options.level, options.depth, prepared.links)
+    distinct = distinct_values(prepared.data, free)
+    pag = pag_from_dag(dag, test, prepared.constraints, options.level, options.depth, prepared.links, distinct)
     settings = dict(_settings(free, prepared, options))
     return Estimate(pag, "pag", test, settings | {"latent": True, "alpha": options.level})
 
 
 def by_pc(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
     test, settings = _chosen_test(prepared, options, rng)
-    graph = pc(test, prepared.constraints, options.level, options.depth, prepared.links)
+    graph = pc(test, prepared.constraints, options.level, options.depth, prepared.links, distinct_values(prepared.data))
     return Estimate(graph, prepared.class_kind, test, settings)
 
 
@@ -109,8 +111,18 @@ def by_fci(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estima
     from causalcli.search.fci import fci
 
     test, settings = _chosen_test(prepared, options, rng)
-    pag = fci(test, prepared.constraints, options.level, options.depth, prepared.links)
+    distinct = distinct_values(prepared.data)
+    pag = fci(test, prepared.constraints, options.level, options.depth, prepared.links, distinct=distinct)
     return Estimate(pag, "pag", test, settings)
+
+
+def distinct_values(data: Dataset, scored: Scored | None = None) -> Floats | None:
+    """For `calibrated`: None where the model holds. Without a search's residuals, only a normal law shows that."""
+    if not data.numbers or data.linear_gaussian:
+        return None
+    if scored is not None and not scored.approximate and data.commonest_share.max() <= POINT_MASS:
+        return None
+    return np.array([len(np.unique(column[~np.isnan(column)])) for column in data.sample.T], dtype=float)
 
 
 def _chosen_test(prepared: Prepared, options: OrientOptions, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:

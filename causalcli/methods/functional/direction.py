@@ -1,7 +1,7 @@
 """What the mechanisms say of one edge's direction, and how that orients what an equivalence class leaves open."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -9,9 +9,7 @@ import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Mask
-from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import add_arrow, extension
-from causalcli.graph.mixed import HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
+from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
 
 Verdict: TypeAlias = Literal["forward", "backward", "both", "neither"]
 
@@ -78,40 +76,3 @@ def direction_tests_of_open_edges(graph: MixedGraph, dag: Mask, test: EdgeTest) 
         parents = np.flatnonzero(known[:, a] | known[:, b] | dag[:, a] & dag[:, b]).tolist()
         directions[a, b] = test(a, b, [parent for parent in parents if parent not in (a, b)])
     return directions
-
-
-def follow_verdicts(graph: MixedGraph, directions: Mapping[Pair, DirectionResult], constraints: Constraints) -> None:
-    """Draw the decided arrows, the surest first, with all that follows. One that cannot be drawn is a conflict."""
-    decided = {edge: found.log_odds for edge, found in directions.items() if found.verdict in ("forward", "backward")}
-    against = []
-    for a, b in _surest_first(decided):
-        found = directions[a, b]
-        tail, head = (a, b) if found.verdict == "forward" else (b, a)
-        if "knowledge" in (graph.evidence.get((a, b)), graph.evidence.get((b, a))):
-            graph.overruled.update([] if graph.marks[tail, head] == HEAD else [(a, b)])
-        elif graph.marks[tail, head] == HEAD:
-            graph.evidence[tail, head] = found.model
-        elif not add_arrow(graph, tail, head, found.model, constraints):
-            against.append((a, b))
-    for a, b in against:
-        graph.marks[a, b] = graph.marks[b, a] = TAIL
-        graph.evidence.pop((a, b), None)
-        graph.evidence.pop((b, a), None)
-        graph.conflicts.add((a, b))
-
-
-def guess_the_rest(graph: MixedGraph, log_odds: Mapping[Pair, float], constraints: Constraints) -> None:
-    """Orient every undirected edge by its log odds, as far as a DAG allows. All such arrows are guesses."""
-    undecided = graph.undirected
-    graph.conflicts.clear()
-    for a, b in _surest_first(log_odds):
-        tail, head = (a, b) if log_odds[a, b] >= 0 else (b, a)
-        if not add_arrow(graph, tail, head, "guess", constraints):
-            add_arrow(graph, head, tail, "guess", constraints)
-    for tail, head in pairs_in(extension(graph) & undecided):
-        graph.orient(tail, head, "guess")
-    graph.conflicts.clear()
-
-
-def _surest_first(log_odds: Mapping[Pair, float]) -> list[Pair]:
-    return sorted(log_odds, key=lambda edge: (-round(abs(log_odds[edge]), 6), edge))

@@ -9,7 +9,6 @@ from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.graph.walks import reach, reachable, topological_order
 from causalcli.limits.structure import RESTARTED_VARIABLES, UNSCREENED_COLUMNS
@@ -25,7 +24,6 @@ from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
 POINT_MASS = 0.1
 """The largest share of a column that one value may fill, if the shape of its noise is to count."""
-FEW_ROWS = 500
 CHANCE_LINKS = 20
 """So many links let in by chance would slow the search for an order, and mislead it."""
 
@@ -60,32 +58,10 @@ class Scored:
         dag = self.dag
         return dag | dag.T if self.unscored is None else dag | dag.T | self.unscored
 
-    def rivalled(self, rng: Generator) -> Mask:
-        """The compelled arrows that the data does not clearly favour."""
-        found = self.search.rivalled(by_sparsity=self.approximate)
-        if self.name == "linear" and self.gram is not None and self.gram.rows < FEW_ROWS:
-            found |= _resting_on_weak_links(self.search, self.gram, rng)
-        return found
-
     def under(self, constraints: Constraints, rng: Generator) -> "Scored":
         """The best DAG that the constraints allow, by the same score."""
         search = OrderSearch(self.search.score, constraints, rng, topological_order(self.dag))
         return replace(self, search=search.run("quick" if self.approximate else "full"))
-
-
-def _resting_on_weak_links(search: OrderSearch, gram: Gram, rng: Generator) -> Mask:
-    """The compelled arrows that are lost once links too weak to be shown may close the DAG's triples.
-
-    Few rows miss many links, and two ends that only seem unlinked make a false collider.
-    """
-    dag, known = search.dag, search.constraints
-    links = (dag | dag.T).astype(np.float32)
-    distant = links + links @ links == 0
-    # From 2.6 at 60 rows to 7.5 at 500. The arrows that this withdraws are right less than 3 times in 4.
-    score = GaussianScore(gram, inflation=min(sqrt(gram.rows) / 3 / GaussianScore(gram).penalty, 1))
-    wider = OrderSearch(score, replace(known, forbidden=known.forbidden | distant), rng, topological_order(dag))
-    firm = cpdag(wider.run("quick").dag).arrows & ~wider.rivalled(by_sparsity=False)
-    return cpdag(dag).arrows & ~firm
 
 
 def chance_links(size: int, alpha: float | None) -> float:
