@@ -237,7 +237,7 @@ def orient_pag(
     # A head would also deny that the later variable drives selection, where the data shows that it may.
     selecting = (unaided.undirected | unaided.edges(TAIL, CIRCLE)).any(axis=1, keepdims=True)
     for cause in sorted(constraints.randomized):
-        for other in pag.at[cause] if not selecting[cause] else ():
+        for other in pag.at[cause].keys() - constraints.randomized:
             pag.mark(cause, other, TAIL, "knowledge")
     for later, earlier in pairs_in(constraints.not_ancestor & links & ~selecting):
         pag.mark(later, earlier, HEAD, "knowledge")

@@ -77,7 +77,8 @@ def _some_pairs(size: int) -> Indices:
 def _z_of(p_values: Floats) -> Floats:
     """The |z| with the same two-sided tail, so that every test is on one scale."""
     z = np.arange(0, 37, 0.05)
-    return np.interp(-np.log(np.maximum(p_values, 1e-300)), -np.log(two_sided_tail(z)), z)
+    found: Floats = np.interp(-np.log(np.maximum(p_values, 1e-300)), -np.log(two_sided_tail(z)), z)
+    return found
 
 
 def _densities(z: Floats) -> Floats:

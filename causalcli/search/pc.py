@@ -268,8 +268,18 @@ def one_at_a_time(decide: Callable[[Indices], Triples]) -> SepsetQuery:
 
 
 def calibrated_by_skeleton(triples: Triples, test: IndependenceTest, links: Mask, distinct: Floats | None) -> Triples:
-    """For want of a scored DAG, by one that takes the triples at their word."""
-    return calibrated(triples, test, extension(orient_triples(links, triples, Constraints.none(len(links)))), distinct)
+    """For want of a scored DAG, by one that takes the triples at their word.
+
+    Where the model does not hold, some one of many sets is bound to separate by accident. So the set that this DAG
+    names must do so too, and is the one that counts.
+    """
+    dag = extension(orient_triples(links, triples, Constraints.none(len(links))))
+    if distinct is not None:
+        own = scored_triples(dag, triples.nodes, test)
+        triples = replace(
+            own, collider=own.collider & triples.collider, non_collider=own.non_collider & triples.non_collider
+        )
+    return calibrated(triples, test, dag, distinct)
 
 
 def orient_links(

@@ -80,14 +80,14 @@ def test_no_query_is_asked_twice_and_progress_is_reported():
     assert (min(shares), max(shares)) == (0, 1)
 
 
-def test_noisy_tests_give_no_cycle_whatever_the_order():
+def test_noisy_tests_give_no_cycle_and_the_same_links_whatever_the_order():
     rng = np.random.default_rng(4)
     for _ in range(10):
         test, order = sampled(rng, 12, 5, 100), rng.permutation(12)
         found = pc(test, alpha=0.2)
         shuffled = pc(FisherZ(test.correlation[np.ix_(order, order)], 100), alpha=0.2)
         assert is_acyclic(found.arrows)
-        assert np.array_equal(found.marks[np.ix_(order, order)], shuffled.marks)
+        assert np.array_equal(found.links[np.ix_(order, order)], shuffled.links)
 
 
 def test_false_knowledge_still_binds():

@@ -76,7 +76,7 @@ def by_order(prepared: Prepared, options: OrientOptions, rng: Generator) -> Esti
     bound = _bound(free, prepared, prepared.constraints, rng)
     dag = bound.dag
     links = bound.links | _linked_pair(free, prepared, options, rng) if prepared.links is None else prepared.links
-    distinct = distinct_values(prepared.data, free)
+    distinct = distinct_values(prepared.data, not free.approximate)
     graph = orient_dag(dag, links, test, prepared.constraints, distinct=distinct)
     if not prepared.constraints.empty:
         unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), distinct=distinct)
@@ -95,46 +95,51 @@ def by_order_with_hidden_causes(prepared: Prepared, options: OrientOptions, rng:
     free = best_dag(prepared.data, None, rng, "full" if prepared.data.size <= RESTARTED_VARIABLES else "settled")
     test = _test_beside(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
     dag = _bound(free, prepared, prepared.constraints.with_hidden_causes(), rng).dag
-    distinct = distinct_values(prepared.data, free)
+    distinct = distinct_values(prepared.data, not free.approximate)
     pag = pag_from_dag(dag, test, prepared.constraints, options.level, options.depth, prepared.links, distinct)
     settings = dict(_settings(free, prepared, options))
     return Estimate(pag, "pag", test, settings | {"latent": True, "alpha": options.level})
 
 
 def by_pc(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
-    test, settings = _chosen_test(prepared, options, rng)
-    graph = pc(test, prepared.constraints, options.level, options.depth, prepared.links, distinct_values(prepared.data))
+    test, distinct, settings = _chosen_test(prepared, options, rng)
+    graph = pc(test, prepared.constraints, options.level, options.depth, prepared.links, distinct)
     return Estimate(graph, prepared.class_kind, test, settings)
 
 
 def by_fci(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
     from causalcli.search.fci import fci
 
-    test, settings = _chosen_test(prepared, options, rng)
-    distinct = distinct_values(prepared.data)
+    test, distinct, settings = _chosen_test(prepared, options, rng)
     pag = fci(test, prepared.constraints, options.level, options.depth, prepared.links, distinct=distinct)
     return Estimate(pag, "pag", test, settings)
 
 
-def distinct_values(data: Dataset, scored: Scored | None = None) -> Floats | None:
-    """For `calibrated`: None where the model holds. Without a search's residuals, only a normal law shows that."""
-    if not data.numbers or data.linear_gaussian:
-        return None
-    if scored is not None and not scored.approximate and data.commonest_share.max() <= POINT_MASS:
+def distinct_values(data: Dataset, fits: bool) -> Floats | None:
+    """For `calibrated`: None where the model holds, which takes a good fit and no point mass among the columns."""
+    if not data.numbers or data.linear_gaussian or (fits and data.commonest_share.max() <= POINT_MASS):
         return None
     return np.array([len(np.unique(column[~np.isnan(column)])) for column in data.sample.T], dtype=float)
 
 
-def _chosen_test(prepared: Prepared, options: OrientOptions, rng: Generator) -> tuple[IndependenceTest, dict[str, Any]]:
-    settings: dict[str, Any] = {"method": options.method, "test": options.test, "alpha": options.level}
+def _chosen_test(
+    prepared: Prepared, options: OrientOptions, rng: Generator
+) -> tuple[IndependenceTest, Floats | None, dict[str, Any]]:
+    """With what `calibrated` needs to know of it, and its settings."""
+    data, name = prepared.data, options.test
+    settings: dict[str, Any] = {"method": options.method, "test": name, "alpha": options.level}
     if options.depth is not None:
         settings["depth"] = options.depth
-    if options.test != "auto":
-        return build_test(options.test, prepared.data, rng), settings
-    test, name, why = suitable_test(prepared.data, rng)
-    if name != "chisq" and (outliers := prepared.data.outliers()):
-        settings["outliers"] = outliers
-    return test, settings | {"test": name, "reason": f"{options.method.upper()} with the {name} test, since {why}."}
+    if name == "auto":
+        test, name, why = suitable_test(data, rng)
+        if name != "chisq" and (outliers := data.outliers()):
+            settings["outliers"] = outliers
+        settings |= {"test": name, "reason": f"{options.method.upper()} with the {name} test, since {why}."}
+        return test, distinct_values(data, fits=name == "fisherz"), settings
+    test = build_test(name, data, rng)
+    if name == "kernel" and (rows := getattr(test, "rows", 0)) < data.table.rows:
+        settings |= {"rows_searched": rows, "reason": f"The kernel test took a sample of {rows:,} rows."}
+    return test, distinct_values(data, fits=name == "kernel" or not is_curved(data, rng)), settings
 
 
 def _test_beside(scored: Scored, prepared: Prepared, rng: Generator) -> IndependenceTest:
