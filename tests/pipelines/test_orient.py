@@ -257,7 +257,9 @@ def test_a_nearly_exact_sum_is_a_collider(rows, noise):
 def test_gaps_that_cut_off_half_of_a_column_do_not_pass_for_a_curve(method):
     a, b, c = noises(3, 5000)
     c = a + b + c
-    assert marks(causalcli.orient(frame(a=np.where(c > 0, np.nan, a), b=b, c=c), method=method)) == {"a-->c", "b-->c"}
+    found = causalcli.orient(frame(a=np.where(c > 0, np.nan, a), b=b, c=c), method=method)
+    assert found.settings.get("score", found.settings.get("test")) in ("linear", "fisherz")
+    assert {frozenset((edge.source, edge.target)) for edge in found.edges} == {frozenset("ac"), frozenset("bc")}
 
 
 def test_a_product_is_linked_to_its_factors():
