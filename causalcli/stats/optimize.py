@@ -62,7 +62,7 @@ class SumOfSquares(Protocol):
 
 
 def levenberg_marquardt(problem: SumOfSquares, points: Floats, steps: int, tolerance: float) -> tuple[Floats, Floats]:
-    """Levenberg-Marquardt from s starts (s, n): where each ends, and its cost (s,).
+    """Levenberg-Marquardt from s starts (s, n): where each ends, and its cost (s,), the best first.
 
     A point stops once a step gains no more than `tolerance`.
     """
@@ -86,38 +86,29 @@ def levenberg_marquardt(problem: SumOfSquares, points: Floats, steps: int, toler
         # A point that crawls far above the best will not catch up with it.
         enough = tolerance + 0.01 * (costs[moving] - costs.min())
         moving = moving[np.where(better, gains > enough, (gains < -tolerance) & (damping[moving] < 1e4))]
-    return points, costs
+    return points[np.argsort(costs, kind="stable")], np.sort(costs)
 
 
 def bfgs(
-    objective: Callable[[Floats], tuple[float, Floats]],
-    point: Floats,
-    inverse: Floats,
-    steps: int,
-    floor: float = -np.inf,
+    objective: Callable[[Floats], tuple[float, Floats]], point: Floats, inverse: Floats, steps: int
 ) -> tuple[Floats, float]:
-    """BFGS ascent of a log-likelihood: the maximum and its value. It gives up once `floor` is out of reach.
+    """BFGS ascent of a log-likelihood: the maximum and its value.
 
     `objective` gives a value and its gradient (n,), and `inverse` (n, n) is a guess at the inverse information.
     """
     value, gradient = objective(point)
-    for taken in range(steps):
+    for _ in range(steps):
         step = inverse @ gradient
-        promised = float(step @ gradient)
-        if promised < 0.05 or (taken > 3 and value + 20 * promised + 10 < floor):
+        if step @ gradient < 0.05:
             break
-        step /= max(np.abs(step).max(), 1)
-        for _ in range(8):
-            higher, next_gradient = objective(point + step)
-            if higher > value:
-                break
-            step /= 3
-        else:
+        trials = (step / max(np.abs(step).max(), 1) / 3**cuts for cuts in range(8))
+        if not (better := next(((s, *found) for s in trials if (found := objective(point + s))[0] > value), None)):
             break
-        if (curvature := step @ (gradient - next_gradient)) > 0:
-            across = np.eye(len(point)) - np.outer(step, gradient - next_gradient) / curvature
+        before, (step, value, gradient) = gradient, better
+        if (curvature := step @ (before - gradient)) > 0:
+            across = np.eye(len(point)) - np.outer(step, before - gradient) / curvature
             inverse = across @ inverse @ across.T + np.outer(step, step) / curvature
-        point, value, gradient = point + step, higher, next_gradient
+        point = point + step
     return point, value
 
 

@@ -67,6 +67,12 @@ def test_a_longer_plain_var_is_not_taken_for_hidden_series():
     assert any("plain VAR of 2 lags" in warning for warning in forced.warnings)
 
 
+def test_a_shared_season_is_not_passed_off_as_a_long_var():
+    season = np.sin(2 * np.pi * (np.arange(1500)[:, None] / 12 + [0, 0.2]))
+    graph = fitted(run(np.eye(2) / 2, 1500, "skewed") + 1.5 * season)
+    assert (arrows(graph), graph.model["identifiable"]) == (set(), False)
+
+
 def test_slow_sampling_is_not_passed_off_as_a_hidden_series():
     graph = fitted(sampled(CHAIN[:2, :2], 2, 3000, "peaked"))
     assert not any(edge.source.startswith("hidden") for edge in graph.edges)

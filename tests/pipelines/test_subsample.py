@@ -10,7 +10,18 @@ from causalcli.io.plots import draw
 from causalcli.results import Knowledge
 from causalcli.table import Column, Table
 from tests.commands import call
-from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, NOISES, SHARED_DRIVER, arrows, averaged, run, sampled
+from tests.hidden_dynamics import (
+    CHAIN,
+    HIDDEN_LINK,
+    HIDDEN_LOOP,
+    NOISES,
+    SHARED_DRIVER,
+    arrows,
+    averaged,
+    recorded,
+    run,
+    sampled,
+)
 
 CHAIN_ARROWS = {("x0", "x1"), ("x1", "x2")}
 
@@ -107,8 +118,25 @@ def test_means_taken_for_samples_are_noticed():
     graph = fitted(averaged(CHAIN, 3, 3000, "skewed"), factor=3)
     assert not graph.model["identifiable"]
     assert "--aggregate" in graph.warnings[0]
-    assert "both models share" in graph.warnings[-1]
-    assert arrows(graph) <= CHAIN_ARROWS
+    assert graph.edges == ()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shared_shock_is_not_passed_off_as_slow_sampling(seed):
+    shocked = np.array([[0.7, 0, 0.7], [0, 0.5, 0.7], [0, 0, 0]])
+    graph = fitted(run(shocked, 2000, "skewed", seed)[:, :2].copy())
+    assert (arrows(graph), graph.model["identifiable"]) == (set(), False)
+
+
+def test_noise_that_swells_with_a_season_sets_no_arrow():
+    values = run(CHAIN * 0.5, 2000, "skewed") * (1.2 + np.sin(np.arange(2000) / 8))[:, None] ** [1, 0, 0]
+    graph = fitted(values, factor=1)
+    assert (graph.edges, graph.model["identifiable"]) == ((), False)
+
+
+def test_heavy_tails_are_not_wild_values():
+    values = np.random.default_rng(0).standard_normal((10, 3000, 2)) ** 3
+    assert not any(recorded(each).series.warnings for each in values)
 
 
 @pytest.mark.parametrize(
@@ -233,7 +261,7 @@ def test_refusals(values, options, message):
 
 def test_the_plot_shows_each_factor():
     picture = fitted(sampled(CHAIN[:2, :2], 2, 2000, "skewed"), plot=True).picture
-    assert picture.chosen == min(picture.misfits, key=picture.misfits.get) == "2"
+    assert picture.chosen == min(picture.fits, key=lambda fit: fit["misfit"])
     assert b"Rows are 2 causal steps apart" in draw(picture, "svg")
 
 

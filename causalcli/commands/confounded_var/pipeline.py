@@ -10,14 +10,7 @@ from numpy.random import Generator
 
 from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.shared.estimate import to_graph
-from causalcli.commands.shared.hidden_time import (
-    Consensus,
-    DynamicsPicture,
-    FitRow,
-    StandardSeries,
-    TransitionModel,
-    fit_row,
-)
+from causalcli.commands.shared.hidden_time import Consensus, FitRow, StandardSeries, TransitionModel, fit_row
 from causalcli.errors import InputError, Note, counted
 from causalcli.limits.hidden import CONFOUNDED_LAGS, CONFOUNDED_SERIES, HIDDEN_SERIES
 from causalcli.methods.hidden_time.confounding import Confounding, confounding
@@ -57,38 +50,41 @@ def confounded_var(table: Table, options: ConfoundedVarOptions, rng: Generator) 
     found = confounding(moments, observed.free, options.hidden, plain_lags, rng)
     unused = (f"hidden{k}" for k in count(1) if f"hidden{k}" not in (*series.names, *series.unused))
     hidden = list(islice(unused, len(found.chosen.model.free) - series.size))
+    place = list(found.tried.values()).index(found.chosen)
+    fits: list[FitRow] = [{"hidden": h, "lags": lags, **fit_row(fit)} for (h, lags), fit in found.tried.items()]
+    failed = list(_failed_checks(observed, found, moments.lags if hidden else fits[place]["lags"], fits[place]["lags"]))
     # Links within a row have other explanations, which need no hidden series.
-    other = found.alternative or (found.by_hidden[0] if hidden and plain_lags == 1 else None)
+    other = found.alternative or (found.tried[0, 1] if hidden and plain_lags == 1 else None)
     alternatives = other.solutions if other and options.hidden is None else ()
-    trusted = found.chosen.fits and not observed.dominated
-    consensus = Consensus(observed, found.chosen, options.level, alternatives, hidden, trusted)
-    warnings = list(_warnings(consensus, found, plain_lags))
-    fits: list[FitRow] = [{"hidden": number, "lags": 1, **fit_row(fit)} for number, fit in found.by_hidden.items()]
+    consensus = Consensus(observed, found.chosen, options.level, alternatives, hidden, not failed)
+    warnings = [*failed, *consensus.warnings(), *_ambiguities(consensus, found, plain_lags, fits[-1]["lags"])]
     model: ConfoundedModel = {
         "hidden": len(hidden),
-        "lags": found.longer_lags if found.chosen is found.longer else 1,
+        "lags": fits[place]["lags"],
         **consensus.matrices(identifiable=not warnings),
         **_naive_links(consensus),
         "feedback": bool(found.chosen.model.free[series.size :, : series.size].any()),
-        "fits": [*fits, {"hidden": 0, "lags": found.longer_lags, **fit_row(found.longer)}],
+        "fits": fits,
         "gaussian_p_value": moments.gaussian_p_value,
     }
     if hidden and moments.gaussian:
-        text = "The noise cannot be told from Gaussian, so the fit rests on covariances alone."
-        warnings.append(Note("gaussian-noise", text))
-    reason = _reason(found, len(hidden), options)
-    settings = {"method": "cumulants", "alpha": options.level, "reason": reason}
-    graph = to_graph("confounded-var", series, consensus.estimate(settings, model, warnings, moments.rows))
-    return replace(graph, picture=_picture(consensus, found, model, reason)) if options.plot else graph
+        warnings.append(Note("gaussian-noise", "The noise may be Gaussian, so the fit rests on covariances alone."))
+    headline = f"{len(hidden) or 'No'} hidden series" + f" and {model['lags']} lags" * (model["lags"] > 1)
+    chosen = "this explains the data best for the parameters spent" if options.hidden is None else "as given"
+    reason = Note("hidden-series", f"{headline}: {chosen}.")
+    estimate = consensus.estimate({"method": "cumulants", "alpha": options.level, "reason": reason}, model, warnings)
+    headline += f", {counted(len(model['spurious']), 'spurious link')}" * bool(model["spurious"])
+    picture = consensus.picture("In doubt: " * (not model["identifiable"]) + headline, reason, fits, place)
+    estimate = replace(estimate, rows=moments.rows, picture=picture if options.plot else None)
+    return to_graph("confounded-var", series, estimate)
 
 
 def _naive_links(consensus: Consensus) -> NaiveLinks:
     """A naive link is spurious only if its weight is ruled out. Otherwise it may merely be too weak to confirm."""
     observed, d = consensus.observed, consensus.observed.series.size
     naive, drawn = observed.naive_links(consensus.level), consensus.drawn[:d, :d]
-    weights, bar = observed.measured, 2 * observed.widening[0]
-    apart = [np.abs(s.matrix[:d, :d] - weights) > bar * s.errors[:d, :d] for s in consensus.solutions]
-    refuted = np.all(apart, axis=0) & consensus.trusted
+    weights, (matrices, errors) = observed.measured, consensus.stacked[:, :, :d, :d]
+    refuted = (np.abs(matrices - weights) > 2 * observed.widening[0] * errors).all(axis=0) & consensus.trusted
     spurious, unconfirmed, missed = (
         [{"source": source, "target": target} for source, target in observed.named(links.T)]
         for links in (naive & ~drawn & refuted, naive & ~drawn & ~refuted, drawn & ~naive)
@@ -96,49 +92,19 @@ def _naive_links(consensus: Consensus) -> NaiveLinks:
     return {"naive": observed.filed(weights), "spurious": spurious, "unconfirmed": unconfirmed, "missed": missed}
 
 
-def _reason(found: Confounding, hidden: int, options: ConfoundedVarOptions) -> Note:
-    if options.hidden is not None:
-        return Note("given", f"The number of hidden series, {hidden}, was given.")
-    if found.chosen is found.longer:
-        text = f"A plain VAR of {found.longer_lags} lags explains the series better than hidden ones do."
-        return Note("longer-var", text)
-    if not hidden:
-        return Note("no-hidden-series", "No hidden series is needed to explain the data.")
-    verb = "explains" if hidden == 1 else "explain"
-    return Note("hidden-series", f"{hidden} hidden series {verb} the data best for the parameters spent.")
+def _failed_checks(observed: StandardSeries, found: Confounding, fitted_lags: int, lags: int) -> Iterator[Note]:
+    suspects = "Suspect curves, seasons or slow sampling (`causalcli subsample`)."
+    yield from observed.failed_checks(found.chosen, fitted_lags, suspects)
+    # A VAR of three lags is one of one lag with twice as many hidden series as recorded ones, which nothing identifies.
+    if lags > 2:
+        text = f"The series remember {lags} rows back, which more hidden series than can be fitted would explain too"
+        yield Note("long-memory", f"{text}, so no arrow is set. `causalcli granger` gives the lagged links.", lags=lags)
 
 
-def _warnings(consensus: Consensus, found: Confounding, plain_lags: int) -> Iterator[Note]:
-    """Each is a reason why the answer is not identifiable."""
-    yield from consensus.warnings(
-        "Its noises are not independent of one another or of the past: suspect curves, seasons, changing variance or "
-        "slow sampling (`causalcli subsample`). `causalcli granger` assumes less."
-    )
-    withheld = bool(consensus.alternatives)
+def _ambiguities(consensus: Consensus, found: Confounding, plain_lags: int, longer_lags: int) -> Iterator[Note]:
+    shared = " Only the arrows that both share are drawn." * bool(consensus.alternatives and consensus.trusted)
     if consensus.hidden and plain_lags == 1:
-        text = (
-            "The hidden series show only as links within a row. Effects within a step, or sampling that is too slow, "
-            "would look the same: try `causalcli subsample`."
-        )
-        yield Note("same-step-only", text + " No arrow is drawn from them." * withheld)
+        text = "The hidden series show only as links within a row, as would effects within a step or slow sampling"
+        yield Note("same-step-only", f"{text} (try `causalcli subsample`).{shared}")
     if found.alternative:
-        text = (
-            f"Hidden series cannot be told from a plain VAR of {found.longer_lags} lags here: both fit about as well."
-        )
-        yield Note("longer-var-fits", text + " Only the arrows that they share are drawn." * withheld)
-
-
-def _picture(consensus: Consensus, found: Confounding, model: ConfoundedModel, reason: str) -> DynamicsPicture:
-    fits = {str(number): fit for number, fit in found.by_hidden.items()}
-    fits[f"0, with\n{found.longer_lags} lags"] = found.longer
-    spurious = len(model["spurious"])
-    headline = f"{model['hidden'] or 'No'} hidden series" + f", {counted(spurious, 'spurious link')}" * bool(spurious)
-    return DynamicsPicture(
-        headline if model["identifiable"] else f"In doubt: {headline.lower()}",
-        reason,
-        consensus.observed.series.as_filed,
-        *consensus.panels("Naive VAR", "Corrected"),
-        "hidden series",
-        {label: fit.cost for label, fit in fits.items()},
-        next(label for label, fit in fits.items() if fit is found.chosen),
-    )
+        yield Note("longer-var-fits", f"Hidden series and a plain VAR of {longer_lags} lags fit about as well.{shared}")

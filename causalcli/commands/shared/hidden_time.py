@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, NotRequired, Self, TypedDict
 
 import numpy as np
 
@@ -12,20 +12,20 @@ from causalcli.commands.shared.estimate import Estimate, sign_of
 from causalcli.errors import InputError, Note, counted, listed, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.limits.hidden import LISTED_SOLUTIONS
-from causalcli.methods.hidden_time.gmm import Solution, SolutionSet
-from causalcli.methods.hidden_time.moments import Moments
+from causalcli.limits.hidden import LISTED_SOLUTIONS, MIXTURE_ROWS
+from causalcli.methods.hidden_time.gmm import MISFIT_LEVEL, Solution, SolutionSet
+from causalcli.methods.hidden_time.moments import Moments, whiteness_p_value
 from causalcli.options import Fitting
 from causalcli.prepare.series import series_of
 from causalcli.results import Edge, Node
 from causalcli.stats.distributions import two_sided_tail
-from causalcli.stats.robust import beyond, fences
+from causalcli.stats.robust import outliers
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import Var, fit_var
 from causalcli.table import Table
 
-_OUTLIER_CUTOFF = 25
-"""In robust standard deviations. The fit lives on heavy tails, so only what is no draw of the noise may go."""
+_WILD = 6
+"""Times the 99th percentile of the residuals. The fit lives on heavy tails, so only what stands apart goes."""
 _TYPICAL_WALK, _RARE_WALK = 5, 20
 """How far below 1 a random walk's largest root typically falls, and rarely falls, times the number of rows."""
 _SLOWEST = 0.98
@@ -35,8 +35,6 @@ _UNIT_ROOT_WIDENING = 1.35
 _NICKELL_BIAS = 1.5
 """Taking out a unit's level shifts the effects by up to about this over its number of steps (Nickell 1981)."""
 _FEWEST_IN_UNIT = 10
-_PRECISE = 0.1
-"""A standard error, in standard units. Beyond it, an entry can well be off by the size of a clear effect."""
 
 
 class FitRow(TypedDict):
@@ -60,30 +58,18 @@ class TransitionModel(TypedDict):
     identifiable: bool
 
 
-class Effects(NamedTuple):
-    """Each array is (d, d), indexed [effect, cause]."""
-
-    title: str
-    weights: Floats
-    """In the data's units."""
-    shades: Floats
-    """In standard units."""
-    drawn: Mask
-
-
 @dataclass(frozen=True, eq=False)
 class DynamicsPicture:
     headline: str
     remark: str
-    names: tuple[str, ...]
-    before: Effects
-    after: Effects
-    choice: str
-    """What the candidate models differ in."""
-    misfits: Mapping[str, float]
-    """By each candidate's label, on the scale of χ²."""
-    chosen: str | None = None
-    measure: str = "Misfit (χ²)"
+    observed: "StandardSeries"
+    title: str
+    effects: Floats
+    """In standard units, indexed [effect, cause]."""
+    drawn: Mask
+    level: float
+    fits: Sequence[FitRow]
+    chosen: FitRow | None
 
 
 def _refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
@@ -99,12 +85,13 @@ def _refuse_few_rows(series: Series, lags: int, rows_per_series: int) -> None:
 
 def _without_outliers(series: Series, var: Var) -> Series | None:
     """A single mistyped value would outweigh all others in a fourth power. None if there is no such value."""
-    some = slice(None, None, len(var.rows) // 20_000 + 1)
+    sizes, most = np.abs(var.residuals), 3 + len(var.rows) // 100
     # In a series that mostly stands still, the rare moves are all that there is.
-    moving = (series.values[var.rows[some]] != series.values[var.rows[some] - 1]).mean(axis=0) > 0.1
-    rows, columns = np.nonzero(beyond(var.residuals, fences(var.residuals[some], _OUTLIER_CUTOFF, 0.01)) & moving)
-    if not 0 < len(set(rows)) <= 2 + len(var.rows) / 100:
+    moving = (series.values[var.rows] != series.values[var.rows - 1]).mean(axis=0) > 0.1
+    apart = moving & (sizes > _WILD * np.partition(sizes, -most, axis=0)[-most])
+    if not (apart.any() and (wild := apart & outliers(var.residuals, most=1)).any()):
         return None
+    rows, columns = np.nonzero(wild)
     values = series.values.copy()
     values[var.rows[rows], columns] = np.nan
     names = [series.names[k] for k in np.unique(columns)]
@@ -112,27 +99,20 @@ def _without_outliers(series: Series, var: Var) -> Series | None:
     return series.holding(values, Note("outliers", text, names, cells=len(rows)))
 
 
-def _refuse_noiseless(series: Series, noise: Floats) -> None:
-    spread = np.nanstd(series.values, axis=0)
-    values, vectors = np.linalg.eigh(noise / spread / spread[:, None])
+def _refuse_degenerate(series: Series, naive: Var) -> None:
+    spread, names = np.nanstd(series.values, axis=0), np.array(series.names)
+    values, vectors = np.linalg.eigh(naive.covariance / spread / spread[:, None])
     if values[0] < 1e-9 * values[-1]:
-        names = np.array(series.names)[np.abs(vectors[:, 0]) > 0.01].tolist()
         raise InputError(
-            f"{listed(names)} follows exactly from the other series and the row before, so it has no noise of its "
-            "own. Leave it out with --exclude."
+            f"{listed(names[np.abs(vectors[:, 0]) > 0.01].tolist())} follows exactly from the other series and the row "
+            "before, so it has no noise of its own. Leave it out with --exclude."
         )
-
-
-def _refuse_unstable(series: Series, naive: Var) -> None:
-    units = np.sqrt(naive.covariance.diagonal())
-    values, vectors = np.linalg.eig(naive.weights[0] * units / units[:, None])
-    root, direction = np.abs(values).max(), np.abs(vectors[:, np.abs(values).argmax()])
-    if root >= min(max(_SLOWEST, 1 - _TYPICAL_WALK / len(naive.rows)), 0.9999):
-        names = np.array(series.names)[direction > direction.max() / 2].tolist()
+    roots, vectors = map(np.abs, np.linalg.eig(naive.weights[0] * spread / spread[:, None]))
+    if roots.max() >= min(max(_SLOWEST, 1 - _TYPICAL_WALK / len(naive.rows)), 0.9999):
+        moved = names[vectors[:, roots.argmax()] > vectors[:, roots.argmax()].max() / 2].tolist()
         raise InputError(
-            f"The system is not stable: there is drift or growth in {listed(names)} (the largest root is "
-            f"{root:.3f}). Take out the trend, give changes or growth rates in place of levels, or use "
-            "`causalcli granger`."
+            f"The system is not stable: there is drift or growth in {listed(moved)} (the largest root is "
+            f"{roots.max():.3f}). Give changes or growth rates in place of levels, or use `causalcli granger`."
         )
 
 
@@ -149,10 +129,8 @@ class StandardSeries:
     def of(cls, table: Table, options: Fitting, most_series: int, rows_per_series: int) -> Self:
         series = series_of(table, options)
         if series.size > most_series:
-            raise InputError(
-                f"There are {series.size} series and the limit here is {most_series}. Choose some with --columns, or "
-                "use `causalcli granger`."
-            )
+            fix = "Choose some with --columns, or use `causalcli granger`."
+            raise InputError(f"There are {series.size} series and the limit here is {most_series}. {fix}")
         _refuse_few_rows(series, 1, rows_per_series)
         naive = fit_var(series, 1)
         if len(naive.rows) < (steps := len(series.rows(1))):
@@ -160,8 +138,7 @@ class StandardSeries:
             series = series.holding(series.values, Note("incomplete-steps", f"{usable} The others were left out."))
         if cleaned := _without_outliers(series, naive):
             series, naive = cleaned, fit_var(cleaned, 1)
-        _refuse_noiseless(series, naive.covariance)
-        _refuse_unstable(series, naive)
+        _refuse_degenerate(series, naive)
         return cls(series, Constraints.of(options.knowledge, series.names, series.unused), naive)
 
     @cached_property
@@ -194,11 +171,20 @@ class StandardSeries:
             notes.append(Note("short-units", text))
         return (_UNIT_ROOT_WIDENING if slow else 1.0) * float(np.hypot(1, bias)), notes
 
-    @property
-    def dominated(self) -> bool:
-        """Whether the tails are so heavy that one row holds much of some noise's variance."""
-        squares = self.naive.residuals**2
-        return bool((squares.max(axis=0) > (0.2 + 20 / len(squares)) * squares.sum(axis=0)).any())
+    def failed_checks(self, fit: SolutionSet, lags: int, suspects: str) -> Iterator[Note]:
+        """Each is a reason to draw no arrow. `lags` were fitted, and `suspects` says what else to try."""
+        residuals, end = fit_var(self.series, lags).residuals, " `causalcli granger` assumes less."
+        # Taking out the levels of short units makes residuals depend on one another.
+        squares, short = residuals**2, any(note.code == "short-units" for note in self.widening[1])
+        if not fit.fits:
+            suspects += " The knowledge may be at fault." * (not self.free.all())
+            yield Note("misfit", f"The model does not fit the data, so it sets no arrow. {suspects}{end}")
+        elif not short and whiteness_p_value(residuals[-MIXTURE_ROWS:], lags) < MISFIT_LEVEL:
+            text = "The noise depends on its past, by a season, a long lag or a changing variance, so no arrow is set."
+            yield Note("dependent-noise", f"{text} {suspects}{end}")
+        if (squares.max(axis=0) > (0.2 + 20 / len(squares)) * squares.sum(axis=0)).any():
+            text = "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
+            yield Note("heavy-tails", text)
 
     @property
     def order(self) -> Indices:
@@ -220,39 +206,30 @@ class StandardSeries:
         residuals = var.residuals / self.units
         following = 1 + np.flatnonzero(np.diff(var.rows) == 1) if lags > 1 else None
         if following is not None and len(following) < len(var.rows) / 4:
-            raise InputError(
-                f"Few stretches without a gap are over {lags + 1} steps long. This model needs longer ones."
-            )
+            raise InputError(f"This model needs stretches of over {lags + 1} steps without a gap, and there are few.")
         return Moments.of(np.hstack(list(self.standard(var.weights))), covariance, residuals, following)
 
-    def steps(self, most: int) -> Floats:
+    def steps(self) -> Floats:
         """(rows, 2, d): rows spread over the series, each with the one before it, centred and in standard units."""
         rows = self.naive.rows
-        steps = self.series.lagged(1, rows[np.linspace(0, len(rows) - 1, min(len(rows), most)).astype(np.intp)])
+        steps = self.series.lagged(1, rows[np.linspace(0, len(rows) - 1, min(len(rows), MIXTURE_ROWS), dtype=int)])
         centred: Floats = (steps - steps.mean(axis=0)) / self.units
         return centred
 
     def filed(self, standard: Floats) -> list[list[float]]:
         """The effects among the observed series, in the data's units and the order of the file."""
-        d = self.series.size
-        matrix: list[list[float]] = (standard[:d, :d] * self.units[:, None] / self.units)[self._square].tolist()
+        units = self.units[self.order]
+        matrix: list[list[float]] = (standard[np.ix_(self.order, self.order)] * units[:, None] / units).tolist()
         return matrix
 
     def named(self, links: Mask) -> list[list[str]]:
         """The true entries of a (d, d) mask, by name and in the order of the file."""
-        return [[self.series.as_filed[a], self.series.as_filed[b]] for a, b in pairs_in(links[self._square])]
+        return [[self.series.as_filed[k] for k in pair] for pair in pairs_in(links[np.ix_(self.order, self.order)])]
 
     def naive_links(self, level: float) -> Mask:
         """The effects that a plain VAR(1) finds, indexed [effect, cause]."""
         errors = np.sqrt(self.naive.precision.diagonal()) * self.units * self.widening[0]
-        return two_sided_tail(self.measured / errors) < level
-
-    def effects(self, title: str, standard: Floats, drawn: Mask) -> Effects:
-        return Effects(title, np.array(self.filed(standard)), standard[self._square], drawn[self._square])
-
-    @property
-    def _square(self) -> tuple[Indices, ...]:
-        return np.ix_(self.order, self.order)
+        return significant(two_sided_tail(self.measured / errors), level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -269,25 +246,22 @@ class Consensus:
     """If not, only the edges that the knowledge requires are drawn."""
 
     @cached_property
-    def solutions(self) -> list[Solution]:
-        """A model of another kind has only the effects among the observed series, one step later, in common."""
-        d = self.observed.series.size
-        padding = [(0, size - d) for size in self.fit.best.matrix.shape]
-        others = [
-            replace(other, matrix=np.pad(other.matrix[:d, :d], padding), errors=np.pad(other.errors[:d, :d], padding))
-            for other in self.alternatives
-        ]
-        return [*self.fit.solutions, *others]
+    def stacked(self) -> Floats:
+        """(2, solutions, *shape): their matrices and errors. Other models share only observed effects at lag 1."""
+        d, own = self.observed.series.size, [[s.matrix, s.errors] for s in self.fit.solutions]
+        padding = [(0, 0), *((0, size - d) for size in self.fit.best.matrix.shape)]
+        others = [np.pad([s.matrix[:d, :d], s.errors[:d, :d]], padding) for s in self.alternatives]
+        return np.array([*own, *others]).swapaxes(0, 1)
 
     @cached_property
     def p_values(self) -> Floats:
         """For each entry, the largest of its Wald tests over the solutions."""
-        scores = np.min([np.abs(s.matrix) / np.maximum(s.errors, 1e-12) for s in self.solutions], axis=0)
+        scores = (np.abs(self.stacked[0]) / np.maximum(self.stacked[1], 1e-12)).min(axis=0)
         return two_sided_tail(scores * self.trusted / self.observed.widening[0])
 
     @cached_property
     def drawn(self) -> Mask:
-        drawn, d = self.p_values < self.level, self.observed.series.size
+        drawn, d = significant(self.p_values, self.level), self.observed.series.size
         drawn[:d, :d] |= self.observed.constraints.required.T
         return drawn
 
@@ -295,8 +269,7 @@ class Consensus:
         """An edge has a weight only if all solutions give it one sign."""
         best, names = self.fit.best, [*self.observed.series.names, *self.hidden]
         units, scales = (np.r_[x, np.ones(len(self.hidden))] for x in (self.observed.units, best.scales))
-        rising = np.array([solution.matrix > 0 for solution in self.solutions])
-        agreed = (rising == rising[0]).all(axis=0) & self.trusted
+        agreed = (np.ptp(np.sign(self.stacked[0]), axis=0) == 0) & self.trusted
         for effect, column in pairs_in(self.drawn):
             lag, cause = divmod(column, len(names))
             entry, p_value = float(best.matrix[effect, column]), float(self.p_values[effect, column])
@@ -318,32 +291,27 @@ class Consensus:
             "identifiable": identifiable,
         }
 
-    def warnings(self, suspects: str) -> Iterator[Note]:
-        """`suspects` says what to try if the model does not fit."""
-        if not self.fit.fits:
-            suspects += " The knowledge may be at fault." * (not self.observed.free.all())
-            yield Note("misfit", f"The model does not fit the data, so it sets no arrow by itself. {suspects}")
-        if self.observed.dominated:
-            text = "A few rows hold most of the noise, so its moments set no arrow. Try logarithms of the series."
-            yield Note("heavy-tails", text)
-        if self.trusted and not (self.fit.sharp and self.fit.widest_error < _PRECISE):
+    def warnings(self) -> Iterator[Note]:
+        if self.trusted and not self.fit.sharp:
             text = "The data leaves some effects wide open, so a missing arrow need not be absent."
             yield Note("imprecise", f"{text} More rows would help.")
 
-    def estimate(
-        self, settings: Mapping[str, Any], model: TransitionModel, warnings: Iterable[Note], rows: int
-    ) -> Estimate:
+    def estimate(self, settings: Mapping[str, Any], model: TransitionModel, warnings: Iterable[Note]) -> Estimate:
         warnings = (*self.observed.widening[1], *warnings)
         nodes, edges = [Node(name, "latent") for name in self.hidden], list(self.edges())
-        return Estimate(
-            kind="lagged", nodes=nodes, edges=edges, settings=settings, model=model, warnings=warnings, rows=rows
-        )
+        return Estimate(kind="lagged", nodes=nodes, edges=edges, settings=settings, model=model, warnings=warnings)
 
-    def panels(self, before: str, after: str) -> tuple[Effects, Effects]:
-        """The plain VAR and the best solution, under these titles."""
-        observed = self.observed
-        naive = observed.effects(before, observed.measured, observed.naive_links(self.level))
-        return naive, observed.effects(after, self.fit.best.matrix, self.drawn)
+    def picture(self, headline: str, remark: str, fits: Sequence[FitRow], chosen: int) -> DynamicsPicture:
+        effects = "Corrected", self.fit.best.matrix, self.drawn, self.level
+        return DynamicsPicture(headline, remark, self.observed, *effects, fits, fits[chosen])
+
+
+def significant(p_values: Floats, level: float) -> Mask:
+    """Holm's step-down test: the chance of any false finding is at most `level`."""
+    ranked = np.sort(p_values, axis=None)
+    passed = np.logical_and.accumulate(ranked < level / np.arange(ranked.size, 0, -1))
+    found: Mask = p_values <= ranked[passed].max(initial=-1)
+    return found
 
 
 def fit_row(fit: SolutionSet) -> FitRow:

@@ -90,13 +90,10 @@ def alternatives(graph: Graph, view: View) -> Iterator[str]:
     if mirror in others:
         yield ""
         yield from paragraph("Its negative fits as well, so the data can give effects but not their signs.", view)
-    unseen: list[list[list[float]]] = []
-    for other in others:
-        if other != mirror and [[-value for value in row] for row in other] not in unseen:
-            unseen.append(other)
-    for other in unseen:
-        yield ""
-        yield from matrix("Fits as well" + ", with either sign" * (mirror in others), graph, other, view)
+    for place, other in enumerate(others):
+        if [[-value for value in row] for row in other] not in [transition, *others[:place]]:
+            yield ""
+            yield from matrix("Fits as well" + ", with either sign" * (mirror in others), graph, other, view)
     if not model["identifiable"]:
         yield ""
         yield from paragraph("Not identifiable: the data does not narrow the answer to what is shown.", view, "yellow")

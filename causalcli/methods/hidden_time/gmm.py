@@ -4,15 +4,13 @@ The cost is the sum of squared standardized mismatches, so it is on the scale of
 linearly, and are solved for at every point instead of being searched.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats
 from causalcli.limits.hidden import GMM_BATCH_CELLS, LISTED_SOLUTIONS
 from causalcli.methods.hidden_time.models import VarModel
 from causalcli.methods.hidden_time.moments import Moments
@@ -21,10 +19,10 @@ from causalcli.stats.optimize import levenberg_marquardt
 
 MARGIN = 10.0
 """How far above the least cost a solution still fits as well."""
-WIDEST_ERROR = 0.2
-"""In standard units. Beyond it, a solution is a region and no longer a point."""
-_MISFIT_LEVEL = 1e-5
-"""It is low because, under noise with heavy tails, the test's own tail is heavier than nominal."""
+_PRECISE = 0.1
+"""A standard error, in standard units. Beyond it, an entry can well be off by the size of a clear effect."""
+MISFIT_LEVEL = 0.001
+"""Of every check of a model."""
 NUDGE = 1e-7
 """The step of finite differences."""
 _RIDGE = 1e-4
@@ -43,8 +41,8 @@ class Solution:
     """The standard error of each entry."""
     scales: Floats
     """(d,)."""
-    cumulants: Floats
-    """(2, noises): the skewness and the excess kurtosis of each."""
+    kurtosis: Floats
+    """Of each noise, beyond the Gaussian's."""
     cost: float
     df: int
 
@@ -86,18 +84,13 @@ class SolutionSet:
 
     @property
     def fits(self) -> bool:
-        return self.best.p_value > _MISFIT_LEVEL
-
-    @property
-    def widest_error(self) -> float:
-        """Of the effects among the observed series."""
-        d = len(self.best.scales)
-        return float(self.best.errors[:d, :d].max())
+        return self.best.p_value > MISFIT_LEVEL
 
     @property
     def sharp(self) -> bool:
-        """Whether the data narrows those effects to a short list."""
-        return len(self.solutions) <= LISTED_SOLUTIONS and self.widest_error < WIDEST_ERROR
+        """Whether the data narrows the effects among the observed series to a short list."""
+        d = len(self.best.scales)
+        return len(self.solutions) <= LISTED_SOLUTIONS and bool(self.best.errors[:d, :d].max() < _PRECISE)
 
 
 def unlike(solutions: Iterable[Solution]) -> tuple[Solution, ...]:
@@ -129,24 +122,17 @@ class GmmObjective:
     fine: bool = False
     """Weigh the cumulants by their full covariance, which is more exact but slower and rougher to search."""
 
-    def points(self, matrices: Floats, scales: Floats | None = None) -> Floats:
-        """Unless they are given, the scales are those that explain the variance of each residual."""
-        matrices = matrices * self.model.free
-        if scales is None:
-            variances = np.diag(self.moments.innovation)
-            scales = np.tile(np.sqrt(variances), (len(matrices), 1))
-            for _ in range(3):
-                impulses = self.model.reduced(matrices, scales, self.moments.lags).impulses
-                scales = scales * np.sqrt(variances / (impulses**2).sum(axis=(1, 3)))
+    def points(self, matrices: Floats) -> Floats:
+        """With the scales that explain the variance of each residual."""
+        variances, matrices = self.moments.variances, matrices * self.model.free
+        scales = np.tile(np.sqrt(variances), (len(matrices), 1))
+        for _ in range(3):
+            impulses = self.model.reduced(matrices, scales, self.moments.lags).impulses
+            scales = scales * np.sqrt(variances / (impulses**2).sum(axis=(1, 3)))
         return np.concatenate([matrices[:, self.model.free], scales], axis=1)
 
     def point_of(self, solution: Solution) -> Floats:
-        """(1, n)."""
-        return self.points(solution.matrix[None], solution.scales[None])
-
-    def parts(self, points: Floats) -> tuple[Floats, Floats]:
-        """The matrices and the scales."""
-        return self.model.matrices(points), points[:, -self.moments.series :]
+        return np.concatenate([solution.matrix[self.model.free], solution.scales])[None]
 
     def costs(self, points: Floats) -> Floats:
         """(s,). It is infinite where an extreme point overflows."""
@@ -163,8 +149,17 @@ class GmmObjective:
             gradients.append(slopes.mT @ mismatch.residuals[:, :, None])
         return np.concatenate(curvatures), np.concatenate(gradients)
 
-    def minimized(self, points: Floats, steps: int = 40, tolerance: float = 0.02) -> "Minima":
-        return Minima.ranked(self, *levenberg_marquardt(self, points, steps, tolerance))
+    def minimized(self, points: Floats, steps: int = 40, tolerance: float = 0.02) -> tuple[Floats, Floats]:
+        return levenberg_marquardt(self, points, steps, tolerance)
+
+    def finished(self, points: Floats) -> SolutionSet:
+        """The second step of GMM: those of these minima, best first, that may lead under the fine weights."""
+        fine, costs = replace(self, fine=True), self.costs(points)
+        points = points[costs <= costs[0] + min(costs[0] / 2, 10 * np.sqrt(costs[0])) + 3 * MARGIN]
+        points, costs = fine.minimized(points[distinct(self.model.matrices(points), LISTED_SOLUTIONS + 2)])
+        minima = unlike(map(fine.solution_at, points[costs <= costs[0] + 2 * MARGIN]))
+        listed = sum(minimum.cost <= minima[0].cost + MARGIN for minimum in minima)
+        return SolutionSet(self.model, minima[:listed], minima[listed:])
 
     def solution_at(self, point: Floats) -> Solution:
         """A minimum under the fine weights, with its sandwich standard errors. They widen with any misfit."""
@@ -177,11 +172,9 @@ class GmmObjective:
         vague = np.eye(len(point)) / _PRIOR_SD**2
         inverse = np.linalg.inv(slope.T @ slope + vague)
         variances = np.maximum(np.diag(inverse @ (noise + vague) @ inverse), np.diag(inverse))
-        (matrix, errors), (scales, _) = self.parts(np.array([point, np.sqrt(variances)]))
-        cumulants = mismatch.cumulants.reshape(2, -1).copy()
-        cumulants[0, : len(scales)] *= np.sign(scales)
-        cost = float((mismatch.residuals**2).sum())
-        return Solution(matrix, errors, np.abs(scales), cumulants, cost, self.df).widened()
+        matrix, errors = self.model.matrices(np.array([point, np.sqrt(variances)]))
+        kurtosis, cost = mismatch.cumulants[0, self._noises :], float((mismatch.residuals**2).sum())
+        return Solution(matrix, errors, np.abs(point[-moments.series :]), kurtosis, cost, self.df).widened()
 
     def probed(self, solution: Solution) -> Solution:
         """With errors that reach along the flattest valley, which can bend and run far beyond what its floor shows.
@@ -191,9 +184,9 @@ class GmmObjective:
         point = self.point_of(solution)
         _, (slopes,) = self._linearized(point)
         flattest = np.linalg.eigh(slopes.T @ slopes)[1][:, 0]
-        probes = self.minimized(point + _PROBES[:, None] * flattest, 1)
-        heights = np.sqrt(np.maximum(probes.costs - solution.cost, 4))
-        reach = np.abs(probes.matrices - solution.matrix) / heights[:, None, None]
+        probes, costs = self.minimized(point + _PROBES[:, None] * flattest, 1)
+        heights = np.sqrt(np.maximum(costs - solution.cost, 4))
+        reach = np.abs(self.model.matrices(probes) - solution.matrix) / heights[:, None, None]
         return replace(solution, errors=np.maximum(solution.errors, reach.max(axis=0)))
 
     @property
@@ -209,12 +202,6 @@ class GmmObjective:
     def _noises(self) -> int:
         return len(self.model.free)
 
-    @cached_property
-    def _of_order(self) -> Mask:
-        """(3, q, 1): the products of order 2, 3 and 4."""
-        mask: Mask = self.moments.products.orders[:, None] == np.array([2, 3, 4])[:, None, None]
-        return mask
-
     def _cost(self, points: Floats) -> Floats:
         try:
             costs: Floats = (self._mismatch(*self._implied(points)).residuals ** 2).sum(axis=1)
@@ -224,11 +211,9 @@ class GmmObjective:
 
     def _implied(self, points: Floats) -> tuple[Floats, Floats]:
         """The standardized mismatch of the coefficients, and each shock's column (s, width + 1, columns)."""
-        moments = self.moments
-        coefficients, impulses = self.model.reduced(*self.parts(points), moments.lags)
-        misses = (
-            moments.whitening @ (coefficients - moments.coefficients) @ (np.sqrt(moments.rows) * moments.regressors)
-        )
+        moments, scales = self.moments, points[:, -self.moments.series :]
+        coefficients, impulses = self.model.reduced(self.model.matrices(points), scales, moments.lags)
+        misses = moments.whitening @ (coefficients - moments.coefficients) @ moments.regressors
         count, ages, series, shocks = impulses.shape
         white = (moments.whitening @ impulses).swapaxes(1, 2).reshape(count, series, -1)
         columns = np.zeros((count, moments.products.width + 1, ages * shocks))
@@ -247,7 +232,7 @@ class GmmObjective:
         stems = first * second * third
         owned = np.resize(self.model.owners, columns.shape[2])[:, None] == np.arange(noises)
         sums = (stems[:, products.without[:, 0]] * columns[:, products.factors[:, 0]]) @ owned.astype(np.float64)
-        covariances, *higher = self._of_order[:, None] * sums
+        covariances, *higher = (products.orders == np.array([[2], [3], [4]]))[:, None, :, None] * sums
         # The data's second Hermite product is the covariance less the identity.
         target = self.moments.cumulants + ((products.orders == 2) & (products.variances == 2))
         weighed = self._weighed(np.concatenate([(covariances.sum(axis=2) - target)[:, :, None], *higher], axis=2))
@@ -280,43 +265,6 @@ class GmmObjective:
 def _batches(points: Floats, cells_each: int) -> list[Floats]:
     step = max(GMM_BATCH_CELLS // cells_each, 1)
     return [points[start : start + step] for start in range(0, len(points), step)]
-
-
-class Minima(NamedTuple):
-    """Where the starts of a search ended, the best first."""
-
-    objective: GmmObjective
-    points: Floats
-    costs: Floats
-
-    @classmethod
-    def ranked(cls, objective: GmmObjective, points: Floats, costs: Floats) -> "Minima":
-        order = np.argsort(costs, kind="stable")
-        return cls(objective, points[order], costs[order])
-
-    def joined(self, other: "Minima") -> "Minima":
-        return self.ranked(self.objective, np.r_[self.points, other.points], np.r_[self.costs, other.costs])
-
-    @property
-    def cost(self) -> float:
-        return float(self.costs[0])
-
-    @property
-    def reach(self) -> float:
-        """The cost up to which another minimum may yet overtake the best, under other weights."""
-        return self.cost + min(self.cost / 2, 10 * math.sqrt(self.cost)) + 3 * MARGIN
-
-    @property
-    def matrices(self) -> Floats:
-        return self.objective.model.matrices(self.points)
-
-    def finished(self, most: int = LISTED_SOLUTIONS + 2) -> SolutionSet:
-        """The second step of GMM: the best of these minima, minimized again under the fine weights."""
-        close = distinct(self.matrices[self.costs < self.reach], most)
-        fine, points, costs = replace(self.objective, fine=True).minimized(self.points[close])
-        minima = unlike(fine.solution_at(point) for point in points[costs < costs[0] + 2 * MARGIN])
-        listed = sum(minimum.cost < costs[0] + MARGIN for minimum in minima)
-        return SolutionSet(fine.model, minima[:listed], minima[listed:])
 
 
 def distinct(matrices: Floats, most: int, gap: float = 0.05) -> list[int]:

@@ -11,19 +11,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.hidden import (
-    LISTED_SOLUTIONS,
-    MIXTURE_BATCH_CELLS,
-    MIXTURE_GRADIENT_CELLS,
-    MIXTURE_INFORMATION_ROWS,
-    MIXTURE_ROWS,
-    MIXTURE_SHOCKS,
-    MIXTURE_STEPS,
-)
-from causalcli.methods.hidden_time.gmm import MARGIN, NUDGE, GmmObjective, Solution, SolutionSet, unlike
+from causalcli.limits import hidden as limits
+from causalcli.methods.hidden_time.gmm import MARGIN, NUDGE, Solution, SolutionSet, unlike
 from causalcli.methods.hidden_time.models import Subsampled
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.stats.distributions import chi_square_p
 from causalcli.stats.optimize import bfgs
 
 _SHAPE_PRIOR = 0.1
@@ -39,7 +30,7 @@ class _Components(NamedTuple):
     forms: Floats
     """(c, f): the log of a component's share times its density is `forms @ (z z').ravel()`."""
     form_slopes: Floats
-    """(c, n, f)."""
+    """(n, c, f)."""
     coefficients: Floats
     """(d, d): A^k."""
     coefficient_slopes: Floats
@@ -61,15 +52,15 @@ class MixtureLikelihood:
 
     def start(self, solution: Solution) -> Floats:
         """A peaked noise starts as a narrow and a wide Gaussian, and a flat one as two apart."""
-        peaked = solution.cumulants[1] > 0
-        ratio = np.log(np.clip(2 + 2.5 * solution.cumulants[1], 2, 30))
-        gap = np.clip(2 - 2.5 * solution.cumulants[1], 2, 6)
+        peaked = solution.kurtosis > 0
+        ratio = np.log(np.clip(2 + 2.5 * solution.kurtosis, 2, 30))
+        gap = np.clip(2 - 2.5 * solution.kurtosis, 2, 6)
         shapes = np.where(peaked, [-1.3 + 0 * gap, 0 * gap, ratio], [0 * gap, gap, 0 * gap])
         return np.concatenate([solution.matrix[self.model.free], solution.scales, 0 * gap, shapes.ravel()])
 
-    def maximized(self, point: Floats, floor: float = -np.inf) -> tuple[Floats, float]:
-        """The posterior mode and its log density. It gives up once `floor` is out of reach."""
-        return bfgs(self._penalized, point, self._covariance(point), MIXTURE_STEPS, floor)
+    def maximized(self, point: Floats) -> tuple[Floats, float]:
+        """The posterior mode and its log density."""
+        return bfgs(self._penalized, point, self._covariance(point), limits.MIXTURE_STEPS)
 
     def refined(self, solution: Solution, point: Floats) -> Solution:
         """The solution with the matrix and scales of a maximum, and their standard errors."""
@@ -94,28 +85,26 @@ class MixtureLikelihood:
         size, d = len(point), len(self.model.free)
         matrices, scales, intercepts, shapes = self._parts(point + NUDGE * np.eye(size + 1, size, -1))
         coefficients, impulses = self.model.reduced(matrices, scales, 1)
-        shocks = _shocks(impulses[:, 0], *(x[:, :, self.model.owners] for x in _two_gaussians(shapes)))
-        second = np.arange(2 ** len(self.model.owners))[:, None] >> np.arange(len(self.model.owners)) & 1
-        chosen = np.c_[1 - second, second].astype(np.float32)
-        log_shares, centres, spreads = (np.tensordot(chosen, x[:, 0], 1) for x in shocks)
-        moved_shares, moved_centres, moved = (np.tensordot(chosen, _slopes(x).astype(np.float32), 1) for x in shocks)
-        centres += np.append(intercepts[0], 1)
-        moved_centres[:, :, :d] += _slopes(intercepts[None])
-        squares = spreads + centres[:, :, None] * centres[:, None] + 1e-9 * np.eye(d + 1)
-        inverse = np.linalg.inv(squares)
-        forms = -inverse.reshape(len(inverse), -1) / 2
-        # Only symmetric matrices are ever multiplied with the slopes, so these need not be symmetric themselves.
-        moved += moved_centres[..., None] * (2 * centres[:, None, None]).astype(np.float32)
-        single = inverse.astype(np.float32)
-        halfway = (moved.reshape(len(chosen), -1, d + 1) @ (single / 2)).reshape(moved.shape)
-        slopes = (halfway.mT.reshape(len(chosen), -1, d + 1) @ single).reshape(len(chosen), size, -1)
-        slopes[:, :, -1] += moved_shares - np.einsum("cnii->cn", halfway)
-        forms[:, -1] += log_shares - (np.linalg.slogdet(squares)[1] + d * np.log(2 * np.pi) - 1) / 2
-        return _Components(forms, slopes, coefficients[0], _slopes(coefficients[None]).reshape(size, -1))
+        owners = self.model.owners
+        second = np.arange(2 ** len(owners))[:, None] >> np.arange(len(owners)) & 1
+        chosen = np.c_[1 - second, second].astype(np.float64)
+        # Each Gaussian of each shock adds to the log share, the mean and the covariance of the components that have it.
+        shares, means, variances = (x[:, :, owners].reshape(size + 1, -1, 1) for x in _two_gaussians(shapes))
+        columns = np.tile(np.pad(impulses[:, 0], ((0, 0), (0, 1), (0, 0))), 2).mT
+        centres = chosen @ (columns * means) + np.c_[intercepts, np.ones(size + 1)][:, None]
+        squares = chosen @ (columns[..., None] * (columns * variances)[:, :, None]).reshape(size + 1, -1, (d + 1) ** 2)
+        squares = squares.reshape(*centres.shape, -1) + centres[..., None] * centres[:, :, None]
+        log_shares, inverse = np.log(shares[..., 0]) @ chosen.T, np.linalg.inv(squares[0] + 1e-9 * np.eye(d + 1))
+        halfway = inverse @ _slopes(squares) / 2
+        forms, slopes = -inverse / 2, halfway @ inverse
+        forms[:, d, d] += log_shares[0] + (np.linalg.slogdet(inverse)[1] - d * np.log(2 * np.pi) + 1) / 2
+        slopes[..., d, d] += _slopes(log_shares) - np.einsum("ncii->nc", halfway)
+        flat = forms.reshape(len(chosen), -1), slopes.reshape(size, len(chosen), -1)
+        return _Components(*flat, coefficients[0], _slopes(coefficients).reshape(size, -1))
 
     def _rows(self, parts: _Components) -> Iterator[tuple[float, Floats, Floats, Floats]]:
         """By batch of b rows: the log-likelihood, the memberships (c, b), z z' (b, f) and the scores of A^k (b, d²)."""
-        d, step = len(self.model.free), max(MIXTURE_BATCH_CELLS // len(parts.forms), 250)
+        d, step = len(self.model.free), max(limits.MIXTURE_CELLS // len(parts.forms), 250)
         forms = parts.forms.astype(np.float32)
         for start in range(0, len(self.after), step):
             before = self.before[start : start + step]
@@ -140,14 +129,13 @@ class MixtureLikelihood:
             value += gained
             by_form += memberships @ squares
             by_coefficient += scores.sum(axis=0)
-        through_forms = (parts.form_slopes @ by_form[:, :, None].astype(np.float32)).sum(axis=(0, 2), dtype=np.float64)
-        return value, through_forms + parts.coefficient_slopes @ by_coefficient
+        return value, np.tensordot(parts.form_slopes, by_form) + parts.coefficient_slopes @ by_coefficient
 
     def _covariance(self, point: Floats) -> Floats:
         """The inverse of the information, estimated by the outer product of the rows' scores."""
-        some = self.on(slice(None, None, -(-len(self.after) // MIXTURE_INFORMATION_ROWS)))
+        some = self.on(slice(None, None, -(-len(self.after) // limits.MIXTURE_SAMPLE)))
         parts, information = self._components(point), np.zeros((len(point), len(point)))
-        slopes = parts.form_slopes.reshape(len(parts.forms), -1)
+        slopes = parts.form_slopes.swapaxes(0, 1).reshape(len(parts.forms), -1).astype(np.float32)
         for _, memberships, squares, scores in some._rows(parts):
             by_form = (memberships.T @ slopes).reshape(len(squares), len(point), -1) @ squares[:, :, None]
             each = by_form[:, :, 0] + scores @ parts.coefficient_slopes.T
@@ -170,18 +158,8 @@ def _two_gaussians(shapes: Floats) -> tuple[Floats, Floats, Floats]:
     return shares, means / np.sqrt(total), variances / total
 
 
-def _shocks(columns: Floats, shares: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-    """What each Gaussian of each shock adds to a component's log share, to its mean of z and to its covariance of z.
-
-    `columns` are (s, d, shocks), and the others (s, 2, shocks). Each result starts with the axes (2 * shocks, s).
-    """
-    padded = np.tile(np.pad(columns, ((0, 0), (0, 1), (0, 0))), 2).transpose(2, 0, 1)
-    shares, means, variances = (x.reshape(len(x), -1).T[:, :, None] for x in (shares, means, variances))
-    return np.log(shares[:, :, 0]), padded * means, (padded * variances)[..., None] * padded[:, :, None]
-
-
 def _slopes(nudged: Floats) -> Floats:
-    return (nudged[:, 1:] - nudged[:, :1]) / NUDGE
+    return np.subtract(nudged[1:], nudged[:1]) / NUDGE
 
 
 def polished(fit: SolutionSet, likelihood: MixtureLikelihood, moments: Moments) -> SolutionSet:
@@ -189,27 +167,17 @@ def polished(fit: SolutionSet, likelihood: MixtureLikelihood, moments: Moments) 
 
     Of A and -A, which symmetric noise does not tell apart, only one is kept.
     """
-    suited = not moments.gaussian and not moments.skewed and moments.rows <= _WORTH_IN_ROWS * MIXTURE_ROWS
-    shocks = len(likelihood.model.owners)
-    small = shocks <= MIXTURE_SHOCKS and 2**shocks * moments.series**4 <= MIXTURE_GRADIENT_CELLS
-    if not (suited and small and len(fit.solutions) <= LISTED_SOLUTIONS):
+    model, suited = likelihood.model, not moments.gaussian and not moments.skewed
+    small = len(model.owners) <= limits.MIXTURE_SHOCKS and moments.series <= limits.MIXTURE_SERIES
+    if not (suited and small and moments.rows <= _WORTH_IN_ROWS * limits.MIXTURE_ROWS and fit.fits):
         return fit
-    top = -np.inf
-    ends: list[tuple[float, Floats, Solution]] = []
+    ends: list[tuple[Solution, Floats, float]] = []
     for solution in fit.solutions + fit.runners_up:
-        if likelihood.model.sign_blind and any(earlier.resembles(-solution.matrix) for *_, earlier in ends):
-            continue
-        point, value = likelihood.maximized(likelihood.start(solution), top - MARGIN / 2)
-        ends.append((value, point, solution))
-        top = max(top, value)
-    ends.sort(key=lambda end: -end[0])
-    solutions = unlike(likelihood.refined(s, point) for value, point, s in ends if 2 * (top - value) < MARGIN)
-    # The cumulants assume no shape of noise, so they overrule a maximum that they reject.
-    objective = GmmObjective(fit.model, moments, fine=True)
-    point = objective.point_of(solutions[0])
-    if chi_square_p((objective.costs(point)[0] - fit.cost) / 2, point.size) < 1e-4:
-        return fit
-    return replace(fit, solutions=tuple(solution.widened() for solution in solutions), polished=True)
+        if not (model.sign_blind and any(earlier.resembles(-solution.matrix) for earlier, *_ in ends)):
+            ends.append((solution, *likelihood.maximized(likelihood.start(solution))))
+    ends.sort(key=lambda end: -end[2])
+    close = (likelihood.refined(s, point) for s, point, value in ends if 2 * (ends[0][2] - value) < MARGIN)
+    return SolutionSet(model, tuple(solution.widened() for solution in unlike(close)), polished=True)
 
 
 def held_out(fit: SolutionSet, likelihood: MixtureLikelihood) -> float:

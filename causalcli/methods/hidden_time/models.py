@@ -6,6 +6,7 @@ starts at once.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -128,11 +129,7 @@ def _riccati(step: Floats, information: Floats, noise: Floats) -> Floats:
 
 def _powers(matrices: Floats, highest: int) -> Floats:
     """(highest + 1, s, d, d), from the identity up."""
-    powers = np.empty((highest + 1, *matrices.shape))
-    powers[0] = np.eye(matrices.shape[1])
-    for k in range(highest):
-        np.matmul(powers[k], matrices, out=powers[k + 1])
-    return powers
+    return np.array(list(accumulate([matrices] * highest, np.matmul, initial=0 * matrices + np.eye(matrices.shape[1]))))
 
 
 def _side_by_side(blocks: Floats) -> Floats:

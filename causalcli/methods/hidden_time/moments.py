@@ -7,22 +7,17 @@ from math import factorial, prod
 from typing import Any, Self
 
 import numpy as np
-from numpy.random import Generator
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.hidden import (
-    CUMULANT_BATCH_CELLS,
-    CUMULANT_COVARIANCE_ROWS,
-    CUMULANT_COVARIANCE_WORK,
-    CUMULANT_PRODUCTS,
-)
+from causalcli.limits.hidden import CUMULANT_BATCH_CELLS, CUMULANT_PRODUCTS, CUMULANT_ROWS, CUMULANT_WORK
 from causalcli.stats.algebra import symmetric_whitener, whitener
 from causalcli.stats.distributions import chi_square_p
 
 _ALL_MIXED_UP_TO = 3
 """With more series, a product across two steps has exactly one factor from the later step."""
 _GAUSSIAN_LEVEL, _SKEWED_LEVEL = 0.01, 0.001
+_WHITE_LAGS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +85,7 @@ class Moments:
     coefficients: Floats
     """(d, lags * d)."""
     regressors: Floats
-    """(lags * d, lags * d): the Cholesky factor of their covariance."""
+    """(lags * d, lags * d): the Cholesky factor of their sums of products."""
     whitening: Floats
     """(d, d)."""
     products: Products
@@ -111,7 +106,7 @@ class Moments:
             white = np.concatenate([white[:, following], white[:, following - 1]])
         products = products_of(series, following is not None, 4)
         cumulants, product_covariance = _mean_and_covariance(products, white)
-        regressors = np.linalg.cholesky(covariance).astype(np.float64)
+        regressors = np.linalg.cholesky(rows * covariance).astype(np.float64)
         return cls(rows, coefficients, regressors, whitening, products, cumulants, product_covariance)
 
     @property
@@ -127,21 +122,17 @@ class Moments:
         return self.products.width > self.series
 
     @cached_property
-    def innovation(self) -> Floats:
-        """(d, d): the covariance of the residuals."""
-        return np.linalg.inv(self.whitening @ self.whitening).astype(np.float64)
+    def variances(self) -> Floats:
+        """(d,): of the residuals."""
+        return np.linalg.inv(self.whitening @ self.whitening).diagonal().astype(np.float64)
 
     @cached_property
     def second_order(self) -> Self:
         """What is left to match if the noise is Gaussian."""
-        kept = int(np.count_nonzero(self.products.orders <= 2))
         products = products_of(self.series, self.across_steps, 2)
-        return replace(
-            self,
-            products=products,
-            cumulants=self.cumulants[:kept],
-            product_covariance=self.product_covariance[:kept, :kept],
-        )
+        kept = slice(len(products.orders))
+        covariance = self.product_covariance[kept, kept]
+        return replace(self, products=products, cumulants=self.cumulants[kept], product_covariance=covariance)
 
     @cached_property
     def gaussian_p_value(self) -> float:
@@ -163,12 +154,9 @@ class Moments:
     @cached_property
     def skewed(self) -> bool:
         third = self.products.orders == 3
-        scores = (
-            self.cumulants[third]
-            @ np.linalg.pinv(self.product_covariance[np.ix_(third, third)])
-            @ self.cumulants[third]
-        )
-        return chi_square_p(self.rows * float(scores), int(third.sum())) < _SKEWED_LEVEL
+        values, covariance = self.cumulants[third], self.product_covariance[np.ix_(third, third)]
+        wald = self.rows * float(values @ np.linalg.pinv(covariance) @ values)
+        return chi_square_p(wald, len(values)) < _SKEWED_LEVEL
 
     @cached_property
     def rough_weights(self) -> Floats:
@@ -182,7 +170,7 @@ class Moments:
     def fine_weights(self) -> Floats:
         """(q, q): the efficient weights, which whiten the cumulants' errors. Their covariance is shrunk."""
         count = len(self.cumulants)
-        shrinkage = count / (count + min(self.rows, CUMULANT_COVARIANCE_ROWS) / 3)
+        shrinkage = count / (count + min(self.rows, CUMULANT_ROWS) / 3)
         covariance = (1 - shrinkage) * self.product_covariance / self.rows + shrinkage * np.diag(self.rough_weights**-2)
         return whitener(covariance)
 
@@ -198,19 +186,12 @@ class Moments:
         in_sample = float((self.fine_weights @ self.product_covariance * self.fine_weights).sum()) / self.rows
         return round((in_sample + len(self.cumulants)) / 2)
 
-    def redrawn(self, count: int, rng: Generator) -> Floats:
-        """(count, d, lags * d): the coefficients, and then others that the same system might have given."""
-        errors = rng.standard_normal((count, *self.coefficients.shape)) / np.sqrt(self.rows)
-        errors[0] = 0
-        drawn: Floats = self.coefficients + np.linalg.inv(self.whitening) @ errors @ np.linalg.inv(self.regressors)
-        return drawn
-
 
 def _mean_and_covariance(products: Products, white: NDArray[Any]) -> tuple[Floats, Floats]:
     """In one pass. Under heavy tails, an outlier that enters the means but not the covariance would pass for misfit."""
     count, rows = len(products.orders), white.shape[1]
     step = max(CUMULANT_BATCH_CELLS // count, 500)
-    every = -(-rows // max(CUMULANT_COVARIANCE_ROWS, CUMULANT_COVARIANCE_WORK // count**2))
+    every = -(-rows // max(CUMULANT_ROWS, CUMULANT_WORK // count**2))
     total, part, squares, used = np.zeros(count), np.zeros(count), np.zeros((count, count)), 0
     for number, start in enumerate(range(0, rows, step)):
         batch = products.hermite(white[:, start : start + step])
@@ -220,3 +201,22 @@ def _mean_and_covariance(products: Products, white: NDArray[Any]) -> tuple[Float
             squares += batch @ batch.T
             used += batch.shape[1]
     return total / rows, squares / used - np.outer(part, part) / used**2
+
+
+def whiteness_p_value(residuals: Floats, fitted_lags: int) -> float:
+    """Of the test that residuals (n, d) owe nothing to their past: Box and Pierce's, lag by lag, Bonferroni-corrected.
+
+    Their levels show a neglected lag or a season. The ranks of their sizes show variance that changes (McLeod and Li),
+    which would pass for shared shocks. Each product has its own variance, so heavy tails do no harm.
+    """
+    white = residuals @ symmetric_whitener(residuals.T @ residuals / len(residuals))
+    sizes = np.abs(residuals - np.median(residuals, axis=0))
+    sizes = np.array([np.searchsorted(np.sort(column), column) for column in sizes.T]).T
+    sizes = sizes - sizes.mean(axis=0)
+    sizes = sizes @ symmetric_whitener(sizes.T @ sizes / len(sizes) + 1e-6 * np.eye(len(white.T)))
+    scores = [
+        ((values[lag:].T @ values[:-lag]) ** 2 / ((values[lag:] ** 2).T @ values[:-lag] ** 2 + 1e-9)).sum()
+        for values in (white, sizes)
+        for lag in range(fitted_lags, fitted_lags + _WHITE_LAGS)
+    ]
+    return min(len(scores) * chi_square_p(max(scores), white.shape[1] ** 2), 1)

@@ -7,15 +7,11 @@ from scipy.stats import multivariate_normal
 from causalcli.methods.hidden_time.gmm import GmmObjective
 from causalcli.methods.hidden_time.likelihood import MixtureLikelihood, _two_gaussians, polished
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
-from causalcli.methods.hidden_time.moments import Moments, products_of
-from causalcli.methods.hidden_time.subsampling import hopped, started
-from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, averaged, recorded, sampled
+from causalcli.methods.hidden_time.moments import Moments, products_of, whiteness_p_value
+from causalcli.methods.hidden_time.subsampling import searched
+from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, NOISES, averaged, recorded, sampled
 
 FREE = np.ones((3, 3), dtype=bool)
-
-
-def at_factor(model, moments, rng):
-    return hopped(started(model, moments, rng), model.factor, rng).finished()
 
 
 def test_hermite_products_of_gaussians_are_uncorrelated_with_the_stated_variances():
@@ -46,7 +42,7 @@ def test_the_slopes_give_the_gradient_of_the_cost(fine):
 
 def test_a_wild_point_costs_infinitely_much_and_spoils_no_other():
     objective = GmmObjective(Subsampled(FREE, 4), recorded(sampled(CHAIN, 4, 300, "skewed")).moments(1, 10))
-    points = objective.points(np.array([CHAIN, 1e60 * CHAIN]), np.ones((2, 3)))
+    points = np.c_[[CHAIN.ravel(), 1e60 * CHAIN.ravel()], np.ones((2, 3))]
     assert objective.costs(points).tolist() == [pytest.approx(objective.costs(points[:1])[0]), np.inf]
 
 
@@ -75,7 +71,7 @@ def test_standard_errors_cover_and_the_test_of_fit_is_calibrated():
     scores, p_values = [], []
     for seed in range(8):
         recording = recorded(sampled(CHAIN, 2, 3000, "skewed", seed))
-        best = at_factor(Subsampled(FREE, 2), recording.moments(1, 10), np.random.default_rng(0)).best
+        best = searched(Subsampled(FREE, 2), recording.moments(1, 10), np.random.default_rng(0)).best
         scores.append((best.matrix - recording.standard(CHAIN)) / best.errors)
         p_values.append(best.p_value)
     assert 0.7 < np.std(scores) < 1.3
@@ -84,9 +80,17 @@ def test_standard_errors_cover_and_the_test_of_fit_is_calibrated():
 
 def test_the_likelihood_sharpens_what_the_cumulants_found():
     recording, model = recorded(sampled(CHAIN, 3, 1500, "humped")), Subsampled(FREE, 3)
-    moments, steps = recording.moments(1, 10), recording.steps(1500)
-    rough = at_factor(model, moments, np.random.default_rng(0))
+    moments, steps = recording.moments(1, 10), recording.steps()
+    rough = searched(model, moments, np.random.default_rng(0))
     fine = polished(rough, MixtureLikelihood(model, steps[:, 1], steps[:, 0]), moments)
     assert fine.polished
     assert fine.best.errors.mean() < 0.85 * rough.best.errors.mean()
     assert (np.abs(fine.best.matrix - recording.standard(CHAIN)) < 4 * fine.best.errors).all()
+
+
+@pytest.mark.parametrize("noise", NOISES)
+def test_independent_noise_passes_for_white_and_a_swelling_one_does_not(noise):
+    draws = NOISES[noise](np.random.default_rng(0), (40, 1000, 2))
+    draws -= draws.mean(axis=1, keepdims=True)
+    assert sum(whiteness_p_value(each, 1) < 0.001 for each in draws) <= 1
+    assert whiteness_p_value(draws[0] * (1.2 + np.sin(np.arange(1000) / 8))[:, None], 1) < 1e-6

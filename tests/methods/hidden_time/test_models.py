@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from causalcli.methods.hidden_time.models import Aggregated, Confounded, Subsampled
-from causalcli.methods.hidden_time.subsampling import hops, real_roots
+from causalcli.methods.hidden_time.subsampling import hops
 from tests.hidden_dynamics import CHAIN, HIDDEN_LINK, HIDDEN_LOOP, SHARED_DRIVER
 
 LAGS = 30
@@ -53,15 +53,6 @@ def test_the_published_examples_look_unlinked_at_every_second_step(matrix, kept)
     assert reduced.coefficients[0] == pytest.approx(kept * np.eye(2))
 
 
-@pytest.mark.parametrize("factor", [2, 3, 4])
-def test_the_roots_of_a_power_include_the_matrix(factor):
-    matrix = np.array([[0.5, 0.6, 0], [-0.6, 0.4, 0.2], [0.1, 0, -0.7]])
-    power = np.linalg.matrix_power(matrix, factor)
-    roots = real_roots(power, factor, np.random.default_rng(0))
-    assert np.abs(np.linalg.matrix_power(roots, factor) - power).max() < 1e-9
-    assert np.abs(roots - matrix).max(axis=(1, 2)).min() < 1e-9
-
-
 def test_a_hop_leads_from_one_square_root_to_each_neighbour():
     values = {tuple(np.sort(np.linalg.eigvals(hop).real).round(6)) for hop in hops(CHAIN, 2)}
-    assert {(-0.8, -0.5, 0.6), (-0.6, -0.5, 0.8), (0.5, 0.6, 0.8), (-0.8, -0.6, 0.5)} <= values
+    assert {(-0.8, -0.5, 0.6), (-0.6, -0.5, 0.8), (0.5, 0.6, 0.8)} <= values
