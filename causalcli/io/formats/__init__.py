@@ -20,8 +20,8 @@ OPENINGS = {
     r"<(\?xml|graphml|!--|!DOCTYPE)": "exchange:read_graphml",
     r"Graph Nodes:": "exchange:read_tetrad",
     r"((creator|version)\b.*\s*)*graph\s*\[": "network:read_gml",
-    r'(strict\s+)?(di)?graph\s*(\w+|".*")?\s*\{': "network:read_dot",
-    r"(dag|pdag|mag|pag)(\s+\w+)?\s*\{|\{|(?s:[^,]*[->]\s*\{|[^,]*\}\s*[-<])": "exchange:read_dagitty",
+    r'(strict\s+)?(digraph|graph|dag|pdag|mag|pag)\s*(\w+|".*")?\s*\{': "dot_grammar:read_dot",
+    r"(?s)\{|[^,]*([->]\s*\{|\}\s*[-<])": "dot_grammar:read_dot",  # Typed arrows, with groups such as {a b}.
     r"": "edge_list:read_edge_list",
 }
 _REMARKS = re.compile(r"(\s|(//|#).*|/\*(?s:.*?)\*/)*")
@@ -133,7 +133,7 @@ def _parsed(text: str) -> list[Graph]:
     reader = next(name for opening, name in OPENINGS.items() if re.match(opening, start, re.I))
     if not (documents := _function(reader)(text)):
         raise InputError("it holds no graph")
-    return [graph_from(document, drawn=reader.endswith(("dot", "dagitty"))) for document in documents]
+    return [graph_from(document, drawn=reader.endswith("dot")) for document in documents]
 
 
 def _function(path: str) -> Any:

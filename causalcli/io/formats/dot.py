@@ -98,8 +98,8 @@ def _lines(graph: Graph, only_drawn: bool) -> Iterator[str]:
     grid = {"layout": "neato", "splines": "true" if len(graph.nodes) <= 100 else "line", "esep": "+6"}
     layout = grid if is_unrolled else FANS if items else _layout(graph)
     length = 2 + len(graph.edges) ** 0.5 / (6 if items else 12)
-    yield f"digraph {_identifier(group_title(graph.by) if graph.by else graph.kind)} {{"
-    yield f"  graph {_listed(layout | caption | {'pad': '0.25'})}"
+    yield f"digraph {_identifier(group_title(graph.by))} {{" if graph.by else "digraph {"  # DoWhy takes no name.
+    yield f"  graph {_listed(layout | caption | {'pad': '0.25', 'kind': graph.kind})}"
     yield f"  node {_listed(NODE)}"
     yield f"  edge {_listed(EDGE | ({'len': f'{length:.1f}'} if layout in (SPRINGS, FANS) else {}))}"
     linked = {name for edge in graph.edges for name in (edge.source, edge.target)}

@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from causalcli.errors import InputError
 from causalcli.io.formats.document import DECODER, Json, Stored, document, one_line
+from causalcli.io.formats.dot_grammar import FLAGS, OPERATORS
 from causalcli.io.formats.text import UNSAFE, has_controls, refuse_names
 from causalcli.results import Graph
 
@@ -22,20 +23,7 @@ Keys = dict[str, tuple[str, str]]
 _TETRAD_UNFIT = re.compile(r"[\s,;]|\A(\(.*\)|\[.*\]|)\Z")
 _TETRAD_EDGE = re.compile(r"(?:\d+\.\s+)?(\S+)\s+([-<o]-[->o]|\.\.\.)\s+(\S+)(\s.*)?")
 
-DAGITTY_OPERATORS = {"-->": "->", "---": "--", "<->": "<->", "o->": "@->", "o-o": "@-@", "--o": "--@"}
-DAGITTY_TYPES = {operator: marks for marks, operator in DAGITTY_OPERATORS.items()} | {
-    "<-": "<--",
-    "<-@": "<-o",
-    "@--": "o--",
-}
-DAGITTY_FLAGS = ("exposure", "outcome", "adjusted", "selected")
-DAGITTY_SYNONYMS = {flag[0]: flag for flag in ("latent", *DAGITTY_FLAGS)}
-DAGITTY_SYNONYMS |= {"u": "latent", "unobserved": "latent", "source": "exposure", "target": "outcome"}
-_DAGITTY_NAME = r'"(?:\\"|[^"])*+"|[\d.]+[eE][-+]\d+|[\w.]+'
-# A quote that never closes takes the rest, which is then no name.
-_DAGITTY_TOKEN = re.compile(
-    "|".join([*sorted(DAGITTY_TYPES, key=len, reverse=True), _DAGITTY_NAME, r'".*', r"[^\s;,]"]), re.DOTALL
-)
+DAGITTY_OPERATORS = {marks: operator for operator, marks in OPERATORS.items()}
 
 
 def write_graphml(graphs: Sequence[Graph]) -> bytes:
@@ -188,103 +176,14 @@ def write_dagitty(graphs: Sequence[Graph]) -> str:
     (graph,) = graphs
     refuse_names(
         (node.id for node in graph.nodes),
-        lambda name: name.lower() in ("", "node", "graph") or name.endswith("\\") or UNSAFE.search(name),
-        "dagitty has no way to write 'node', 'graph', a final backslash, a line break or a control character",
+        lambda name: name.lower() in ("", "node", "graph") or re.search(r'\\("|$)', name) or UNSAFE.search(name),
+        "dagitty has no way to write 'node', 'graph', a backslash before a quote or the end, a line break or a control character",
     )
     quoted = {node.id: '"' + node.id.replace('"', '\\"') + '"' for node in graph.nodes}
     lines = []
     for node in graph.nodes:
-        flags = ["latent"] * (node.role == "latent") + [flag for flag in DAGITTY_FLAGS if node.extra.get(flag) is True]
+        flags = ["latent"] * (node.role == "latent") + [flag for flag in FLAGS if node.extra.get(flag) is True]
         lines.append(quoted[node.id] + (f" [{','.join(flags)}]" if flags else ""))
     lines += [f"{quoted[edge.source]} {DAGITTY_OPERATORS[edge.type]} {quoted[edge.target]}" for edge in graph.edges]
     header = "pag" if graph.kind == "pag" else "dag" if all(e.type in ("-->", "<->") for e in graph.edges) else "pdag"
     return header + " {\n" + "".join(f"  {line}\n" for line in lines) + "}\n"
-
-
-def read_dagitty(text: str) -> list[Json]:
-    return [_DagittyParser(text).graph()]
-
-
-class _DagittyParser:
-    """A block holds chains; a chain joins names or blocks with operators; either may have attributes."""
-
-    def __init__(self, text: str) -> None:
-        header = re.match(r"\s*(dag|pdag|mag|pag)(\s+\w+)?\s*(?=\{)", text, re.I)
-        self.text = text if header else f"{{{text}}}"
-        self.kind = "pag" if header and header[1].lower() in ("pag", "mag") else None
-        self.tokens = list(_DAGITTY_TOKEN.finditer(self.text, header.end() if header else 0))[::-1]
-        self.nodes: dict[str, Json] = {}
-        self.edges: list[Json] = []
-
-    def graph(self) -> Json:
-        self.block()
-        if self.tokens:
-            raise self.error("the end of the file")
-        return {"graph": {"kind": self.kind}, "nodes": list(self.nodes.values()), "edges": self.edges}
-
-    def block(self) -> list[str]:
-        names: list[str] = []
-        self.skip("{")
-        while not self.skip("}"):
-            if self.peek(1) == "=":  # An attribute of the graph, such as its bounding box.
-                self.attribute()
-            elif self.skip("graph"):
-                self.attributes()
-            else:
-                names += self.chain()
-        return list(dict.fromkeys(names))
-
-    def chain(self) -> list[str]:
-        sources = self.ends()
-        names = list(sources)
-        lone = self.peek() not in DAGITTY_TYPES
-        while self.peek() in DAGITTY_TYPES:
-            marks, targets = DAGITTY_TYPES[self.tokens.pop()[0]], self.ends()
-            self.edges += [{"source": source, "target": end, "type": marks} for source in sources for end in targets]
-            names += targets
-            sources = targets
-        flags = [DAGITTY_SYNONYMS.get(flag, flag) for flag in self.attributes()]
-        for name in names if lone else []:
-            self.nodes[name] |= {flag: True for flag in DAGITTY_FLAGS if flag in flags}
-            if "latent" in flags:
-                self.nodes[name]["role"] = "latent"
-        return names
-
-    def ends(self) -> list[str]:
-        if self.peek() == "{":
-            return self.block()
-        name = self.name()
-        self.nodes.setdefault(name, {"id": name})
-        return [name]
-
-    def attributes(self) -> list[str]:
-        keys = []
-        if self.skip("["):
-            while not self.skip("]"):
-                keys.append(self.attribute())
-        return keys
-
-    def attribute(self) -> str:
-        key = self.name()
-        if self.skip("="):
-            self.skip("-")
-            self.name()
-        return key
-
-    def name(self) -> str:
-        if not re.fullmatch(_DAGITTY_NAME, self.peek()):
-            raise self.error("a name or a closing bracket")
-        token = self.tokens.pop()[0]
-        return token[1:-1].replace('\\"', '"') if token.startswith('"') else token
-
-    def peek(self, ahead: int = 0) -> str:
-        return self.tokens[-1 - ahead][0] if ahead < len(self.tokens) else ""
-
-    def skip(self, token: str) -> bool:
-        return self.peek() == token and bool(self.tokens.pop())
-
-    def error(self, wanted: str) -> InputError:
-        if not self.tokens:
-            return InputError(f"it ends where {wanted} should come")
-        line = self.text.count("\n", 0, self.tokens[-1].start()) + 1
-        return InputError(f"line {line} has {self.peek()!r:.40} where {wanted} should come")

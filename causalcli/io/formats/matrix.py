@@ -1,11 +1,12 @@
 """Adjacency matrices, with or without names, as networkx, pandas, numpy, R and causal-learn save them."""
 
-import csv
-import re
 from itertools import combinations
 
 from causalcli.errors import InputError
 from causalcli.io.formats.document import Json, Stored
+from causalcli.io.tables import ReadOptions
+from causalcli.io.tables.layout import find_layout, split_rows
+from causalcli.io.tables.spellings import number
 
 _TRUTHS = {"true": "1", "false": "0", "": "0"}
 _END_MARKS = {"causal-learn": {-1: "-", 1: ">", 2: "o"}, "pcalg": {1: "o", 2: ">", 3: "-"}}
@@ -15,7 +16,7 @@ def read_matrix(text: str) -> Json | None:
     """None if the text is no square of numbers."""
     try:
         names, matrix = _square(text)
-    except (ValueError, IndexError, csv.Error):
+    except (ValueError, IndexError, TypeError):
         return None
     pairs = [(a, b) for a, b in combinations(range(len(names)), 2) if matrix[a][b] or matrix[b][a]]
     if any(row[k] for k, row in enumerate(matrix)):
@@ -40,15 +41,14 @@ def read_matrix(text: str) -> Json | None:
 
 
 def _square(text: str) -> tuple[list[str], list[list[float]]]:
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("# ")] or [""]
-    separator = next((mark for mark in ";\t," if mark in lines[-1]), " ")
-    lines = [line.strip(" ") for line in lines]
-    rows = [list(map(str.strip, row)) for row in csv.reader(lines, delimiter=separator, skipinitialspace=True)]
-    has_names = len(rows) != len(rows[-1]) or not re.fullmatch(r"[-+.\deE]+|(?i:true|false)", rows[0][0])
-    names = rows.pop(0)[-len(rows) :] if has_names else [f"x{k + 1}" for k in range(len(rows))]
-    size = len(rows)
-    if size < 2 or len(set(names)) != size or {*map(len, rows)} not in ({size}, {size + 1}):
+    """Found as any table is. Raises ValueError if it is none."""
+    layout = find_layout(lines := text.splitlines(), "", ReadOptions())
+    rows = [cells for _, cells in split_rows(lines[layout.skipped :], layout.separator)]
+    names = [name for name in layout.names if name][-len(rows) :]
+    start = layout.names.index(names[0])
+    if not len(set(names)) == len(rows) > 1 or start > 1:
         raise ValueError
-    if labels := [row[0] for row in rows if len(row) > size and not row[0].isdecimal()]:
+    if labels := [row[0].strip() for row in rows if start and not row[0].isdecimal()]:
         rows = [rows[labels.index(name)] for name in names]
-    return names, [[Stored(_TRUTHS.get(c.lower(), c).replace(",", ".")) for c in row[-size:]] for row in rows]
+    words = [[row[start + k].strip().lower() for k in range(len(names))] for row in rows]
+    return names, [[Stored(number(_TRUTHS.get(word, word), layout.decimal or ".")) for word in row] for row in words]

@@ -1,9 +1,8 @@
-"""Graphs as Python's libraries hold them, and the formats that they parse: GML (networkx) and DOT (pydot)."""
+"""Graphs as Python's libraries hold them, and GML, which networkx reads and writes."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import networkx as nx
 
@@ -11,11 +10,7 @@ from causalcli.errors import InputError
 from causalcli.graph.distance import mirrored
 from causalcli.io.formats.document import Json, document, plain
 from causalcli.io.formats.validation import is_marks
-from causalcli.results import Graph, Kind
-
-_DOT_NAME = re.compile(r'"((?:\\.|[^"\\])*)"|<(.*)>|([^:]*)', re.DOTALL)
-_DOT_TEXT = re.compile(r'"(?:\\.|[^"\\])*"|=\s*<[^\]]*>|/\*.*?\*/|(?://|#)[^\n]*', re.DOTALL)
-_DOT_ENDS = {"none": "-", "odot": "o"}
+from causalcli.results import Graph
 
 
 def to_networkx(graph: Graph) -> Any:
@@ -78,63 +73,3 @@ def _edge(edge: Any) -> Any:
     if len(edge) != 2 and not (len(edge) == 3 and is_marks(edge[1])):
         raise InputError(f"an edge is ('cause', 'effect') or ('a', '---', 'b'), not {edge!r:.60}")
     return {"source": edge[0], "target": edge[-1], "type": edge[1] if len(edge) == 3 else "-->"}
-
-
-def read_dot(text: str) -> list[Json]:
-    from pydot.dot_parser import graphparser
-    from pyparsing import ParseBaseException
-
-    try:
-        drawings = graphparser.parse_string(text, parse_all=True)
-    except ParseBaseException as error:
-        raise InputError(
-            f"line {error.lineno} is not valid DOT. Put quotes around names with spaces or signs"
-        ) from None
-    documents = []
-    for drawing in drawings:
-        directed = drawing.get_type() == "digraph"
-        if ("--" if directed else "->") in _DOT_TEXT.sub("", text):  # pydot would not tell the two apart.
-            raise InputError("DOT has -> in a digraph and -- in a graph. For a line among arrows, write [dir=none]")
-        nodes: dict[str, Json] = {}
-        edges: list[Json] = []
-        _dot_block(drawing.obj_dict, {"node": {}, "edge": {"dir": "forward" if directed else "none"}}, nodes, edges)
-        title = _dot_name(drawing.get_name())
-        kind = title if title in get_args(Kind) else None
-        documents.append({"graph": {"kind": kind}, "nodes": list(nodes.values()), "edges": edges})
-    return documents
-
-
-def _dot_block(block: Any, defaults: dict[str, Json], nodes: dict[str, Json], edges: list[Json]) -> list[str]:
-    """Adds the nodes and the visible edges of a graph, a subgraph or a lone name, and returns the names in it."""
-    if isinstance(block, str):
-        return [nodes.setdefault(_dot_name(block), {"id": _dot_name(block)})["id"]]
-    names: list[str] = []
-    statements = (each for kind in ("nodes", "edges", "subgraphs") for alike in block[kind].values() for each in alike)
-    for statement in sorted(statements, key=lambda each: each["sequence"]):
-        own = {key: _dot_name(value or "") for key, value in statement["attributes"].items()}
-        if statement["type"] == "edge":
-            sources, targets = (_dot_block(end, defaults, nodes, edges) for end in statement["points"])
-            names += sources + targets
-            if "invis" not in (own := defaults["edge"] | own).get("style", ""):
-                edges += [{"source": a, "target": b, "type": _dot_marks(own)} for a in sources for b in targets]
-        elif statement["type"] != "node":
-            names += _dot_block(statement, defaults, nodes, edges)
-        elif (word := statement["name"].lower()) in ("graph", "node", "edge"):
-            defaults = defaults | {word: defaults.get(word, {}) | own}
-        else:
-            names += _dot_block(statement["name"], defaults, nodes, edges)
-            nodes[names[-1]] |= {key: own[key] for key in ("label", "observed") if key in own}
-    return names
-
-
-def _dot_name(text: str) -> str:
-    """Without its quotes, escapes and port."""
-    return re.sub(r'\\(["\\])|\\\n', r"\1", "".join(_DOT_NAME.findall(text)[0]))
-
-
-def _dot_marks(attributes: Json) -> str:
-    if re.search(r"\blag \d", attributes.get("label", "")):
-        raise InputError("it is a drawing with lags, which DOT holds only as labels. Give the graph as json")
-    tail = attributes.get("arrowtail") if attributes["dir"] in ("both", "back") else "none"
-    head = attributes.get("arrowhead") if attributes["dir"] in ("both", "forward") else "none"
-    return f"{_DOT_ENDS.get(tail or '', '<')}-{_DOT_ENDS.get(head or '', '>')}"

@@ -162,8 +162,6 @@ def _name(record: Any, key: str, what: str) -> str:
 def _node(record: Any) -> Node:
     record = {"id": record} if isinstance(record, str) else record
     name = _name(record, "id", "node")
-    if record.get("observed") == "no":  # DoWhy's way to say it.
-        record = {"role": "latent"} | record
     known, extra = _split(_checked(record, NODE_RULES, f"node {name!r}") | {"id": name}, ("id", "role"))
     return Node(**known, extra=extra)
 

@@ -33,3 +33,7 @@ def read_table(source: object, options: ReadOptions = ReadOptions()) -> "Table":
 
     with opened(source, options) as sheet:
         return assemble(sheet, options)
+
+
+def numbered(width: int) -> list[str]:
+    return [f"x{k + 1}" for k in range(width)]

@@ -132,7 +132,3 @@ class Sheet:
     """Grows as the chunks are read."""
     gaps: set[str] = field(default_factory=set)
     """The words for a missing cell that its numbers have shown. It grows too."""
-
-
-def numbered(width: int) -> list[str]:
-    return [f"x{k + 1}" for k in range(width)]

@@ -9,8 +9,7 @@ from itertools import accumulate, filterfalse, pairwise
 from typing import NamedTuple
 
 from causalcli.errors import InputError, Note
-from causalcli.io.tables import ReadOptions
-from causalcli.io.tables.cells import numbered
+from causalcli.io.tables import ReadOptions, numbered
 from causalcli.io.tables.spellings import blanks, decimal_marks, is_time
 
 BLANKS = " "

@@ -15,8 +15,8 @@ from typing import IO, Any
 import numpy as np
 
 from causalcli.errors import InputError, install_command, listed
-from causalcli.io.tables import ReadOptions
-from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet, TextCells, numbered
+from causalcli.io.tables import ReadOptions, numbered
+from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet, TextCells
 from causalcli.io.tables.delimited import decoded, text_sheet
 from causalcli.limits.io import PIPE_BYTES
 from causalcli.spill import slices
