@@ -33,7 +33,8 @@ def read(source: object, options: Options, by: str | None = None) -> "Table":
 
     reading = vars(options.to(Selecting, columns=options.needed))
     asked = {name: value for name, value in reading.items() if name in ReadOptions.__annotations__}
-    return read_table(source, ReadOptions(**asked, keys=(*options.keys, *([] if by is None else [by]))))
+    keys = (*options.keys, *([] if by is None else [by]))
+    return read_table(source, ReadOptions(**asked, keys=keys, also_read=options.also_read))
 
 
 @dataclass(eq=False)

@@ -245,6 +245,10 @@ class Options:
         """The only columns to read, or none for all."""
         return self.to(Selecting).columns
 
+    def also_read(self, name: str) -> bool:
+        """Whether to read this column too, as a key, where only some are `needed`."""
+        return False
+
     def notes(self) -> Iterator[Note]:
         """Warnings about the options themselves, which every result carries."""
         for graph in vars(self).values():

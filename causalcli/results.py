@@ -83,6 +83,11 @@ class Result:
     """A record from a command's `results`, where a plot was asked for. It is never stored."""
 
     @property
+    def is_news(self) -> bool:
+        """Whether `--quiet` still prints it."""
+        return True
+
+    @property
     def differs(self) -> bool:
         """Whether the command found the disagreement that it looks for, and so exits with 1."""
         return False
@@ -141,3 +146,5 @@ class Comparison(Result):
     @property
     def differs(self) -> bool:
         return bool(self.shd or self.nodes_added or self.nodes_removed)
+
+    is_news = differs

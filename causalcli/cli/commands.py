@@ -110,10 +110,9 @@ def compare() -> Subcommand:
         writer.check(Comparison)
         outcome = causalcli.compare(a, b, stable=stable)
         comparisons = outcome if isinstance(outcome, list) else [outcome]
-        differing = [comparison for comparison in comparisons if comparison.differs]
         writer.report(comparisons)
-        writer.write(comparisons, printed=differing if writer.quiet else None)
-        return DIFFERENT if differing else DONE
+        writer.write(comparisons)
+        return DIFFERENT if any(comparison.differs for comparison in comparisons) else DONE
 
     graphs = [_source("a", "The old or true graph, or - for stdin."), _source("b", "The new graph, or - for stdin.")]
     stable = switch("Count only links whose stability moves from 0.8 or more to 0.2 or less, or back.", name="stable")

@@ -89,11 +89,11 @@ class Writer:
             _tell_once("", results, lambda result: filter(None, [result.settings.get("reason")]))
         _tell_once("warning: ", results, lambda result: result.warnings)
 
-    def write(self, results: Sequence[Result], *, printed: Sequence[Result] | None = None) -> None:
-        """Encode everything before anything is written. Stdout gets `printed`, if that is given."""
+    def write(self, results: Sequence[Result]) -> None:
+        """Encode everything before anything is written."""
         contents: list[tuple[str, bytes]] = []
         for destination in self.destinations:
-            shown = results if printed is None or destination.path != STDOUT else printed
+            shown = [each for each in results if each.is_news or not self.quiet or destination.path != STDOUT]
             contents += [(path, self._encoded(part, destination)) for path, part in _files(destination.path, shown)]
         if self.plot:
             contents += [(path, _drawn(result, self.plot)) for path, (result,) in _files(self.plot, results)]

@@ -177,7 +177,7 @@ def write_dagitty(graphs: Sequence[Graph]) -> str:
     refuse_names(
         (node.id for node in graph.nodes),
         lambda name: name.lower() in ("", "node", "graph") or re.search(r'\\("|$)', name) or UNSAFE.search(name),
-        "dagitty has no way to write 'node', 'graph', a backslash before a quote or the end, a line break or a control character",
+        "dagitty cannot hold 'node', 'graph', a control character, or a backslash at the end or before a quote",
     )
     quoted = {node.id: '"' + node.id.replace('"', '\\"') + '"' for node in graph.nodes}
     lines = []

@@ -44,11 +44,13 @@ def _square(text: str) -> tuple[list[str], list[list[float]]]:
     """Found as any table is. Raises ValueError if it is none."""
     layout = find_layout(lines := text.splitlines(), "", ReadOptions())
     rows = [cells for _, cells in split_rows(lines[layout.skipped :], layout.separator)]
-    names = [name for name in layout.names if name][-len(rows) :]
-    start = layout.names.index(names[0])
-    if not len(set(names)) == len(rows) > 1 or start > 1:
+    names = layout.names if layout.header or rows[0][0] else rows.pop(0)
+    places = [k for k, name in enumerate(names) if name][-len(rows) :]
+    others = [[row[k].strip() for row in rows] for k in range(len(names)) if k not in places]
+    names = [names[k] for k in places]
+    if not len(set(names)) == len(rows) > 1:
         raise ValueError
-    if labels := [row[0].strip() for row in rows if start and not row[0].isdecimal()]:
+    for labels in (column for column in others if any(column) and not column[0].isdecimal()):
         rows = [rows[labels.index(name)] for name in names]
-    words = [[row[start + k].strip().lower() for k in range(len(names))] for row in rows]
+    words = [[row[k].strip().lower() for k in places] for row in rows]
     return names, [[Stored(number(_TRUTHS.get(word, word), layout.decimal or ".")) for word in row] for row in words]

@@ -1,5 +1,6 @@
 """Tables in: decides what each cell is. What a column means is left to `prepare`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -24,6 +25,8 @@ class ReadOptions:
     sheet: str | None = None
     keys: tuple[str, ...] = ()
     """Columns that name groups, units or times: always kept, with every value as it was written."""
+    also_read: Callable[[str], bool] = lambda name: False
+    """Picks further keys, by name, beside `columns`."""
 
 
 def read_table(source: object, options: ReadOptions = ReadOptions()) -> "Table":

@@ -55,8 +55,11 @@ def assemble(sheet: Sheet, options: ReadOptions) -> Table:
     asked = {key: getattr(options, key) for key in ("columns", "exclude", "keys", "categorical")}
     tidy: dict[str, Any] = {key: tuple(filter(None, map(_name, given))) for key, given in asked.items() if given}
     options = replace(options, **tidy)
+    unasked = Counter(names if options.columns else ()) - Counter((*options.columns, *options.exclude, *options.keys))
+    found = [name for name in unasked if options.also_read(name) and names.count(name) == 1]
+    options = replace(options, keys=(*options.keys, *found))
     positions, scales = _chosen(names, options), _parse_scales(options.levels)
-    readers = [_ColumnReader(names[k], sheet, options) for k in positions]
+    readers = [_ColumnReader(names[k], sheet, options, names[k] not in found) for k in positions]
     verbatim = {k for k, reader in zip(positions, readers, strict=True) if reader.verbatim}
 
     def batches() -> Iterator[Floats]:
@@ -349,14 +352,14 @@ def _on_days(days: Floats, held: Floats) -> Floats:
 class _ColumnReader:
     """Unless the options say what kind of column it is, the first chunk that has any cells decides."""
 
-    def __init__(self, name: str, sheet: Sheet, options: ReadOptions) -> None:
+    def __init__(self, name: str, sheet: Sheet, options: ReadOptions, is_asked: bool) -> None:
         self._sheet, self._missing = sheet, options.missing or ()
         is_key, is_category = name in options.keys, name in (options.categorical or ())
         self._numbers_declared = options.categorical is not None
         self._column = Column(
             name,
             declared=is_category,
-            requested=is_key or name in options.columns,
+            requested=(is_key and is_asked) or name in options.columns,
             literal=options.missing is not None and not any(options.missing),
         )
         decoder = Labels if is_category else Keys if is_key else Numbers

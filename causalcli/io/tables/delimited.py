@@ -130,7 +130,7 @@ def _swallowed_rows(cells: list[str], layout: Layout) -> int:
     for cell in cells if layout.separator.strip(" ") else ():
         taken = [line.split(layout.separator) for line in cell.splitlines()[1:]]
         is_open = cell.endswith("\n") and all(len(row) == len(cells) for row in taken)
-        if taken and (is_open or all(map(layout.is_data, taken))):
+        if taken and (is_open or all(len(row) == len(cells) and layout.likeness(row) > 0 for row in taken)):
             return len(taken)
     return 0
 
@@ -189,13 +189,15 @@ def _without_notes(block: str, layout: Layout, warnings: list[Note]) -> str:
         start = block.rfind("\n", 0, start - 1) + 1  # Out of a cell of several lines.
     lines, notes = list(io.StringIO(block[start:])), None
     rows = [Row(0, []), *split_rows(lines, layout.separator)]
-    for above, (_, cells) in reversed(list(pairwise(rows))):
+    for above, (line, cells) in reversed(list(pairwise(rows))):
         first, *others = filter(None, map(str.strip, cells))
-        fits = len(cells) == len(layout.names)
-        if layout.is_data(cells) or (fits and not any(layout.numeric) and len(others) > 1):
+        fits, likeness = len(cells) == len(layout.names), layout.likeness(cells)
+        if fits and likeness > 0:
             break
-        is_prose = PROSE.search(first) or not (fits or others or re.search(r"\d", first))
-        if is_prose and (not fits or len(others) <= first.endswith(":")):
+        if fits and len(others) > first.endswith(":"):
+            continue
+        stands_out = not fits or likeness < 0 or (line > above.line + 1 and "\n" not in first) or first[:6] == "Source"
+        if stands_out and (PROSE.search(first) or not (fits or others or re.search(r"\d", first))):
             notes = above.line, first
     if notes is None:
         return block

@@ -22,6 +22,7 @@ _SEPARATORS = {",": 1, ";": 1, "\t": 1, "|": 1, BLANKS: 0.9, WIDE_BLANKS: 0.9}
 _SEPARATOR_NAMES = {"\\t": "\t", "tab": "\t", "space": BLANKS, "comma": ",", "semicolon": ";", "pipe": "|"}
 _UNSPLIT = re.compile(r"[,;\t|]|^[-+.\deE]+ +[-+.\d]")
 _PLAIN = re.compile(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?")
+_NUMERAL = re.compile(r"[-+<>]?\.?\d")
 
 _HEADER_ROWS = 6
 _PROBED_ROWS = 30
@@ -47,8 +48,8 @@ class Layout(NamedTuple):
     """The words for a missing number that were seen there."""
     decimal: str | None
     warnings: list[Note]
-    is_data: Callable[[list[str]], bool]
-    """Whether a row has values where the table has them."""
+    likeness: Callable[[list[str]], float]
+    """Above zero for a row that looks like the others, and below for one that clashes with them."""
 
 
 def single_spaced(lines: Iterable[str], separator: str) -> tuple[Iterable[str], str]:
@@ -99,7 +100,7 @@ def find_layout(lines: list[str], label: str, options: ReadOptions) -> Layout:
         blanks=sorted(cell for cell in gaps if cell and blanks(())(cell)),
         decimal=marks.pop() if len(marks) == 1 else None,
         warnings=list(_warnings(rows, header, first, width)),
-        is_data=top.is_data,
+        likeness=top.likeness,
     )
 
 
@@ -161,7 +162,7 @@ def _is_value(cell: str) -> bool:
 
 
 class _Top:
-    """The first rows of a file. Names stand out as words over columns of numbers or dates."""
+    """The first rows of a file. The data starts where rows begin to look like those below them."""
 
     def __init__(self, rows: list[Row], blank: Callable[[str], bool], by_blanks: bool) -> None:
         self.rows, self.blank, self.by_blanks = rows, blank, by_blanks
@@ -169,20 +170,55 @@ class _Top:
         self.body = [row.cells for row in last if len(row.cells) == self.width and row.line > last[-1].line / 2]
         self.valued = [k for k in range(min(self.width, _PROBED_COLUMNS)) if self._mostly(_is_value, k)]
         self.is_dated = self._mostly(is_time, 0)
+        columns = zip(*(row.cells[:_PROBED_COLUMNS] for row in rows if len(row.cells) == self.width), strict=True)
+        counts = {k: Counter(filterfalse(blank, cells)) for k, cells in enumerate(columns) if k not in self.valued}
+        self.choices = {k: {cell for cell, count in each.items() if count > 2} for k, each in counts.items()}
+        rare = {k: len(each) - len(self.choices[k]) for k, each in counts.items()}
+        self.closed = {k for k, each in counts.items() if rare[k] <= min(_HEADER_ROWS, each.total() / 6)}
+
+    def likeness(self, cells: list[str]) -> float:
+        """The cells that fit their column, less those that clash with it.
+
+        A number or date fits a column of such, and a word clashes. Among words, a common one fits, unless it is the
+        only one; new ones clash where the choices are few, unless they are alone or stand beside a value.
+        """
+        first = cells[0].strip()
+        if first.startswith("# ") or (self.is_dated and not self.blank(first) and not re.search(r"\d", first)):
+            return -1  # A remark, or a caption where a date belongs.
+        filled = {k: cell for k, cell in enumerate(map(str.strip, cells[:_PROBED_COLUMNS])) if not self.blank(cell)}
+        values = sum(_is_value(filled[k]) for k in self.valued if k in filled)
+        words = sum(not _is_value(filled[k]) and not _NUMERAL.match(filled[k]) for k in self.valued if k in filled)
+        common = sum(filled.get(k) in choices for k, choices in self.choices.items() if len(choices) > 1)
+        new = sum(filled[k] not in self.choices[k] for k in self.closed & filled.keys())
+        return (
+            values
+            - words
+            + common
+            - (0 if values else new * (new > 1) + (not first and 0 in self.valued and len(filled) > 1) / 2)
+        )
 
     def header_and_data(self) -> tuple[int | None, int]:
         """The positions of the row of names, if there is one, and of the first row of data."""
-        if not self.valued:
-            return self._among_words()
-        first = next((k for k, row in enumerate(self.rows) if self.is_data(row.cells)), len(self.rows))
-        while first and self._is_faulty_data(first - 1):
+        rows = [row.cells for row in self.rows]
+        usual = sum(map(self.likeness, self.body)) / max(len(self.body), 1)
+        # Settings such as "Site,7" may look like data, but a blank line and the header follow them.
+        settings = {
+            a.line
+            for a, b in pairwise(self.rows[: len(rows) // 2])
+            if b.line > a.line + 1 and self.likeness(b.cells) < 0
+        }
+        alike = (len(row) == self.width and self.likeness(row) > max(usual / 2, 0) for row in rows)
+        first = next((k for k, fits in enumerate(alike) if fits and self.rows[k].line not in settings), len(rows))
+        naming = [k for k in range(first) if self._could_name(rows[k]) and self.likeness(rows[k]) <= 0]
+        # An incomplete, ragged or mistyped first row must not pass for a title or for units.
+        while first and first - 1 not in naming[:1] and (likeness := self.likeness(rows[first - 1])) >= 0:
+            if not likeness and (len(rows[first - 1]) != self.width or not naming):
+                break
             first -= 1
-        if first and self._could_name(self.rows[first - 1].cells):
-            return self._best_header(first), first
-        if first < len(self.rows) and self._is_header_of_numbers(self.rows[first].cells):
+        if first - 1 not in naming and first < len(rows) and self._is_header_of_numbers(rows[first]):
             return first, first + 1
         # A rule, a note or the name of the index may stand between the names and the data.
-        last = next((k for k in reversed(range(first)) if self._could_name(self.rows[k].cells)), None)
+        last = max((k for k in naming if k < first), default=None)
         return None if last is None else self._best_header(last + 1), first
 
     def names(self, header: int, first: int) -> list[str]:
@@ -191,7 +227,7 @@ class _Top:
         rows = [
             row.cells for row in self.rows[self._header_rows(header + 1)[0] : first] if len(row.cells) == len(names)
         ]
-        index = rows.pop()[0] if rows[-1] is not names and not any(rows[-1][1:]) else ""  # As pandas names it.
+        index = rows.pop()[0] if len(rows) > 1 + bool(names[0]) and not any(rows[-1][1:]) else ""  # Of pandas.
         rows = [cells for cells in rows if cells is names or self._could_name(cells)]
         spans = [*map(_spanning, rows[:-1]), rows[-1]]
         joined = [" ".join(dict.fromkeys(filter(None, cells))) for cells in zip(*spans, strict=True)]
@@ -203,36 +239,6 @@ class _Top:
     def _mostly(self, fits: Callable[[str], bool], column: int) -> bool:
         cells = [row[column] for row in self.body if not self.blank(row[column])]
         return sum(map(fits, cells)) > 0.7 * len(cells)
-
-    def _tally(self, cells: list[str]) -> tuple[int, list[str]]:
-        """How many values a row has where values belong, and the words that it has there."""
-        present = [cell for k in self.valued if k < len(cells) and not self.blank(cell := cells[k].strip())]
-        words = [cell for cell in present if not _is_value(cell)]
-        return len(present) - len(words), words
-
-    def is_data(self, cells: list[str]) -> bool:
-        values, words = self._tally(cells)
-        return len(cells) == self.width and values > len(words) and not self._is_caption(cells[0])
-
-    def _is_caption(self, cell: str) -> bool:
-        """A remark, or a word that says what its row holds where a date belongs."""
-        return cell.startswith("# ") or (self.is_dated and not self.blank(cell) and not re.search(r"\d", cell))
-
-    def _is_faulty_data(self, position: int) -> bool:
-        """An incomplete, ragged or mistyped first row must not pass for a title or for units."""
-        cells = self.rows[position].cells
-        values, words = self._tally(cells)
-        mistyped = all(re.match(r"[-+<>]?\.?\d", word) for word in words)
-        if not any(self._could_name(row.cells) for row in self.rows[:position]):
-            return len(cells) > 1 and ((values > 0 and mistyped) or all(map(self.blank, cells)))
-        if self._is_caption(cells[0]) or (not values and self._holds_questions(position)):
-            return False
-        if not words:
-            return values > 0 or len(cells) == self.width
-        recurring = any(
-            cell == later and not self.blank(cell) for row in self.body for cell, later in zip(cells, row, strict=False)
-        )
-        return len(cells) > 1 and (mistyped or recurring or (values > 0 and len(cells) == self.width))
 
     def _could_name(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell.strip("-=:+") and not cell.startswith("{")]
@@ -246,8 +252,10 @@ class _Top:
         while top and end - top < _HEADER_ROWS and not self.by_blanks:
             above, below = self.rows[top - 1 : top + 1]
             is_note = above.cells[0].startswith("#") or above.cells[0].endswith(":") or not any(above.cells[1:])
-            is_title = self.width == 2 and " " in "".join(above.cells) and all(map(str.isidentifier, below.cells))
-            is_setting = self._tally(above.cells)[0] and not any(above.cells[2:])
+            is_title = (
+                self.width == 2 and " " in "".join(above.cells) and len({*filter(str.isidentifier, below.cells)}) == 2
+            )
+            is_setting = any(map(_is_value, above.cells[1:2])) and not any(above.cells[2:])
             if is_note or is_title or is_setting or len(above.cells) != len(below.cells):
                 break
             if above.line + 1 + "".join(below.cells).count("\n") < below.line:
@@ -267,9 +275,9 @@ class _Top:
 
     def _is_header_of_numbers(self, cells: list[str]) -> bool:
         """Such as 'id,10,20', the '0,1,2' of a bare frame, or years."""
-        if any(not re.search(r"\d", word) for word in self._tally(cells)[1]):
+        if any(not re.search(r"\d", cells[k]) and not self.blank(cells[k]) for k in self.valued if k < len(cells)):
             return True
-        named = [cells[k] for k in self.valued if cells[k]]
+        named = [cells[k] for k in self.valued if k < len(cells) and cells[k]]
         if len(named) < 2 or not all(cell.isdecimal() for cell in named):
             return False
         run = [int(cell) for cell in named]
@@ -279,38 +287,6 @@ class _Top:
         return years and (
             len(run) > 5 or not any(re.fullmatch(r"[12]\d{3}", row[self.valued[-1]]) for row in self.body)
         )
-
-    def _among_words(self) -> tuple[int | None, int]:
-        """With no numbers to go by, the first full row is the header unless its cells come again below it."""
-        full = (k for k, (_, cells) in enumerate(self.rows) if self._could_name(cells) and cells[0][:1] != "#")
-        top = next(full, 0)
-        cells = self.rows[top].cells[: self.width]
-        below = [row.cells for row in self.rows[top + 1 :] if len(row.cells) == self.width and row.cells != cells]
-        again = sum(any(row[k] == cell for row in below) for k, cell in enumerate(cells))
-        if again > self.width / 2:
-            return None, top
-        first = top + 1
-        while first < top + 3 and self._holds_questions(first):
-            first += 1
-        return top, first
-
-    def _holds_questions(self, position: int) -> bool:
-        """Whether a row goes on with the header: above answers from a few choices, it has words that none gives."""
-        below = [row.cells for row in self.rows[position + 1 :] if len(row.cells) == self.width]
-        if len(below) < 12 or len(cells := self.rows[position].cells) != self.width:
-            return False
-        answers = [set(column[2:]) - {""} for column in zip(*below, strict=True)]
-        new = [
-            cell not in seen
-            for cell, seen in zip(cells, answers, strict=True)
-            if cell and 1 < len(seen) <= len(below) / 3
-        ]
-        above = self.rows[position - 1].cells[1:]
-        fills_in = any(
-            cell and not name and len(seen) == 1
-            for name, cell, seen in zip(above, cells[1:], answers[1:], strict=False)
-        )
-        return fills_in or (all(new) and len(new) >= (2 if self.valued else 4))
 
 
 def _spanning(cells: list[str]) -> list[str]:

@@ -258,3 +258,8 @@ def test_an_endless_line_is_refused_before_it_is_read(read, monkeypatch, small_b
     monkeypatch.setattr("causalcli.io.tables.delimited.LINE_CHARACTERS", 1000)
     with pytest.raises(InputError, match="A line is over"):
         read("a,b\n" + "1,2\n" * rows + "3," * 9000)
+
+
+def test_keys_that_nobody_asked_for_are_read_as_written(read):
+    table = read("id,x,y,z\n01,1,2,3\n1,4,5,6\n", columns=("x",), also_read=lambda name: name in ("id", "x"))
+    assert [(c.name, c.requested, c.levels) for c in table.columns] == [("id", False, ("01", "1")), ("x", True, ())]
