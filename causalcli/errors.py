@@ -21,7 +21,8 @@ def listed(names: Iterable[str], most: int = 8) -> str:
 
 
 def listed_pairs(pairs: Iterable[tuple[int, int]], names: Sequence[str], link: str = "-", most: int = 8) -> str:
-    return joined([f"{names[a]!r} {link} {names[b]!r}" for a, b in pairs], most)
+    ends = ((names[a], names[b]) for a, b in pairs)
+    return joined([f"{a!r} {link} {b!r}" for a, b in (map(sorted, ends) if link == "-" else ends)], most)
 
 
 def counted(count: int, noun: str) -> str:

@@ -189,20 +189,31 @@ class Table:
         size = min(limit, self.rows)
         # Even steps along the ranking keep repeated rows in proportion, which a hash of each row would not.
         steps = ((np.arange(size) + 0.5) * (self.rows / size)).astype(np.intp)
-        chosen = ranked[np.random.default_rng(0).permutation(steps)]
-        sample, start = np.empty((size, len(self.columns))), 0
+        return self.rows_at(ranked[np.random.default_rng(0).permutation(steps)])
+
+    def rows_at(self, chosen: Indices) -> Floats:
+        """The rows with these numbers, in this order."""
+        rows, start = np.empty((len(chosen), len(self.columns))), 0
         for batch in self.batches():
             inside = np.flatnonzero((chosen >= start) & (chosen < start + len(batch)))
-            sample[inside] = batch[chosen[inside] - start]
+            rows[inside] = batch[chosen[inside] - start]
             start += len(batch)
-        return sample
+        return rows
+
+    @cached_property
+    def columns_by_content(self) -> list[int]:
+        """Positions, in an order that names, units and the order of rows and columns change only in a tie."""
+        summary = self.summary
+        span = np.where(summary.high > summary.low, summary.high - summary.low, 1)
+        shape = np.nan_to_num([np.abs((summary.mean - summary.low) / span - 0.5), summary.sd / span]).round(7)
+        return [*map(int, np.lexsort((self.names, *shape)))]
 
     @cached_property
     def rows_by_content(self) -> Indices:
         """Row numbers, sorted along one fixed direction through the standardized columns."""
         summary = self.summary
         direction = np.empty(len(self.columns))
-        direction[np.argsort(self.names)] = np.random.default_rng(0).normal(size=len(self.columns))
+        direction[self.columns_by_content] = np.random.default_rng(0).normal(size=len(self.columns))
         per_unit = direction / np.where(summary.sd > 0, summary.sd, 1)
         keys, start = np.empty(self.rows), 0
         for batch in self.batches():

@@ -4,8 +4,11 @@ FEWEST_TABLE_ROWS = 5
 CATEGORY_LEVELS = 1_000
 PROBE_ROWS, PROBE_COLUMNS = 5_000, 60
 """The sample that settles whether a column is a clock, or codes are amounts."""
-DRIFT_ROWS, DRIFT_COLUMNS = 1000, 100
-"""The corner of a file in which drift is sought, where there is no time column."""
+DRIFT_ROWS, DRIFT_COLUMNS = 5000, 60
+"""The part of a table in which dependence on neighbouring rows is sought."""
+FORMULA_ROWS, FORMULA_COLUMNS, ONE_HOT_COLUMNS = 500, 100, 2000
+"""Where columns that were computed from others are sought."""
+WHITENED_CELLS = 4_000_000
 FEWEST_DATASET_ROWS, DATASET_ROWS, DATASET_CELLS = 2000, 20_000, 5_000_000
 """The sample for the steps that need rows, and not only their Gram matrix."""
 GRAM_EM_STEPS = 60

@@ -31,7 +31,7 @@ class Clusters:
     """Shape (rows,): from 0 to `count` - 1, whatever the order of the rows."""
 
     @classmethod
-    def of(cls, columns: tuple[str, ...], cells: Floats) -> Self:
+    def of(cls, columns: tuple[str, ...], cells: Floats | Indices) -> Self:
         """A row whose cell is missing is a unit of its own."""
         return cls(columns, np.unique(cells, return_inverse=True, equal_nan=False)[1])
 
@@ -55,7 +55,7 @@ class Clusters:
         """Kish's 1 + (m - 1) ρa ρb for the two highest intraclass correlations, or 1 if none is clear."""
         if not 1 < self.count < variables.rows or len(variables.columns) < 2:
             return 1.0
-        table = variables.named(sorted(variables.names)[:PROBE_COLUMNS])
+        table = variables.select(variables.columns_by_content[:PROBE_COLUMNS])
         summary, (sums, sizes), start = table.summary, np.zeros((2, len(table.columns), self.count)), 0
         for batch in table.batches():
             labels, start = self.labels[start : start + len(batch)], start + len(batch)
@@ -87,7 +87,7 @@ def found_clusters(candidates: Table, variables: Table) -> list[Clusters]:
 
 def _joined(variables: Table) -> Iterator[Clusters]:
     """The units of a join that left no id: rows that share a fine measurement share others too, along no curve."""
-    table = variables.named(sorted(variables.names)[:PROBE_COLUMNS])
+    table = variables.select(variables.columns_by_content[:PROBE_COLUMNS])
     rows = table.sample(PROBE_ROWS)
     steps = np.diff(np.sort(rows, axis=0), axis=0)
     values, repeats = (steps > 0).sum(axis=0) + 1, (steps == 0).sum(axis=0)
@@ -101,10 +101,11 @@ def _joined(variables: Table) -> Iterator[Clusters]:
     # Repeats count once for each value, or a point mass would pass for a unit.
     within = within[np.diff(np.cumsum(moves[:, key] > 0)[moves[:, key] == 0], prepend=-1) > 0]
     fixed = (within > 0).sum(axis=0) <= (1 - NEARLY_ALL) * (between > 0).mean(axis=0) * len(within)
-    rough = (between > table.summary.sd / 2).mean(axis=0) > 0.25
+    rough = ((between > table.summary.sd / 2).mean(axis=0) > 0.25) & (values >= FEWEST_DISTINCT / 2)
     if len(within) >= FEWEST_DISTINCT and (fixed & rough).any():
         shared = table.select(np.flatnonzero(fixed).tolist())
-        yield Clusters(tuple(shared.names), np.unique(_hashes(shared), return_inverse=True)[1])
+        unknown = np.isnan(table.cells(table.names[key]))
+        yield Clusters.of(tuple(sorted(shared.names)), _hashes(shared) + unknown * np.argsort(table.rows_by_content))
 
 
 def originals(table: Table) -> Mask | None:
@@ -113,11 +114,11 @@ def originals(table: Table) -> Mask | None:
     They are copies if either half of the columns tells nearly all different rows apart, or if every row comes a
     multiple of some k times.
     """
-    names = sorted(table.names)
-    halves = [_hashes(table.named(names[: len(names) // 2]))]
+    columns = table.columns_by_content
+    halves = [_hashes(table.select(columns[: len(columns) // 2]))]
     if _distinct(halves[0]) == table.rows:
         return None
-    halves.append(_hashes(table.named(names[len(names) // 2 :])))
+    halves.append(_hashes(table.select(columns[len(columns) // 2 :])))
     whole = halves[0] + 3 * halves[1]
     if not FEWEST_DISTINCT <= (distinct := _distinct(whole)) < table.rows:
         return None

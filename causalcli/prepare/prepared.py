@@ -1,35 +1,33 @@
 """From a table as it was read to the variables that a search over them sees."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import astuple, dataclass, replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from causalcli.arrays import Floats, Mask
-from causalcli.errors import InputError, Note, listed, listed_pairs, refuse_unknown
+from causalcli.arrays import Mask
+from causalcli.errors import InputError, Note, counted, listed, listed_pairs, refuse_unknown
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.limits.prep import DRIFT_COLUMNS, DRIFT_ROWS
-from causalcli.prepare.roles import block_columns, unit_of_panel
-from causalcli.prepare.screening import Screened
-from causalcli.results import Graph, Kind, Knowledge
+from causalcli.prepare.derived import formulas, with_one_hot_merged
+from causalcli.prepare.roles import block_columns
+from causalcli.prepare.row_order import dependence_of
+from causalcli.prepare.screening import Screened, without_unused_levels
+from causalcli.results import Graph, Kind, Knowledge, Tiers
 from causalcli.stats.dataset import Dataset, sample_size
 from causalcli.stats.gram import redundant, seldom_together
-from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
+from causalcli.stats.robust import wild_rows
 from causalcli.table import Table
-
-DRIFTING = 0.1
-"""An effective sample fraction below this seldom comes from sorting the file."""
 
 
 @dataclass(frozen=True)
 class Prepared(Screened):
     """A screened table, ready for a search: no variable is redundant, and rows count for what they are worth.
 
-    Variables are numbered in the order of their names, so that the order of the file's columns changes nothing.
+    Variables are numbered by name or by content, so that the order of the file's columns changes nothing.
     """
 
     data: Dataset
@@ -51,22 +49,37 @@ class Prepared(Screened):
         return self.data.table.names
 
     @property
+    def rows_read(self) -> int:
+        """The rows that a result accounts for, the dropped ones too."""
+        return self.data.table.rows + self.dropped
+
+    @property
     def class_kind(self) -> Kind:
         return "cpdag" if self.constraints.empty else "mpdag"
 
 
 def prepare(
-    table: Table, knowledge: Knowledge | None = None, graph: Graph | None = None, cluster: str | None = ""
+    table: Table,
+    knowledge: Knowledge | None = None,
+    graph: Graph | None = None,
+    cluster: str | None = "",
+    by_content: bool = False,
 ) -> Prepared:
-    """`cluster` is the option, as `Screened.of` takes it."""
+    """`cluster` is the option, as `Screened.of` takes it. With `by_content`, not even names affect the numbering."""
     screened = Screened.of(table, cluster=cluster)
-    usable = screened.variables
-    by_name = usable.named(sorted(usable.names))
-    fraction, autocorrelated = _effective_fraction(screened.table, by_name.names)
-    data, collinear = without_redundant(Dataset(by_name, fraction))
+    if cluster != "" and (wild := wild_rows(screened.variables)) is not None:
+        text = f"Left out {counted(int(wild.sum()), 'row')} that lie far out in most columns at once."
+        screened = screened.without(wild, Note("wild-rows", text, rows=int(wild.sum())))
+    usable, knowledge = _with_one_hot_merged(screened.variables, knowledge, graph)
+    numbered = usable.select(usable.columns_by_content) if by_content else usable.named(sorted(usable.names))
+    data, collinear = without_redundant(Dataset(numbered))
+    data, derived = _without_derived(data, _wanted(usable, knowledge, graph))
+    dependence, dependent = dependence_of(screened, data.table, as_filed=cluster != "")
+    data = data if dependence is None else Dataset(data.table, dependence)
     names = data.table.names
-    redundant_names = set(by_name.names).difference(names)
-    aside = {name: "time" for name in screened.table.names_of("time") if name not in usable.names}
+    redundant_names = set(usable.names).difference(names)
+    aside = {name: "time" for name in screened.table.names_of("time") if name not in screened.variables.names}
+    aside |= {name: "one-hot" for name in screened.variables.names if name not in usable.names}
     aside |= {**screened.aside, **dict.fromkeys(sorted(redundant_names), "redundant")}
     unused = {*aside, *table.left_out}
     constraints = Constraints.of(knowledge, names, unused)
@@ -78,7 +91,8 @@ def prepare(
     warnings = (
         *usable.warnings,
         *collinear,
-        *(autocorrelated if autocorrelated or blocks else _drift_as_filed(data.table)),
+        *derived,
+        *dependent,
         *missing_warnings(data),
         *untested,
         *_unheeded(knowledge, graph, redundant_names),
@@ -86,39 +100,56 @@ def prepare(
     )
     as_filed = tuple(name for name in usable.names if name not in unused)
     notes = dict(_notes(data))
-    shared: dict[str, Any] = {"table": screened.table, "aside": aside, "groupings": screened.groupings}
+    shared: dict[str, Any] = {
+        "table": screened.table,
+        "aside": aside,
+        "groupings": screened.groupings,
+        "dropped": screened.dropped,
+    }
     return Prepared(data, as_filed, constraints, links, notes, warnings, blocks, apart, **shared)
 
 
-def _effective_fraction(screened: Table, names: list[str]) -> tuple[Floats | None, list[Note]]:
-    """The effective sample fraction of each pair, by the first time column under which rows are autocorrelated."""
-    for time in (name for name in screened.names_of("time") if name not in names):
-        keys = [*unit_of_panel(screened, time), time]
-        timed = screened.named([*names, *keys])
-        if (fraction := effective_fraction(timed, len(keys), sample_size(len(names)))) is not None:
-            fewest = max(round(screened.rows * fraction[~np.eye(len(names), dtype=bool)].min()), 1)
-            text = (
-                f"Rows close in {time!r} are strongly correlated, so the {screened.rows:,} rows count as few as "
-                f"{fewest:,} independent ones. To use the order in time, run `causalcli granger`."
-            )
-            return fraction, [Note("autocorrelated", text, keys, rows=fewest)]
-    return None, []
+def _wanted(table: Table, knowledge: Knowledge | None, graph: Graph | None) -> set[str]:
+    """The columns that the user asked for by name, or gave a link."""
+    links = [(edge.source, edge.target) for edge in graph.edges] if graph else []
+    links += knowledge.required if knowledge else ()
+    return {*chain(*links), *(column.name for column in table.columns if column.requested)}
 
 
-def _drift_as_filed(table: Table) -> Iterator[Note]:
-    """With no time column, the order of the rows may mean nothing, so it must not change the graph."""
-    first = next(table.batches())[:DRIFT_ROWS, :DRIFT_COLUMNS]
-    steps = np.diff(first, axis=0)
-    sorted_by = (steps > 0).any(axis=0) != (steps < 0).any(axis=0)
-    if sorted_by.any() or (fraction := effective_fraction_as_filed(first)) is None:
-        return
-    np.fill_diagonal(fraction, 1)
-    if names := [table.names[k] for k in np.flatnonzero(fraction.min(axis=0) < DRIFTING)]:
-        text = (
-            f"Neighbouring rows of {listed(names)} are much alike. If they follow one another in time, links "
-            "among them may be false: run `causalcli granger`."
-        )
-        yield Note("autocorrelated-as-filed", text, names)
+def _with_one_hot_merged(
+    table: Table, knowledge: Knowledge | None, graph: Graph | None
+) -> tuple[Table, Knowledge | None]:
+    """Knowledge of an indicator becomes knowledge of its category. A link may name the category, too."""
+    spared = _wanted(table, knowledge, graph)
+    table, merged = with_one_hot_merged(table, spared)
+    text = "; ".join(f"{listed(members, 4)} as {name!r}" for name, members in merged.items())
+    note = Note("one-hot", f"Read each set of exclusive indicators as one category: {text}.", chain(*merged.values()))
+    if knowledge is not None:
+        knowledge = _renamed(knowledge, {member: name for name, members in merged.items() for member in members})
+    return (without_unused_levels(table).described(warnings=[note]) if merged else table), knowledge
+
+
+def _renamed(knowledge: Knowledge, names: Mapping[str, str]) -> Knowledge:
+    def renamed(item: Any) -> Any:
+        return names.get(item, item) if isinstance(item, str) else tuple(map(renamed, item))
+
+    def once(tiers: Tiers) -> Tiers:
+        """A category belongs in the first tier that has one of its indicators."""
+        earlier = (set(names.values()).intersection(chain(*tiers[:k])) for k in range(len(tiers)))
+        return tuple(tuple(n for n in tier if n not in seen) for tier, seen in zip(tiers, earlier, strict=True))
+
+    found = Knowledge(*map(renamed, astuple(knowledge)))
+    return replace(found, tiers=once(found.tiers), orders=tuple(map(once, found.orders)))
+
+
+def _without_derived(data: Dataset, wanted: Collection[str]) -> tuple[Dataset, list[Note]]:
+    names = data.table.names
+    found = {names[k]: parts for k, parts in formulas(data.table, data.sample).items() if names[k] not in wanted}
+    if not found:
+        return data, []
+    each = "; ".join(f"{name!r} from {listed(sorted(names[k] for k in found[name]))}" for name in sorted(found))
+    text = f"Set aside as computed from other columns: {each}. To use one, --exclude one of its parts."
+    return Dataset(data.table.without(found)), [Note("derived", text, sorted(found))]
 
 
 def _block_warnings(blocks: tuple[str, ...]) -> Iterator[Note]:
@@ -134,14 +165,13 @@ def without_redundant(data: Dataset) -> tuple[Dataset, list[Note]]:
     found, names = redundant(data.straight.features, data.straight.gram), data.table.names
     if not found:
         return data, []
-    each = [f"{names[k]!r} follows exactly from {listed(names[s] for s in sources)}" for k, sources in found.items()]
+    each = sorted(f"{names[k]!r} follows exactly from {listed(sorted(names[s] for s in found[k]))}" for k in found)
     summary = "; ".join(each[:20]) + (f"; and so do {len(each) - 20} more" if len(each) > 20 else "")
     kept = [k for k in range(data.size) if k not in found]
     if len(kept) < 2:
         raise InputError(f"At least two columns that differ are needed, but {summary}. Add or choose other columns.")
-    fraction = None if data.effective_fraction is None else data.effective_fraction[np.ix_(kept, kept)]
     note = Note("dependent", f"Set aside as redundant: {summary}.", (names[k] for k in found))
-    return Dataset(data.table.select(kept), fraction), [note]
+    return Dataset(data.table.select(kept)), [note]
 
 
 def missing_warnings(data: Dataset) -> Iterator[Note]:

@@ -32,6 +32,8 @@ _UNIT = re.compile(
     r"|site|cent(er|re)|hospital|clinic|school|classroom|village|store|firm|company|batch|lot|plate|cluster|session)"
     r"( ?(no|nr|num|number|code|name|key))?"
 )
+_AMOUNT_TOO = re.compile(r"school|family|household|litter|hospital|clinic|session")
+"""With few values, such a column may hold years of school, or the size of a family."""
 _STAMP = re.compile(r"(.* )?(time|timestamp|stamp|ts|date|datetime|epoch|unix|unixtime|at)( .*)?|t|day")
 _COUNTER = re.compile(
     r"((elapsed|sim|simulation|clock|calendar) )?"
@@ -97,16 +99,23 @@ def reasons_to_set_aside(table: Table) -> dict[str, str]:
     return reasons
 
 
+def may_tell_of_rows(name: str) -> bool:
+    """Whether a column of this name may hold the units or the times of the rows."""
+    return any(pattern.fullmatch(name_words(name)) for pattern in (_ID, _UNIT, _STAMP, _COUNTER))
+
+
 def unit_columns(table: Table, aside: Mapping[str, str]) -> list[str]:
     """The columns that may name units: ids, labels, and what is named like a unit and cannot serve as a category."""
 
     def may_name_units(position: int, column: Column) -> bool:
         if column.name in aside:
-            return aside[column.name] not in ("empty", "constant") and column.kind != "text"
+            return aside[column.name] not in ("empty", "constant")
         if column.requested or column.declared or not _UNIT.fullmatch(name_words(column.name)):
             return False
         if column.kind == "number":
-            return len(values := distinct(sorted_cells(table, position))) > 2 and is_whole(values)
+            values = distinct(sorted_cells(table, position))
+            fewest = MANY_LEVELS if _AMOUNT_TOO.fullmatch(name_words(column.name)) else 2
+            return len(values) > fewest and is_whole(values)
         return len(column.levels) > MANY_LEVELS
 
     return [column.name for k, column in enumerate(table.columns) if may_name_units(k, column)]

@@ -44,6 +44,8 @@ class Screened:
     """The columns that are no variables, each with the reason."""
     groupings: tuple[Clusters, ...] = ()
     """Each way in which the rows fall into units that are alike, the one that matters most first."""
+    dropped: int = 0
+    """How many rows were dropped as copies of others, or as wild."""
 
     @classmethod
     def of(
@@ -63,7 +65,7 @@ class Screened:
         # The ids ride along as keys while rows are dropped.
         table = _as_keys(table, hidden).without(hidden.difference(ids)).described(warnings=_aside_notes(table, aside))
         table = _without_empty_rows(mark_times(table))
-        groupings: list[Clusters] = []
+        rows, groupings = table.rows, []
         if cluster != "":
             table = _without_copies(table, hidden)
             times = set(table.names_of("time"))
@@ -74,7 +76,7 @@ class Screened:
         table = table.without(hidden)
         _refuse_missing_codes(table)
         table = _settle_codes(table) if codes_as_categories else table
-        return cls(table=table, aside=aside, groupings=tuple(groupings))
+        return cls(table=table, aside=aside, groupings=tuple(groupings), dropped=rows - table.rows)
 
     @property
     def clusters(self) -> Clusters | None:
@@ -108,6 +110,11 @@ class Screened:
         aside = {column.name: "time" for column in times if not column.requested}
         return table.without(aside).described(warnings=_aside_notes(table, aside))
 
+    def without(self, rows: Mask, why: Note) -> Self:
+        groupings = tuple(Clusters.of(each.columns, each.labels[~rows]) for each in self.groupings)
+        table = _rows_of(self.table, ~rows).described(warnings=[why])
+        return replace(self, table=table, groupings=groupings, dropped=self.dropped + int(rows.sum()))
+
     def take(self, rows: Mask) -> Table:
         """A resample: these rows, as a table that any command can be run on."""
         return _rows_of(self.table, rows)
@@ -122,7 +129,7 @@ def _without_copies(table: Table, ids: Collection[str]) -> Table:
     if (kept := originals(table.without(ids))) is None:
         return table
     copies = table.rows - int(kept.sum())
-    text = f"Left out {copies:,} of {table.rows:,} rows as copies of others. To keep them, give --cluster ''."
+    text = f"{copies:,} of {table.rows:,} rows are copies, which add no evidence. To count them, give --cluster ''."
     return _rows_of(table, kept).described(warnings=[Note("copies", text, rows=copies)])
 
 

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.limits.io import BATCH_CELLS, MEMORY_CELLS
-from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS
-from causalcli.spill import Source
+from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS, WHITENED_CELLS
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.counts import Counts
+from causalcli.stats.dependence import Dependence, Whitening
 from causalcli.stats.gram import Gram, gram_of, imputed
-from causalcli.stats.robust import beyond, unexplained_fences
+from causalcli.stats.robust import beyond, supported_share, unexplained_fences
 from causalcli.table import Table
 
 BASIS_BY_WIDTH = ((200, (3, 5)), (600, (3,)), (2000, (2,)))
@@ -32,6 +32,8 @@ class View:
 
     features: Floats
     gram: Gram
+    raw: Floats | None = None
+    """The features before whitening, where rows depend on one another."""
 
     def standardized(self) -> Floats:
         return (self.features - self.gram.mean) / self.gram.sd
@@ -47,8 +49,7 @@ class View:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     table: Table
-    effective_fraction: Floats | None = None
-    """Shape (p, p): the effective sample size of each pair over the rows, where those are autocorrelated."""
+    dependence: Dependence | None = None
 
     @property
     def size(self) -> int:
@@ -59,16 +60,28 @@ class Dataset:
         return [k for k, column in enumerate(self.table.columns) if column.kind != "category"]
 
     @cached_property
-    def sample(self) -> Floats:
+    def raw(self) -> Floats:
         """Shuffled rows: all of them, unless the table is large."""
-        return self.table.sample(sample_size(self.size))
+        return self._sampled.rows if self._sampled else self.table.sample(sample_size(self.size))
+
+    @cached_property
+    def sample(self) -> Floats:
+        """The rows of `raw`. Where they depend on one another, numbers are whitened, and outliers are missing."""
+        if self.dependence is None:
+            return self.raw
+        sample, coding = self.raw.copy(), self.coding
+        whitened = self.straight.features[:, coding.layout.starts] * coding.scale + coding.centre
+        sample[:, self.numbers] = whitened[:, self.numbers]
+        return sample
+
+    @cached_property
+    def _sampled(self) -> "_DependentRows | None":
+        return _DependentRows(self, self.dependence.thinned(sample_size(self.size))) if self.dependence else None
 
     @cached_property
     def non_gaussian(self) -> Mask:
         """Which columns are categories, or numbers that are clearly not Gaussian."""
         rows = self.table.summary.present.astype(float) * (len(self.sample) / self.table.rows)
-        if self.effective_fraction is not None:
-            rows = np.minimum(rows, self.table.rows * self.effective_fraction.diagonal())
         found = np.ones(self.size, dtype=bool)
         found[self.numbers] = diagnostics.non_gaussian(self.moments[0], self.moments[1], rows)[self.numbers]
         return found
@@ -99,7 +112,7 @@ class Dataset:
     def commonest_share(self) -> Floats:
         """How much of each number its commonest value fills; 1 for a category."""
         shares = np.ones(self.size)
-        shares[self.numbers] = [diagnostics.commonest_share(self.sample[:, k]) for k in self.numbers]
+        shares[self.numbers] = [diagnostics.commonest_share(self.raw[:, k]) for k in self.numbers]
         return shares
 
     @property
@@ -114,15 +127,14 @@ class Dataset:
     def nonlinearity(self, responses: Floats, or_sloped: bool = False) -> Floats:
         """`diagnostics.nonlinearity` of each variable's responses in each number, (p, p), on the effective rows."""
         layout = self.coding.layout
-        owners = np.repeat(np.arange(self.size), layout.widths)
-        share = self.effective_fraction
-        if share is not None:
-            share = np.minimum(share * self.table.rows / len(self.sample), 1)[owners][:, self.numbers]
-        numbers = self.filled if len(self.numbers) == self.size else self.filled[:, layout.starts[self.numbers]]
-        by_feature = diagnostics.nonlinearity(responses, numbers, or_sloped) * (1.0 if share is None else share)
+        inputs = self.filled if self.straight.raw is None else self.straight.raw
+        numbers = inputs if len(self.numbers) == self.size else inputs[:, layout.starts[self.numbers]]
+        by_feature = diagnostics.nonlinearity(responses, numbers, or_sloped)
+        if self._sampled:
+            by_feature *= self._sampled.fraction_between(responses, numbers)
         found = np.zeros((self.size, self.size))
         found[:, self.numbers] = (
-            by_feature if len(owners) == self.size else np.maximum.reduceat(by_feature, layout.starts)
+            by_feature if len(by_feature) == self.size else np.maximum.reduceat(by_feature, layout.starts)
         )
         return found
 
@@ -131,10 +143,12 @@ class Dataset:
         """Shape (2, p): beyond these a cell is an outlier, and counts as missing."""
         summary = self.table.summary
         far = np.maximum(summary.high - summary.mean, summary.mean - summary.low) > 7 * summary.sd
-        suspects = [k for k in self.numbers if far[k] or (self.non_gaussian[k] and self.moments[1, k] > 3)]
+        skewness, kurtosis = diagnostics.skewness_and_kurtosis(self.raw) if self.dependence else self.moments
+        odd = diagnostics.non_gaussian(skewness, kurtosis, len(self.raw)) & (kurtosis > 3)
+        suspects = [k for k in self.numbers if far[k] or odd[k]]
         if not suspects:
             return None
-        fences = unexplained_fences(self.table.columns, self.sample, suspects)
+        fences = unexplained_fences(self.table.columns, self.raw, suspects)
         return fences if np.any((summary.low < fences[0]) | (summary.high > fences[1])) else None
 
     def outliers(self, besides: Collection[int] = ()) -> int:
@@ -146,12 +160,12 @@ class Dataset:
 
     @cached_property
     def coding(self) -> Coding:
-        return Coding.fit(self.table.columns, self.sample, self.fences, self.table.summary)
+        return Coding.fit(self.table.columns, self.raw, self.fences, self.table.summary)
 
     @cached_property
     def straight(self) -> View:
         """Each number as itself and each category one-hot."""
-        return self._view(self.coding.encode(self.sample), self.coding.layout)
+        return self._view(self.coding.encode(self.raw), self.coding.layout)
 
     @cached_property
     def gram(self) -> Gram:
@@ -164,28 +178,31 @@ class Dataset:
         return (
             self.gram
             if self.fences is None
-            else self._of_all_rows(Coding.fit(self.table.columns, self.sample, None, self.table.summary))
+            else self._of_all_rows(Coding.fit(self.table.columns, self.raw, None, self.table.summary))
         )
 
     def rescaled(self, variables: Collection[int]) -> View:
         """As `straight`, with these numbers replaced by the normal scores of their ranks."""
-        features = self.straight.features.copy()
+        features = self.coding.encode(self.raw)
         for k in variables:
-            features[:, self.coding.layout.starts[k]] = normal_scores(self.sample[:, k])
+            features[:, self.coding.layout.starts[k]] = normal_scores(self.raw[:, k])
         return self._view(features, self.coding.layout)
 
     def nonlinear(self, view: View) -> View:
         """A view with nonlinear terms for its numbers, as many as the table's width and length allow."""
         widths = next((widths for most, widths in BASIS_BY_WIDTH if len(self.numbers) <= most), ())
         widths = widths if len(view.features) >= 300 else widths[:1]
-        return self._view(*with_nonlinear_terms(view.features, view.gram.layout, self.numbers, widths))
+        features = view.features if view.raw is None else view.raw
+        return self._view(*with_nonlinear_terms(features, view.gram.layout, self.numbers, widths))
 
     def independent_table(self) -> Table:
         """For methods that cannot discount rows: so few of them that they seldom repeat one another."""
-        if self.effective_fraction is None:
+        if self._sampled is None:
             return self.table
-        among_others = self.effective_fraction[~np.eye(self.size, dtype=bool)]
-        rows = max(int(self.table.rows * np.quantile(among_others, 0.02) / 2), 10)
+        pairs = self._sampled.fraction_of(self.coding.encode(self.sample))[~np.eye(self.size, dtype=bool)]
+        fraction = min(np.quantile(pairs, 0.1), 1)
+        # A random part of the rows is less dependent than the whole, but not independent.
+        rows = max(int(len(self.sample) * fraction / (2 - fraction)), 10)
         return Table.of(self.sample[:rows], self.table.columns)
 
     @cached_property
@@ -194,22 +211,65 @@ class Dataset:
 
     def ranked_gram(self) -> Gram:
         """That of the normal scores of the ranks, on as many rows as fit in memory."""
-        scores = np.apply_along_axis(normal_scores, 0, self.table.sample(MEMORY_CELLS // self.size))
-        return self._view(scores, self.coding.layout).gram
+        rows = self.raw if self.dependence else self.table.sample(MEMORY_CELLS // self.size)
+        return self._view(np.apply_along_axis(normal_scores, 0, rows), self.coding.layout).gram
 
-    def _view(self, features: Floats, layout: Layout) -> View:
-        return View(features, self._gram_of(lambda: iter([features]), layout))
+    def _view(self, raw: Floats, layout: Layout, part: "_DependentRows | None" = None) -> View:
+        part = part or self._sampled
+        features = part.whitened(raw) if part else raw
+        gram = _discounted(gram_of(lambda: iter([features]), layout), supported_share(features, layout))
+        return View(features, _discounted(gram, part.fraction), raw) if part else View(features, gram)
 
     def _of_all_rows(self, coding: Coding) -> Gram:
-        step = max(BATCH_CELLS // sum(coding.layout.widths), 1)
-        return self._gram_of(
+        """Rows that depend on one another are whitened in memory, and so limited by it."""
+        width = sum(coding.layout.widths)
+        if self.dependence is not None:
+            part = _DependentRows(self, self.dependence.thinned(max(WHITENED_CELLS // width, len(self.raw))))
+            return self._view(coding.encode(part.rows), coding.layout, part).gram
+        step = max(BATCH_CELLS // width, 1)
+        gram = gram_of(
             lambda: (coding.encode(b[at : at + step]) for b in self.table.batches() for at in range(0, len(b), step)),
             coding.layout,
         )
+        return _discounted(gram, supported_share(coding.encode(self.raw), coding.layout))
 
-    def _gram_of(self, batches: Source, layout: Layout) -> Gram:
-        gram = gram_of(batches, layout)
-        if self.effective_fraction is None:
-            return gram
-        seen = gram.rows if gram.pair_rows is None else gram.pair_rows
-        return replace(gram, pair_rows=np.minimum(seen, self.table.rows * self.effective_fraction))
+
+def _discounted(gram: Gram, fraction: Floats | None) -> Gram:
+    seen = gram.rows if gram.pair_rows is None else gram.pair_rows
+    return gram if fraction is None else replace(gram, pair_rows=seen * fraction)
+
+
+class _DependentRows:
+    """The rows in the order of a dependence, shuffled like any sample, and their whitening."""
+
+    def __init__(self, data: Dataset, dependence: Dependence) -> None:
+        self._data, self._dependence = data, dependence
+        self._shuffle: Indices = np.random.default_rng(0).permutation(len(dependence.order))
+        self._in_order = np.argsort(self._shuffle)
+        self.rows = data.table.rows_at(dependence.order[self._shuffle])
+
+    @cached_property
+    def _whitening(self) -> Whitening:
+        return Whitening(self._dependence, self._data.coding.encode(self.rows[self._in_order]))
+
+    def whitened(self, features: Floats) -> Floats:
+        return self._whitening(features[self._in_order])[self._shuffle]
+
+    @cached_property
+    def fraction(self) -> Floats:
+        """Shape (p, p): the effective number of whitened rows of each pair, over all of these rows."""
+        return self.fraction_of(self.whitened(self._data.coding.encode(self.rows)))
+
+    def fraction_between(self, responses: Floats, numbers: Floats) -> Floats:
+        """That of each response (n, r) with curves in each number (n, q), which are as they were. -> (r, q)."""
+        count = responses.shape[1]
+        fraction = self._whitening.fraction(np.hstack([responses, numbers])[self._in_order])
+        return np.minimum(fraction[:count, count:], 1)
+
+    def fraction_of(self, features: Floats) -> Floats:
+        """Of features laid out like `straight`. A category has the mean variance of its features."""
+        layout = self._data.coding.layout
+        variances = 1 / self._whitening.fraction(features[self._in_order])
+        sums = np.add.reduceat(np.add.reduceat(variances, layout.starts), layout.starts, axis=1)
+        fraction: Floats = np.outer(layout.widths, layout.widths) / sums
+        return fraction

@@ -57,6 +57,18 @@ def non_gaussian(skewness: Floats, kurtosis: Floats, rows: Floats | int) -> Mask
     return found
 
 
+def concentration(values: Floats) -> Floats:
+    """How far the product of each two centred columns rests on few rows. Shapes: (n, p) -> (p, p), at least 1.
+
+    It is E[a²b²] over its Gaussian value, E[a²] E[b²] (1 + 2r²): the factor by which White's sandwich raises the
+    variance of their correlation. It is about n / 3k where k rows are all that the two have in common.
+    """
+    unit = values / np.maximum(np.linalg.norm(values, axis=0), 1e-9)
+    squares = np.square(unit)
+    found: Floats = np.maximum(len(unit) * (squares.T @ squares) / (1 + 2 * (unit.T @ unit) ** 2), 1)
+    return found
+
+
 def has_point_mass(values: Floats) -> bool:
     """Whether one value fills so much of a column that the shape of its noise means little."""
     return commonest_share(values) > POINT_MASS

@@ -169,7 +169,7 @@ def redundant(features: Floats, gram: Gram) -> dict[int, list[int]]:
     Of equal copies the first stays. Of a sum and its parts the widest goes, which is nearly always the sum.
     """
     layout, correlation, rows = gram.layout, gram.correlation, gram.rows
-    if gram.pair_rows is not None:
+    if np.isnan(features).any():
         complete = features[~np.isnan(features).any(axis=1)]
         rows = len(complete)
         enough = rows >= len(correlation) + SPARE_ROWS

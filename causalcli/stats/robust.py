@@ -6,9 +6,10 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.stats.basis import Coding
-from causalcli.stats.diagnostics import standardized
-from causalcli.table import Column
+from causalcli.limits.prep import PROBE_COLUMNS, PROBE_ROWS
+from causalcli.stats.basis import Coding, Layout, normal_scores
+from causalcli.stats.diagnostics import concentration, standardized
+from causalcli.table import Column, Table
 
 DECILE = 1.2816
 """The ninth decile of the standard normal law."""
@@ -17,6 +18,10 @@ CUTOFF = 4 * DECILE
 OUTLIER_SHARE = 0.05
 FEW_ROWS = 10
 """Up to so many rows, or 1% of them, can go wrong in several columns at once without that being a link."""
+HEAVY_CELL = 0.8
+"""Two cells whose squares exceed this many times the root of n move a correlation by about its standard error."""
+AMPLE_EVIDENCE = 25.0
+"""A χ²(1) that chance reaches once in two million."""
 FURTHER = 20
 """Outliers that are explained still have a fence, this many times as far out as their median."""
 
@@ -49,6 +54,62 @@ def outliers(values: Floats, centre: Floats | float = 0.0, cutoff: float = CUTOF
 def beyond(values: Floats, bounds: Floats) -> Mask:
     found: Mask = (values < bounds[0]) | (values > bounds[1])
     return found
+
+
+def wild_rows(table: Table) -> Mask | None:
+    """The rows that have gone wrong as a whole: far out in most numbers, and in most of what the others leave of each.
+
+    A shock that spreads from one cause is far out in many columns too, but in few residuals.
+    """
+    numbers = [k for k in table.columns_by_content if table.columns[k].kind == "number"][:PROBE_COLUMNS]
+    sample = table.sample(PROBE_ROWS)[:, numbers]
+    # Sorting puts missing cells last.
+    ranks = np.outer([0.1, 0.5, 0.9], (~np.isnan(sample)).sum(axis=0) - 1).round().astype(np.intp)
+    low, middle, high = np.take_along_axis(np.sort(sample, axis=0), ranks, axis=0)
+    spread = np.flatnonzero((low < middle) & (middle < high))
+    if len(spread) < 4 or len(sample) < 5 * len(spread):
+        return None
+
+    def scaled(rows: Floats) -> Floats:
+        cells: Floats = np.nan_to_num((rows[:, spread] - middle[spread]) / (high - low)[spread])
+        return cells
+
+    def typical(cells: Floats) -> Floats:
+        return np.sort(np.abs(cells), axis=1)[:, [len(spread) // 2]]
+
+    cells = scaled(sample)
+    far = typical(cells) > (fence := fences(typical(cells))[1])
+    if not far.any():
+        return None
+    bulk = cells[~far[:, 0]]
+    precision = np.linalg.inv(np.cov(bulk.T) + 1e-6 * np.eye(len(spread)))
+    residuals = precision / np.sqrt(precision.diagonal())
+    inner = fences(typical(cells @ residuals))[1]
+    parts = (scaled(batch[:, numbers]) for batch in table.batches())
+    wild = np.concatenate([(typical(part) > fence) & (typical(part @ residuals) > inner) for part in parts])[:, 0]
+    return wild if wild.any() else None
+
+
+def supported_share(features: Floats, layout: Layout) -> Floats | None:
+    """The share of its evidence that each pair of variables keeps, (p, p), if a handful of rows could link some pair.
+
+    A pair of features keeps what the sandwich variance allows, or what their ranks show if that is more.
+    """
+    z = standardized(features)[0]
+    at = np.flatnonzero(np.maximum(z.max(axis=0), -z.min(axis=0)) ** 2 > HEAVY_CELL * np.sqrt(len(z)))
+    variables, members = np.unique(np.repeat(layout.owners, layout.widths)[at], return_inverse=True)
+    if len(variables) < 2:
+        return None
+    z, ranks = z[:, at], standardized(np.apply_along_axis(normal_scores, 0, features[:, at].round(9)))[0]
+    claimed, by_ranks = ((each.T @ each) ** 2 + 1e-9 for each in (z, ranks))
+    kept = np.maximum(claimed / concentration(z), np.minimum(by_ranks / concentration(ranks), claimed))
+    member = np.eye(len(variables))[members]
+    shares = np.ones((layout.size, layout.size))
+    # Where what is kept shows the link anyway, a higher price for it would only mislead the search for an order.
+    shown = member.T @ (kept > AMPLE_EVIDENCE * len(z)) @ member > 0
+    shares[np.ix_(variables, variables)] = np.where(shown, 1, member.T @ kept @ member / (member.T @ claimed @ member))
+    np.fill_diagonal(shares, 1)
+    return shares if shares.min() < 1 else None
 
 
 def unexplained_fences(columns: Sequence[Column], sample: Floats, suspects: list[int]) -> Floats:

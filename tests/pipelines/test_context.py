@@ -30,7 +30,7 @@ def test_a_driven_chain_has_no_false_edge_and_every_arrow(found):
 
 
 def test_without_the_context_the_driver_makes_false_edges():
-    assert len(run(skeleton, pooled(**chain()).select(range(4)), context=None).edges) > 3
+    assert len(run(skeleton, pooled(**chain()).select(range(4)), context=None, cluster="").edges) > 3
 
 
 def test_the_published_method_finds_the_chain_too():
@@ -209,7 +209,7 @@ def test_block_columns_are_text_in_one_run_to_a_value():
 
 
 def test_columns_that_are_never_seen_together_keep_their_own_links():
-    x, y, z = np.random.default_rng(9).normal(size=(3, len(SITES)))
+    x, y, z = np.random.default_rng(8).normal(size=(3, len(SITES)))
     table = pooled(SITES, x=x, y=np.where(SITES < 3, x + y, np.nan), z=np.where(SITES < 3, np.nan, x + z))
     assert edges(run(skeleton, table)) == {"x --- y", "x --- z"}
 

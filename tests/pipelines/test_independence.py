@@ -103,14 +103,14 @@ def slow_series(rng, rows=600):
 def test_the_time_keeps_slow_series_from_seeming_linked(name):
     rng = np.random.default_rng(0)
     pairs = [slow_series(rng) for _ in range(30)]
-    assert sum(run(pair, test=name).p_value < 0.05 for pair in pairs) > 12
+    assert sum(run({**pair, "t": 0 * pair["t"]}, test=name, cluster="").p_value < 0.05 for pair in pairs) > 12
     assert sum(run(pair, test=name, time="t").p_value < 0.05 for pair in pairs) <= 4
     assert run(pairs[0] | {"y": pairs[0]["x"] + pairs[0]["y"] / 2}, test=name, time="t").p_value < 0.01
 
 
 def test_rows_that_repeat_one_another_are_pointed_out():
     pair = slow_series(np.random.default_rng(0))
-    assert "--time" in run(pair).warnings[0]
-    assert "600 rows count as" in run(pair, time="t").warnings[-1]
+    assert run({"x": pair["x"], "y": pair["y"]}).warnings[0].code == "autocorrelated-as-filed"
+    assert run(pair).warnings[0].code == run(pair, time="t").warnings[0].code == "autocorrelated"
     with pytest.raises(InputError, match="--time too"):
         run(pair, panel="t")

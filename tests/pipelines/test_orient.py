@@ -159,7 +159,7 @@ def test_slow_series_are_not_covered_in_false_links(options):
 def test_copies_and_totals_are_named_and_the_rest_is_finished(collider):
     found = causalcli.orient(collider.with_columns(e=pl.col("a") * -0.5, all=pl.col("a") + pl.col("b") + pl.col("d")))
     assert marks(found) == {"a-->c", "b-->c", "c-->d"}
-    assert "'e' follows exactly from 'a'; 'all' follows exactly from 'a', 'b', 'd'" in found.warnings[0]
+    assert "'all' follows exactly from 'a', 'b', 'd'; 'e' follows exactly from 'a'" in found.warnings[0]
 
 
 def test_more_columns_than_rows_give_a_sparse_graph():
@@ -370,9 +370,9 @@ def test_a_column_that_is_nearly_empty_costs_no_arrow(collider):
 def test_drift_without_a_time_column_is_named_but_a_sorted_file_is_no_drift():
     a, b, c = noises(3, rows=400)
     walks = causalcli.skeleton(pl.DataFrame({"a": a.cumsum(), "b": b.cumsum(), "c": c}))
-    assert [warning.partition(" are much alike")[0] for warning in walks.warnings] == ["Neighbouring rows of 'a', 'b'"]
+    assert (walks.edges, [warning.code for warning in walks.warnings]) == ((), ["autocorrelated-as-filed"])
     assert causalcli.skeleton(pl.DataFrame({"a": a, "b": a + b / 5, "c": a + c / 5}).sort("a")).warnings == ()
     has_missing = pl.DataFrame(
         {"a": np.r_[a[3:], [np.nan] * 3], "b": np.roll(a, -3) + b / 5, "c": np.roll(a, -3) + c / 5}
     )
-    assert not any("much alike" in warning for warning in causalcli.skeleton(has_missing.sort("a")).warnings)
+    assert not any("are alike" in warning for warning in causalcli.skeleton(has_missing.sort("a")).warnings)

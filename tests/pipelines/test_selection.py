@@ -66,8 +66,9 @@ def test_signs_and_units_leave_the_fit_as_it_is():
 def test_a_named_pair_still_discounts_rows_that_repeat_in_time(kind):
     walks = np.random.default_rng(0).normal(size=(2000, 3)).cumsum(axis=0)
     timed = Table.of(np.column_stack([np.arange(2000), walks]), [Column("time", kind), *map(Column, "xyz")])
-    with pytest.raises(InputError, match="independent rows"):
-        selection(timed, SelectionOptions(cause="x", outcome="y"), np.random.default_rng(0))
+    graph = selection(timed, SelectionOptions(cause="x", outcome="y"), np.random.default_rng(0))
+    assert any("Rows close in 'time'" in warning for warning in graph.warnings)
+    assert all(node.role == "observed" for node in graph.nodes)
 
 
 def test_a_hard_cut_is_selection():

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Self
 
 from causalcli.command import command
 from causalcli.errors import InputError
-from causalcli.options import Choice, GivenGraph, Searching, Switch, graph_file, method_among, plot_file, switch
+from causalcli.options import (
+    Choice,
+    Clustered,
+    GivenGraph,
+    Searching,
+    Switch,
+    graph_file,
+    method_among,
+    plot_file,
+    switch,
+)
 from causalcli.results import Graph
 
 if TYPE_CHECKING:
@@ -25,7 +35,7 @@ METHODS = {
 }
 
 
-class OrientOptions(Searching):
+class OrientOptions(Clustered, Searching):
     method: Choice = method_among(METHODS)
     graph: GivenGraph = graph_file("Keep the links of this graph, and find only their directions.")
     latent: Switch = switch("Allow for hidden common causes.")

@@ -90,7 +90,7 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
     place = {name: k for k, name in enumerate(nodes)}
     statistics, untested = estimate.statistics, set[str]()
     if isinstance(variables, Prepared):
-        rows = variables.data.table.rows if rows is None else rows
+        rows = variables.rows_read if rows is None else rows
         if estimate.test is not None:
             statistics = edge_statistics(variables.data, estimate.test, _one_dag(estimate))
             if variables.apart is not None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from causalcli.command import command
 from causalcli.errors import InputError
 from causalcli.options import (
+    Clustered,
     Columns,
     Count,
     Option,
@@ -28,12 +29,12 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class IndependenceOptions(Reading, Testing, Seeded):
+class IndependenceOptions(Clustered, Reading, Testing, Seeded):
     x: Option[Columns, tuple[str, ...]] = Option("X", "One column.", default=(), convert=names_from)
     y: Option[Columns, tuple[str, ...]] = Option("Y", "The other.", default=(), convert=names_from)
     given: Option[Columns, tuple[str, ...]] = name_list("Hold these columns fixed.", default=())
     rank: Count = count("Test instead whether two lists, A,B and C,D, are linked through at most R factors.", 0, "R")
-    time: Text = column("The column of time stamps or steps. Rows close in time then count for less.", section="time")
+    time: Text = column("The column of time stamps or steps. Trends and memory are then allowed for.", section="time")
     panel: Text = column("The column that names units, each with a series of its own.", section="time")
 
     def __post_init__(self) -> None:
@@ -48,7 +49,7 @@ class IndependenceOptions(Reading, Testing, Seeded):
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self.time, self.panel)))
+        return (*super().keys, *filter(None, (self.panel, self.time)))
 
     @property
     def needed(self) -> tuple[str, ...]:

@@ -15,23 +15,22 @@ from causalcli.errors import InputError, Note, listed, refuse_unknown, require_r
 from causalcli.methods.latent.ranks import RankOutcome, polychoric, rank_outcome, scored
 from causalcli.prepare.questionnaire import rating_values
 from causalcli.prepare.roles import reasons_to_set_aside
+from causalcli.prepare.row_order import dependence_of
 from causalcli.prepare.screening import Screened, refuse_categories, without_unused_levels
 from causalcli.results import Independence
 from causalcli.spill import slices
 from causalcli.stats.basis import normal_scores
-from causalcli.stats.dataset import Dataset, sample_size
+from causalcli.stats.dataset import Dataset
 from causalcli.stats.gram import redundant
-from causalcli.stats.time.autocorrelation import effective_fraction, effective_fraction_as_filed
 from causalcli.table import Table, complete_rows_of
 
 FEWEST_ROWS = 8
 """A test needs this many rows, and one more for each given column."""
-REPETITIVE = 0.7
-"""An effective sample fraction below this is pointed out."""
 
 REASONS = {
     "chisq": "Every column is a category, so the test compares counts.",
     "kernel": "Numbers may be linked by curves or through their spread, which the kernel test allows for.",
+    "mixed": "Rows depend on one another, which the test of added effects allows for without giving up rows.",
     "fisherz": "Canonical correlations, with a null distribution that allows for skewed and heavy-tailed columns.",
     "rank": "Canonical correlations of the normal scores of each column's ranks.",
     "ratings": "Some columns are ratings, so the rank is rejected only if it fails both for the numbers as they are "
@@ -41,21 +40,19 @@ REASONS = {
 
 def independence(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
     (x,), (y,), given = options.x, options.y, options.given
-    names, whole = (x, y, *given), table
-    table = _tested_columns(whole, names, codes_as_categories=options.test in ("auto", "chisq", "gsq"))
-    fraction = _effective_fraction(whole, names, options)
-    name, reason = options.test, None
+    data = _tested(table, (x, y, *given), options, codes_as_categories=options.test in ("auto", "chisq", "gsq"))
+    table, name, reason = data.table, options.test, None
     if name == "auto":
-        name = "chisq" if all(column.kind == "category" for column in table.columns) else "kernel"
+        name = "mixed" if data.dependence else "kernel" if data.numbers else "chisq"
         reason = Note(name, REASONS[name])
     others = list(range(2, len(table.columns)))
     complete = sum(len(complete_rows_of(batch)) for batch in table.batches())
     _require_rows(table, complete)
-    test = build_test(name, Dataset(table, fraction), rng)
+    test = build_test(name, data, rng)
     used = test.rows_used(0, 1, others)
     rows = table.rows if used is None else used
     statistics, p_values = test.run(np.array([[0, 1]]), np.array([others], dtype=np.intp))
-    notes = [*_row_notes(table, complete, rows), *_time_notes(table, fraction, options)]
+    notes = list(_row_notes(table, complete, rows))
     if given and p_values[0] == 1 and (statistics[0] == 0 or used is not None):
         text = (
             f"Given {listed(given)}, too little variation may be left in {x!r} or {y!r} to show a link. "
@@ -76,53 +73,38 @@ def independence(table: Table, options: IndependenceOptions, rng: Generator) -> 
     )
 
 
-def _named(table: Table, names: tuple[str, ...]) -> Table:
+def _tested(table: Table, names: tuple[str, ...], options: IndependenceOptions, codes_as_categories: bool) -> Dataset:
+    """These columns in this order, and how their rows depend. A column that a search would set aside is refused."""
     refuse_unknown(names, table.names)
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+    if repeated := [name for name, times in Counter((*names, *set(options.keys))).items() if times > 1]:
         raise InputError(f"{listed(repeated)} is named twice. X, Y and the columns of the options must all differ.")
-    return table.named(names)
+    _refuse_unusable(without_unused_levels(table.named(names).requesting(names)))
+    keys = _time_keys(table, options)
+    screened = Screened.of(table.requesting(names), keys, codes_as_categories=False, cluster=options.cluster)
+    own = replace(screened.table.named(names), warnings=())
+    own = Screened.of(own, (), codes_as_categories).variables
+    dependence, notes = dependence_of(screened, own, options.cluster != "", keys)
+    # Ids and times were read only to learn how rows depend, so it is no news that they were set aside.
+    earlier = [note for note in screened.table.warnings if getattr(note, "code", None) != "set-aside"]
+    return Dataset(own.described(warnings=[*earlier, *notes]), dependence)
 
 
-def _tested_columns(table: Table, names: tuple[str, ...], codes_as_categories: bool) -> Table:
-    """These columns in this order, screened. One that a search would set aside is refused."""
-    table = without_unused_levels(_named(table, names).requesting(names))
+def _refuse_unusable(table: Table) -> None:
     _require_rows(table, table.rows)
     if reasons := reasons_to_set_aside(table):
         named = ", ".join(f"{name!r} ({reason})" for name, reason in reasons.items())
-        fix = "Leave it out of --given" if reasons.keys().isdisjoint(names[:2]) else "Choose other columns"
+        fix = "Leave it out of --given" if reasons.keys().isdisjoint(table.names[:2]) else "Choose other columns"
         raise InputError(f"A test cannot use {named}. {fix}.")
-    return Screened.of(table, (), codes_as_categories).variables
 
 
-def _effective_fraction(table: Table, names: tuple[str, ...], options: IndependenceOptions) -> Floats | None:
-    """The effective sample fraction of each pair of tested columns, if --time says how the rows follow one another."""
+def _time_keys(table: Table, options: IndependenceOptions) -> list[str]:
     if options.time is None:
         if options.panel is not None:
             raise InputError("--panel names the units of a series in time. Give --time too.")
-        return None
-    keys = (options.time,) if options.panel is None else (options.panel, options.time)
-    timed = _named(table, (*names, *keys))
-    if (time := timed.columns[-1]).problem or time.kind in ("category", "text"):
+        return []
+    if (time := table.named([options.time]).columns[0]).problem or time.kind in ("category", "text"):
         raise InputError(time.problem or f"--time needs dates or numbers, and {time.name!r} holds text. Change it.")
-    return effective_fraction(timed, len(keys), sample_size(len(names)))
-
-
-def _time_notes(table: Table, fraction: Floats | None, options: IndependenceOptions) -> Iterator[Note]:
-    if fraction is not None:
-        text = (
-            f"Rows close in {options.time!r} are strongly correlated, so the {table.rows:,} rows count as "
-            f"{max(round(table.rows * fraction[0, 1]), 1):,} independent ones."
-        )
-        yield Note("autocorrelated", text, options.keys)
-    elif options.time is None:
-        # The file may as well be sorted by a common cause, so its order alone must not change the p-value.
-        as_filed = effective_fraction_as_filed(next(table.batches())[: sample_size(2), :2])
-        if as_filed is not None and as_filed[0, 1] < REPETITIVE:
-            text = (
-                f"Neighbouring rows of {listed(table.names[:2])} are much alike. If they follow one another in time, "
-                "this p-value is too small: give --time COL, or run `causalcli granger`."
-            )
-            yield Note("autocorrelated-as-filed", text, table.names[:2])
+    return [*filter(None, [options.panel]), options.time]
 
 
 def _require_rows(table: Table, complete: int) -> None:
@@ -141,15 +123,14 @@ def _row_notes(table: Table, complete: int, used: int) -> Iterator[Note]:
 
 def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Independence:
     x, y, given = options.x, options.y, options.given
-    for flag in options.asked(("time", "panel")):
-        raise InputError(f"A single test cannot use {flag}. Leave it out.")
     if options.test not in ("auto", "fisherz", "rank"):
         raise InputError(f"--rank is about covariances, so it cannot use --test {options.test}. Leave that out.")
     # A column on both sides adds one to the rank, and is otherwise as good as given.
     shared = tuple(name for name in x if name in y)
     sides = [tuple(name for name in side if name not in shared) for side in (x, y)]
     rank = _checked_rank(options.rank or 0, min(len(x), len(y)), shared)
-    table = _tested_columns(table, (*sides[0], *sides[1], *shared, *given), codes_as_categories=False)
+    tested = _tested(table, (*sides[0], *sides[1], *shared, *given), options, codes_as_categories=False)
+    table = tested.table
     refuse_categories(table, "A rank test", "Choose other columns")
     table = table.described(replace(column, kind="number", levels=()) for column in table.columns)
     sizes = len(sides[0]), len(sides[1])
@@ -157,10 +138,10 @@ def rank_test(table: Table, options: IndependenceOptions, rng: Generator) -> Ind
     ratings = rating_values(table) if options.test == "auto" and (rank or shared or given) else {}
     if options.test == "rank":
         table = replace(table, batches=partial(slices, np.apply_along_axis(normal_scores, 0, table.values())))
-    outcomes = [_outcome(Dataset(table), sizes, rank)]
+    outcomes = [_outcome(Dataset(table, tested.dependence), sizes, rank)]
     if ratings:
         scores, scales = scored(table, ratings)
-        data = Dataset(scores)
+        data = Dataset(scores, tested.dependence)
         correlation, growth = polychoric(data.plain_gram.correlation, [scales.get(name) for name in table.names])
         inflation = max(float((growth[: sizes[0], sizes[0] : sum(sizes)] ** 2).mean()), 1)
         outcomes.append(_outcome(data, sizes, rank, correlation, inflation))
