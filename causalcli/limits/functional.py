@@ -18,7 +18,6 @@ CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS = 10_000, 2000
 PAIR_FIRST_ROWS = 3000
 """Enough for most pairs. The rest are read only where these hint at a direction without deciding it."""
 PAIR_PLOT_POINTS = 3000
-GIBBS_SWEEPS = 12
 DISCRETE_ANM_LEVELS = 200
 DISCRETE_ANM_PERMUTED_LEVELS = 6
 """Up to this many categories, every way of setting them on a circle is tried. More keep the order of their codes."""

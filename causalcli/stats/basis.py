@@ -16,9 +16,10 @@ from causalcli.table import Column, Summary, Table
 FEWEST_ROWS_PER_LEVEL = 5
 """Rarer levels count as one."""
 
-_PENALTIES = np.logspace(-7, 3, 41)
-"""The candidates for each penalty, per unit of total weight."""
+_PENALTY_RANGE = (1e-7, 1e3)
+"""Per unit of total weight."""
 _RIDGE = 1e-9
+_UPDATES, _SETTLED_DF = 20, 0.05
 
 
 @dataclass(frozen=True)
@@ -215,21 +216,17 @@ class Smoother:
 
     Each f is a straight line, which is free, plus a spline whose second differences are penalized. With
     `lines=False` the spline stands alone and its slope is penalized too, so that a fit without evidence is flat.
-    An input with two values always gets a line alone.
+    An input with two values always gets a line alone. Past two splines, they share a fixed number of pieces.
     """
 
     def __init__(self, inputs: Floats, pieces: int = 20, *, lines: bool = True) -> None:
         varying = [column for column in inputs.T if np.ptp(column) > 0]
-        straight = [
-            (column - column.mean()) / column.std() for column in varying if lines or not can_be_nonlinear(column)
-        ]
-        whitening = _whitening(pieces)
-        splines = [
-            whitening.T @ b_splines(spread_evenly(column), pieces).T for column in varying if can_be_nonlinear(column)
-        ]
+        curved = [column for column in varying if can_be_nonlinear(column)]
+        straight = [(x - x.mean()) / x.std() for x in varying if lines or not can_be_nonlinear(x)]
+        pieces = max(3, 2 * pieces // max(len(curved), 2))
+        splines = [_whitening(pieces).T @ b_splines(spread_evenly(column), pieces).T for column in curved]
         self._terms = np.vstack([np.ones(len(inputs)), *straight, *splines])
-        self._free = 1 + len(straight)
-        self._blocks = [slice(*ends) for ends in pairwise(range(0, (len(splines) + 1) * (pieces + 2), pieces + 2))]
+        self._free, self._splines = 1 + len(straight), (len(curved), pieces + 2)
 
     def fit(self, response: Floats, weights: Floats | None = None) -> Curve:
         """Smooth `response`, whose rows have variances in proportion to 1 / `weights`. Shapes: (n,), (n,)."""
@@ -237,75 +234,31 @@ class Smoother:
 
     def fit_jointly(self, columns: Floats, factors: Floats, weights: Floats | None) -> JointFit:
         """Smooth each of the `columns` (m, n), with the penalties that suit the response `factors @ columns`."""
-        system = self._unweighted if weights is None else _System(self._terms, weights, self._free, self._blocks)
-        levels = columns @ system.shares
-        centred = (columns - levels[:, None]) * system.roots
-        moments, products = system.terms @ centred.T, centred @ centred.T
-        penalties = system.penalties(moments @ factors, float(factors @ products @ factors))
-        inverse = np.linalg.inv(system.gram + np.diag(penalties))
-        coefficients, df = inverse @ moments, float(np.vdot(inverse, system.gram))
+        weights = np.ones(columns.shape[1]) if weights is None else weights
+        levels, roots = np.average(columns, axis=1, weights=weights), np.sqrt(weights / weights.sum())
+        terms, centred = self._terms * roots, (columns - levels[:, None]) * roots
+        gram, moments, products = terms @ terms.T, terms @ centred.T, centred @ centred.T
+        inverse = self._penalized_inverse(gram, moments @ factors, float(factors @ products @ factors))
+        coefficients, df = inverse @ moments, float(np.vdot(inverse, gram))
         return JointFit(
             products - moments.T @ coefficients,
             lambda mix: Curve(levels @ mix + (coefficients @ mix) @ self._terms, df),
         )
 
-    @cached_property
-    def _unweighted(self) -> "_System":
-        return _System(self._terms, np.ones(self._terms.shape[1]), self._free, self._blocks)
-
-
-class _System:
-    """All that a fit needs and that depends on the weights alone. Of the `terms` (d, n), the first are `free`."""
-
-    def __init__(self, terms: Floats, weights: Floats, free: int, blocks: list[slice]) -> None:
-        self.shares = weights / weights.sum()
-        self.roots = np.sqrt(self.shares)
-        self.terms = terms * self.roots
-        self.gram = gram = self.terms @ self.terms.T
-        self._free, self._blocks = free, blocks
-        self._of_lines = np.linalg.inv(gram[:free, :free] + _RIDGE * np.eye(free))
-        self._overlap = gram[free:, :free] @ self._of_lines
-        self._of_splines = gram[free:, free:] - self._overlap @ gram[:free, free:]
-        self._spectra = [_Spectrum.of(self._of_splines[block, block]) for block in blocks]
-
-    def penalties(self, moments: Floats, total: float) -> Floats:
-        """One penalty per term. The splines take turns to choose theirs, each on what the others leave."""
-        free, gram = self._free, self._of_splines
-        total -= float(moments[:free] @ self._of_lines @ moments[:free])
-        moments = moments[free:] - self._overlap @ moments[:free]
-        penalties, coefficients = np.zeros((2, len(moments)))
-        for _ in range(1 if len(self._blocks) == 1 else 3):
-            before = penalties.copy()
-            for block, spectrum in zip(self._blocks, self._spectra, strict=True):
-                coefficients[block] = 0
-                unmet = moments - gram @ coefficients
-                left = total - float(coefficients @ (moments + unmet - penalties * coefficients))
-                penalties[block], coefficients[block] = spectrum.likeliest(unmet[block], left, len(self.roots) - free)
-            if (penalties == before).all():
+    def _penalized_inverse(self, gram: Floats, moments: Floats, total: float) -> Floats:
+        """MacKay's fixed point: a penalty is the noise's variance over its spline's sum of squares per df."""
+        free, (count, width) = self._free, self._splines
+        penalties, df = np.full(count, 1e-3), np.zeros(count)
+        for _ in range(_UPDATES):
+            inverse = np.linalg.inv(gram + np.diag(np.append(np.full(free, _RIDGE), penalties.repeat(width))))
+            before, df = df, width - penalties * inverse.diagonal()[free:].reshape(count, width).sum(axis=1)
+            if (np.abs(df - before) < _SETTLED_DF).all():
                 break
-        return np.concatenate([np.full(free, _RIDGE), penalties])
-
-
-class _Spectrum(NamedTuple):
-    """A ridge regression in the eigenbasis of its Gram matrix, under each candidate penalty."""
-
-    axes: Floats
-    inverses: Floats
-    """(candidates, axes)."""
-    log_determinants: Floats
-
-    @classmethod
-    def of(cls, gram: Floats) -> Self:
-        sizes, axes = np.linalg.eigh(gram)
-        inverses = 1 / (np.maximum(sizes, 0) + _PENALTIES[:, None])
-        return cls(axes, inverses, -np.log(inverses * _PENALTIES[:, None]).sum(axis=1))
-
-    def likeliest(self, moments: Floats, total: float, rows: int) -> tuple[float, Floats]:
-        """The penalty that maximizes the marginal likelihood, and the coefficients under it."""
-        along = moments @ self.axes
-        left = np.maximum(total - self.inverses @ (along * along), 1e-12 * abs(total) + 1e-300)
-        best = (rows * np.log(left) + self.log_determinants).argmin()
-        return _PENALTIES[best], self.axes @ (along * self.inverses[best])
+            coefficients = inverse @ moments
+            variance = (total - coefficients @ moments) / max(self._terms.shape[1] - free, 1)
+            squares = np.square(coefficients[free:]).reshape(count, width).sum(axis=1)
+            penalties = np.clip(variance * df / (squares + 1e-100), *_PENALTY_RANGE)
+        return inverse.astype(np.float64)
 
 
 @cache

@@ -111,11 +111,11 @@ def _confirmed(result: DirectionResult, edge: Pair, dag: Mask, sample: Sample, r
     """Real residuals are never quite linear with even noise. So a narrow lead must hold among wider models too."""
     if result.verdict != "forward" or result.log_odds > _CLEAR_LEAD * sqrt(sample.rows):
         return result
-    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
+    from causalcli.methods.functional.pair_rule import direction_test
 
     (a, b), values = edge, sample.standard.T[rng.permutation(sample.rows)]
-    others = dag[:, b] & (np.arange(len(dag)) != a)
-    verdict = DIRECTION_TESTS["auto"](values[:, a], values[:, b], values[:, dag[:, a]], values[:, others], rng).verdict
+    parents = (dag[:, a] | dag[:, b]) & (np.arange(len(dag)) != a)
+    verdict = direction_test(values[:, a], values[:, b], values[:, parents]).verdict
     return result if verdict == "forward" else replace(result, verdict="both")
 
 

@@ -16,9 +16,8 @@ from causalcli.commands.shared.structure import build_test, by_fci
 from causalcli.errors import InputError, Note, refuse_unknown, require_rows
 from causalcli.graph.mixed import MixedGraph
 from causalcli.limits.functional import PAIR_PLOT_POINTS, SELECTION_ROWS
-from causalcli.methods.functional.direction import DirectionResult, arrow
+from causalcli.methods.functional.direction import DirectionResult, arrow, log_odds_of
 from causalcli.methods.functional.pair import at_point_mass
-from causalcli.methods.functional.pair_rule import log_odds_of
 from causalcli.methods.selection import candidates
 from causalcli.methods.selection.candidates import CLOSE, Direction, fit_direction, preference
 from causalcli.methods.selection.model import Grid

@@ -64,7 +64,7 @@ def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Ge
     """The estimate with a direction test of each undirected edge."""
     graph = estimate.graph
     dag = extension(graph) if estimate.favoured is None else estimate.favoured > 0
-    directions = direction_tests_of_open_edges(graph, dag, _edge_test(prepared.data, method, rng))
+    directions = direction_tests_of_open_edges(graph, dag, _edge_test(prepared.data, method))
     unfitted = sorted(edge for edge, result in directions.items() if result is UNFITTED)
     if method != "auto" and unfitted:
         text = (
@@ -132,10 +132,11 @@ def independent_rows(data: Dataset) -> Floats:
     return data.sample[: data.independent_table().rows]
 
 
-def _edge_test(data: Dataset, method: str, rng: Generator) -> EdgeTest:
+def _edge_test(data: Dataset, method: str) -> EdgeTest:
     if method == "auto" and data.size > 2 and data.linear_gaussian:
         return lambda a, b, parents: NO_EVIDENCE
-    from causalcli.methods.functional.direction_tests import DIRECTION_TESTS, discrete_anm
+    from causalcli.methods.functional.discrete import discrete_anm
+    from causalcli.methods.functional.pair_rule import direction_test
 
     rows, layout = independent_rows(data), data.coding.layout
     categories = set(range(data.size)).difference(data.numbers)
@@ -147,7 +148,7 @@ def _edge_test(data: Dataset, method: str, rng: Generator) -> EdgeTest:
         if method == "anm" and not parents and all(_few_integers(data, k) for k in (a, b)):
             return discrete_anm(_integers(data, a, values[:, 0]), _integers(data, b, values[:, 1]), (True, True))
         if categories.isdisjoint((a, b)):
-            return DIRECTION_TESTS[method](values[:, 0], values[:, 1], values[:, 2:], values[:, :0], rng)
+            return direction_test(values[:, 0], values[:, 1], values[:, 2:], method)
         if categories.issuperset((a, b)) and not parents and method in ("auto", "anm"):
             return discrete_anm(*values.astype(np.intp).T)
         return UNFITTED

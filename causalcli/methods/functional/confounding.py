@@ -24,7 +24,7 @@ from causalcli.stats.algebra import whitener
 from causalcli.stats.basis import Smoother
 from causalcli.stats.distributions import as_z
 from causalcli.stats.entropy import non_gaussian
-from causalcli.stats.residuals import fourier_dependence, fourier_features
+from causalcli.stats.residuals import dependence
 from causalcli.stats.robust import outliers
 
 _RADII = np.array([0.5, 0.9, 1.3, 1.7])
@@ -185,8 +185,8 @@ def _claim(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
     correlation = float(x @ y) / len(x)
     if not _FAILS**2 / len(x) < correlation**2 < 1 - 1e-9 or not non_gaussian(np.array([x, y]), LEVEL).any():
         return None
-    forward = fourier_dependence(fourier_features(x), fourier_features(y - correlation * x))
-    backward = fourier_dependence(fourier_features(y), fourier_features(x - correlation * y))
+    forward = dependence(x, y - correlation * x, "line").score
+    backward = dependence(y, x - correlation * y, "line").score
     better, worse = sorted([forward, backward])
     if better < _FITS and worse > max(_FAILS_CLEARLY, better + _FAILS_CLEARLY):
         return _Claim(worse - better, *((a, b) if forward < backward else (b, a)), TAIL)
@@ -205,7 +205,7 @@ def _curved(pair: Floats, given: Floats) -> bool:
     """Whether curves, from one of the pair or from the given variables, could be what looks like a hidden cause."""
     for cause, effect in (pair, pair[::-1]):
         noise = effect - Smoother(np.vstack([cause, given]).T).fit(effect).values
-        if fourier_dependence(fourier_features(cause), fourier_features(noise)) < _FAILS:
+        if dependence(cause, noise).score < _FAILS:
             return True
     if not len(given):
         return False

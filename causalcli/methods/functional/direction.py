@@ -49,6 +49,14 @@ def arrow(log_odds: float) -> Verdict:
     return "forward" if log_odds > 0 else "backward"
 
 
+def log_odds_of(lead: float, rows: int, misfit: float = 0) -> float:
+    """The log odds of a lead in nats per row, which sampling and the model's `misfit`, in the same unit, both blur.
+
+    The constants come from benchmarks/pair_rule.py. The tails are heavy, since no model is exact.
+    """
+    return 1.9 * math.asinh(lead / (0.3 / math.sqrt(rows) + 4 / rows + misfit))
+
+
 def tested(log_odds: float, forward_p: float, backward_p: float) -> Verdict:
     """The verdict of a test of each direction's noise. An arrow needs a pass at 1% and a failure at 0.1%."""
     favoured, other = (forward_p, backward_p) if log_odds > 0 else (backward_p, forward_p)

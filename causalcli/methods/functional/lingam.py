@@ -33,7 +33,7 @@ from causalcli.stats.entropy import CHANCE_GAIN, NonGaussian, negentropy, non_ga
 from causalcli.stats.gram import RIDGE, Gram
 from causalcli.stats.independence import FisherZ
 from causalcli.stats.interfaces import Family
-from causalcli.stats.residuals import fourier_dependence, fourier_features
+from causalcli.stats.residuals import dependence, features_of
 from causalcli.stats.robust import outliers
 from causalcli.stats.scores import GaussianScore
 
@@ -407,13 +407,13 @@ def _misfits(edges: Indices, noises: Floats, inputs: Floats) -> Mask:
     One clear failure spoils every edge of its equation. It also shows that the model is wrong somewhere, so the other
     edges lose the benefit of the doubt.
     """
-    of_input = {a: fourier_features(inputs[a]) for a in set(edges[:, 0].tolist())}
-    of_noise = {node: fourier_features(noises[node]) for node in set(edges.ravel().tolist())}
-    scores = np.array([fourier_dependence(of_input[a], of_noise[b]) for a, b in edges.tolist()])
+    of_input = {a: features_of(inputs[a]) for a in set(edges[:, 0].tolist())}
+    of_noise = {node: features_of(noises[node]) for node in set(edges.ravel().tolist())}
+    scores = np.array([dependence(of_input[a], of_noise[b], "line").score for a, b in edges.tolist()])
     failed = scores > -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
     if not failed.any():
         return failed
-    scores = np.maximum(scores, [fourier_dependence(of_noise[a], of_noise[b]) for a, b in edges.tolist()])
+    scores = np.maximum(scores, [dependence(of_noise[a], of_noise[b], "line").score for a, b in edges.tolist()])
     suspect: Mask = scores > -NormalDist().inv_cdf(LEVEL)
     return suspect | np.isin(edges[:, 1], edges[failed, 1])
 

@@ -1,233 +1,201 @@
-"""The default rule: weigh several classes of mechanism in both directions, and abstain unless one clearly wins.
+"""The direction of one edge between numbers: the default rule, ANM, PNL and IGCI.
 
-A direction's cost is the joint entropy that its fit implies. Up to a constant that both directions share, this is
-the mutual information of cause and noise, so a column earns nothing for being Gaussian. Margins are in nats per row.
-
-Two alternatives favour neither direction, yet can make one of them fit better. The first is linear Gaussian variables,
-seen through distortions or rounding: a log-normal effect, say, has additive noise only in reverse. The second is a
-hidden common cause: unless all is Gaussian, it makes the regression nonlinear.
+A direction's cost is the joint entropy that its fit implies, in nats per row. Up to a constant that both directions
+share, this is the mutual information of cause and noise, so a column earns nothing for being Gaussian.
 """
 
 import math
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.methods.functional.confounding import SourceModels
+from causalcli.limits.functional import PAIR_FIRST_ROWS
 from causalcli.methods.functional.direction import (
     ADDITIVE,
     LINEAR,
     LOCATION_SCALE,
+    NO_EVIDENCE,
     POST_NONLINEAR,
     DirectionResult,
     arrow,
+    log_odds_of,
+    tested,
 )
-from causalcli.methods.functional.pair import MODELS, Mechanism, Pair, fit_post_nonlinear, smoother_for
+from causalcli.methods.functional.pair import MODELS, Pair, canonical, fit_additive, fit_linear, prepared
 from causalcli.stats.basis import Smoother, normal_scores
 from causalcli.stats.entropy import spacing_entropy
-from causalcli.stats.kernels import standardized_column
-from causalcli.stats.residuals import Dependence, dependence, line_dependence
+from causalcli.stats.kernels import hsic
+from causalcli.stats.residuals import Dependence, dependence
 
-_HIDDEN_CAUSE_FITS = 1.645
-"""The normal score of a test at the 5% level."""
-_OWN_SOURCE = 20
-"""The χ² that a source of the cause alone must gain. Chance gives more in under 2% of samples."""
-
-_UNDISTORTED = (LINEAR, ADDITIVE, LOCATION_SCALE)
-
-_DISTORTION_PENALTY = 0.03
-"""A distorted effect can mimic the reverse of any rising mechanism, so that class must earn its place."""
-_DEPENDENCE_WEIGHT = 0.02
-_FLEXIBLE_MARGIN = 0.03
-"""A fitted spread absorbs most of a hidden common cause. What is left favours one side by up to about this much."""
-_DEPENDENT = 2.5
-"""The normal score past which noise counts as dependent on its cause: a test at about the 1% level."""
-_REFUTED = 4.5
-_MISFIT_FACTOR = 3
-"""A winner whose noise is not quite independent must lead by this many times its own shortfall."""
+STAGES = ((LINEAR,), (ADDITIVE, LOCATION_SCALE), (POST_NONLINEAR,))
+DECIDED = math.log(9)
+"""The log odds that an arrow needs."""
+INDEPENDENT = 2.33
+"""The normal score below which noise passes as independent: a test at the 1% level."""
+MARGIN = 0.03
+"""A hidden common cause bends the regression too, which favours one side by up to about this much."""
+DISTORTION = 0.06
+"""The penalty of the post-nonlinear class, which can mimic the reverse of any rising mechanism."""
+GUESS = 0.2
+"""The log odds of a lead that the copula explains away. They only break the tie."""
+_NOISE_FREE = 0.08
+"""A relation counts as invertible and nearly free of noise if a row's two ranks differ by this share on average."""
 
 
-class GaussianCopula:
-    """The first alternative, fitted to a pair. A mechanism is evidence only as far as it does better."""
-
-    def __init__(self, pair: Pair) -> None:
-        self._pair, self._smoother = pair, smoother_for(pair.given)
-        self._unexplained, self._penalty = _residuals(self._smoother, pair.scores.T)
-
-    @cached_property
-    def entropy(self) -> float:
-        """The pair's joint entropy, whether the other parents act before or after the distortion."""
-        columns = np.array([self._pair.a, self._pair.b])
-        before = _copula_entropy(columns, self._pair.scores.T, self._unexplained) + self._penalty
-        if not self._pair.given.size:
-            return before
-        left, penalty = _residuals(self._smoother, columns)
-        scores = np.apply_along_axis(normal_scores, 1, left)
-        return min(before, _copula_entropy(left, scores, scores) + penalty)
-
-    @property
-    def chance(self) -> float:
-        """By how many nats per row a flexible fit can do better by chance."""
-        rows, parents = len(self._pair.a), len(self._pair.given.T)
-        return 0.75 / math.sqrt(rows) + (5 + 4 * parents) / rows
-
-    @cached_property
-    def misfit(self) -> float:
-        """A score that is about standard normal if the copula holds."""
-        a, b = self._unexplained
-        return (line_dependence(a, b) + line_dependence(b, a)) / 2
-
-
-def hidden_cause_explains(cause: Floats, effect: Floats, given: Floats) -> bool:
-    """Whether a hidden cause with straight effects fits the pair, where a straight effect of `cause` does not."""
-    x, y = map(standardized_column, _residuals(smoother_for(given), np.array([cause, effect]))[0])
-    # Such a cause always leaves a correlation: here, three standard errors.
-    if not 9 / len(x) < np.mean(x * y) ** 2 < 1 - 1e-9:
-        return False
-    models = SourceModels(x, y)
-    return models.hidden_cause_score < _HIDDEN_CAUSE_FITS and models.effect() > models.hidden_cause + _OWN_SOURCE
-
-
-def _residuals(smoother: Smoother, columns: Floats) -> tuple[Floats, float]:
-    """What the smoother leaves of columns of shape (2, n), and the penalty of its parameters in nats per row."""
-    curves = [smoother.fit(column) for column in columns]
-    return columns - np.array([curve.values for curve in curves]), sum(c.df + 1 for c in curves) / columns.shape[1]
-
-
-def _copula_entropy(columns: Floats, scores: Floats, unexplained: Floats) -> float:
-    """From two columns, their normal scores, and the part of those that parents do not explain. Shapes: (2, n)."""
-    shrinkage = np.linalg.det(np.cov(unexplained)) / scores.var(axis=1, ddof=1).prod()
-    return float(spacing_entropy(columns).sum() + 0.5 * math.log(max(shrinkage, 1e-30)))
-
-
-class Candidate(NamedTuple):
-    """One direction under one class of mechanism."""
+@dataclass(frozen=True)
+class Fit:
+    """One direction under one class of mechanism, which also fits the cause to the other parents."""
 
     model: str
-    entropy: float
-    """The joint entropy of the pair, given the other parents, with the penalty of the class."""
-    dependence: Dependence
+    cost: float
+    noises: tuple[Floats, Floats]
+    """Of cause and effect."""
 
-    @property
-    def cost(self) -> float:
-        """The entropy, with a second and rougher measure of dependence to settle close calls."""
-        return self.entropy + _DEPENDENCE_WEIGHT * math.log(max(self.dependence.total, 1e-3))
+    @cached_property
+    def left(self) -> Dependence:
+        model = self.model
+        return dependence(*self.noises, "line" if model == LINEAR else "curve" if model == ADDITIVE else "spread")
 
-    @property
-    def plain(self) -> bool:
-        return self.model in (LINEAR, ADDITIVE)
 
-    @property
-    def fits(self) -> bool:
-        return self.dependence.score < _DEPENDENT
+def both_ways(pair: Pair, model: str) -> list[Fit]:
+    """The fits of a -> b and of b -> a."""
+    fits = []
+    for cause, effect in pair.directions():
+        first = (MODELS[model] if pair.given.size else fit_linear)(pair.given, cause)
+        second = MODELS[model](np.column_stack([cause, pair.given]), effect)
+        fits.append(Fit(model, first.cost + second.cost, (first.noise, second.noise)))
+    return fits
+
+
+def copula_cost(pair: Pair) -> float:
+    """The cost of a Gaussian copula, whether the other parents act before or after its distortions.
+
+    Linear Gaussian variables have no direction, but a distortion can feign one: a log-normal effect, say, has additive
+    noise only in reverse. So a mechanism is evidence only as far as it does better than this.
+    """
+    smoother, columns = Smoother(pair.given), np.array([pair.a, pair.b])
+
+    def unexplained(rows: Floats) -> tuple[Floats, float]:
+        curves = [smoother.fit(row) for row in rows]
+        return rows - [curve.values for curve in curves], sum(curve.df + 1 for curve in curves) / len(pair.a)
+
+    def entropy(rows: Floats, scores: Floats, left: Floats) -> float:
+        shrinkage = np.linalg.det(np.cov(left)) / scores.var(axis=1, ddof=1).prod()
+        return float(spacing_entropy(rows).sum() + math.log(max(shrinkage, 1e-30)) / 2)
+
+    scores = np.apply_along_axis(normal_scores, 1, columns)
+    left, penalty = unexplained(scores)
+    before = entropy(columns, scores, left) + penalty
+    if not pair.given.size:
+        return before
+    left, penalty = unexplained(columns)
+    scores = np.apply_along_axis(normal_scores, 1, left)
+    return min(before, entropy(left, scores, scores) + penalty)
+
+
+class Comparison(NamedTuple):
+    """All that the default rule weighs."""
+
+    lead: float
+    """The cost of b -> a less that of a -> b, each under its best class."""
+    advantage: float
+    """The copula's cost less the winner's."""
+    model: str
+    """The simplest class that leaves independent noise in the winning direction, or else the cheapest."""
+    left: Dependence
+
+
+def compare(pair: Pair) -> Comparison:
+    """Fit ever wider classes both ways, until the cheaper direction has independent additive noise."""
+    fits: list[list[Fit]] = []
+    for models in STAGES:
+        fits += [both_ways(pair, model) for model in models]
+        costs = np.array([[fit.cost + DISTORTION * (fit.model == POST_NONLINEAR) for fit in both] for both in fits])
+        cheapest, side = np.unravel_index(costs.argmin(), costs.shape)
+        winner = next((both[side] for both in fits if both[side].left.score < INDEPENDENT), fits[cheapest][side])
+        if winner.model in (LINEAR, ADDITIVE) and winner.left.score < INDEPENDENT:
+            break
+    forward, backward = costs.min(axis=0).tolist()
+    return Comparison(backward - forward, copula_cost(pair) - min(forward, backward), winner.model, winner.left)
 
 
 def default_rule(pair: Pair) -> DirectionResult:
-    """Test a pair under every class of mechanism. An arrow is withheld if a hidden cause explains the pair too."""
-    result = _compare(pair)
-    if result.verdict in ("forward", "backward"):
-        cause, effect = pair.directions()[result.verdict == "backward"]
-        if hidden_cause_explains(cause, effect, pair.given):
-            return replace(result, verdict="both")
-    return result
+    """The cheaper direction wins. Its lead counts for less where ties or dependent noise show that the model is off."""
+    lead, advantage, model, left = compare(pair)
+    log_odds = _calibrated(pair, lead, advantage, left.excess)
+    passes = left.score < INDEPENDENT
+    if abs(log_odds) > DECIDED and ((passes and model == LINEAR) or min(abs(lead), advantage) > MARGIN):
+        return DirectionResult(arrow(lead), log_odds, model)
+    return DirectionResult("neither" if _clear(pair, advantage) and not passes else "both", log_odds, model)
 
 
-def _compare(pair: Pair) -> DirectionResult:
-    rows, copula = len(pair.a), GaussianCopula(pair)
-    forward, backward = _both_directions(pair, copula)
-    best = _cheapest(forward + backward)
-    gap = _cheapest(backward).cost - _cheapest(forward).cost
-    advantage = copula.entropy - best.entropy
-    # A gap counts only as far as the winner beats the copula. Past that it merely breaks the tie.
-    evidence = min(abs(gap), max(advantage, 0) + 0.2 * abs(gap) / (1 + abs(gap) * math.sqrt(rows)))
-    log_odds = math.copysign(log_odds_of(evidence, rows, best.dependence.excess), gap)
-    if advantage < copula.chance and (advantage < copula.chance / 2 or copula.misfit <= _REFUTED):
-        return DirectionResult("both" if best.fits or copula.misfit <= _REFUTED else "neither", log_odds, best.model)
-    for side, ours, theirs in ((1, forward, backward), (-1, backward, forward)):
-        plain = _plain_suffices(ours, ours + theirs, rows)
-        if plain and (margin := _plain_margin(plain, theirs, rows)):
-            odds = max(side * log_odds, log_odds_of(min(margin, advantage) / 2, rows))
-            return DirectionResult(arrow(side), side * odds, plain.model)
-    margin = min(abs(gap), math.copysign(1, gap) * (_least_entropy(backward) - _least_entropy(forward)))
-    if margin > max(0.9 / math.sqrt(rows), _FLEXIBLE_MARGIN) + _MISFIT_FACTOR * best.dependence.excess:
-        return DirectionResult(arrow(gap), log_odds, best.model)
-    return DirectionResult("both" if best.fits else "neither", log_odds, best.model)
+def _calibrated(pair: Pair, lead: float, advantage: float, misfit: float = 0) -> float:
+    whole, beyond = (log_odds_of(gap, len(pair.a), pair.ties + misfit) for gap in (abs(lead), advantage))
+    return math.copysign(min(whole, max(beyond, GUESS)), lead)
 
 
-def log_odds_of(gap: float, rows: int, misfit: float = 0) -> float:
-    """Turn a gap in cost into odds. It is blurred by sampling, and by the errors of any model, which never vanish."""
-    return 1.5 * math.asinh(gap / (0.01 + 0.4 / math.sqrt(rows) + misfit))
+def _clear(pair: Pair, lead: float) -> bool:
+    return log_odds_of(lead, len(pair.a), pair.ties) > DECIDED
 
 
-def _both_directions(pair: Pair, copula: GaussianCopula) -> tuple[list[Candidate], list[Candidate]]:
-    """Every candidate of each direction. The slow post-nonlinear fit is spared where a simpler model will do."""
-    forward, backward = (_Direction(cause, effect, pair.given) for cause, effect in pair.directions())
-    candidates = forward.candidates + backward.candidates
-    if not (
-        pair.coarse
-        or any(_plain_suffices(direction.candidates, candidates, len(pair.a)) for direction in (forward, backward))
-        or (copula.entropy < _least_entropy(candidates) + copula.chance / 2 and copula.misfit < _DEPENDENT)
-    ):
-        forward.allow_distortion(copula.entropy)
-        backward.allow_distortion(copula.entropy)
-    return forward.candidates, backward.candidates
+def by_independence(model: str, pair: Pair) -> DirectionResult:
+    """Fit one class each way, and test with HSIC whether the noise is independent of the cause.
+
+    ANM (Hoyer et al. 2009) favours the smaller HSIC, and PNL (Zhang and Hyvärinen 2009) the larger likelihood.
+    """
+    forward, backward = both_ways(pair, model)
+    (forward_hsic, forward_p), (backward_hsic, backward_p) = hsic(*forward.noises), hsic(*backward.noises)
+    lead = backward.cost - forward.cost
+    lead = math.copysign(lead, backward_hsic - forward_hsic) if model == ADDITIVE else lead
+    verdict, advantage = tested(lead, forward_p, backward_p), copula_cost(pair) - (forward, backward)[lead < 0].cost
+    shown = verdict == "neither" or _clear(pair, advantage)
+    return DirectionResult(verdict if shown else "both", _calibrated(pair, lead, advantage), model)
 
 
-class _Direction:
-    """One direction: the likeliest fit of the cause to the other parents, and a fit of the effect by each class."""
+def information_geometric(pair: Pair) -> DirectionResult:
+    """Daniušis et al. (2010): a curve chosen without regard to its input leaves the output further from uniform.
 
-    def __init__(self, cause: Floats, effect: Floats, given: Floats) -> None:
-        self._cause, self._effect, self._given = cause, effect, given
-        self._inputs = np.c_[cause, given]
-        # Without other parents, every class says the same of the cause.
-        fits = (MODELS[model](given, cause) for model in (_UNDISTORTED if given.size else [LINEAR]))
-        self._of_cause = min(fits, key=lambda fit: fit.cost)
-        self._of_effect = {model: MODELS[model](self._inputs, effect) for model in _UNDISTORTED}
-        self.candidates = [self._candidate(*fit) for fit in self._of_effect.items()]
-
-    def allow_distortion(self, of_copula: float) -> None:
-        """Add the post-nonlinear fits. Each is given up once it cannot beat the others, or the copula's entropy."""
-        if self._given.size:
-            fit = _distorted(self._given, self._cause, self._of_cause.cost)
-            if fit.cost < self._of_cause.cost:
-                self._of_cause = fit
-                self.candidates = [self._candidate(*fit) for fit in self._of_effect.items()]
-        best = min(of_copula - self._of_cause.cost, *(fit.cost for fit in self._of_effect.values()))
-        # An effect's fit can also win by leaving less dependence, which is allowed to make up for its penalty.
-        fit = _distorted(self._inputs, self._effect, best + _DISTORTION_PENALTY)
-        self.candidates.append(self._candidate(POST_NONLINEAR, fit))
-
-    def _candidate(self, model: str, effect: Mechanism) -> Candidate:
-        left = dependence(self._of_cause.noise, effect.noise, spread_fitted=model == LOCATION_SCALE)
-        return Candidate(model, self._of_cause.cost + effect.cost, left)
+    That holds for an invertible curve with next to no noise, and says nothing of a straight line. The guess is the
+    paper's estimate, from the gaps between neighbours. Ties and outliers sway it, so an arrow needs a steadier one too.
+    """
+    smoother = Smoother(pair.given)
+    a, b = left = np.array([column - smoother.fit(column).values for column in (pair.a, pair.b)])
+    columns = left if pair.given.size else pair.as_given.T
+    gaps = np.diff(np.sort(columns)) / np.ptp(columns, axis=1, keepdims=True)
+    guess = -np.diff(np.log(np.where(gaps > 0, gaps, 1)).mean(axis=1))[0]
+    lead = -np.diff(spacing_entropy(left) - np.log(np.ptp(left, axis=1)))[0] / 2
+    a_ranks, b_ranks = np.array([a, b if a @ b > 0 else -b]).argsort().argsort()
+    applies = np.abs(a_ranks - b_ranks).mean() < _NOISE_FREE * len(a) and all(
+        fit_linear(x[:, None], y).cost - fit_additive(x[:, None], y).cost > 0.2 for x, y in ((a, b), (b, a))
+    )
+    log_odds = _calibrated(pair, math.copysign(lead, guess), math.inf if applies and lead * guess > 0 else 0)
+    return DirectionResult(arrow(guess) if abs(log_odds) > DECIDED else "both", log_odds, "igci")
 
 
-def _distorted(inputs: Floats, effect: Floats, to_beat: float) -> Mechanism:
-    """The post-nonlinear fit, with the penalty of its class."""
-    fit = fit_post_nonlinear(inputs, effect, to_beat - _DISTORTION_PENALTY)
-    return fit._replace(cost=fit.cost + _DISTORTION_PENALTY)
+RULES: dict[str, Callable[[Pair], DirectionResult]] = {
+    "auto": default_rule,
+    "anm": partial(by_independence, ADDITIVE),
+    "pnl": partial(by_independence, POST_NONLINEAR),
+    "igci": information_geometric,
+}
 
 
-def _cheapest(candidates: list[Candidate]) -> Candidate:
-    return min(candidates, key=lambda candidate: candidate.cost)
+def direction_test(a: Floats, b: Floats, parents: Floats, method: str = "auto") -> DirectionResult:
+    """Test the edge between a and b (n,), given the other parents of either (n, k). Rows are complete and shuffled.
 
-
-def _least_entropy(candidates: list[Candidate]) -> float:
-    return min(candidate.entropy for candidate in candidates)
-
-
-def _plain_suffices(direction: list[Candidate], everything: list[Candidate], rows: int) -> Candidate | None:
-    """The simplest candidate of one direction by additive noise that passes the test and does as well as any."""
-    enough = _least_entropy(everything) + 0.4 / math.sqrt(rows)
-    return next((each for each in direction if each.plain and each.fits and each.entropy < enough), None)
-
-
-def _plain_margin(ours: Candidate, theirs: list[Candidate], rows: int) -> float:
-    """How much worse the other direction does with a mechanism as simple, or 0 if it is not clearly worse."""
-    alternatives = [candidate for candidate in theirs if candidate.model in (LINEAR, ours.model)]
-    margin = min(min(candidate.cost - ours.cost, candidate.entropy - ours.entropy) for candidate in alternatives)
-    refuted = all(candidate.dependence.score > _REFUTED for candidate in alternatives)
-    return margin if margin > (0.6 if refuted else 1.3) / math.sqrt(rows) else 0
+    Both variables are fitted on all of those parents: the two directions then imply the same independences, and only
+    the form of the mechanism can part them. Swapping a and b mirrors the result, and units do not matter.
+    """
+    if len(a) == 0:
+        return NO_EVIDENCE
+    columns, swapped = canonical(a, b, parents)
+    for rows in (PAIR_FIRST_ROWS, len(a)):
+        pair = prepared(columns[:rows])
+        result = NO_EVIDENCE if pair is None else RULES[method](pair)
+        if result.verdict != "both" or abs(result.log_odds) < DECIDED / 2 or len(a) < 1.5 * rows:
+            break
+    return result.mirrored() if swapped else result

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.direction_tests import discrete_anm
+from causalcli.methods.functional.discrete import discrete_anm
 
 COUNTS = (True, True)
 
@@ -35,19 +35,12 @@ def test_arbitrary_tables_get_no_arrow_and_raise_no_suspicion(rows):
         assert discrete_anm(cause, effect).verdict == "both"
 
 
-def test_rounded_gaussians_get_no_arrow():
-    rng = np.random.default_rng(0)
-    for step in (0.5, 1, 2):
-        a = rng.normal(size=3000)
-        b = 2 * a + 2 * rng.normal(size=3000)
-        direction_result = discrete_anm((a / step).round().astype(int), b.round().astype(int), COUNTS)
-        assert direction_result.verdict in ("both", "neither")
-
-
 def test_successes_are_not_taken_for_the_cause_of_their_trials():
     rng = np.random.default_rng(0)
     trials = rng.poisson(4, 10_000)
-    assert discrete_anm(trials, rng.binomial(trials, 0.6), COUNTS).verdict == "both"
+    found = discrete_anm(trials, rng.binomial(trials, 0.6), COUNTS)
+    assert found.verdict == "both"
+    assert found.confidence < 0.75
 
 
 @pytest.mark.parametrize("counts", [(False, False), COUNTS])

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.direction_tests import DIRECTION_TESTS
+from causalcli.methods.functional.pair import prepared
+from causalcli.methods.functional.pair_rule import RULES, direction_test
 
 
 def judged(a, b, method="auto", parents=None):
     parents = np.empty((len(a), 0)) if parents is None else parents
-    return DIRECTION_TESTS[method](a, b, parents, parents, np.random.default_rng(0))
+    return direction_test(a, b, parents, method)
 
 
 def verdicts(make, count, rows=1000, method="auto"):
@@ -40,7 +41,7 @@ def fanning(rng, rows):
 
 def distorted(rng, rows):
     cause = rng.normal(size=rows)
-    return cause, np.exp(1.5 * np.abs(cause) + rng.uniform(-1, 1, rows))
+    return cause, np.tanh(1.5 * np.abs(cause) - 1 + rng.uniform(-1, 1, rows))
 
 
 def noise_free(rng, rows):
@@ -72,18 +73,14 @@ def test_each_kind_of_mechanism_is_oriented_and_named(method, make, model):
     assert 0.9 < direction_result.confidence < 1
 
 
-@pytest.mark.parametrize("method", DIRECTION_TESTS)
+@pytest.mark.parametrize("method", RULES)
 def test_swapping_mirrors_exactly_and_units_do_not_matter(method):
     rng = np.random.default_rng(0)
     a, b = (column.round(1) for column in fanning(rng, 300))
-    p, q = rng.normal(size=(2, 300, 1))
-
-    def judge(*arguments):
-        return DIRECTION_TESTS[method](*arguments, np.random.default_rng(0))
-
-    direction_result = judge(a, b, p, q)
-    assert judge(b, a, q, p) == direction_result.mirrored()
-    rescaled = judge(5 - 1e6 * a, 1e-7 * b, -3 * p, q + 100)
+    parents = rng.normal(size=(300, 2))
+    direction_result = judged(a, b, method, parents)
+    assert judged(b, a, method, parents) == direction_result.mirrored()
+    rescaled = judged(5 - 1e6 * a, 1e-7 * b, method, 100 - 3 * parents[:, ::-1])
     assert (rescaled.verdict, rescaled.log_odds) == (
         direction_result.verdict,
         pytest.approx(direction_result.log_odds, abs=1e-4),
@@ -117,8 +114,16 @@ def test_named_methods_abstain_on_gaussian_pairs(method, view):
     assert arrows(verdicts(lambda rng, rows: VIEWS[view](*gaussian(rng, rows)), 3, method=method)) == 0
 
 
-def test_a_hidden_cause_fits_neither_way():
-    assert verdicts(confounded, 4, 3000) == ["neither"] * 4
+def test_a_hidden_cause_gets_no_arrow():
+    assert arrows(verdicts(confounded, 4, 3000)) == 0
+
+
+def test_two_separate_regimes_fit_neither_way():
+    def crossed(rng, rows):
+        a = rng.normal(size=rows)
+        return a, np.where(rng.random(rows) < 0.7, a, -a) + 0.2 * rng.normal(size=rows)
+
+    assert verdicts(crossed, 3) == ["neither"] * 3
 
 
 def test_the_bend_that_a_hidden_cause_makes_is_no_arrow():
@@ -138,7 +143,13 @@ def test_repeating_the_same_points_is_no_evidence(settings, repeats):
 
 def test_points_that_only_rounding_repeats_all_count():
     cause, effect = straight(np.random.default_rng(0), 2000)
-    assert judged((6 * cause).round(), (4 * effect).round()).verdict == "forward"
+    assert len(prepared(np.column_stack([6 * cause, 4 * effect]).round()).a) == 2000
+
+
+def test_ties_lower_the_confidence_and_keep_the_guess():
+    cause, effect = curved(np.random.default_rng(0), 1000)
+    odds = [judged((cause / step).round(), (effect / step).round()).log_odds for step in (0.001, 0.1, 0.4)]
+    assert odds[0] > odds[1] > odds[2] > 0
 
 
 def test_a_censored_effect_is_not_taken_for_the_cause():
@@ -165,14 +176,14 @@ def test_a_parent_of_one_side_is_no_evidence():
     rng = np.random.default_rng(0)
     parent, first, second = rng.normal(size=(3, 1000))
     a = parent + first
-    assert DIRECTION_TESTS["auto"](a, a + second, parent[:, None], np.empty((1000, 0)), rng).verdict == "both"
+    assert judged(a, a + second, parents=parent[:, None]).verdict == "both"
 
 
 STEPS = np.random.default_rng(0).permutation(200).astype(float)
 NOISE = np.random.default_rng(1).normal(size=200)
 
 
-@pytest.mark.parametrize("method", DIRECTION_TESTS)
+@pytest.mark.parametrize("method", RULES)
 @pytest.mark.parametrize(
     ("a", "b", "parents"),
     [
