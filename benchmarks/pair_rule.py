@@ -4,7 +4,7 @@ Run: python benchmarks/pair_rule.py PAIRS [TIERED]
 
 PAIRS holds SUITE.parquet (pair, a, b) and SUITE.truth.csv (pair, cause, weight). TIERED holds real tables and a
 cases.json of {"data": file, "tiers": [[columns], ...]}; their correlated columns from different tiers make one more
-suite. Each variant's constants are fitted on all suites but one and scored on that one, every suite counting alike.
+suite. Each variant's scale is fitted on all suites but one and scored on that one, every suite counting alike.
 """
 
 import json
@@ -15,13 +15,13 @@ from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-from scipy.optimize import minimize
 
 from causalcli.limits.functional import PAIR_FIRST_ROWS
 from causalcli.methods.functional import pair, pair_rule
 from causalcli.methods.functional.direction import ADDITIVE, LINEAR, LOCATION_SCALE, POST_NONLINEAR
 
 PAIRS_PER_TABLE = 8
+SCALES = np.arange(0.5, 3, 0.05)
 FITS = {
     "all classes at once": (pair_rule, "STAGES", ((LINEAR, ADDITIVE, LOCATION_SCALE, POST_NONLINEAR),)),
     "additive before location-scale": (pair_rule, "STAGES", tuple((model,) for model in pair.MODELS)),
@@ -70,22 +70,27 @@ def measured(cases):
     return dict(zip(("lead", "advantage", "ties", "excess", "rows"), np.transpose(rows), strict=True))
 
 
-def log_odds(constants, lead, advantage, ties, excess, rows):
-    """As `log_odds_of`. Its term 4 / n keeps arrows off tiny Gaussian samples, which these suites do not have."""
-    scale, sampling = constants
-    blur = abs(sampling) / np.sqrt(rows) + 4 / rows + ties + excess
+def log_odds(scale, lead, advantage, ties, excess, rows):
+    """As `log_odds_of`. Its terms for sampling are set by Gaussian pairs, which must get next to no arrows."""
+    blur = 0.3 / np.sqrt(rows) + 4 / rows + ties + excess
     whole, beyond = scale * np.arcsinh(np.abs(lead) / blur), scale * np.arcsinh(advantage / blur)
     return np.sign(lead) * np.minimum(whole, np.maximum(beyond, pair_rule.GUESS))
 
 
 def cross_validated(figures, suites, weights):
-    """The constants for all suites, and each pair's log odds under the constants of the other suites."""
+    """The scale for all suites, and each pair's log odds under the scale of the other suites."""
 
     def fitted(shares):
-        return minimize(lambda constants: shares @ np.logaddexp(0, -log_odds(constants, **figures)), [2, 0.3]).x
+        return min(SCALES, key=lambda scale: shares @ np.logaddexp(0, -log_odds(scale, **figures)))
 
     held_out = sum((suites == name) * log_odds(fitted(weights * (suites != name)), **figures) for name in set(suites))
     return fitted(weights), held_out
+
+
+def arrows_on_gaussian_pairs(rows, draws=100):
+    pairs = np.random.default_rng(0).normal(size=(draws, 2, rows)).cumsum(axis=1)
+    verdicts = [pair_rule.direction_test(a, b, np.empty((rows, 0))).verdict for a, b in pairs]
+    return np.isin(verdicts, ["forward", "backward"]).mean()
 
 
 def main(folders):
@@ -95,13 +100,14 @@ def main(folders):
     weights = weights / np.bincount(suite, weights)[suite]
 
     def report(variant, figures):
-        constants, odds = cross_validated(figures, suites, weights)
+        scale, odds = cross_validated(figures, suites, weights)
         loss = weights @ np.logaddexp(0, -odds) / len(names)
-        print(f"{variant}: log loss {loss:.3f}, constants {np.abs(constants).round(2)}")
+        print(f"{variant}: log loss {loss:.3f}, scale {scale:.2f}")
         for title, values in (("right", (1 + np.sign(odds)) / 2), ("Brier", (1 + np.exp(odds)) ** -2.0)):
             print(f"  {title}", *(f"{value:9.3f}" for value in np.bincount(suite, weights * values)), flush=True)
         return odds
 
+    print("Arrows on Gaussian pairs, by rows:", {n: float(arrows_on_gaussian_pairs(n)) for n in (15, 50, 300, 3000)})
     print(" " * 7, *(f"{name:>9}" for name in names))
     figures = measured(cases)
     odds = report("the rule", figures)

@@ -83,7 +83,7 @@ def at_point_mass(columns: Floats) -> Mask:
 
 def _untied(column: Floats, other: Floats, step: float) -> Floats:
     """Equal values are ordered by a Weyl sequence along the other column: independent of it, with no sampling noise."""
-    return standardized_column(spread_ties(column, np.lexsort((other, column)).argsort() * step % 1))
+    return standardized_column(spread_ties(column, np.lexsort((other, column)).argsort().astype(float) * step % 1))
 
 
 def _noiseless(columns: Floats) -> bool:
