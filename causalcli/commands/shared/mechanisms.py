@@ -121,9 +121,7 @@ def picture_of_pair(prepared: Prepared, graph: Graph, method: str, rng: Generato
     from causalcli.commands.orient.plot import pair_picture
 
     first, second = prepared.as_filed
-    rows = complete_rows_of(independent_rows(prepared.data))[
-        :, [prepared.names.index(first), prepared.names.index(second)]
-    ]
+    rows = complete_rows_of(prepared.data.raw)[:, [prepared.names.index(first), prepared.names.index(second)]]
     return pair_picture(rows, (first, second), next(iter(graph.edges), None), method, rng)
 
 
@@ -138,7 +136,8 @@ def _edge_test(data: Dataset, method: str) -> EdgeTest:
     from causalcli.methods.functional.discrete import discrete_anm
     from causalcli.methods.functional.pair_rule import direction_test
 
-    rows, layout = independent_rows(data), data.coding.layout
+    # A lone pair is judged as it stands, as were the real pairs, many of them series, that calibrate the rule.
+    rows, layout = data.raw if data.size == 2 else independent_rows(data), data.coding.layout
     categories = set(range(data.size)).difference(data.numbers)
 
     def test(a: int, b: int, parents: list[int]) -> DirectionResult:
