@@ -1,4 +1,4 @@
-"""The generalized adjustment criterion (Perković et al. 2018), and every effect that IDA allows.
+"""The generalized adjustment criterion (Perković et al. 2018), every effect that IDA allows, and side doors.
 
 A walk counts as open if any choice of the unknown marks along it would open it. So the answers hold for graphs
 that errors in the search have left with ambiguous triples, too.
@@ -6,15 +6,16 @@ that errors in the search have left with ambiguous triples, too.
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeAlias
 
 import numpy as np
 
+from causalcli.arrays import Mask
 from causalcli.graph.equivalence import Pdag, add_arrow, extension
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, successors
 from causalcli.graph.pag import Pag
-from causalcli.graph.walks import descendants, reach
+from causalcli.graph.walks import ancestors, descendants, reach
 
 Step: TypeAlias = tuple[int, int, bool]
 """From a node, to a node, and whether it arrives by a head."""
@@ -64,7 +65,11 @@ class Query:
         With nothing hidden, this is the set of least variance (Henckel, Perković and Maathuis 2022).
         """
         given = self._candidates(hidden)
-        return sorted(given & self._reached((step for _, step in self._leaving(self.y)), given | {self.x}, self.y))
+        return sorted(given & self.connected(self.y, given | {self.x}))
+
+    def connected(self, node: int, given: Collection[int]) -> set[int]:
+        """The nodes that may be d-connected to this one. One that is `given` counts as if it alone were not."""
+        return self._reached((step for _, step in self._leaving(node)), given, node)
 
     def _candidates(self, hidden: Collection[int]) -> set[int]:
         """The possible ancestors of x and y that x cannot affect. If any set is valid, this one is."""
@@ -103,6 +108,9 @@ class Branch:
     """Whether a directed path may lead from the cause to the outcome."""
     adjustment: tuple[int, ...] | None = ()
     """None where a hidden cause leaves no valid set."""
+    instruments: tuple[int, ...] = ()
+    mediators: tuple[int, ...] = ()
+    """With either, the adjustment is what makes them valid."""
 
 
 def branches(
@@ -125,6 +133,32 @@ def branches(
             narrower = _copy(graph)
             if add_arrow(narrower, *arrow, "assumed"):
                 yield from branches(narrower, x, y, hidden, (*assumed, arrow))
+
+
+def side_door(arrows: Mask, x: int, y: int, hidden: Collection[int]) -> Branch | None:
+    """In a DAG, a front door or else conditional instruments. `arrows` is indexed [tail, head]."""
+
+    def without_effects_of(nodes: Collection[int]) -> Mask:
+        return arrows & ~np.isin(np.arange(len(arrows)), list(nodes))[:, None]
+
+    below, cut = descendants(arrows, [x]), without_effects_of([x])
+    usable, query = set(range(len(arrows))).difference(hidden, below), Query(MixedGraph.from_arrows(cut), x, y)
+    carriers = (below & ancestors(arrows, [y])).difference(hidden, (x, y))
+    first = carriers & descendants(without_effects_of(carriers), [x])
+    last = {node for node in carriers if y in descendants(without_effects_of(carriers - {node}), [node])}
+    for mediators, given in product((first, last), (usable & ancestors(arrows, [x, y]), set[int]())):
+        closed = without_effects_of(mediators)
+        confounded = query.connected(x, given) | Query(MixedGraph.from_arrows(closed), x, y).connected(y, {x, *given})
+        if y not in descendants(closed, [x]) and not mediators & confounded:
+            return Branch((), True, tuple(sorted(given)), mediators=tuple(sorted(mediators)))
+    for node in sorted(usable & query.connected(x, ()) | usable & query.connected(x, usable)):
+        # If any set parts it from y and leaves it tied to x, then the one nearest to y does.
+        given = usable & ancestors(cut, [y, node]) - {node}
+        given &= query.connected(y, given)
+        if valid := usable & query.connected(x, given) - query.connected(y, given) - given:
+            nearest = valid & query.connected(x, given | valid)
+            return Branch((), True, tuple(sorted(given)), instruments=tuple(sorted(nearest)))
+    return None
 
 
 def ambiguous_triples(graph: MixedGraph, suspect: Collection[int] = ()) -> set[tuple[int, int, int]]:

@@ -140,6 +140,7 @@ class LinearFit(MomentFit):
     """Least squares from rows: `features` (n, k), and a `response` of shape (n,) or, without inference, (n, m).
 
     `weights` and `clusters` have shape (n,). Here the `ridge` is a share of each feature's sum of squares.
+    `inflation` widens the standard errors of clusters that are not quite independent.
     """
 
     def __init__(
@@ -149,8 +150,9 @@ class LinearFit(MomentFit):
         weights: Floats | None = None,
         clusters: Indices | None = None,
         ridge: float | None = None,
+        inflation: float = 1.0,
     ) -> None:
-        self.features, self.response = features, response
+        self.features, self.response, self.inflation = features, response, inflation
         self.weights, self.clusters, self.ridge = weights, clusters, ridge
         self._weighted = features.T if weights is None else features.T * weights
         products = self._weighted @ features
@@ -179,8 +181,13 @@ class LinearFit(MomentFit):
         return self.inverse[at] @ self._weighted
 
     def influence(self, at: Places = EVERY) -> Floats:
-        """Shape (n, k): how far these coefficients would move without each row."""
+        """Shape (n, k): how far these coefficients would move without each row or, summed, without each cluster."""
         moves = self.sensitivity(at)
+        if self.clusters is not None:
+            # To first order, the residuals of a fit that has not seen the cluster.
+            pulls = np.stack([np.bincount(self.clusters, row * self.residuals) for row in self._weighted], axis=1)
+            moves *= self.residuals + ((pulls @ self.inverse)[self.clusters] * self.features).sum(axis=1)
+            return self.inflation * moves.T
         moves *= self.residuals / np.maximum(1 - (self._leverage(moves) if at is EVERY else self.leverage), 1e-6)
         return moves.T
 

@@ -5,7 +5,7 @@ from itertools import combinations, islice, product
 import numpy as np
 import pytest
 
-from causalcli.graph.adjustment import Query, ambiguous_triples, branches
+from causalcli.graph.adjustment import Query, ambiguous_triples, branches, side_door
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import add_arrow, cpdag
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, pairs_in
@@ -197,3 +197,23 @@ def test_an_edge_can_be_visible_through_a_path_of_colliders():
     mag = true_mag(dag_of(5, (0, 1), (4, 1), (4, 2), (2, 3), (1, 3)), 4)
     query = Query(MixedGraph(mag), 2, 3, ancestral=True)
     assert (query.unsure_steps(), query.back_doors(), query.best_set()) == ([], [], [1])
+
+
+def test_every_side_door_gives_the_true_effect():
+    rng, kinds = np.random.default_rng(0), []
+    for _ in range(1500):
+        dag = random_dag(rng, 7, 2.6)
+        x, y, *hidden = rng.permutation(7)[:4].tolist()
+        if next(branches(MixedGraph.from_arrows(dag), x, y, hidden)).adjustment is not None:
+            continue
+        if door := side_door(dag, x, y, hidden):
+            covariance, total = model(rng, dag)
+            given, through = door.adjustment, set(door.mediators)
+            ratios = [slope(covariance, z, y, given) / slope(covariance, z, x, given) for z in door.instruments]
+            parts = (
+                slope(covariance, x, m, given) * slope(covariance, m, y, [x, *given, *through - {m}]) for m in through
+            )
+            assert (ratios or [sum(parts)]) == pytest.approx([total[x, y]] * max(len(ratios), 1))
+            assert not {*given, *through, *door.instruments}.intersection(hidden)
+            kinds.append(bool(ratios))
+    assert 0 < sum(kinds) < len(kinds)

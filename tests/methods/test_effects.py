@@ -3,23 +3,30 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from causalcli.methods.effects import (
-    average_effect,
-    controls_of,
-    dose_response,
-    impulse_response,
-    segments_in_time,
-    with_steps,
-)
+from causalcli.methods.effects.average import Weighting, average_effect, balanced, dose_response, propensities
+from causalcli.methods.effects.controls import acts_as_code, controls_of, regress, ties, with_steps
+from causalcli.methods.effects.interrupted import segments_in_time
+from causalcli.methods.effects.response import impulse_response
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import fit_var
 from causalcli.table import Column
 
 
+def controls(*others):
+    return controls_of([(Column(f"z{k}"), values) for k, values in enumerate(others)], len(others[0]))
+
+
+def even(rows):
+    return Weighting(np.ones(rows), np.ones(rows))
+
+
 def fitted(x, y, *others, discrete=False):
-    numbers = np.reshape(others, (-1, len(x))).T
-    controls = controls_of([Column(f"z{k}") for k in range(len(others))], numbers)
-    return average_effect(x[:, None], y, with_steps(controls, numbers, x[:, None], y), discrete)
+    adjusted = with_steps(controls(*others or [np.ones(len(x))]), x[:, None], y, None)
+    return average_effect(x[:, None], y, adjusted, even(len(x)), discrete)
+
+
+def slope(average):
+    return average.estimates.combined(np.eye(2)[:, 1:])
 
 
 def covers(estimates, truth):
@@ -30,7 +37,7 @@ def covers(estimates, truth):
 @pytest.mark.parametrize("unit", [1e-290, 1e290])
 def test_an_interval_follows_the_units(unit):
     x, noise = np.random.default_rng(0).normal(size=(2, 50))
-    effects = fitted(x, x + noise).effects
+    effects = slope(fitted(x, x + noise))
     np.testing.assert_allclose(effects.combined(np.array([[unit]])).intervals() / unit, effects.intervals())
 
 
@@ -63,7 +70,7 @@ def varying_effect(rng, z):
 @pytest.mark.parametrize("world", [uneven_noise, curved_confounder, threshold, joint_confounders, varying_effect])
 def test_intervals_cover_the_average_effect(world):
     rng = np.random.default_rng(1)
-    covered = [covers(world(rng, rng.normal(size=400)).effects, 0.5) for _ in range(150)]
+    covered = [covers(slope(world(rng, rng.normal(size=400))), 0.5) for _ in range(150)]
     assert 0.9 <= np.mean(covered) <= 0.99
 
 
@@ -71,10 +78,41 @@ def test_a_curve_is_found_only_where_there_is_one():
     rng = np.random.default_rng(2)
     z, noise = rng.normal(size=(2, 3000))
     x = z + rng.normal(size=3000)
-    straight, nonlinear = (dose_response(fitted(x, y, z)) for y in (x + z**2 + noise, x**2 + z + noise))
+    straight, nonlinear = (dose_response(fitted(x, y, z), even(3000)) for y in (x + z**2 + noise, x**2 + z + noise))
     assert not straight.is_nonlinear
     assert nonlinear.is_nonlinear
     assert nonlinear.heights.values == pytest.approx(x[nonlinear.rows] ** 2 - np.median(x) ** 2, abs=0.4)
+
+
+def test_right_propensities_make_up_for_a_wrong_regression():
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=20_000)
+    x = 1.0 * (rng.random(20_000) < 1 / (1 + np.exp(1 - z)))
+    y, arms, straight = x + 2 * z**2, np.column_stack([1 - x, x]), controls(z)
+    straight = straight._replace(coarse=straight.linear, all=straight.linear)
+    weighted = balanced(even(20_000), arms, propensities(arms, straight, np.ones(20_000)), on_treated=False)
+    plain, robust = (average_effect(x[:, None], y, straight, each, True) for each in (even(20_000), weighted))
+    assert not covers(slope(plain), 1)
+    assert covers(slope(robust), 1)
+
+
+def test_ties_are_those_of_refitting_without_the_column():
+    z, w, *noise = np.random.default_rng(0).normal(size=(4, 300))
+    x = z + w + noise[0]
+    y, both = x + z - w + noise[1], np.column_stack([z, w])
+
+    def share(response, *kept):
+        return 1 - regress(response, z, *kept).residuals.var() / regress(response, *kept).residuals.var()
+
+    assert ties(x[:, None], y, both, ["z", "w"])["z"][:2] == pytest.approx((share(x, w), share(y, w, x)))
+
+
+def test_uneven_noise_makes_no_codes():
+    rng = np.random.default_rng(0)
+    values = np.rint(rng.lognormal(4, 0.5, 2000))
+    noise = rng.standard_t(3, 2000) * values**2 / 3000
+    assert not acts_as_code(np.column_stack([values, noise]))
+    assert acts_as_code(np.column_stack([values, noise + 3 * rng.normal(size=1000)[values.astype(int)]]))
 
 
 def walk(rng, transition, steps):
@@ -87,9 +125,10 @@ def walk(rng, transition, steps):
 def test_stretches_of_time_keep_intervals_honest():
     rng, plain, clustered = np.random.default_rng(3), [], []
     for _ in range(100):
-        effects = fitted(*walk(rng, 0.9 * np.eye(2), 500).T).effects
+        effects = slope(fitted(*walk(rng, 0.9 * np.eye(2), 500).T))
         plain.append(covers(effects, 0))
-        clustered.append(covers(replace(effects, clusters=segments_in_time(np.arange(500.0), effects)), 0))
+        segments, inflation = segments_in_time(np.arange(500.0), effects.influence[:, 0])
+        clustered.append(covers(replace(effects, clusters=segments, influence=inflation * effects.influence), 0))
     assert np.mean(plain) < 0.6
     assert np.mean(clustered) > 0.88
 

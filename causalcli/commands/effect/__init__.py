@@ -8,15 +8,20 @@ from causalcli.command import command
 from causalcli.commands.effect.results import Effect
 from causalcli.errors import InputError
 from causalcli.options import (
+    Choice,
+    Clustered,
     Contextual,
     Fitting,
     GivenGraph,
+    Names,
+    Option,
     Plotting,
     Switch,
     Text,
     Timing,
     column,
     graph_file,
+    name_list,
     switch,
 )
 
@@ -25,12 +30,34 @@ if TYPE_CHECKING:
 
     from causalcli.table import Table
 
+_TARGETS = ("all", "treated")
 
-class EffectOptions(Fitting, Contextual, Timing, Plotting):
+
+class EffectOptions(Fitting, Clustered, Contextual, Timing, Plotting):
     cause: Text = column("The column to be set.")
     outcome: Text = column("The column to be watched.")
-    graph: GivenGraph = graph_file("The causal graph. By default it is found first.")
-    latent: Switch = switch("Allow for hidden common causes when finding the graph.")
+    graph: GivenGraph = graph_file("The causal graph. --tiers, --randomized, --adjust or --instrument do as well.")
+    adjust: Names = name_list("Adjust for exactly these columns; '' for none.")
+    instrument: Text = column("Estimate through this column, which moves the outcome only by way of the cause.")
+    latent: Switch = switch("Allow for a hidden cause of both, which non-Gaussian noise can size.")
+    on: Choice = Option("WHOM", "Whose average effect: all (the default) or treated.", default="all", choices=_TARGETS)
+    reference: Option[str | float, str | None] = Option(
+        "LEVEL", "The level of the cause that the others are compared with.", convert=str
+    )
+    weights: Text = column("Survey weights: how many people each row stands for.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.on not in _TARGETS:
+            raise InputError(f"There is no --on {self.on!r}. Choose from {', '.join(_TARGETS)}.")
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        return (*super().keys, *filter(None, [self.weights]))
+
+    @property
+    def is_randomized(self) -> bool:
+        return self.knowledge is not None and self.cause in self.knowledge.randomized
 
     @property
     def question(self) -> tuple[str, str]:
@@ -40,11 +67,17 @@ class EffectOptions(Fitting, Contextual, Timing, Plotting):
         return self.cause, self.outcome
 
 
-@command(EffectOptions, Effect, "causalcli effect sample_data/linear.csv --cause x4 --outcome x1", position=110)
+@command(
+    EffectOptions,
+    Effect,
+    "causalcli effect sample_data/linear.csv --cause x4 --outcome x1",
+    "causalcli effect sample_data/linear.csv --cause x4 --outcome x1 --tiers 'x3,x5 < x4 < *'",
+    position=110,
+)
 def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
     """Estimate what setting one column does to another.
 
-    Where the graph does not decide it, every value that the graph allows is listed.
+    Where what you know does not decide it, the estimate under each case is listed.
     """
     from causalcli.commands.effect.pipeline import effect
 

@@ -8,26 +8,24 @@ import numpy as np
 
 from causalcli.arrays import Mask
 from causalcli.commands.effect import EffectOptions
-from causalcli.commands.effect.plan import NO_EFFECT, answer, as_evidence, may_hide_a_cause, points, spelt
+from causalcli.commands.effect.plan import NO_EFFECT, Plan, as_evidence, may_hide_a_cause, points, spelt, was_found
 from causalcli.commands.effect.results import Case, Effect, EffectPicture
 from causalcli.errors import InputError, Note, listed
+from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import ancestors, descendants, topological_order
 from causalcli.limits.effect import RESPONSE_OPEN_EDGES, RESPONSE_TERMS
-from causalcli.methods.effects import ImpulseResponse, impulse_response
+from causalcli.methods.effects.response import ImpulseResponse, impulse_response
 from causalcli.options import Arranging
 from causalcli.prepare.series import series_of
-from causalcli.results import Edge, Graph
+from causalcli.results import Edge, Graph, Knowledge
 from causalcli.stats.regression import Estimates
 from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
-_NOTABLE = 0.1
-"""A correlation within a step below this is not worth a warning, however sure."""
-
 
 def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> tuple[Effect, EffectPicture]:
-    edges, carriers = _bearing([as_evidence(edge) for edge in graph.edges], *options.question)
+    edges, carriers = _bearing([*map(as_evidence, graph.edges), *_link_in_question(graph, options)], *options.question)
     series = _series(table, graph, options, edges)
     deterministic = deterministic_terms(series)
     # A curved trend would take up the very unit root that carries the effect.
@@ -46,7 +44,7 @@ def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> tuple[E
         cases.append(_case(by_paths[paths].steps, (*assuming, *provided)))
     fits = list(by_paths.values())
     span = {"steps": max(len(f.steps.values) for f in fits) - 1, "fades": all(f.fades for f in fits)} if fits else {}
-    warnings = [*series.warnings, *_warnings(graph, series, fits, edges, carriers)]
+    warnings = [*series.warnings, *_warnings(graph, series, fits)]
     if integrated := sorted(carriers.intersection(compress(series.names, deterministic.unit_root))):
         text = (
             f"{listed(integrated)} may drift (a unit root), so the later steps and their sum are less sure than their "
@@ -55,12 +53,28 @@ def lagged_effect(table: Table, graph: Graph, options: EffectOptions) -> tuple[E
         warnings.append(Note("unit-root", text, integrated))
     step = f" A step is {series.step}." if series.step and " " in series.step else ""
     result = replace(
-        answer(options, cases, [spelt(edge) for edge in lines], unbounded, _meaning(series, x, y, span) + step),
-        rows=len(fits[0].residuals if fits else series.values),
+        Plan(cases, tuple(map(spelt, lines)), unbounded).answer(options, _meaning(series, x, y, span) + step),
+        rows=fits[0].rows if fits else len(series.values),
         settings={"method": "response", "graph": "lagged", **span, **series.notes},
         warnings=tuple(warnings),
     )
     return result, EffectPicture(step=step)
+
+
+def _link_in_question(graph: Graph, options: EffectOptions) -> Iterator[Edge]:
+    """What a search may have dropped: the effect a step later, and within the step unless that would close a cycle."""
+    (cause, outcome), names = options.question, [node.id for node in graph.nodes]
+    x, y = names.index(cause), names.index(outcome)
+    if (
+        not was_found(graph)
+        or Constraints.of(options.knowledge, names, (options.knowledge or Knowledge()).names).forbidden[x, y]
+    ):
+        return
+    if not any(edge.lag and (edge.source, edge.target) == (cause, outcome) for edge in graph.edges):
+        yield Edge(cause, outcome, lag=1)
+    within = [edge for edge in graph.edges if not edge.lag]
+    if not (_bearing(within, outcome, cause)[1] or any({e.source, e.target} == {cause, outcome} for e in within)):
+        yield Edge(cause, outcome, lag=0)
 
 
 def _case(steps: Estimates, assuming: tuple[str, ...]) -> Case:
@@ -162,29 +176,16 @@ def _passing(mask: Mask, x: int, y: int) -> Mask:
     return passing
 
 
-def _warnings(
-    graph: Graph, series: Series, fits: Sequence[ImpulseResponse], edges: Sequence[Edge], carriers: set[str]
-) -> Iterator[Note]:
+def _warnings(graph: Graph, series: Series, fits: Sequence[ImpulseResponse]) -> Iterator[Note]:
     if not fits:
         return
-    if (rows := len(fits[0].residuals)) < (complete := fits[0].complete_rows):
+    if (rows := fits[0].rows) < (complete := fits[0].complete_rows):
         yield Note("sampled", f"The response and its intervals rest on the last {rows:,} of {complete:,} rows.")
     if not all(fit.fades for fit in fits):
         text = "The response does not die away, so its sum grows with the number of steps. Read it step by step."
         yield Note("lasting-response", text)
     if graph.settings.get("bends") or graph.settings.get("test") in ("mixed", "kernel"):
         yield Note("nonlinear", "Some links of the graph bend, and the response follows only their straight parts.")
-    inside = [k for k, name in enumerate(series.names) if name in carriers]
-    residuals = fits[0].residuals[:, inside]
-    unit = residuals / np.maximum(np.linalg.norm(residuals, axis=0), 1e-12)
-    strong = np.abs(np.triu(unit.T @ unit, 1)) > max(_NOTABLE, 4 / np.sqrt(len(unit)))
-    if strong.any() and all(edge.lag for edge in edges):
-        names = [series.names[k] for k in compress(inside, (strong | strong.T).any(axis=0))]
-        text = (
-            f"{listed(names)} move together within a step, and the response leaves out any effect that fast. "
-            "To include it, find the graph with `causalcli granger --instantaneous`."
-        )
-        yield Note("same-step-correlation", text, names)
 
 
 def _named(column: Column) -> str:

@@ -1,81 +1,193 @@
-"""`effect`: what setting one column does to another, or why that cannot be known."""
+"""`effect`: what setting one column does to another, or what the answer hangs on."""
 
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
+import numpy as np
 from numpy.random import Generator
 
 import causalcli
 from causalcli.commands.effect import EffectOptions
-from causalcli.commands.effect.results import Effect
-from causalcli.commands.granger import GrangerOptions
-from causalcli.commands.orient import OrientOptions
-from causalcli.errors import InputError, Note, listed, suggestion
-from causalcli.prepare.screening import Screened
+from causalcli.commands.effect.design import order_of, plan_of_design
+from causalcli.commands.effect.plan import plan_of, was_found
+from causalcli.commands.effect.results import Effect, EffectPicture
+from causalcli.commands.effect.sample import Sample
+from causalcli.commands.effect.static import static_effect
+from causalcli.errors import InputError, Note, listed, refuse_unknown, suggestion
+from causalcli.graph.walks import walk
+from causalcli.limits.effect import EFFECT_CHECK_NODES, EFFECT_CHECK_ROWS
+from causalcli.prepare.roles import reasons_to_set_aside
+from causalcli.prepare.screening import Screened, without_unused_levels
 from causalcli.results import Graph
 from causalcli.table import Table
 
-_SEARCH_OPTIONS = ("alpha", "knowledge", "latent", "context")
+_NOT_IN_TIME = ("adjust", "instrument", "latent", "on", "reference", "weights", "cluster")
+"""The options that a lagged graph has no use for."""
+_CLASHES = {
+    "graph": ("alpha", "knowledge", "tiers", "randomized", "latent", "context", "adjust", "instrument"),
+    "adjust": ("alpha", "context"),
+    "instrument": ("alpha", "latent"),
+    "latent": ("on", "reference", "weights", "context"),
+    "panel": ("cluster",),
+    "long": _NOT_IN_TIME,
+}
 
 
 def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
-    _refuse_options(options)
-    if not options.long:
-        _refuse_unknown(options, table.names, "The data")
-    options = options if options.graph or options.keys or options.latent else _in_time(table, options)
-    graph = options.graph or _found(table, options, rng)
-    _refuse_graph(graph, options)
-    if graph.kind == "lagged" or any(edge.lag for edge in graph.edges):
-        from causalcli.commands.effect.lagged import lagged_effect
-
-        result, picture = lagged_effect(table, graph, options)
+    _refuse_options(options, table)
+    graph = options.graph
+    if graph is None:
+        result, picture = _without_graph(table, options, rng)
     else:
-        from causalcli.commands.effect.static import static_effect
-
-        result, picture = static_effect(table, graph, options)
-    if options.graph is None:
-        text = f"The graph was found by `causalcli {graph.command}` and taken as true, though it may miss weak links."
-        settings = {**result.settings, "found_by": graph.command, "reason": Note("graph-found", text)}
-        result = replace(result, settings=settings, warnings=tuple(dict.fromkeys((*graph.warnings, *result.warnings))))
+        _refuse_graph(graph, options)
+        is_lagged = graph.kind == "lagged" or any(edge.lag for edge in graph.edges)
+        result, picture = _in_time(table, options, rng) if is_lagged else _in_graph(table, graph, options, rng)
+    asked = {name: getattr(options, name) for name in ("on", "weights") if options.asked([name])}
+    result = replace(result, settings={**result.settings, **asked}, warnings=tuple(dict.fromkeys(result.warnings)))
     return replace(result, picture=replace(picture, effect=result)) if options.plot else result
 
 
-def _refuse_options(options: EffectOptions) -> None:
-    if len(set(options.question)) == 1:
-        raise InputError(f"--cause and --outcome are both {options.cause!r}. Name two different columns.")
-    if named := sorted({*options.question} & {*options.keys, *(options.long or ())}):
-        raise InputError(
-            f"{listed(named)} cannot be both a part of the question and --time, --panel, --long or --context."
-        )
-    if options.graph is not None and (idle := [name for name in _SEARCH_OPTIONS if getattr(options, name)]):
-        raise InputError(f"--{idle[0]} is for finding the graph, which --graph has given. Leave one of them out.")
+def _without_graph(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+    """A table of series takes a lagged graph, which the order in time directs, unless the cause has a date."""
+    if options.long:
+        return _in_time(table, options, rng)
+    order = order_of(options, table)
+    names = [*order.before, *order.unsure, *filter(None, [options.instrument])]
+    screened = _screened(table, options, names)
+    sample = Sample.of(screened, options, names)
+    if not (sample.is_dated or order.is_ruled_out or options.graph or options.asked(_NOT_IN_TIME)):
+        if options.time or options.panel:
+            return _in_time(table, options, rng)
+        if sample.time and not (options.keys or options.is_randomized):
+            from causalcli.commands.inspect.checks import as_series
 
+            if found := as_series(table, screened.variables.names, options.question):
+                return _in_time(table, replace(options, time=found.time, panel=found.panel), rng)
 
-def _in_time(table: Table, options: EffectOptions) -> EffectOptions:
-    """With the column of times, if the cause or the outcome is a series. A graph without lags would mislead."""
-    screened = Screened.of(table)
-    if not screened.table.names_of("time"):
-        return options
-    from causalcli.commands.inspect.checks import as_series
-
-    found = as_series(table, screened.variables.names, options.question)
-    return options if found is None else replace(options, time=found.time, panel=found.panel)
-
-
-def _found(table: Table, options: EffectOptions, rng: Generator) -> Graph:
-    table = table.requesting(options.question)
-    if not (options.time or options.panel or options.long):
+    def search() -> Graph:
+        from causalcli.commands.orient import OrientOptions
         from causalcli.commands.orient.pipeline import orient
 
-        return orient(table, options.to(OrientOptions, plot=False), rng)
-    if options.latent:
-        raise InputError("--latent cannot go with a time series. Leave it out, or see `causalcli confounded-var`.")
+        return orient(table.without([options.weights or ""]), options.to(OrientOptions, plot=False), rng)
+
+    result, picture = static_effect(sample, plan_of_design(sample, order, lambda: options.graph or search()))
+    return replace(result, warnings=(*screened.table.warnings, *result.warnings)), picture
+
+
+def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> Screened:
+    """Columns beyond the `names` stay, since ids and times tell how far rows repeat one another, but raise nothing."""
+    needed, adjusted = {*options.question, options.instrument}, options.adjust or ()
+    table, used = without_unused_levels(table.requesting({*needed, *adjusted})), {*needed, *names, options.weights}
+    for name, reason in reasons_to_set_aside(table.only({*needed, *adjusted})).items():
+        if table.rows > 1 and (name in needed or reason != "constant"):
+            raise InputError(f"An effect cannot use {name!r} ({reason}). Choose other columns.")
+    if options.weights and (
+        options.weights not in table.names_of("number") or (table.cells(options.weights) < 0).any()
+    ):
+        raise InputError(f"--weights {options.weights!r} must hold numbers, and none below 0. Name another column.")
+    table = table.described(c if c.name in used else replace(c, literal=True) for c in table.columns)
+    keys = [name for name in (options.time, options.weights) if name]
+    screened = Screened.of(table, keys, cluster=options.panel or options.cluster)
+    # How a few codes were read does not matter, since the controls follow any shape of them.
+    notes = [(note, getattr(note, "code", ""), getattr(note, "columns", ())) for note in screened.table.warnings]
+    idle = [
+        note for note, code, about in notes if about and not (needed if code == "codes" else used).intersection(about)
+    ]
+    kept = tuple(note for note in screened.table.warnings if note not in idle)
+    return replace(screened, table=replace(screened.table, warnings=kept))
+
+
+def _in_time(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+    from causalcli.commands.effect.lagged import lagged_effect
+
+    for flag in options.asked(_NOT_IN_TIME):
+        raise InputError(f"A lagged graph has no use for {flag}. Leave one of them out.")
+    if options.graph:
+        return lagged_effect(table, options.graph, options)
+    from causalcli.commands.granger import GrangerOptions
     from causalcli.commands.granger.pipeline import granger
 
-    return granger(table, options.to(GrangerOptions, instantaneous=True, plot=False), rng)
+    graph = granger(table.requesting(options.question), options.to(GrangerOptions, instantaneous=True, plot=False), rng)
+    for name in set(options.question).difference(node.id for node in graph.nodes):
+        reasons = " ".join(note for note in graph.warnings if isinstance(note, Note) and name in note.columns)
+        raise InputError(f"The search for the graph could not use {name!r}. {reasons} Choose other columns.")
+    result, picture = lagged_effect(table, graph, options)
+    text = "The graph was found by `causalcli granger`. The link in question was fitted whether or not it showed."
+    settings = {**result.settings, "found_by": graph.command, "reason": Note("graph-found", text)}
+    return replace(result, settings=settings, warnings=(*graph.warnings, *result.warnings)), picture
+
+
+def _in_graph(table: Table, graph: Graph, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+    if options.long:
+        raise InputError("--long is for time series, and the graph has no lags. Give one column for each variable.")
+    nodes = {node.id for node in graph.nodes if node.role != "latent"}
+    screened = _screened(table.without({node.id for node in graph.nodes} - nodes), options, nodes)
+    present = {*screened.table.names, *(each.columns[0] for each in screened.groupings)}
+    constant = {name for name in nodes if screened.aside.get(name) == "constant"}
+    hidden = {node.id for node in graph.nodes} - (nodes & present) - constant
+    plan = plan_of(graph, *options.question, hidden, constant)
+    if was_found(graph) and not plan.unbounded and all(case.estimate == 0 for case in plan.cases):
+        result, picture = _without_graph(table, options, rng)
+        text = "The graph has no path from the cause to the outcome, but a search can miss one, so it was set aside."
+        return replace(result, settings={**result.settings, "reason": Note("graph-found", text)}), picture
+    sets = (some for case in plan.cases for some in (case.adjustment, case.instruments, case.mediators) if some)
+    result, picture = static_effect(Sample.of(screened, options, set().union(*sets)), plan)
+    outside = sorted(set(screened.variables.names).difference(nodes, options.keys))
+    settings = {**result.settings, "graph": graph.kind} | ({"not_in_graph": outside} if outside else {})
+    doubts = (*_absent(graph, hidden & nodes), *_refuted(table, graph, options, rng))
+    return replace(result, settings=settings, warnings=(*screened.table.warnings, *doubts, *result.warnings)), picture
+
+
+def _absent(graph: Graph, hidden: set[str]) -> Iterator[Note]:
+    linked = hidden.intersection(name for edge in graph.edges for name in (edge.source, edge.target))
+    if absent := sorted(node.id for node in graph.nodes if node.id in linked and not node.extra.get("selected")):
+        text = (
+            f"The graph has {listed(absent)}, for which there is no usable column, so that counts as hidden. "
+            "If it is the same in every row, as the column of --by is, remove it from the graph."
+        )
+        yield Note("node-without-column", text, absent)
+
+
+def _refuted(table: Table, graph: Graph, options: EffectOptions, rng: Generator) -> Iterator[Note]:
+    """`check`, on some of the rows, with all but the nodes nearest to the question taken as hidden."""
+    from causalcli.commands.check import CheckOptions
+    from causalcli.commands.check.pipeline import check
+
+    links = [pair for edge in graph.edges for pair in ((edge.source, edge.target), (edge.target, edge.source))]
+    nearest = walk(options.question, lambda name: sorted(b for a, b in links if a == name))
+    far = list(dict.fromkeys([*nearest, *sorted(node.id for node in graph.nodes)]))[EFFECT_CHECK_NODES:]
+    table = table.without({*far, options.weights or ""})
+    kept = np.isin(np.arange(table.rows), table.rows_by_content[:: -(-table.rows // EFFECT_CHECK_ROWS)])
+    # A graph that `check` cannot test may still give an effect.
+    with suppress(InputError):
+        for worst in check(Screened(table=table).take(kept), options.to(CheckOptions), rng).violations[:1]:
+            given = f" given {listed(worst.given, 4)}" if worst.given else ""
+            text = (
+                f"The data refutes the graph: {worst.x!r} and {worst.y!r} are linked{given}, which it rules out. "
+                "The estimate may be wrong too. See `causalcli check`."
+            )
+            yield Note("graph-refuted", text, (worst.x, worst.y))
+
+
+def _refuse_options(options: EffectOptions, table: Table) -> None:
+    if options.cause == options.question[1]:
+        raise InputError(f"--cause and --outcome are both {options.cause!r}. Name two different columns.")
+    roles = [*options.question, *set(options.adjust or ()), options.instrument, options.weights]
+    keys = {*options.keys, *(options.long or ())}.intersection(options.question)
+    if twice := sorted({name for name in roles if name and roles.count(name) > 1} | keys):
+        raise InputError(f"Two options name {listed(twice)}, and a column cannot be both. Leave it out of one.")
+    for name, others in _CLASHES.items():
+        for flag, other in zip(options.asked([name]), options.asked(others)[-1:], strict=False):
+            raise InputError(f"{flag} has no use for {other}. Leave one of them out.")
+    if not options.long:
+        _refuse_unknown(options, table.names, "The data")
+    refuse_unknown(options.adjust or (), table.names, "--adjust")
+    refuse_unknown(filter(None, [options.instrument, *options.keys]), table.names)
 
 
 def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
-    if graph.command in causalcli.COMMANDS and (about := getattr(causalcli, causalcli.COMMANDS[graph.command]).about):
+    if was_found(graph) and (about := getattr(causalcli, causalcli.COMMANDS[graph.command]).about):
         raise InputError(
             f"A graph from `causalcli {graph.command}` is about {about}, so a regression on "
             "the columns would be wrong. Read the effects from that graph's own weights."
@@ -85,11 +197,9 @@ def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
             "The graph says that the sample was selected, so a regression would be wrong. "
             "Read the effect from that graph's model.curve."
         )
-    nodes = [node.id for node in graph.nodes]
-    if options.graph is None and (aside := [name for name in options.question if name not in nodes]):
-        reasons = " ".join(note for note in graph.warnings if isinstance(note, Note) and aside[0] in note.columns)
-        raise InputError(f"The search for the graph could not use {aside[0]!r}. {reasons} Choose other columns.")
-    _refuse_unknown(options, nodes, "The graph")
+    _refuse_unknown(options, [node.id for node in graph.nodes], "The graph")
+    if latent := [node.id for node in graph.nodes if node.role == "latent" and node.id in options.question]:
+        raise InputError(f"The graph calls {listed(latent)} latent, so it is not the column. Ask about another node.")
 
 
 def _refuse_unknown(options: EffectOptions, names: list[str], where: str) -> None:

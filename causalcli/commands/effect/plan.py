@@ -1,21 +1,22 @@
-"""From a stored graph to the regressions that it calls for, by name."""
+"""The cases to be estimated, by name, and how a graph gives them."""
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations, islice
+from itertools import islice
 
 import numpy as np
 
+import causalcli
 from causalcli.commands.effect import EffectOptions
 from causalcli.commands.effect.results import Case, Effect, Point
 from causalcli.errors import InputError, Note, listed
-from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches
+from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches, side_door
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
 from causalcli.graph.walks import descendants, topological_order
 from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES, SUSPECTED_CONFOUNDERS
-from causalcli.results import Edge, EdgeType, Graph
+from causalcli.results import Edge, Graph
 from causalcli.stats.regression import Estimates
 
 NO_EFFECT = Case(estimate=0.0, interval=(0.0, 0.0), adjustment=())
@@ -30,23 +31,34 @@ def points(places: Iterable[str | float], estimates: Estimates) -> tuple[Point, 
     return tuple(Point(at, value, (low, high)) for at, value, (low, high) in rows)
 
 
-def answer(
-    options: EffectOptions, cases: Sequence[Case], open_edges: Sequence[str], unbounded: Note | None, meaning: str
-) -> Effect:
-    """The effect is identified if the cases are all there are, and all the same."""
-    cause, outcome = options.question
-    different = list(dict.fromkeys(replace(case, assuming=()) for case in cases))
-    possible = tuple(sorted({case.estimate for case in different if case.estimate is not None}))
-    effect = partial(Effect, command="effect", cause=cause, outcome=outcome, meaning=meaning, possible=possible)
-    if not unbounded and len(different) == 1:
-        figures = {name: value for name, value in vars(different[0]).items() if name != "assuming"}
-        return effect(identifiable=True, why=_identified(different[0], cause, outcome), **figures)
-    text = (
-        f"It depends on the direction of {listed(open_edges, 4)}. If you know that, set it in the graph, or find the "
-        'graph with a --knowledge file that says required = [["cause", "effect"]].'
-    )
-    why = unbounded or Note("undirected", text, edges=open_edges)
-    return effect(identifiable=False, why=why, exhaustive=not unbounded, open_edges=(*open_edges,), cases=(*cases,))
+@dataclass(frozen=True)
+class Plan:
+    cases: Sequence[Case]
+    open_edges: tuple[str, ...] = ()
+    unbounded: Note | None = None
+    """Why the effect may be none of those of the cases."""
+    why: Note | None = None
+    """Otherwise the reason for the answer, if the cases do not show it."""
+
+    def answer(self, options: EffectOptions, meaning: str) -> Effect:
+        """The effect is identified if the cases are all there are, and all the same."""
+        (cause, outcome), first = options.question, replace(next(iter(self.cases), Case()), assuming=None)
+        possible = tuple(sorted({case.estimate for case in self.cases if case.estimate is not None}))
+        effect = partial(Effect, command="effect", cause=cause, outcome=outcome, meaning=meaning, possible=possible)
+        if not self.unbounded and all(replace(case, assuming=None) == first for case in self.cases):
+            return effect(identifiable=True, why=self.why or _identified(first, cause, outcome), **vars(first))
+        text = (
+            f"It depends on the direction of {listed(self.open_edges, 4)}. If you know that, set it in the graph, or "
+            "say what comes first with --tiers."
+        )
+        why = self.unbounded or self.why or Note("undirected", text, edges=self.open_edges)
+        cases, exhaustive = tuple(replace(c, assuming=c.assuming or ()) for c in self.cases), not self.unbounded
+        return effect(identifiable=False, why=why, exhaustive=exhaustive, open_edges=self.open_edges, cases=cases)
+
+
+def was_found(graph: Graph) -> bool:
+    """Whether it comes from a search, in which a missing link is no evidence of a missing effect."""
+    return graph.command in causalcli.COMMANDS
 
 
 def may_hide_a_cause(edges: Sequence[str]) -> Note:
@@ -57,6 +69,13 @@ def may_hide_a_cause(edges: Sequence[str]) -> Note:
 def _identified(case: Case, cause: str, outcome: str) -> Note:
     if case == NO_EFFECT:
         return Note("no-path", f"The graph has no directed path from {cause!r} to {outcome!r}.", [cause, outcome])
+    given = f" given {listed(case.adjustment)}" if case.adjustment else ""
+    if case.instruments:
+        text = f"It rests on {listed(case.instruments)} being an instrument{given}: tied to {outcome!r} only by way of "
+        return Note("instrument", f"{text}{cause!r}.", case.instruments)
+    if case.mediators:
+        text = f"All of it passes through {listed(case.mediators)}, which is a front door{given}."
+        return Note("front-door", text, case.mediators)
     if case.response:
         return Note("refitted", "The graph's edges were refitted, and the change was followed along them.")
     if case.adjustment:
@@ -64,34 +83,18 @@ def _identified(case: Case, cause: str, outcome: str) -> Note:
     return Note("no-back-door", "The graph has no open back door, so nothing needs adjusting for.")
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Nodes are numbered as in `names`. Any beyond them are hidden causes that an edge stands for."""
-
-    names: Sequence[str]
-    branches: Sequence[Branch]
-    open_edges: tuple[str, ...] = ()
-    unbounded: Note | None = None
-    """Why the effect may be none of those of the branches."""
-    provided: tuple[str, ...] = ()
-    """What every causal branch assumes beside its arrows."""
-
-    def assuming(self, branch: Branch) -> tuple[str, ...]:
-        arrows = (f"{self.names[a]} --> {self.names[b]}" for a, b in branch.assumed)
-        if not (branch.causal or branch.assumed):
-            return ("there is no directed path",)
-        return (*arrows, *(self.provided if branch.causal else ()))
-
-
 def plan_of(graph: Graph, cause: str, outcome: str, hidden: Collection[str], constant: Collection[str]) -> Plan:
     """`hidden` nodes cannot be adjusted for. `constant` ones pass nothing on."""
     names = sorted(node.id for node in graph.nodes)
-    edges = [as_evidence(edge) for edge in graph.edges if edge.source not in constant and edge.target not in constant]
-    asked = _Question(names, names.index(cause), names.index(outcome), {names.index(name) for name in hidden})
+    selected = {node.id for node in graph.nodes if node.extra.get("selected")}
+    idle = set(constant) - selected
+    edges = [as_evidence(edge) for edge in graph.edges if edge.source not in idle and edge.target not in idle]
+    unseen, chosen = ({names.index(name) for name in some} for some in ({*hidden, *constant}, selected))
+    asked = _Question(names, names.index(cause), names.index(outcome), unseen, chosen, was_found(graph))
     if graph.kind == "cyclic":
         return asked.with_feedback(edges)
     by_marks = any(edge.type not in ("-->", "---") or (edge.oriented_by or "").startswith("zhang") for edge in edges)
-    if (graph.kind == "pag" or by_marks) and not asked.draws_hidden_causes(edges):
+    if (graph.kind == "pag" or by_marks) and not asked.draws_hidden_causes(edges, graph.kind):
         return asked.in_pag(edges)
     return asked.in_dags(edges, skeleton=graph.kind == "skeleton")
 
@@ -107,10 +110,38 @@ def spelt(edge: Edge) -> str:
 
 @dataclass(frozen=True)
 class _Question:
+    """Nodes are numbered as in `names`. Any beyond them are hidden causes that an edge stands for."""
+
     names: list[str]
     x: int
     y: int
     hidden: set[int]
+    selected: set[int]
+    was_found: bool
+
+    def _case(self, branch: Branch) -> Case:
+        assuming = tuple(f"{self.names[a]} --> {self.names[b]}" for a, b in branch.assumed)
+        if not branch.causal or branch.adjustment is None:
+            return replace(Case() if branch.causal else NO_EFFECT, assuming=assuming)
+        sets = branch.adjustment, branch.instruments, branch.mediators
+        given, instruments, mediators = (tuple(self.names[node] for node in nodes) for nodes in sets)
+        return Case(assuming=assuming, adjustment=given, instruments=instruments or None, mediators=mediators or None)
+
+    def _plan(self, found: Sequence[Branch], query: Query | None = None) -> Plan:
+        """Selection does no harm where a `query` parts it from y, given the cause and the adjustment."""
+        for given in (
+            {self.x, *branch.adjustment} for branch in found if branch.causal and branch.adjustment is not None
+        ):
+            telling = {self.y, *query.connected(self.y, given)} - given if query and self.selected else self.selected
+            if names := [self.names[node] for node in sorted(self.selected & telling)]:
+                text = f"The rows were selected on {listed(names)}, which biases the outcome whatever is adjusted for."
+                return Plan([], unbounded=Note("selected", text, names))
+        return Plan(list(map(self._case, found)))
+
+    def _unconfounded(self, query: Query) -> Case:
+        """An example, where a hidden cause is only suspected."""
+        case = self._case(Branch((), True, tuple(query.best_set(self.hidden))))
+        return replace(case, assuming=("no hidden cause",))
 
     def in_dags(self, edges: Sequence[Edge], skeleton: bool = False) -> Plan:
         """Each <-> edge, and each that no mechanism fits, gets a hidden cause of its two ends."""
@@ -123,10 +154,15 @@ class _Question:
         lines = {ordered(*self._ends(edge)): spelt(edge) for edge in edges if edge.type == "---"}
         most = int(np.clip(EFFECT_CASE_WORK // max(len(lines), 1), FEWEST_EFFECT_CASES, EFFECT_CASES))
         found = list(islice(branches(graph, self.x, self.y, hidden), most + 1))
-        split = dict.fromkeys(ordered(*arrow) for branch in found for arrow in branch.assumed)
-        plan = Plan(self.names, found[:most], tuple(lines[pair] for pair in split))
+        split = {lines[ordered(*arrow)]: None for branch in found for arrow in branch.assumed}
+        plan = replace(self._plan(found[:most], Query(graph, self.x, self.y)), open_edges=(*split,))
         if any(branch.adjustment is None for branch in found):
-            plan = self._without_suspected(edges, skeleton) or plan
+            # A side door rests on links being absent, which a search cannot vouch for.
+            if not (lines or self.was_found) and (door := side_door(graph.arrows, self.x, self.y, hidden)):
+                return self._plan([door])
+            if any(edge.verdict == "neither" for edge in confounded):
+                known = [case for case in plan.cases if case.adjustment is not None]
+                plan = replace(plan, cases=[*known, self._unconfounded(Query(drawn, self.x, self.y))])
             return replace(plan, unbounded=self._confounding(graph, confounded))
         if len(found) > most:
             text = f"So many edges lack a direction that only {most} cases were tried."
@@ -143,14 +179,6 @@ class _Question:
                 graph.ambiguous.update((other, end, node) for other in others if other != node)
         return graph
 
-    def _without_suspected(self, edges: Sequence[Edge], skeleton: bool) -> Plan | None:
-        """The cases if the causes that were only suspected do not exist. None if that yields no estimate either."""
-        if all(edge.verdict != "neither" for edge in edges):
-            return None
-        plan = self.in_dags([replace(edge, verdict=None) for edge in edges], skeleton)
-        estimable = any(branch.causal and branch.adjustment is not None for branch in plan.branches)
-        return replace(plan, provided=("no hidden cause",)) if estimable else None
-
     def in_pag(self, edges: Sequence[Edge]) -> Plan:
         graph = self._graph(edges)
         if len(topological_order(graph.arrows)) < graph.size:
@@ -159,30 +187,19 @@ class _Question:
         selected = [spelt(e) for e in edges if e.type in ("---", "--o") and self._ends(e)[0] in joined]
         if selected and self.y in joined:
             text = f"In a PAG, {listed(selected, 3)} means that the sample was selected, which no adjustment undoes."
-            return Plan(self.names, [], tuple(selected), Note("selected", text))
+            return Plan([], tuple(selected), Note("selected", text))
         sure = {self._ends(edge) for edge in edges if edge.type == "-->" and edge.oriented_by == _UNCONFOUNDED}
         query = Query(graph, self.x, self.y, ancestral=True)
         if not query.first_steps():
-            return Plan(self.names, [Branch((), causal=False)])
+            return Plan([NO_EFFECT])
         unsure = [node for node in query.unsure_steps() if (self.x, node) not in sure]
         if not (doors := unsure or query.back_doors(self.hidden)):
-            return Plan(self.names, [Branch((), True, tuple(query.best_set(self.hidden)))])
+            return self._plan([Branch((), True, tuple(query.best_set(self.hidden)))], query)
         by_ends = {ordered(*self._ends(edge)): spelt(edge) for edge in edges}
         blamed = tuple(by_ends[ordered(self.x, node)] for node in doors)
         text = f"No set of columns closes the back door through {listed(blamed, 3)}, so no adjustment gives it."
         why = may_hide_a_cause(blamed) if unsure else Note("open-back-door", text)
-        return Plan(self.names, self._examples(edges, query), blamed, why, ("no circle hides a common cause",))
-
-    def _examples(self, edges: Sequence[Edge], query: Query) -> list[Branch]:
-        """Some effects that a PAG allows: those with no hidden cause but the drawn ones, and maybe none at all."""
-        plain: dict[EdgeType, EdgeType] = {"o->": "-->", "o-o": "---"}
-        read = [replace(edge, type=plain.get(edge.type, edge.type)) for edge in edges]
-        found = [branch for branch in self.in_dags(read).branches if branch.adjustment is not None]
-        pag, steps = query.pag, query.first_steps()
-        may_lack = all(pag.at[self.x][node] == CIRCLE for node in steps) and not any(
-            pag.non_collider(a, self.x, b) for a, b in combinations(steps, 2)
-        )
-        return [Branch((), causal=False)] * (may_lack and all(branch.causal for branch in found)) + found
+        return Plan([self._unconfounded(query)], blamed, why)
 
     def with_feedback(self, edges: Sequence[Edge]) -> Plan:
         """Loops elsewhere do no harm: a cause that is on none is shielded by its parents."""
@@ -193,23 +210,23 @@ class _Question:
             leads[b, a] |= edge.type != "-->"
         below, parents = descendants(leads, [self.x]), set(np.flatnonzero(leads[:, self.x]).tolist())
         if self.y not in below:
-            return Plan(self.names, [Branch((), causal=False)])
+            return Plan([NO_EFFECT])
         if looping := sorted(parents & below):
             through = listed(self.names[node] for node in looping)
             why = f"The cause may lie on a feedback loop, through {through}, and no adjustment undoes feedback."
         elif parents & self.hidden or any(e.verdict == "neither" and self.x in self._ends(e) for e in edges):
             why = "The graph has feedback, and the cause may have a hidden parent, so no adjustment is safe."
         else:
-            return Plan(self.names, [Branch((), True, tuple(sorted(parents)))])
-        return Plan(self.names, [], unbounded=Note("feedback", why))
+            return self._plan([Branch((), True, tuple(sorted(parents)))])
+        return Plan([], unbounded=Note("feedback", why))
 
-    def draws_hidden_causes(self, edges: Sequence[Edge]) -> bool:
-        """Whether <-> joins a node to its own ancestor. No PAG has that, so it is a DAG with its hidden causes."""
+    def draws_hidden_causes(self, edges: Sequence[Edge], kind: str) -> bool:
+        """Whether it is a DAG with <-> for its hidden causes: by its kind, or as no PAG has one at an ancestor."""
         if any(edge.type not in ("-->", "<->") for edge in edges):
             return False
         arrows = self._graph([edge for edge in edges if edge.type == "-->"]).arrows
         pairs = [self._ends(edge) for edge in edges if edge.type == "<->"]
-        return any(b in descendants(arrows, [a]) or a in descendants(arrows, [b]) for a, b in pairs)
+        return any(kind == "dag" or b in descendants(arrows, [a]) or a in descendants(arrows, [b]) for a, b in pairs)
 
     def _confounding(self, graph: MixedGraph, confounded: Sequence[Edge]) -> Note:
         """Names the hidden nodes that alone leave a back door open or, if none does, all that are near."""

@@ -20,8 +20,8 @@ _FLAT = tuple(Point(step, 0.0, (0.0, 0.0)) for step in range(11))
 def figure(picture: EffectPicture) -> Figure:
     effect = picture.effect
     assert effect is not None
-    cases = [(", ".join(case.assuming), case) for case in effect.cases]
-    named: Sequence[tuple[str, Case | Effect]] = [("", effect)] if effect.identifiable else cases
+    cases = [(", ".join(case.assuming or ()), case) for case in effect.cases]
+    named: Sequence[tuple[str, Case]] = [("", effect)] if effect.identifiable else cases
     drawn = Figure(figsize=(7.5, 4.8), layout="constrained")
     axes, caption = drawn.subplots(), f"{effect.meaning} {effect.why}"
     if picture.step is not None:
@@ -43,7 +43,7 @@ def figure(picture: EffectPicture) -> Figure:
     if not effect.identifiable:
         verdict, caption = ": cannot be told", effect.why
     elif effect.interval == (0, 0):
-        verdict = ": none in this graph"
+        verdict = ": none"
     title = f"Effect of {label(effect.cause, 22)} on {label(effect.outcome, 22)}{verdict}"
     drawn.suptitle(title, x=0.012, ha="left", weight="bold", size=13)
     drawn.supxlabel(textwrap.fill(label(caption, 300), 105), x=0.012, ha="left", color=FAINT, size=9)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from causalcli.commands.effect.results import Case, Effect, Interval, Point
-from causalcli.errors import counted
+from causalcli.errors import counted, joined
 from causalcli.io.formats import View
 from causalcli.io.formats.document import Json
 from causalcli.io.formats.screen import Cell, Column, aligned, cut_short, more, paragraph
@@ -21,7 +21,8 @@ def lines(effect: Effect, view: View) -> Iterator[str]:
     )
     if effect.identifiable and effect.interval != (0, 0):
         yield from paragraph(_meaning(effect), view)
-    yield from paragraph(effect.why, view)
+    for sentence in (effect.why, *_findings(effect)):
+        yield from paragraph(sentence, view)
     for note in _notes(effect):
         yield from paragraph(note, view, "dim")
     tables = (
@@ -44,16 +45,15 @@ def lines(effect: Effect, view: View) -> Iterator[str]:
 
 def _verdict(effect: Effect) -> str:
     if effect.estimate is None or effect.interval is None:
+        source = "this graph" if "graph" in effect.settings else "the data alone"
         if not effect.exhaustive or len(effect.possible) < 2:
-            return "cannot be told from this graph"
+            return f"cannot be told from {source}"
         low, high = _value(effect.possible[0]), _value(effect.possible[-1])
-        return (
-            f"cannot be told from this graph, which allows {low} {'or' if len(effect.possible) == 2 else 'to'} {high}"
-        )
+        return f"cannot be told from {source}, which allows {low} {'or' if len(effect.possible) == 2 else 'to'} {high}"
     if effect.interval == (0, 0):
-        return "none in this graph"
+        return "none in this graph" if "graph" in effect.settings else "none"
     rows = counted(effect.rows or 0, "row")
-    if effect.response and not effect.settings["fades"]:
+    if effect.response and not effect.settings.get("fades", True):
         last = effect.response[-1]
         return f"still {_with_interval(last.estimate, last.interval)} after {last.at} steps, from {rows}"
     return f"{_with_interval(effect.estimate, effect.interval)}, from {rows}"
@@ -74,6 +74,24 @@ def _value(estimate: float | None) -> str:
     return "any" if estimate is None else figure(estimate) if estimate else "0"
 
 
+def _findings(effect: Effect) -> Iterator[str]:
+    if ratio := effect.risk_ratio:
+        yield f"The risk ratio is {_with_interval(ratio.estimate, ratio.interval)}."
+    if (overlap := effect.overlap) and overlap.propensity[0] < overlap.propensity[1]:
+        worth = joined([f"{rows:,} for {level}" for level, rows in overlap.effective_rows.items()], 4)
+        chance = f"the chance of {list(overlap.effective_rows)[1]} runs from {_range(overlap.propensity)}"
+        yield f"Overlap: {chance}, and the weighted rows are worth {worth}."
+    if (found := effect.sensitivity) and getattr(effect.why, "code", "") != "randomized":
+        text = (
+            f"To erase the effect, a hidden confounder must explain {found.robustness_value:.1%} of the remaining "
+            "variance of both cause and outcome"
+        )
+        if found.benchmark:
+            text += f"; the strongest measured one, {found.benchmark}, explains {found.with_cause:.1%} and "
+            text += f"{found.with_outcome:.1%}, which would {'' if found.erases else 'not '}be enough"
+        yield text + "."
+
+
 def _notes(effect: Effect) -> Iterator[str]:
     settings = effect.settings
     if settings.get("varies"):
@@ -82,8 +100,6 @@ def _notes(effect: Effect) -> Iterator[str]:
         yield f"The interval allows for rows that share, or are close in, {column}."
     if "reason" in settings:
         yield settings["reason"]
-        if effect.interval == (0, 0):
-            yield "If you know of such a link, require it in a --knowledge file."
     elif outside := settings.get("not_in_graph"):
         yield f"Not in the graph, so taken to confound nothing: {cut_short(outside, 5)}."
 
@@ -103,9 +119,9 @@ def _point_columns(heading: str, points: Sequence[Point]) -> list[Column]:
 
 def _case_columns(cases: Sequence[Case]) -> list[Column]:
     return [
-        Column("if", [Cell(", ".join(case.assuming)) for case in cases]),
+        Column("if", [Cell(", ".join(case.assuming or ())) for case in cases]),
         *_figure_columns(cases),
-        Column("adjusted for", [Cell(", ".join(case.adjustment or ())) for case in cases], spare=True),
+        Column("adjusted for", [Cell(joined(case.adjustment or (), 4)) for case in cases], spare=True),
     ]
 
 
@@ -129,6 +145,8 @@ def rows(effect: Json) -> list[Json]:
         about = asked | {key: "; ".join(case.get(key) or ()) or None for key in ("assuming", "adjustment")}
         points = (case, *case.get("levels", ()), *case.get("curve", ()), *case.get("response", ()))
         found += [about | _figures(point) | {"at": point.get("at")} for point in points]
+        if ratio := case.get("risk_ratio"):
+            found.append(about | _figures(ratio) | {"at": "risk ratio"})
         chances = case.get("chances", ())
         found += [about | _figures(point) | {"outcome": f"{asked['outcome']} = {point['at']}"} for point in chances]
     return found

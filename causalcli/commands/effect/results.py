@@ -21,35 +21,46 @@ class Point:
     interval: Interval
 
 
+@dataclass(frozen=True)
+class Overlap:
+    """How far rows that are alike differ in the cause."""
+
+    propensity: Interval
+    """The range, over the rows, of the chance of the level that the estimate is about."""
+    unmatched: float
+    """The share of the rows averaged over in which some level has under a tenth of its mean chance."""
+    effective_rows: Mapping[str, int]
+    """What each level's rows are worth once they are weighted."""
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """Partial R²s: that which a hidden confounder needs to erase the effect, and those of the strongest measured."""
+
+    robustness_value: float
+    benchmark: str | None = None
+    with_cause: float | None = None
+    with_outcome: float | None = None
+    erases: bool | None = None
+    """Whether a hidden confounder as strong as the benchmark could account for the whole effect."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Case:
-    """The effect if the edges in `assuming` point as written. Its fields mean what those of `Effect` do."""
+    """The effect if all that is in `assuming` holds."""
 
-    assuming: tuple[str, ...] = ()
+    assuming: tuple[str, ...] | None = None
     estimate: float | None = None
     """None where any value is possible."""
     interval: Interval | None = None
+    """It holds the true value 95 times in 100, if the assumptions are right."""
     adjustment: tuple[str, ...] | None = None
-    levels: tuple[Point, ...] | None = None
-    chances: tuple[Point, ...] | None = None
-    curve: tuple[Point, ...] | None = None
-    response: tuple[Point, ...] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Effect(Result):
-    """What setting `cause` does to `outcome`."""
-
-    cause: str
-    outcome: str
-    identifiable: bool
-    why: str
-    meaning: str
-    """What the estimates measure, in words."""
-    estimate: float | None = None
-    interval: Interval | None = None
-    """It holds the true value 95 times in 100, if the graph is right."""
-    adjustment: tuple[str, ...] | None = None
+    instruments: tuple[str, ...] | None = None
+    mediators: tuple[str, ...] | None = None
+    """Those of a front door."""
+    risk_ratio: Point | None = None
+    overlap: Overlap | None = None
+    sensitivity: Sensitivity | None = None
     levels: tuple[Point, ...] | None = None
     """For a cause with several categories: each against the baseline."""
     chances: tuple[Point, ...] | None = None
@@ -57,7 +68,23 @@ class Effect(Result):
     curve: tuple[Point, ...] | None = None
     """Where the effect bends: the outcome at some values of the cause, against that at its median."""
     response: tuple[Point, ...] | None = None
-    """For a lagged graph: the impulse response."""
+    """For a lagged graph, the impulse response; for a dated intervention, the effect at its first and last step."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Verdict(Result):
+    cause: str
+    outcome: str
+    identifiable: bool
+    why: str
+    meaning: str
+    """What the estimates measure, in words."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effect(Case, _Verdict):
+    """What setting `cause` does to `outcome`. If it is identifiable, it has the fields of its one case."""
+
     possible: tuple[float, ...] = ()
     exhaustive: bool = True
     """Whether `possible` holds every value that the graph allows."""
@@ -70,7 +97,7 @@ class Effect(Result):
     """These keys are written even when they are null."""
 
 
-def overall(found: Case | Effect) -> Point | None:
+def overall(found: Case) -> Point | None:
     return None if found.estimate is None or found.interval is None else Point("", found.estimate, found.interval)
 
 

@@ -1,314 +1,209 @@
-"""An effect in a graph without lags: a regression for each adjustment set that the graph calls for."""
+"""An effect without lags: the estimate of each case, by adjustment, an instrument, a front door or a date."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from causalcli import progress
-from causalcli.arrays import Floats, Indices, Mask
-from causalcli.commands.effect import EffectOptions
-from causalcli.commands.effect.plan import NO_EFFECT, answer, plan_of, points
-from causalcli.commands.effect.results import Case, Effect, EffectPicture, overall
-from causalcli.errors import InputError, Note, listed, refuse_unknown, require_rows
-from causalcli.limits.effect import EFFECT_CELLS, EFFECT_DOTS, EFFECT_LEVELS, EFFECT_ROWS, FEWEST_EFFECT_ROWS
-from causalcli.limits.functional import LEVEL_FEATURES
-from causalcli.methods import effects
-from causalcli.prepare.roles import distinct, reasons_to_set_aside
-from causalcli.prepare.screening import Screened, coded, without_unused_levels
-from causalcli.results import Graph
-from causalcli.stats.basis import FEWEST_ROWS_PER_LEVEL
+from causalcli.commands.effect.plan import Plan, points
+from causalcli.commands.effect.results import Case, Effect, EffectPicture, Overlap, Point, Sensitivity, overall
+from causalcli.commands.effect.sample import Rows, Sample
+from causalcli.errors import InputError, Note, listed
+from causalcli.limits.effect import EFFECT_DOTS
+from causalcli.methods.effects import average, indirect
+from causalcli.methods.effects.controls import regress, ties, with_steps
+from causalcli.methods.effects.interrupted import interrupted
+from causalcli.stats.cumulants import hidden_cause_fit
 from causalcli.stats.regression import Estimates
-from causalcli.table import Column, Table
 
-SPARE_ROWS = 5
-FEWEST_UNITS = 5
-NO_OVERLAP, POOR_OVERLAP = 1e-4, 0.05
-"""Shares of the cause's variance that the adjustment may leave."""
-MOST_UNMATCHED = 0.1
-_TERMS_PER_NUMBER = 20
+NO_OVERLAP, POOR_OVERLAP, MOST_UNMATCHED = 1e-4, 0.05, 0.1
+"""Two shares of the cause's variance that the adjustment may leave, and one of rows that may lack their like."""
+WEAK_INSTRUMENT = 10
+"""The usual bar for the first stage's F statistic."""
+NO_HIDDEN_CAUSE_LEVEL, ONE_HIDDEN_CAUSE_LEVEL = 0.001, 0.01
 
 
-def static_effect(table: Table, graph: Graph, options: EffectOptions) -> tuple[Effect, EffectPicture]:
-    if options.long:
-        raise InputError("--long is for time series, and the graph has no lags. Give one column for each variable.")
-    usable, constant = _screened(table, graph, options)
-    hidden = {node.id for node in graph.nodes}.difference(usable.names, constant)
-    plan = plan_of(graph, *options.question, hidden, constant)
-    sets = {
-        branch.adjustment: tuple(plan.names[node] for node in branch.adjustment)
-        for branch in plan.branches
-        if branch.causal and branch.adjustment is not None
-    }
-    sample, fits = Sample.of(usable, options, list(sets.values())), {}
-    for done, (nodes, names) in enumerate(sets.items()):
-        progress.report("Estimating each case", done / len(sets))
-        fits[nodes] = _by_outcome(sample, names)
-    cases = [
-        replace(
-            NO_EFFECT if not branch.causal else Case() if branch.adjustment is None else fits[branch.adjustment].case,
-            assuming=plan.assuming(branch),
-        )
-        for branch in plan.branches
-    ]
-    unbounded = plan.unbounded or next((fit.failure for fit in fits.values() if fit.failure), None)
-    settings = {name: value for fit in fits.values() for name, value in fit.settings.items()}
-    if outside := sorted(set(table.names).difference(plan.names, options.keys)):
-        settings["not_in_graph"] = outside
-    warnings = (*usable.warnings, *_absent(graph, hidden), *(w for fit in fits.values() for w in fit.warnings))
-    result = replace(
-        answer(options, cases, plan.open_edges, unbounded, sample.meaning),
-        rows=min((fit.rows for fit in fits.values()), default=usable.rows),
-        settings={"method": "adjustment", "graph": graph.kind, **settings},
-        warnings=tuple(dict.fromkeys(warnings)),
-    )
-    return result, next((fit.picture for fit in fits.values()), EffectPicture())
+def static_effect(sample: Sample, plan: Plan) -> tuple[Effect, EffectPicture]:
+    run = _Run(sample, plan, sample.table_rows)
+    if sample.options.latent and plan.unbounded:
+        run.size_hidden_cause()
+    cases, fitted = [], dict[Case, Case]()
+    for done, case in enumerate(planned := run.plan.cases):
+        progress.report("Estimating each case", done / len(planned))
+        if (key := replace(case, assuming=None)) not in fitted:
+            fitted[key] = run.estimated(key) if case.adjustment is not None and case.estimate is None else key
+        cases.append(replace(fitted[key], assuming=case.assuming))
+    result = replace(run.plan, cases=cases).answer(sample.options, sample.meaning)
+    return replace(result, rows=run.rows, settings=run.settings, warnings=(*run.warnings.values(),)), run.picture
 
 
-def _screened(table: Table, graph: Graph, options: EffectOptions) -> tuple[Table, set[str]]:
-    """The usable columns that the graph has, with any times and units, and the names of those that are constant."""
-    asked, nodes = options.question, {node.id for node in graph.nodes if node.role != "latent"}
-    if latent := [name for name in asked if name not in nodes]:
-        raise InputError(f"The graph calls {listed(latent)} latent, so it is not the column. Ask about another node.")
-    refuse_unknown(options.keys, table.names)
-    table = without_unused_levels(table.only(nodes.union(options.keys, table.names_of("time"))).requesting(asked))
-    reasons = reasons_to_set_aside(table)
-    if table.rows > 1 and (unusable := [f"{name!r} ({reasons[name]})" for name in asked if name in reasons]):
-        raise InputError(f"An effect cannot use {' or '.join(unusable)}. Choose other columns.")
-    keys = {column.name: column for column in table.columns if column.name in set(options.keys) - nodes}
-    table = Screened.of(table, keys).table
-    if contexts := {node.id for node in graph.nodes if node.role == "context"}.intersection(table.names_of("number")):
-        from causalcli.prepare.context import context_of
+@dataclass
+class _Run:
+    """Gathers what the cases show beside their figures. Each kind of warning is given once."""
 
-        table = coded(table, [name for name in sorted(contexts) if context_of(table, name)[0].has_domains])
-    table = table.described(keys.get(column.name, column) for column in table.columns)
-    return table, {name for name, reason in reasons.items() if reason == "constant"}
-
-
-def _absent(graph: Graph, hidden: set[str]) -> Iterator[Note]:
-    linked = {name for edge in graph.edges for name in (edge.source, edge.target)}
-    if absent := sorted(node.id for node in graph.nodes if node.id in hidden & linked and node.role != "latent"):
-        text = (
-            f"The graph has {listed(absent)}, for which there is no usable column, so that counts as hidden. "
-            "If it is the same in every row, as the column of --by is, remove it from the graph."
-        )
-        yield Note("node-without-column", text, absent)
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Columns by name, over rows that are shuffled by content and may have missing cells."""
-
-    cause: Column
-    outcome: Column
-    columns: dict[str, Column]
-    cells: dict[str, Floats]
-    levels: tuple[int, ...]
-    """For a cause with categories: the baseline, the level that the estimate is about, and the other usable ones."""
-    watched: tuple[int, ...]
-    """For an outcome with more than two categories: the usable ones, commonest first."""
-    time: str | None
-    panel: str | None
-    table_rows: int
-    rare: Sequence[Note]
-    """On the categories that were left out."""
-
-    @classmethod
-    def of(cls, table: Table, options: EffectOptions, sets: Sequence[Sequence[str]]) -> Self:
-        columns = {column.name: column for column in table.columns}
-        cause, outcome = (columns[name] for name in options.question)
-        for role, column in (("cause", cause), ("outcome", outcome)):
-            if column.kind == "category" and len(column.levels) > EFFECT_LEVELS:
-                raise InputError(
-                    f"The {role} {column.name!r} has {len(column.levels)} categories and the limit is {EFFECT_LEVELS}. "
-                    "Merge some."
-                )
-        times = sorted(name for name, column in columns.items() if column.kind == "time" and not column.problem)
-        time = options.time or next(iter(times), None)
-        used = table.only({*options.question, *(name for names in sets for name in names), time, options.panel})
-        if problems := [column.problem for column in used.columns if column.problem]:
-            raise InputError(problems[0])
-        most = min((_most_rows([cause, *(columns[name] for name in names)]) for names in sets), default=0)
-        regressions = len(sets) * (len(outcome.levels) if outcome.unordered else 1)
-        limit = max(most * 4 // max(regressions, 4), FEWEST_EFFECT_ROWS)
-        cells = dict(zip(used.names, used.sample(limit).T, strict=True))
-        levels, rare = _usable_levels("cause", cause, cells[cause.name]) if cause.kind == "category" else ((), [])
-        watched, more = _usable_levels("outcome", outcome, cells[outcome.name]) if outcome.unordered else ((), [])
-        time, panel = (name if name in cells else None for name in (time, options.panel))
-        return cls(cause, outcome, columns, cells, levels, watched, time, panel, table.rows, rare + more)
-
-    def with_category(self, code: str, adjusted: Sequence[str]) -> Self:
-        """With a level for each value of this number, and as many rows as the regression then has room for."""
-        missing = np.isnan(self.cells[code])
-        values = np.unique(self.cells[code][~missing])
-        columns = self.columns | {code: Column(code, "category", tuple(map(str, values.tolist())))}
-        cells = self.cells | {code: np.where(missing, np.nan, np.searchsorted(values, self.cells[code]))}
-        rows = _most_rows([self.cause, *(columns[name] for name in adjusted)])
-        return replace(self, columns=columns, cells={name: column[:rows] for name, column in cells.items()})
-
-    @property
-    def meaning(self) -> str:
-        cause, outcome = self.cause, self.outcome
-        what = outcome.name
-        if outcome.kind == "category":
-            what = f"the chance that {outcome.name} is {outcome.levels[self.watched[0] if self.watched else 1]}"
-        elif outcome.kind == "ordinal":
-            what += ", in steps of its scale,"
-        if self.levels:
-            baseline, level = (cause.levels[k] for k in self.levels[:2])
-            return f"The average change in {what} when {cause.name} is set to {level} instead of {baseline}."
-        step = {"ordinal": "one step of its scale", "time": "1 (for a date, a second)"}.get(cause.kind, "1")
-        return f"The average change in {what} when {cause.name} is raised by {step}."
-
-
-def _most_rows(columns: Sequence[Column]) -> int:
-    """For a regression on these columns."""
-    wide = {column.name: len(column.levels) for column in columns if column.kind == "category"}
-    if sum(wide.values()) > LEVEL_FEATURES:
-        raise InputError(
-            f"Adjusting takes a term for each of the {sum(wide.values()):,} categories of {listed(sorted(wide))}, "
-            f"and the limit is {LEVEL_FEATURES:,}. Merge some."
-        )
-    terms = sum(len(column.levels) or _TERMS_PER_NUMBER for column in columns)
-    return max(min(EFFECT_ROWS, EFFECT_CELLS // terms), FEWEST_EFFECT_ROWS)
-
-
-def _usable_levels(role: str, column: Column, codes: Floats) -> tuple[tuple[int, ...], list[Note]]:
-    """Those with enough rows, and a note on any others. Two stay in their order; of more, the commonest comes first."""
-    counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp), minlength=len(column.levels))
-    order = np.argsort(-counts, kind="stable").tolist() if len(counts) > 2 else [0, 1]
-    purpose = f"the second commonest category of the {role} {column.name!r}"
-    require_rows(int(np.sort(counts)[-2]), FEWEST_ROWS_PER_LEVEL, purpose, "Add rows, or merge categories.")
-    levels = tuple(level for level in order if counts[level] >= FEWEST_ROWS_PER_LEVEL)
-    rare = listed(column.levels[level] for level in order if level not in levels)
-    text = f"Left out the categories of {column.name!r} with under {FEWEST_ROWS_PER_LEVEL} rows: {rare}."
-    return levels, [Note("rare-categories", text, [column.name])] if rare else []
-
-
-@dataclass(frozen=True)
-class _Adjusted:
-    """What one adjustment set gives."""
-
-    case: Case
+    sample: Sample
+    plan: Plan
     rows: int
-    warnings: Sequence[Note]
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=lambda: {"method": "adjustment"})
+    warnings: dict[str, Note] = field(default_factory=dict)
     picture: EffectPicture = field(default_factory=EffectPicture)
-    failure: Note | None = None
-    """Why there is no estimate."""
 
+    def _warn(self, code: str, text: str, columns: Sequence[str]) -> None:
+        self.warnings.setdefault(code, Note(code, text, columns))
 
-def _by_outcome(sample: Sample, names: tuple[str, ...]) -> _Adjusted:
-    """An outcome of several categories takes a regression for the chance of each."""
-    if not sample.watched:
-        return _adjusted(sample, names)
-    outcome, cells, fits = sample.outcome, sample.cells[sample.outcome.name], {}
-    for level in sample.watched:
-        indicator = {outcome.name: np.where(np.isnan(cells), np.nan, cells == level)}
-        fits[outcome.levels[level]] = _adjusted(replace(sample, cells=sample.cells | indicator), names)
-    each = tuple(replace(point, at=level) for level, fit in fits.items() if (point := overall(fit.case)))
-    commonest = next(iter(fits.values()))
-    return replace(commonest, case=replace(commonest.case, chances=each or None))
+    def _give_up(self, code: str, text: str, columns: Sequence[str]) -> None:
+        self.plan = replace(self.plan, unbounded=self.plan.unbounded or Note(code, text, columns))
 
+    def _rows(self, case: Case) -> Rows:
+        rows = self.sample.rows(case.adjustment or (), case.instruments or case.mediators or ())
+        self.rows = min(self.rows, len(rows.at))
+        self.warnings = {note.code: note for note in rows.warnings} | self.warnings
+        self.settings |= {"clustered_by": rows.clustered_by} if rows.clustered_by else {}
+        return rows
 
-def _adjusted(sample: Sample, names: tuple[str, ...]) -> _Adjusted:
-    values = np.column_stack([sample.cells[name] for name in (sample.cause.name, sample.outcome.name, *names)])
-    used = np.isnan(values).sum(axis=1) == 0
-    if sample.levels:
-        used &= np.isin(values[:, 0], sample.levels)
-    x, y, others = values[used, 0], values[used, 1], values[used, 2:]
-    _refuse_few(sample, names, x, len(names))
-    # The cause as columns of unit scale: x, or the indicators of its levels.
-    span = 1.0 if sample.levels else float(np.ptp(x))
-    cause = (x[:, None] == sample.levels[1:]).astype(float) if sample.levels else (x[:, None] - x.min()) / span
-    spread, discrete = cause.std(axis=0), bool(sample.levels) or len(distinct(x)) == 2
-    cause, y = (cause - cause.mean(axis=0)) / spread, y - y.mean()
+    def estimated(self, case: Case) -> Case:
+        """An outcome of several categories takes a regression for the chance of each."""
+        sample, rows = self.sample, self._rows(case)
+        way = self._dated if sample.is_dated else self._adjusted
+        if case.instruments or case.mediators:
+            way = self._instrumented if case.instruments else self._front_door
+            if sample.options.on == "treated":
+                raise InputError("--on treated cannot go with an instrument or a front door. Leave it out.")
+        if not sample.watched:
+            return way(case, rows)
+        cells = sample.cells[sample.outcome.name][rows.at]
+        each = {sample.outcome.levels[k]: way(case, rows.watching(1.0 * (cells == k))) for k in sample.watched}
+        chances = tuple(replace(point, at=level) for level, found in each.items() if (point := overall(found)))
+        return replace(next(iter(each.values())), chances=chances or None)
 
-    smooth = effects.controls_of([sample.columns[name] for name in names], others)
-    _refuse_few(sample, names, x, smooth.essential)
-    average = effects.average_effect(cause, y, smooth, discrete)
-    numbers = [k for k, name in enumerate(names) if sample.columns[name].kind != "category"]
-    codes = (names[k] for k in numbers if effects.acts_as_code(others[:, k], average.fit.residuals))
-    code = None if average.fit.is_exact else next(codes, None)
-    # If the cause is the same for each value, the values cannot be adjusted for one by one. They are clusters.
-    if code and not (refitted := _adjusted(sample.with_category(code, names), names)).failure:
-        return refitted
-    controls = effects.with_steps(smooth, others[:, [k for k in numbers if names[k] != code]], cause, y)
-    warnings, (left, unmatched) = list(_left_out(sample, names)), effects.overlap(cause, controls)
-    if left < NO_OVERLAP:
-        text = f"The cause follows from {listed(names)}, so the data never shows it moving while they stay put."
-        return _Adjusted(Case(adjustment=names), len(x), warnings, failure=Note("no-overlap", text, names))
-    warnings += _poor_overlap(sample.cause.name, names, left, unmatched * discrete)
-    clusters, settings = _clusters(sample, used, average.effects, code)
-    if clusters is not None or controls is not smooth:
-        average = effects.average_effect(cause, y, controls, discrete, clusters)
+    def _with_effects(self, case: Case, rows: Rows, estimates: Estimates) -> Case:
+        """`estimates` are a baseline, and then the effect of each of the cause's columns."""
+        places = [self.sample.cause.levels[k] for k in self.sample.levels[1:]] or [""]
+        each = points(places, estimates.combined(np.eye(len(places) + 1)[:, 1:] * rows.scale))
+        levels = each if self.sample.levels and len(self.sample.cause.levels) > 2 else None
+        return replace(case, estimate=each[0].estimate, interval=each[0].interval, levels=levels)
 
-    places = [sample.cause.levels[k] for k in sample.levels[1:]] or [""]
-    each = points(places, average.effects.combined(np.diag(1 / (span * spread))))
-    levels = each if sample.levels and len(sample.cause.levels) > 2 else None
-    case = Case(estimate=each[0].estimate, interval=each[0].interval, adjustment=names, levels=levels)
-    varies, picture = average.varies, EffectPicture()
-    if not discrete:
-        curve = effects.dose_response(average)
-        line, dots = points(x[curve.rows].tolist(), curve.heights), np.column_stack([x, curve.partial_residuals])
-        varies, picture = curve.varies, EffectPicture(line, dots[:EFFECT_DOTS])
-        if curve.is_nonlinear:
-            text = f"The effect of {sample.cause.name!r} bends, so the estimate is only an average slope."
-            warnings.append(Note("nonlinear-effect", text, [sample.cause.name]))
-            case = replace(case, curve=line)
-    return _Adjusted(case, len(x), warnings, settings | ({"varies": True} if varies else {}), picture)
+    def _adjusted(self, case: Case, rows: Rows) -> Case:
+        sample, names, weighting = self.sample, case.adjustment or (), rows.weighting
+        rows = rows._replace(controls=with_steps(rows.controls, rows.cause, rows.outcome, weighting.clusters))
+        centred, left = rows.cause - rows.cause.mean(axis=0), regress(rows.cause, rows.controls.all).residuals
+        if (share := np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min()) < NO_OVERLAP:
+            text = f"The cause follows from {listed(names)}, so the data never shows it moving while they stay put."
+            self._give_up("no-overlap", text, names)
+            return case
+        if sample.levels and names:
+            weighting, case = self._balanced(case, rows)
+        elif share < POOR_OVERLAP:
+            text = f"Adjusting for {listed(names)} leaves only {share:.1%} of the variance of {sample.cause.name!r}"
+            self._warn("poor-overlap", f"{text}, so the estimate leans on the form of the regression.", names)
+        found = average.average_effect(rows.cause, rows.outcome, rows.controls, weighting, bool(sample.levels))
+        case = replace(self._with_effects(case, rows, found.estimates), sensitivity=_sensitivity(rows, found.estimates))
+        if not sample.levels:
+            return self._with_curve(case, rows, found)
+        self.settings |= {"varies": True} if found.varies else {}
+        events = sample.cells[sample.outcome.name][rows.at]
+        if not (set(np.unique(events)) == {0, 1} and (ratio := average.risk_ratio(found.estimates, events))):
+            return case
+        return replace(case, risk_ratio=Point(sample.cause.levels[sample.levels[1]], ratio[0], (ratio[1], ratio[2])))
 
-
-def _refuse_few(sample: Sample, names: tuple[str, ...], x: Floats, controls: int) -> None:
-    columns = listed((sample.cause.name, sample.outcome.name, *names))
-    terms = 1 + max(len(sample.levels) - 1, 1) + controls
-    require_rows(len(x), terms + SPARE_ROWS, f"a regression with {columns}", unit="complete row")
-    counts = np.unique(x, return_counts=True)[1]
-    # The noise of a value that a row or two hold cannot be judged, and the interval would leave it out.
-    if (counts > 1).sum() < len(sample.levels) or len(x) - counts.max() < FEWEST_ROWS_PER_LEVEL:
-        raise InputError(
-            f"In the rows that have a value in each of {columns}, the cause lacks the values to be compared: "
-            f"each needs about {FEWEST_ROWS_PER_LEVEL} rows. Fill in any gaps, or add rows."
-        )
-
-
-def _left_out(sample: Sample, names: tuple[str, ...]) -> Iterator[Note]:
-    """Of the rows that a regression does not use."""
-    yield from sample.rare
-    if (rows := len(sample.cells[sample.cause.name])) < sample.table_rows:
-        text = f"The estimate and its interval rest on a sample of {rows:,} of the {sample.table_rows:,} rows."
-        yield Note("sampled", text, rows=rows)
-    missing = {name: np.isnan(sample.cells[name]) for name in (sample.cause.name, sample.outcome.name, *names)}
-    if columns := [name for name in missing if missing[name].any()]:
-        lost = int(np.any(list(missing.values()), axis=0).sum())
-        text = (
-            f"Left out {lost:,} of {rows:,} rows for gaps in {listed(columns)}, "
-            "assuming that the gaps do not depend on the outcome."
-        )
-        yield Note("incomplete-rows", text, columns, rows=lost)
-
-
-def _poor_overlap(cause: str, names: tuple[str, ...], left: float, unmatched: float) -> Iterator[Note]:
-    if left < POOR_OVERLAP:
-        text = f"Adjusting for {listed(names)} leaves only {left:.1%} of the variance of {cause!r}"
-    elif unmatched > MOST_UNMATCHED:
-        text = f"For {unmatched:.0%} of the rows, hardly any that are alike in {listed(names)} have another value of "
-        text += repr(cause)
-    else:
-        return
-    yield Note("poor-overlap", f"{text}, so the estimate leans on the form of the regression.", [cause, *names])
-
-
-def _clusters(sample: Sample, used: Mask, found: Estimates, code: str | None) -> tuple[Indices | None, dict[str, Any]]:
-    """The units of a panel, the values of a code or, if errors are autocorrelated, segments of time."""
-    if by := sample.panel or code:
-        values, clusters = np.unique(np.nan_to_num(sample.cells[by][used], nan=np.inf), return_inverse=True)
-        if sample.panel and len(values) < FEWEST_UNITS:
-            raise InputError(
-                f"An interval over units needs {FEWEST_UNITS} of them, and --panel {by!r} has {len(values)}. "
-                "Leave --panel out, and draw that column in the graph as a cause."
+    def _balanced(self, case: Case, rows: Rows) -> tuple[average.Weighting, Case]:
+        sample, arms = self.sample, np.column_stack([1 - rows.cause.sum(axis=1), rows.cause])
+        chances = average.propensities(arms, rows.controls, rows.weighting.fit)
+        weighting = average.balanced(rows.weighting, arms, chances, sample.options.on == "treated")
+        unmatched = float(np.average((chances < chances.mean(axis=0) / 10).any(axis=1), weights=weighting.target))
+        if unmatched > MOST_UNMATCHED:
+            text = (
+                f"For {unmatched:.0%} of the rows, hardly any that are alike in {listed(case.adjustment or ())} have "
+                f"another value of {sample.cause.name!r}, so the estimate leans on the form of the regression."
             )
-        return clusters, {"clustered_by": by}
-    segments = effects.segments_in_time(sample.cells[sample.time][used], found) if sample.time else None
-    return segments, {} if segments is None else {"clustered_by": sample.time}
+            self._warn("poor-overlap", text + " Try --on treated." * (sample.options.on == "all"), [sample.cause.name])
+        worth = (weighting.fit @ arms) ** 2 / (weighting.fit**2 @ arms)
+        effective = {sample.cause.levels[k]: round(count) for k, count in zip(sample.levels, worth, strict=True)}
+        span = round(float(chances[:, 1].min()), 4), round(float(chances[:, 1].max()), 4)
+        return weighting, replace(case, overlap=Overlap(span, unmatched, effective))
+
+    def _with_curve(self, case: Case, rows: Rows, found: average.AverageEffect) -> Case:
+        name, curve = self.sample.cause.name, average.dose_response(found, rows.weighting)
+        x = self.sample.cells[name][rows.at]
+        line = points(x[curve.rows].tolist(), curve.heights.combined(np.eye(len(curve.rows)) * rows.spread))
+        self.picture = EffectPicture(line, np.column_stack([x, curve.partial_residuals * rows.spread])[:EFFECT_DOTS])
+        self.settings |= {"varies": True} if curve.varies else {}
+        if curve.is_nonlinear:
+            self._warn(
+                "nonlinear-effect", f"The effect of {name!r} bends, so the estimate is an average slope.", [name]
+            )
+        return replace(case, curve=line if curve.is_nonlinear else None)
+
+    def _instrumented(self, case: Case, rows: Rows) -> Case:
+        names, cause = case.instruments or (), self.sample.cause.name
+        if rows.cause.shape[1] > 1:
+            raise InputError(f"An instrument needs a number or two levels as its cause. Merge the levels of {cause!r}.")
+        instruments = self.sample.features(names, rows.at).linear
+        found = indirect.instrumented(rows.cause[:, 0], rows.outcome, instruments, rows.controls, rows.weighting)
+        self.settings |= {"method": "instrument", "first_stage_f": float(f"{found.first_stage:.4g}")}
+        weak = f"{listed(names)} says little of {cause!r} (first-stage F = {found.first_stage:.2g})"
+        if found.interval is None:
+            text = f"No one effect fits all the values of {listed(names)}: it is no instrument, or the effect varies."
+            self._give_up("invalid-instrument", text, names)
+            return case
+        estimate, low, high = (value * rows.scale for value in (found.estimate, *found.interval))
+        if np.isinf(high):
+            self._give_up("weak-instrument", f"{weak}, so the data sets no bounds on the effect.", names)
+            return case
+        if found.first_stage < WEAK_INSTRUMENT:
+            self._warn("weak-instrument", f"{weak}, so trust the interval more than the estimate.", names)
+        return replace(case, estimate=estimate, interval=(low, high))
+
+    def _front_door(self, case: Case, rows: Rows) -> Case:
+        self.settings["method"], discrete = "front-door", bool(self.sample.levels)
+        mediators = self.sample.features(case.mediators or (), rows.at).coarse
+        found = indirect.front_door(rows.cause, rows.outcome, mediators, rows.controls, rows.weighting, discrete)
+        return self._with_effects(case, rows, found)
+
+    def _dated(self, case: Case, rows: Rows) -> Case:
+        columns = np.column_stack([rows.cause, rows.outcome, rows.controls.linear])
+        gaps, last, seasons = interrupted(
+            self.sample.cells[self.sample.time or ""][rows.at], columns, rows.weighting.fit
+        )
+        text = "It is the mean gap to the earlier trend and season, so nothing else may have changed at that time."
+        self.plan = replace(self.plan, why=Note("interrupted", text))
+        self.settings = {"method": "interrupted", "time": self.sample.time, "seasons": seasons}
+        mean, *ends = points([0, 0, last], gaps.combined(np.eye(3) * rows.scale))
+        return replace(case, estimate=mean.estimate, interval=mean.interval, response=tuple(ends))
+
+    def size_hidden_cause(self) -> None:
+        """The two effects that the cumulants allow, for the first case under which exactly one hidden cause fits."""
+        reason = "with categories, the noise cannot size one"
+        for case in () if self.sample.levels or self.sample.outcome.kind == "category" else self.plan.cases:
+            rows = self._rows(case)
+            left = regress(np.column_stack([rows.cause, rows.outcome]), rows.controls.all).residuals
+            fit = hidden_cause_fit(left[:, 0], left[:, 1], rows.weighting.clusters)
+            if fit.without > NO_HIDDEN_CAUSE_LEVEL:
+                reason = "none shows in the noise, though a Gaussian one would not"
+            elif fit.with_one < ONE_HIDDEN_CAUSE_LEVEL or fit.effects is None:
+                reason = "no linear model with just one fits"
+            else:
+                both = points(("raises", "lowers"), fit.effects.combined(np.eye(2) * rows.scale))
+                cases = [
+                    replace(case, assuming=(f"it {p.at} the slope",), estimate=p.estimate, interval=p.interval)
+                    for p in both
+                ]
+                text = (
+                    "A linear effect with one hidden cause fits. The data cannot tell which way that cause biases it."
+                )
+                self.plan, self.settings["method"] = Plan(cases, why=Note("two-effects", text)), "cumulants"
+                return
+        text = f"{self.plan.unbounded} No case allows for a hidden cause: {reason}."
+        self.plan = replace(self.plan, unbounded=Note("hidden-cause", text))
+
+
+def _sensitivity(rows: Rows, estimates: Estimates) -> Sensitivity:
+    value = average.robustness_value(estimates.values[1], rows.cause, rows.outcome, rows.controls, rows.weighting)
+    if not (measured := ties(rows.cause, rows.outcome, rows.controls.coarse, rows.controls.owners)):
+        return Sensitivity(value)
+    # The squared bias that each would bring, in units in which the robustness value gives the effect's own square.
+    bias = {name: tie.with_cause * tie.with_outcome / max(1 - tie.with_cause, 1e-12) for name, tie in measured.items()}
+    name = max(bias, key=bias.__getitem__)
+    return Sensitivity(value, name, *measured[name][:2], erases=bias[name] * (1 - value) >= value**2)
