@@ -45,5 +45,8 @@ def put(chunks: Iterable[bytes]) -> None:
     except OSError as error:
         # What is still buffered would fail again, and loudly, when Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if not isinstance(error, BrokenPipeError) and (os.name, error.errno) != ("nt", errno.EINVAL):
+        if error.errno not in (
+            errno.EPIPE,
+            errno.EINVAL if sys.platform == "win32" else errno.ESHUTDOWN,
+        ):  # A closed pipe.
             raise OSError(error.errno, error.strerror, "standard output") from None

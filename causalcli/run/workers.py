@@ -185,7 +185,7 @@ class LocalExecutor(ThreadPoolExecutor):
 
         buffer = io.BytesIO()
         pickler = pickle.Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-        if os.name == "posix":  # Elsewhere no descriptor is handed on, and each worker gets a copy of the rows.
+        if sys.platform != "win32":  # Windows hands on no descriptor, so there each worker gets a copy of the rows.
             pickler.dispatch_table = {**copyreg.dispatch_table, SpillFile: by_descriptor}
         pickler.dump(self._shared)
         return buffer.getvalue(), descriptors

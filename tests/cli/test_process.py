@@ -1,14 +1,18 @@
 """What only a real process shows: pipes, signals and what is imported."""
 
+import errno
 import os
 import signal
 import subprocess
 import time
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from causalcli.cli import streams
 from tests.commands import SAMPLES, call, spawn
 
 TRUTH = SAMPLES / "linear.truth.json"
@@ -86,3 +90,15 @@ def test_a_signal_leaves_the_old_file_and_nothing_else(how, folder):
             process.kill()
             raise
     assert [(path, path.read_text()) for path in folder.iterdir()] == [(kept, "yesterday")]
+
+
+@pytest.mark.parametrize("platform", ["win32", "linux"])
+def test_windows_reports_a_closed_pipe_as_an_invalid_argument(monkeypatch, tmp_path, platform):
+    def closed():
+        yield b""
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    with (tmp_path / "out").open("w") as stdout:
+        monkeypatch.setattr(streams, "sys", SimpleNamespace(platform=platform, stdout=stdout))
+        with pytest.raises(OSError, match="standard output") if platform == "linux" else nullcontext():
+            streams.put(closed())

@@ -8,6 +8,7 @@ import time
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -51,6 +52,15 @@ def test_a_table_on_disk_reaches_a_worker_and_another_machine(monkeypatch):
     with LocalExecutor(1, table) as executor:
         np.testing.assert_array_equal(executor.submit(tasks.cells).result(), table.values())
         assert len(executor._payload[0]) < table.values().nbytes / 10
+
+
+def test_on_windows_a_worker_gets_a_copy_of_a_table_on_disk(monkeypatch):
+    monkeypatch.setattr(spill, "MEMORY_CELLS", 100)
+    table = read_table(SAMPLES / "mixed.csv")
+    monkeypatch.setattr(workers, "sys", SimpleNamespace(**vars(sys) | {"platform": "win32"}))
+    with LocalExecutor(1, table) as executor:
+        np.testing.assert_array_equal(executor.submit(tasks.cells).result(), table.values())
+        assert executor._payload[1] == []
 
 
 def test_a_job_that_ends_soon_starts_no_process(monkeypatch):

@@ -93,8 +93,10 @@ def _restored(cell: str) -> str:
 def read_edge_list(text: str) -> list[Json]:
     """One graph for each value of the `by.` columns."""
     table = _table(text)
-    # The variables of a matrix may be called cause and effect too, but then its corner is empty.
-    if (not table or table[0][0] == "") and (matrix := read_matrix(text)):
+    # The variables of a matrix may be called cause and effect too, but then its rows are as well.
+    if (not table or (not table[0][0] and re.search(r'(?mi)^"?(source|cause)\b', text))) and (
+        matrix := read_matrix(text)
+    ):
         return [matrix]
     header, rows = table or (["source", "type", "target"], _typed_edges(text))
     keys = [key for key in header if key.startswith(GROUP_PREFIX)]

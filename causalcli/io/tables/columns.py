@@ -36,11 +36,12 @@ from causalcli.table import Column, Recoding, Table, looked_up, refuse_too_wide
 _SMALLEST, _LARGEST = 1e-150, 1e150
 """Beyond these, squares vanish or overflow."""
 _FEW_LEVELS = 12
+_MANY_VALUES = 24  # More than there are chromosomes beside X and Y.
 _PROBED_WORDS = 5000
 _EVEN_STEPS = 5
 _DAY = 86_400
 _SLOT = 2**20
-_REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
+_REGIONS = {"EU", "EMEA", "APAC", "LATAM", "OC"}
 """Beside these, NA is North America."""
 _MEANT_CASE = re.compile(r"\b[a-z][A-Z]\b|^(?i:(([a-z])/?\2)+)$")
 """Nobody types mW for MW, or the genotype Aa for AA, by mistake."""
@@ -145,6 +146,8 @@ class Decoder:
 class Numbers(Decoder):
     unit: str = ""
     limits: set[str] = field(default_factory=set)
+    marks: tuple[str, ...] = ()
+    """The column's own words for a missing cell."""
 
     def plain(self, cells: Cells) -> Floats | None:
         """The cells, if none of them has to be read as a word."""
@@ -154,7 +157,7 @@ class Numbers(Decoder):
 
     def decode(self, cells: Cells) -> Floats:
         distinct, positions = cells.words
-        words = present(distinct, self.missing)
+        words = present(distinct, self.missing + self.marks)
         values = [self._value(word) if word else np.nan for word in words]
         if None in values:
             first = int(np.array([value is None for value in values])[positions].argmax())
@@ -178,6 +181,8 @@ class Numbers(Decoder):
     def finish(self, column: Column) -> tuple[Column, None]:
         if self.unit:
             self.warn("unit", column, f"read the cells as numbers of {self.unit}")
+        if self.marks:
+            self.warn("missing_marks", column, f"took {listed(self.marks)} for a missing number")
         if self.limits:
             self.warn("limits", column, f"took {listed(sorted(self.limits), 3)} at the limit or, if under it, at half")
         return column, None
@@ -214,18 +219,21 @@ class Labels(Decoder):
         if self.sheet.unit == "line":  # What marks a gap among the file's numbers does so among its words.
             gaps = MISSING_LABELS - ({"NA"} if _REGIONS & set(words) else set())
             gaps |= {word for word in self.sheet.gaps if not word.strip("*.:…")}
-        levels = sorted(word for word in {*words, *map(tidied, self.scale)} - gaps if _identity(word) not in codes)
+        levels = {word for word in {*words, *map(tidied, self.scale)} - gaps if _identity(word) not in codes}
         scale = {word: None for word in map(tidied, self.scale) if word in levels}
         if len(scale) == len(levels) > 0:
             is_ordinal = self.ordered and len(scale) > 2 and not column.declared
-            steps = {word: k for k, word in enumerate(word for word in scale if is_ordinal or word in words)}
+            kept = levels if is_ordinal else set(words)
+            steps = {word: k for k, word in enumerate(filter(kept.__contains__, scale))}
             column = replace(column, kind="ordinal" if is_ordinal else "category", levels=tuple(steps), declared=True)
             return column, partial(looked_up, np.array([steps.get(word, np.nan) for word in words]))
         spellings = Counter(map(_identity, levels))
-        alike = [word for word in levels if spellings[_identity(word)] > 1 and word.lower() != word.upper()]
+        alike = {word for word in levels if spellings[_identity(word)] > 1 and word.lower() != word.upper()}
         exact = len(spellings) == 1 or any(map(_MEANT_CASE.search, alike))
         if alike and not exact:
-            self.warn("spellings", column, f"took no notice of letter case in {listed(sorted(alike, key=folded), 4)}")
+            self.warn(
+                "spellings", column, f"took no notice of letter case in {listed(sorted(sorted(alike), key=folded), 4)}"
+            )
         identities = {word: (*_identity(word), word * (exact and word in alike)) for word in levels}
         return _category(column, words, list(map(identities.get, words)))
 
@@ -310,7 +318,7 @@ class Times(Decoder):
     def held(self, words: list[str]) -> Floats:
         dates, pairs = self.known, zip(words, map(date_and_seconds, words), strict=True)
         held = np.array([dates.setdefault(d, len(dates)) * _SLOT + s if word else np.nan for word, (d, s) in pairs])
-        self.has_hours |= len(set(filter(None, words))) > 2 * len(dates)
+        self.has_hours |= len(words) - words.count("") > 2 * len(dates)
         return held
 
     def finish(self, column: Column) -> tuple[Column, Recoding]:
@@ -418,7 +426,10 @@ def _decoder_for(cells: Cells, name: str, missing: tuple[str, ...], sheet: Sheet
     decimal = _decimal_mark(counts, name, sheet)
     unit, values = _amounts(counts, decimal)
     is_number = _are_numbers(counts, [word for word in counts if word not in values])
-    return Numbers(missing, sheet, decimal, unit=unit) if is_number else Labels(missing, sheet)
+    # Among measurements, a word that comes again and again is no typo. But T, a trace of rain, is no gap either.
+    common = (word for word in sorted(counts) if counts[word] > 2 and re.fullmatch(r"(?!T$)[A-Za-z' ]+", word))
+    own = tuple(word for word in common if len(values) > _MANY_VALUES and word not in values)
+    return Numbers(missing, sheet, decimal, unit=unit, marks=own) if is_number else Labels(missing, sheet)
 
 
 def _amounts(words: Collection[str], decimal: str) -> tuple[str, Collection[str]]:
@@ -427,7 +438,7 @@ def _amounts(words: Collection[str], decimal: str) -> tuple[str, Collection[str]
         word: it for word in sorted(words) if (it := quantity(word, decimal) or quantity(word, ".,".strip(decimal)))
     }
     units, are_few = Counter(each.unit for each in found.values()), len(words) <= _FEW_LEVELS
-    if sum(not each.is_limit for each in found.values()) <= 2:  # Two classes, such as <=50K and >50K, or 2WD and 4WD.
+    if len(found) <= 2 or all(each.is_limit for each in found.values()):  # Classes, such as 2WD and 4WD, or >50K.
         return "", {word for word, each in found.items() if not each.unit and not each.is_limit}
     if "" in units and (are_few or all(conversion(unit, "") for unit in units)):  # 950 and 1.2K, but not stage 2B.
         return "", {word for word, each in found.items() if not (are_few and each.unit)}

@@ -24,7 +24,7 @@ def labelled_sheet(file: IO[bytes], label: str, reader: str, path: Path, options
     beside = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")) if reader == "sas7bdat" else ()
     catalogue = next((each for each in beside if each.is_file()), None)
     try:
-        frame, about = getattr(pyreadstat, f"read_{reader}")(file, output_format="polars")
+        frame, about = getattr(pyreadstat, f"read_{reader}")(file, output_format="polars", encoding=options.encoding)
         formats = (pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1] if catalogue else about).value_labels
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
         raise InputError(f"{label} is cut off or damaged ({error}). Copy or export it again.") from error

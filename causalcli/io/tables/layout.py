@@ -24,7 +24,8 @@ _UNSPLIT = re.compile(r"[,;\t|]|^[-+.\deE]+ +[-+.\d]")
 _PLAIN = re.compile(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?")
 _NUMERAL = re.compile(r"[-+<>]?\.?\d")
 
-_HEADER_ROWS = 6
+_HEADER_ROWS = 10
+_RARE_WORDS = 6
 _PROBED_ROWS = 30
 _PROBED_COLUMNS = 40
 
@@ -174,7 +175,7 @@ class _Top:
         counts = {k: Counter(filterfalse(blank, cells)) for k, cells in enumerate(columns) if k not in self.valued}
         self.choices = {k: {cell for cell, count in each.items() if count > 2} for k, each in counts.items()}
         rare = {k: len(each) - len(self.choices[k]) for k, each in counts.items()}
-        self.closed = {k for k, each in counts.items() if rare[k] <= min(_HEADER_ROWS, each.total() / 6)}
+        self.closed = {k for k, each in counts.items() if rare[k] <= min(_RARE_WORDS, each.total() / _RARE_WORDS)}
 
     def likeness(self, cells: list[str]) -> float:
         """The cells that fit their column, less those that clash with it.
@@ -251,7 +252,7 @@ class _Top:
         top = end - 1
         while top and end - top < _HEADER_ROWS and not self.by_blanks:
             above, below = self.rows[top - 1 : top + 1]
-            is_note = above.cells[0].startswith("#") or above.cells[0].endswith(":") or not any(above.cells[1:])
+            is_note = above.cells[0].startswith("#") or above.cells[0].endswith(":")
             is_title = (
                 self.width == 2 and " " in "".join(above.cells) and len({*filter(str.isidentifier, below.cells)}) == 2
             )

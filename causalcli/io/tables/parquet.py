@@ -1,5 +1,6 @@
 """Parquet files and folders of parts, read in batches."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -90,7 +91,7 @@ def arrow_cells(array: Any) -> Cells:
     # Polars knows neither so many digits nor a zone that is only an offset.
     if pa.types.is_decimal256(kind):
         array = array.cast(pa.float64())
-    elif pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+    elif pa.types.is_timestamp(kind) and re.search(r"[+-]\d\d:?\d\d$", kind.tz or ""):
         array = array.view(pa.timestamp(kind.unit, "UTC"))
     if not array.null_count and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
         return ArrayCells(np.from_dlpack(array))  # to_numpy would import pandas

@@ -52,7 +52,7 @@ def opened(source: object, options: ReadOptions) -> Iterator[Sheet]:
             yield _reader("workbook", label, "a workbook", options, "sheet")(file, label, options)
         elif found := [each for magic, each in _LABELLED.items() if re.match(magic, start)]:
             program, format = found[0]
-            read = _reader("labelled", label, f"a file of {program}", options)
+            read = _reader("labelled", label, f"a file of {program}", options, "encoding")
             yield read(file, f"{label}, a file of {program},", format, Path(source), options)
         else:
             _refuse_unusable(options, "text", "separator", "encoding")

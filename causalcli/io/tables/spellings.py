@@ -14,15 +14,17 @@ MISSING_LABELS = STORED_GAPS | {"?", "NA", "N/A", "n/a", "#N/A", "NULL", "null",
 """Missing anywhere in text. 'None', 'Na' and '-' are not here, since each can be a category."""
 _MISSING_NUMBER = re.compile(
     r"[-–—.…·*:?/_#]*|#[a-z/0]+[!?]|: [a-z]{1,3}|\.[a-z]|\\n|[(\[<#]?n[./ ]?[adcv]\.?[)\]>]?|k\. ?a\.|-?nan|nat|"
-    r"null|none|nil|missing|no data|not available|suppressed|\([dlsxz]\)|\[[cuxz]\]|(?-i:x)",
+    r"null|none|nil|missing|suppressed|\([dlsxz]\)|\[[cuxz]\]|(?-i:x)",
     re.IGNORECASE,
 )
 """Missing among numbers: bare punctuation, a spreadsheet's errors, and the marks of programs and agencies."""
+_LONGEST_MARK = 15
 
 _SIGNS = str.maketrans("−–－’，．％\xa0\u2009\u202f", "---',.%   ", "\0")
-_ORNAMENTS = re.compile(r"(?<!\d)[$€£¥] ?| ?[$€£¥](?! ?\d)| ?%(?=\)?$)")
+_ORNAMENTS = re.compile(r"(?<!\d)[$€£¥] ?| ?[$€£¥](?! ?\d)| ?%(?=\)?$)| (?!bp)[befpru]{1,2}$")
+"""Currencies, per cent, and the flags of Eurostat, such as p for provisional."""
 _NOT_FINITE = re.compile(r"[+-]?(inf|infinity|nan)", re.IGNORECASE | re.ASCII)
-_QUANTITY = re.compile(r"(?:([<≤>≥])=? ?)?(.*?[\d%])\s?((?:[^\W\d]|[°℃])[\w/°·]{0,9})?")
+_QUANTITY = re.compile(r"(?:([<≤>≥])=? ?)?(.*?[\d%])([KM](?= ))?\s?((?:[^\W\d]|[°℃])[\w/°·]{0,9})?")
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PREFIXES = _MULTIPLES | {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2}
 _OTHER_UNITS: dict[str, dict[str, float]] = {
@@ -108,7 +110,8 @@ def quantity(word: str, decimal: str) -> Quantity | None:
         return Quantity(value)
     if not (parts := _QUANTITY.fullmatch(word)) or (value := number(parts[2], decimal)) is None:
         return None
-    return Quantity(value / 2 if parts[1] in ("<", "≤") and value > 0 else value, parts[3] or "", bool(parts[1]))
+    value *= _MULTIPLES.get(parts[3], 1) / (2 if parts[1] in ("<", "≤") and value > 0 else 1)
+    return Quantity(value, parts[4] or "", bool(parts[1]))
 
 
 @lru_cache
@@ -131,10 +134,11 @@ def blanks(missing: Iterable[str]) -> Callable[[str], bool]:
     return lambda word: bool(_MISSING_NUMBER.fullmatch(word)) or word.lower() in own
 
 
-def present(words: Iterable[str], missing: Iterable[str]) -> list[str]:
+def present(words: Iterable[str], missing: tuple[str, ...]) -> list[str]:
     """Each word without its padding, and empty if it means a missing number."""
     is_blank = blanks(missing)
-    return ["" if is_blank(word) else word for word in map(str.strip, words)]
+    longest = max([_LONGEST_MARK, *map(len, missing)])  # This spares time stamps the test.
+    return ["" if len(word) <= longest and is_blank(word) else word for word in map(str.strip, words)]
 
 
 def tidied(text: str) -> str:

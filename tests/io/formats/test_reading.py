@@ -139,6 +139,8 @@ def test_undirected_graphs_of_other_programs_gain_no_arrows(saved):
     ("content", "edge"),
     [
         ("cause --- effect", "cause --- effect"),
+        ('"","from","to"\n"1",0,1\n"2",0,1', "0 --> 1"),
+        (",cause,effect\ncause,0,1\neffect,0,0", "cause --> effect"),
         ("cause,effect\ncause,effect", "cause --> effect"),
         ("source,edge,target\na,---,b\nsource,edge,target", "a --- b"),
     ],

@@ -61,6 +61,8 @@ def test_levels_that_look_like_amounts_gaps_or_each_other(column, levels):
         (["21,5 °C", "-3,0 °C", "8,1 °C"], [21.5, -3, 8.1]),
         (["512 KiB", "2 MiB", "3 MiB"], [0.5, 2, 3]),
         (["1 day", "2 days", "2 weeks", "3 days"], [1, 2, 14, 3]),
+        (["90 req/s", "1.5K req/s", "7 req/s"], [90, 1500, 7]),
+        (["1.5 p", "2", "3 be"], [1.5, 2, 3]),
         (["5kg", "7kg", "12kg"], [5, 7, 12]),
         (["<1", "1", "2", "3", "> 10"], [0.5, 1, 2, 3, 10]),
         (["<0.5 mg/L", "1 mg/L", "2 mg/L", "3 mg/L"], [0.25, 1, 2, 3]),
@@ -186,3 +188,10 @@ def test_of_two_readings_the_regular_one_is_taken(column, form, times):
 
 def test_twelve_days_could_be_twelve_months(column):
     assert "day-first or month-first" in column([f"{day}/1/2020" for day in range(1, 13)])[0].problem
+
+
+def test_a_word_that_recurs_among_measurements_is_a_gap_but_a_chromosome_is_not(read, column):
+    table = read("v;w\n" + "".join(f"{'Unreliable' if k % 9 == 0 else k / 7};1\n" for k in range(45)))
+    assert (np.isnan(table.cells("v")).sum(), table.warnings[0].code) == (5, "missing_marks")
+    with pytest.raises(InputError, match="'X' is not a number"):
+        column([*range(1, 23), "X"] * 4)

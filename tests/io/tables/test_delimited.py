@@ -208,6 +208,7 @@ def test_each_warning_has_a_code(read):
         ("Price,Close,Close,Open\nTicker,A,B,A\nDate,,,", "Date,Close A,Close B,Open A"),
         (",North,,South\nday,rain,flow,rain", "day,North rain,North flow,South rain"),
         ("Id,m1,m2,m3\nStatusCode,OK,OK,OK\nMessages,,,\nFull label,E a,E b,E c\nLabel,a,b,c", "Label,a,b,c"),
+        ("Title,a,b,c\nCode,A,B,C\nPreUnit,,,\nUnit,%,%,%\nReleased,2024-01-02,2024-01-02,2024-01-03", "Title,a,b,c"),
         ("Series,a,b,c\nDecimals,1,1,2\nUnit,%,%,EUR", "Series,a,b,c"),
         ("TOA5,site,CR1000\nTIME,a,b,c\nTS,V,mm,K\n,Avg,Tot,Smp", "TIME,a,b,c"),
         ('day,"rain\nin mm",flow,wind', "day,rain in mm,flow,wind"),

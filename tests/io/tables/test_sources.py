@@ -261,8 +261,9 @@ def test_stata_with_labels_and_missing_codes(tmp_path, version):
     np.testing.assert_array_equal(table.values()[:, 1:3], [[2, 31], [0, np.nan], [1, np.nan], [np.nan, 20]])
 
 
-def test_sas_and_a_damaged_file(read, tmp_path):
-    pyreadstat.write_xport(SURVEY, tmp_path / "t")
+@pytest.mark.parametrize("write", [pyreadstat.write_xport, pyreadstat.write_sas7bdat])
+def test_sas_and_a_damaged_file(read, tmp_path, write):
+    write(SURVEY, tmp_path / "t")
     np.testing.assert_array_equal(read_table(tmp_path / "t").values(), SURVEY)
     with pytest.raises(InputError, match="SPSS, is cut off or damaged"):
         read(b"$FL2@(#) IBM SPSS" + bytes(300))
