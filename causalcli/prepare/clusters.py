@@ -105,7 +105,7 @@ def _joined(variables: Table) -> Iterator[Clusters]:
     if len(within) >= FEWEST_DISTINCT and (fixed & rough).any():
         shared = table.select(np.flatnonzero(fixed).tolist())
         unknown = np.isnan(table.cells(table.names[key]))
-        yield Clusters.of(tuple(sorted(shared.names)), _hashes(shared) + unknown * np.argsort(table.rows_by_content))
+        yield Clusters.of(tuple(sorted(shared.names)), row_hashes(shared) + unknown * np.argsort(table.rows_by_content))
 
 
 def originals(table: Table) -> Mask | None:
@@ -115,10 +115,10 @@ def originals(table: Table) -> Mask | None:
     multiple of some k times.
     """
     columns = table.columns_by_content
-    halves = [_hashes(table.select(columns[: len(columns) // 2]))]
+    halves = [row_hashes(table.select(columns[: len(columns) // 2]))]
     if _distinct(halves[0]) == table.rows:
         return None
-    halves.append(_hashes(table.select(columns[len(columns) // 2 :])))
+    halves.append(row_hashes(table.select(columns[len(columns) // 2 :])))
     whole = halves[0] + 3 * halves[1]
     if not FEWEST_DISTINCT <= (distinct := _distinct(whole)) < table.rows:
         return None
@@ -132,7 +132,7 @@ def originals(table: Table) -> Mask | None:
     return None if kept.all() else kept
 
 
-def _hashes(table: Table) -> Indices:
+def row_hashes(table: Table) -> Indices:
     """One for each row, equal where the rows are."""
     factors = np.random.default_rng(0).integers(2**62, size=len(table.columns)) * 2 + 1
     bits = ((batch + 0.0).view(np.int64) for batch in table.batches())

@@ -105,20 +105,26 @@ def _grid(cells: Floats) -> float:
     return float(gaps[0]) if len(gaps) > 3 and np.abs((gaps / gaps[0] + 0.5) % 1 - 0.5).max() < 0.02 else 0.0
 
 
+def _allowed(rounding: Floats | np.floating, rows: int) -> Floats:
+    """The largest residual that so much rounding explains. Both are in standard deviations."""
+    return np.asarray(np.minimum(rounding * (1 + 3 / np.sqrt(rows)), MOST_ROUNDING) + EXACT)
+
+
 def _curve(rows: Floats, rounding: Floats) -> _Relation | None:
     """A column that is a cubic in another, or a line in its logarithm."""
     z, _, sd, _ = standardized(rows)
     many = (np.diff(np.sort(rows, axis=0), axis=0) > 0).sum(axis=0) >= 7
-    bases = [np.stack([z, z * z, z * z * z]) / np.abs(z).max(axis=0)]
-    bases += [np.log(np.where(rows.min(axis=0) + one > 0, rows + one, 1))[None] for one in (0, 1)]
-    allowed = np.minimum(1.5 * rounding / sd, MOST_ROUNDING) + EXACT
+    bases = [np.log(np.where(rows.min(axis=0) + one > 0, rows + one, 1))[None] for one in (0, 1)]
+    bases.append(np.stack([z, z * z, z * z * z]) / np.abs(z).max(axis=0))
+    rounding = rounding / sd
+    allowed = _allowed(rounding, len(z))
     for basis in bases:
         centred = (basis - basis.mean(axis=1, keepdims=True)).transpose(2, 0, 1)
         moments = centred @ z
         slopes = np.linalg.solve(centred @ centred.mT + 1e-12 * len(z) * np.eye(len(basis)), moments)
         left = np.sqrt(np.abs(1 - np.sum(slopes * moments, axis=1) / len(z)))
-        # What is rounded and yet follows exactly from what is not, as x from its root, is the original.
-        original = (left < EXACT) & (rounding > 0) & (rounding[:, None] == 0)
+        # What follows from a finer column more closely than it is rounded, as x from its root, is the original.
+        original = (left < rounding / 2) & (rounding[:, None] < rounding)
         fits = (left < allowed) & many & many[:, None] & ~original & ~np.eye(len(sd), dtype=bool)
         if fits.any():
             part, derived = np.unravel_index(np.where(fits, left, np.inf).argmin(), fits.shape)
@@ -160,9 +166,10 @@ def _sum(rows: Floats, rounding: Floats) -> _Relation | None:
         variances, axes = np.linalg.eigh(ridged[np.ix_(members, members)])
         residual, weights = np.sqrt(abs(variances[0])), np.abs(axes[:, 0])
         errors = weights * rounding[members]
-        if len(members) > 1 and residual < min(1.5 * np.linalg.norm(errors), MOST_ROUNDING) + EXACT:
-            # The result is the one whose own rounding is the residual, or else the widest.
+        if len(members) > 1 and residual < _allowed(np.linalg.norm(errors), len(z)):
+            # The result is the only one that is not rounded, or its rounding is the residual, or it is the widest.
+            alone = (errors == 0) & (np.count_nonzero(errors) == len(members) - 1 > 1)
             mismatch = np.abs(np.log((errors + EXACT) / (residual + EXACT))).round(1)
-            derived = members[np.lexsort((-weights.round(6), mismatch))[0]]
+            derived = members[np.lexsort((-weights.round(6), mismatch, ~alone))[0]]
             return _Relation(derived, members[members != derived].tolist())
     return None

@@ -33,9 +33,9 @@ def dependence_of(
     units = max(named, key=np.max, default=np.zeros(table.rows, dtype=np.intp))
     for *panel, time in [keys] if keys else ([*unit_of_panel(table, time), time] for time in times):
         series = Clusters.of((), table.cells(panel[0])).labels if panel else units
-        order = _shuffled(variables)
-        order = order[np.lexsort((table.cells(time)[order], series[order]))]
-        if _is_serial(variables, found := Dependence(order, groupings, series), by_file=False):
+        order, cells = _shuffled(variables), table.cells(time)
+        order = order[np.lexsort((cells[order], series[order]))]
+        if _is_serial(variables, found := Dependence(order, groupings, series, cells), by_file=False):
             text = (
                 f"Rows close in {time!r} are alike, so trends, cycles and memory were taken out, and links are those "
                 "within one step. For delayed effects, run `causalcli granger`."

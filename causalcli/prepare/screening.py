@@ -3,7 +3,7 @@
 It sees only the table, so a group of rows is screened just as a file of those rows would be.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -67,7 +67,7 @@ class Screened:
         table = _without_empty_rows(mark_times(table))
         rows, groupings = table.rows, []
         if cluster != "":
-            table = _without_copies(table, hidden)
+            table = without_copies(table, hidden)
             times = set(table.names_of("time"))
             candidates, variables = table.only({*ids, *times}.difference(keys)), table.without({*ids, *times})
             groupings = [given_clusters(table, cluster)] if cluster else found_clusters(candidates, variables)
@@ -83,20 +83,6 @@ class Screened:
         """The units whose rows are not independent, if there are any."""
         return self.groupings[0] if self.groupings else None
 
-    @classmethod
-    def pinned(cls, table: Table, variables: Collection[str], categories: Collection[str], keys: Iterable[str]) -> Self:
-        """With the verdicts of an earlier run written in, so that screening a resample has nothing left to decide."""
-        used = {*variables, *keys}
-        table = table.described(
-            replace(c, requested=True, declared=True, literal=True) if c.name in variables else c for c in table.columns
-        )
-        aside: dict[str, str] = {}
-        if (unused := table.without(used)).columns:
-            aside, table = reasons_to_set_aside(unused), mark_times(table)
-        aside = {c.name: "unused" for c in table.columns if c.name not in used and c.kind != "time"} | aside
-        table = replace(coded(table.without(aside), categories), left_out=(*table.left_out, *sorted(aside)))
-        return cls(table=table, aside=aside)
-
     @cached_property
     def variables(self) -> Table:
         """Without the times and keys. A time that the user asked for by name stays, as a number."""
@@ -110,14 +96,13 @@ class Screened:
         aside = {column.name: "time" for column in times if not column.requested}
         return table.without(aside).described(warnings=_aside_notes(table, aside))
 
+    def take(self, rows: Mask) -> Table:
+        return rows_of(self.table, rows)
+
     def without(self, rows: Mask, why: Note) -> Self:
         groupings = tuple(Clusters.of(each.columns, each.labels[~rows]) for each in self.groupings)
-        table = _rows_of(self.table, ~rows).described(warnings=[why])
+        table = rows_of(self.table, ~rows).described(warnings=[why])
         return replace(self, table=table, groupings=groupings, dropped=self.dropped + int(rows.sum()))
-
-    def take(self, rows: Mask) -> Table:
-        """A resample: these rows, as a table that any command can be run on."""
-        return _rows_of(self.table, rows)
 
 
 def _as_keys(table: Table, names: Collection[str | None]) -> Table:
@@ -125,15 +110,15 @@ def _as_keys(table: Table, names: Collection[str | None]) -> Table:
     return table.described(replace(c, kind="time", levels=()) if c.name in names else c for c in table.columns)
 
 
-def _without_copies(table: Table, ids: Collection[str]) -> Table:
+def without_copies(table: Table, ids: Collection[str]) -> Table:
     if (kept := originals(table.without(ids))) is None:
         return table
     copies = table.rows - int(kept.sum())
     text = f"{copies:,} of {table.rows:,} rows are copies, which add no evidence. To count them, give --cluster ''."
-    return _rows_of(table, kept).described(warnings=[Note("copies", text, rows=copies)])
+    return rows_of(table, kept).described(warnings=[Note("copies", text, rows=copies)])
 
 
-def _rows_of(table: Table, rows: Mask) -> Table:
+def rows_of(table: Table, rows: Mask) -> Table:
     return replace(table, rows=int(rows.sum()), batches=partial(_taken, table.batches, rows)).consolidated()
 
 

@@ -6,7 +6,7 @@ would repeat some, and a search takes repeated noise for evidence.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import permutations
@@ -20,12 +20,15 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note
 from causalcli.graph.distance import Place, Tally, placed
 from causalcli.options import Arranging, Contextual, Options, Resampling
-from causalcli.prepare.screening import Screened, coded
+from causalcli.prepare.clusters import row_hashes
+from causalcli.prepare.roles import mark_times, reasons_to_set_aside
+from causalcli.prepare.screening import coded, rows_of, without_copies
 from causalcli.prepare.series import PreparedTable, series_of
 from causalcli.results import Edge, Graph
 from causalcli.run import RESAMPLES_STAGE
 from causalcli.run.repeat import Parts
 from causalcli.run.workers import Workers
+from causalcli.spill import Source
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table
 
@@ -34,7 +37,7 @@ Halving: TypeAlias = Callable[[Generator, bool], Table]
 Links: TypeAlias = list[tuple[Place, str]]
 
 MANY_UNITS = 20
-"""A panel with so many units is split by unit."""
+"""A table with so many units is split by unit."""
 FEW_RESAMPLES = 20
 
 
@@ -47,6 +50,8 @@ class Pinned:
     categories: frozenset[str]
     lags: int | None
     """None unless the rows are a time series."""
+    found: Mapping[str, tuple[str, ...]]
+    """The columns of its first warning of each code, which say how the rows depend on one another."""
 
     @classmethod
     def of(cls, whole: Graph, options: Options) -> Self:
@@ -56,28 +61,61 @@ class Pinned:
             options = options.to(type(options), plot=False)
         items = [node.extra.get("indicators", ()) for node in whole.nodes]
         observed = frozenset(node.id for node in whole.nodes if node.role == "observed")
-        return cls(options, observed.union(*items), frozenset(whole.settings.get("categorical", ())), options.reach)
+        found = {note.code: note.columns for note in reversed(whole.warnings) if isinstance(note, Note)}
+        variables = observed.union(*items).difference(found.get("one-hot", ()))
+        return cls(
+            options, variables, variables.intersection(whole.settings.get("categorical", ())), options.reach, found
+        )
+
+    def applied(self, table: Table) -> Table:
+        """With these verdicts written in. Only units and indicators are left for a half to find again."""
+        used = {*self.variables, *self.options.keys, *self.found.get("clustered", ()), *self.found.get("one-hot", ())}
+        table = table.described(
+            replace(c, requested=True, declared=True, literal=True) if c.name in self.variables else c
+            for c in table.columns
+        )
+        unused = table.without(used)
+        aside = reasons_to_set_aside(unused) if unused.columns else {}
+        table = without_copies(table, aside) if "copies" in self.found else table
+        timed = mark_times(table.without(aside)) if unused.columns else table
+        kept = coded(timed.only({*used, *timed.names_of("time")}), self.categories)
+        kept = replace(kept, left_out=(*table.left_out, *sorted(set(table.names).difference(kept.names))), warnings=())
+        if "autocorrelated-as-filed" not in self.found:
+            return kept
+        numbered = partial(_numbered, kept.batches)
+        return replace(kept, columns=(*kept.columns, Column("(row)", "time")), batches=numbered)
+
+
+def _numbered(source: Source) -> Iterator[Floats]:
+    start = 0
+    for batch in source():
+        yield np.column_stack([batch, np.arange(start, start := start + len(batch))])
 
 
 def halving(table: Table, pinned: Pinned) -> Halving:
-    """Rows are split one by one, or in blocks where they have a time. Each domain of a context is split apart."""
+    """Rows are split one by one, by unit, or in blocks where they have a time. Each domain is split apart."""
     if pinned.lags is not None:
         return _series_halving(table, pinned, pinned.lags)
     context = pinned.options.to(Contextual).context
     table, has_domains = _with_context_pinned(table, context)
-    screened = Screened.pinned(table, pinned.variables, pinned.categories, pinned.options.keys)
-    table = screened.table
+    table = pinned.applied(table)
     order, domains = table.rows_by_content, None
     times = table.names_of("time")
     if context and has_domains:
         domains = table.cells(context)[order]
     elif context:
         times = [context]
+    if columns := pinned.found.get("clustered"):
+        _, first, units = np.unique(row_hashes(table.named(columns))[order], return_index=True, return_inverse=True)
+        if len(first) >= MANY_UNITS:
+            return partial(
+                _half_of_rows, table, order, partial(_by_unit, units, domains if domains is None else domains[first])
+            )
     if not times:
-        return partial(_half_of_rows, screened, order, partial(_paired, table.rows, domains))
+        return partial(_half_of_rows, table, order, partial(_paired, table.rows, domains))
     strata = np.zeros(table.rows) if domains is None else domains
     in_time = order[np.lexsort((table.cells(times[0])[order], strata))]
-    return partial(_half_of_rows, screened, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
+    return partial(_half_of_rows, table, in_time, partial(_in_blocks, np.unique(strata, return_counts=True)[1], 1))
 
 
 def _series_halving(table: Table, pinned: Pinned, lags: int) -> Halving:
@@ -114,6 +152,11 @@ def _paired(count: int, strata: Floats | None, rng: Generator) -> Mask:
     return chosen
 
 
+def _by_unit(units: Indices, strata: Floats | None, rng: Generator) -> Mask:
+    """The rows of a random half of the units."""
+    return _paired(units.max() + 1, strata, rng)[units]
+
+
 def _one_of_each_pair(count: int, rng: Generator) -> Mask:
     firsts = rng.integers(2, size=(count + 1) // 2, dtype=bool)
     return np.column_stack([firsts, ~firsts]).ravel()[:count]
@@ -132,19 +175,19 @@ def _in_blocks(sizes: Indices, shortest: int, rng: Generator) -> Mask:
 
 
 def _half_of_rows(
-    screened: Screened, order: Indices, choose: Callable[[Generator], Mask], rng: Generator, second: bool
+    table: Table, order: Indices, choose: Callable[[Generator], Mask], rng: Generator, second: bool
 ) -> Table:
     """`choose` picks places in `order`, which owes nothing to the order of the file."""
     chosen = np.empty(len(order), dtype=bool)
     chosen[order] = choose(rng) ^ second
-    return screened.take(chosen)
+    return rows_of(table, chosen)
 
 
 def _half_of_series(series: Series, context: Column | None, lags: int, rng: Generator, second: bool) -> Table:
     """Each chosen block brings the rows that its lags reach. It keeps its ticks, so no lag spans a cut."""
     if series.unit_count >= MANY_UNITS:
         strata = None if series.context is None else series.context[np.diff(series.units, prepend=-1) > 0]
-        chosen = (_paired(series.unit_count, strata, rng) ^ second)[series.units]
+        chosen = _by_unit(series.units, strata, rng) ^ second
     else:
         chosen = _in_blocks(np.bincount(series.units), 4 * (lags + 1), rng) ^ second
         for _ in range(lags):

@@ -19,6 +19,8 @@ UNIT_LEVEL = 0.95
 FEW_UNITS = 0.25
 """Up to so many units for each row, their means are no great loss."""
 KEPT_UNITS = 100
+GAP = 5
+"""In usual steps of time."""
 PEAK_ROUNDS = 3
 _LEAKAGE = 1 / (1 + np.arange(-100, 101) ** 2)
 """How a cycle that falls between two frequencies, or a jump, spills into their neighbours."""
@@ -34,6 +36,7 @@ class Dependence:
     """For each way of grouping the rows, the label of each row's unit."""
     series: Indices | None = None
     """The label of each row's series, or None if rows do not depend on their neighbours."""
+    times: Floats | None = None
 
     def thinned(self, most: int) -> Self:
         """With at most so many rows in `order`: those of some whole units, and then evenly spaced ones."""
@@ -54,6 +57,8 @@ class Whitening:
     def __init__(self, dependence: Dependence, features: Floats) -> None:
         self._groupings = [dependence.labels(units) for units in dependence.groupings]
         self._series = None if dependence.series is None else dependence.labels(dependence.series)
+        steps = np.diff(0 * dependence.order if dependence.times is None else dependence.times[dependence.order])
+        self._after_gap = steps > GAP * np.median(steps[steps > 0]) if (steps > 0).any() else False
         self._weights: list[Floats] = []
         self._gains: Floats | None = None
         for units in self._groupings:
@@ -74,8 +79,8 @@ class Whitening:
             return features
         swings = self._swings(features)
         innovations = _filtered(_filled(swings), self._gains)
-        # The first row of a series has only the end of another before it.
-        innovations[1:][np.diff(self._series) != 0] = 0
+        # The first row of a series, or after a gap, has no past to be foretold from.
+        innovations[1:][(np.diff(self._series) != 0) | self._after_gap] = 0
         return features - swings + innovations
 
     def _swings(self, features: Floats) -> Floats:

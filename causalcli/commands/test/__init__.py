@@ -51,6 +51,11 @@ class IndependenceOptions(Clustered, Reading, Testing, Seeded):
     def keys(self) -> tuple[str, ...]:
         return (*super().keys, *filter(None, (self.panel, self.time)))
 
+    def also_read(self, name: str) -> bool:
+        from causalcli.prepare.roles import may_tell_of_rows
+
+        return self.cluster != "" and may_tell_of_rows(name)
+
     @property
     def needed(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self.x, *self.y, *self.given)))

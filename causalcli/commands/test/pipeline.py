@@ -80,7 +80,10 @@ def _tested(table: Table, names: tuple[str, ...], options: IndependenceOptions, 
         raise InputError(f"{listed(repeated)} is named twice. X, Y and the columns of the options must all differ.")
     _refuse_unusable(without_unused_levels(table.named(names).requesting(names)))
     keys = _time_keys(table, options)
-    screened = Screened.of(table.requesting(names), keys, codes_as_categories=False, cluster=options.cluster)
+    table = table.described(
+        replace(c, requested=c.name in names, literal=c.literal or c.name not in names) for c in table.columns
+    )
+    screened = Screened.of(table, keys, codes_as_categories=False, cluster=options.cluster)
     own = replace(screened.table.named(names), warnings=())
     own = Screened.of(own, (), codes_as_categories).variables
     dependence, notes = dependence_of(screened, own, options.cluster != "", keys)

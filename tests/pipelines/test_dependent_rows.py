@@ -1,0 +1,157 @@
+"""Tables with nothing in them give no link, and the same faults laid over real links lose none."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import causalcli
+from benchmarks.false_findings import TABLES, frame, memory
+
+UNITS = np.repeat(np.arange(40), 15)
+STEPS = np.arange(600)[:, None]
+
+
+def links(graph):
+    return {frozenset((edge.source, edge.target)) for edge in graph.edges}
+
+
+def pairs(*names):
+    return {frozenset(name.split()) for name in names}
+
+
+def codes(result):
+    return {getattr(warning, "code", None) for warning in result.warnings}
+
+
+def chain(rng, noise=None):
+    values = rng.normal(size=(600, 4)) if noise is None else noise
+    values[:, 1] += 0.7 * values[:, 0]
+    values[:, 2] -= 0.7 * values[:, 1]
+    return values
+
+
+@pytest.mark.parametrize("kind", [kind for kind in TABLES if kind != "more columns than rows"])
+def test_a_table_with_nothing_in_it_seldom_gives_a_link(kind):
+    graphs = [causalcli.skeleton(TABLES[kind](np.random.default_rng(seed))) for seed in range(4)]
+    assert sum(any(e.source[0] == e.target[0] == "x" for e in graph.edges) for graph in graphs) <= 1
+
+
+FAULTS = {
+    "copies": lambda rng: frame(chain(rng).repeat(3, axis=0)),
+    "clustered": lambda rng: frame(chain(rng) + 2 * rng.normal(size=(40, 4))[UNITS], patient_id=UNITS),
+    "autocorrelated": lambda rng: frame(chain(rng) + np.sin(STEPS / 30) + STEPS / 200, day=STEPS[:, 0]),
+    "autocorrelated-as-filed": lambda rng: frame(chain(rng).cumsum(axis=0)),
+    "wild-rows": lambda rng: frame(chain(rng) + rng.normal(9, 3, (600, 4)) * (rng.random((600, 1)) < 0.03)),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_true_links_and_their_weights_survive(fault):
+    graph = causalcli.orient(FAULTS[fault](np.random.default_rng(0)), tiers="x0 < x1 < x2")
+    assert fault in codes(graph)
+    assert links(graph) == pairs("x0 x1", "x1 x2")
+    assert sorted(edge.weight for edge in graph.edges) == pytest.approx([-0.7, 0.7], abs=0.12)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_halves_keep_the_true_links_and_add_no_stable_one(fault):
+    graph = causalcli.skeleton(FAULTS[fault](np.random.default_rng(1)), bootstrap=10, jobs=1)
+    stable = {frozenset((c["source"], c["target"])) for c in graph.model["candidates"] if c["stability"] > 0.3}
+    assert stable == pairs("x0 x1", "x1 x2")
+
+
+@pytest.mark.parametrize("fault", ["copies", "clustered", "autocorrelated", "autocorrelated-as-filed"])
+def test_the_test_command_is_calibrated_and_has_power(fault):
+    tables = [FAULTS[fault](np.random.default_rng(seed)) for seed in range(20)]
+    assert sum(causalcli.test(table, "x0", "x2", given=["x1"]).p_value < 0.05 for table in tables) <= 3
+    assert causalcli.test(tables[0], "x0", "x1").p_value < 1e-6
+
+
+def test_a_cause_that_is_fixed_within_units_keeps_its_link():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(600, 3)) + 0.7 * rng.normal(size=(40, 3))[UNITS]
+    values[:, 0] += 2 * (UNITS % 2)
+    assert links(causalcli.skeleton(frame(values, arm=UNITS % 2, patient_id=UNITS))) == pairs("arm x0")
+
+
+def test_a_slow_cause_with_a_quick_error_keeps_its_link():
+    rng = np.random.default_rng(0)
+    walk = memory(rng, 1000, 1, 1)
+    assert links(causalcli.skeleton(frame(np.c_[walk, walk + rng.normal(0, 5, (1000, 1))]))) == pairs("x0 x1")
+
+
+def test_the_order_of_dependent_rows_changes_nothing_where_the_table_shows_their_place():
+    for fault in ("copies", "clustered", "autocorrelated"):
+        table = FAULTS[fault](np.random.default_rng(2))
+        shuffled = causalcli.skeleton(table.sample(fraction=1, shuffle=True, seed=0))
+        assert [e.strength for e in shuffled.edges] == pytest.approx(
+            [e.strength for e in causalcli.skeleton(table).edges]
+        )
+
+
+@pytest.mark.parametrize("keys", [["x0"], ["kind", "x1"], ["kind", "rounded"]])
+def test_sorting_by_columns_is_not_time(keys):
+    values = chain(np.random.default_rng(0))
+    table = frame(values, kind=np.where(values[:, 2] > 0, "a", "b"), rounded=np.round(values[:, 0] + values[:, 3]))
+    assert "autocorrelated-as-filed" not in codes(causalcli.skeleton(table.sort(keys)))
+
+
+def test_sparse_columns_that_share_many_rows_are_linked_and_one_row_is_not_enough():
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(size=(1000, 4)) * (rng.random((1000, 4)) < [0.08, 0.02, 0.02, 0.02])
+    values[:, 1] += values[:, 0] * rng.lognormal(0, 0.3, 1000)
+    values[0, 2:] = 50
+    assert links(causalcli.skeleton(frame(values))) == pairs("x0 x1")
+
+
+@pytest.fixture
+def body():
+    rng = np.random.default_rng(0)
+    height = rng.normal(1.7, 0.1, 800)
+    weight = 75 + 60 * (height - 1.7) + rng.normal(0, 10, 800)
+    male, age = rng.integers(2, size=800), rng.integers(18, 80, 800)
+    columns = {"height": height.round(2), "weight": weight.round(1), "age": age, "male": male}
+    return pl.DataFrame(columns | {"pressure": weight + age + rng.normal(0, 15, 800)})
+
+
+HEIGHT, WEIGHT, AGE, MALE = map(pl.col, ("height", "weight", "age", "male"))
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        (WEIGHT / HEIGHT**2).round(1),
+        WEIGHT / HEIGHT**2,
+        WEIGHT / AGE,
+        WEIGHT * AGE,
+        AGE**2,
+        (AGE - 45) ** 2 / 100,
+        AGE.sqrt(),
+        WEIGHT.log().round(3),
+        AGE.log1p(),
+        (WEIGHT * 2.2046).round(),
+        AGE * MALE,
+    ],
+    ids=str,
+)
+def test_a_computed_column_is_set_aside_and_its_parts_keep_their_links(body, formula):
+    graph = causalcli.skeleton(body.with_columns(new=formula))
+    assert [node.id for node in graph.nodes] == body.columns
+    assert links(graph) == pairs("height weight", "weight pressure", "age pressure")
+
+
+def test_a_close_law_with_noise_is_no_formula(body):
+    noise = np.random.default_rng(1).lognormal(0, 0.02, len(body))
+    assert "derived" not in codes(causalcli.skeleton(body.with_columns(new=WEIGHT * AGE * noise)))
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_one_hot_columns_are_one_variable_with_their_knowledge_and_stability(first):
+    rng = np.random.default_rng(0)
+    group, noise = rng.integers(4, size=800), rng.normal(size=(800, 2))
+    dummies = {f"region_{k}": 1 * (group == k) for k in range(first, 4)}
+    table = pl.DataFrame(dummies | {"age": noise[:, 0], "spend": 2 * (group == 2) + noise.sum(axis=1)})
+    graph = causalcli.orient(table, tiers="region_1,region_2,age < spend", bootstrap=4, jobs=1)
+    assert {(e.source, e.type, e.target, e.extra["stability"]) for e in graph.edges} == {
+        (cause, "-->", "spend", 1) for cause in ("region", "age")
+    }
