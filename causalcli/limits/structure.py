@@ -11,6 +11,8 @@ RETRIED_VARIABLES = 200
 """With more, an edge is tried again only once a gain has stirred both of its ends."""
 RESTARTED_VARIABLES = 100
 """A wider table does not pay for restarts under a model that may not hold."""
+FEWEST_REPEATS, REPEATS, REPEAT_WORK, REPEATED_VARIABLES = 2, 7, 200_000, 30
+"""Searches from other orders, whose graphs are averaged with the first."""
 CACHED_PROPOSALS = 10_000_000
 """At 8 to 40 bytes each."""
 WIDEST_BLANKET = 40

@@ -22,10 +22,13 @@ from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.limits.structure import (
     CACHED_PROPOSALS,
+    FEWEST_REPEATS,
     FRUITLESS_RESTARTS,
     ORDER_STEP_WORK,
     ORDER_WORK,
     ORDER_WORK_PER_VARIABLE,
+    REPEAT_WORK,
+    REPEATS,
     RETRIED_VARIABLES,
     SPARE_ROUNDS,
     SPARE_WORK,
@@ -297,12 +300,19 @@ class OrderSearch:
     """A search that can be taken further."""
 
     def __init__(
-        self, score: Score, constraints: Constraints, rng: Generator, start: Sequence[int] | None = None
+        self,
+        score: Score,
+        constraints: Constraints,
+        rng: Generator,
+        start: Sequence[int] | None = None,
+        fits: FamilyCache | None = None,
     ) -> None:
         precedes = constraints.required | constraints.not_ancestor.T
         order = _nearest_allowed(range(score.size) if start is None else start, precedes)
         self.score, self.constraints = score, constraints
-        self.ordering = Ordering(FamilyCache(score, constraints), order, precedes, Random(int(rng.integers(2**62))))
+        self.ordering = Ordering(
+            fits or FamilyCache(score, constraints), order, precedes, Random(int(rng.integers(2**62)))
+        )
         self.budget = 0.0
         self._allowed = ORDER_WORK + ORDER_WORK_PER_VARIABLE * score.size
         self._fruitless_restarts, self._fruitless_work = 0, 0.0
@@ -314,6 +324,25 @@ class OrderSearch:
         for fit in self.ordering.families:
             dag[list(fit.parents), fit.node] = True
         return dag
+
+    @property
+    def cost(self) -> float:
+        return sum(fit.total for fit in self.ordering.families)
+
+    def near_equals(self, rng: Generator) -> list["OrderSearch"]:
+        """This search and short ones from random orders, which reuse its families. Few, if the first ones agree."""
+        found, limit = [self], self.ordering.fits.scored + REPEAT_WORK / self.score.effort
+        while len(found) <= REPEATS and self.ordering.fits.scored < limit:
+            start = rng.permutation(self.score.size).tolist()
+            found.append(OrderSearch(self.score, self.constraints, rng, start, self.ordering.fits).run("quick"))
+            if len(found) > FEWEST_REPEATS and all(abs(other.cost - self.cost) < 10 * TIE for other in found):
+                break
+        return found
+
+    def worth(self, parent: int, child: int) -> float:
+        """How much the cost would rise without this edge."""
+        fit = self.ordering.families[child]
+        return self.ordering.fits.toggle(fit, parent).cost - fit.cost
 
     @property
     def work(self) -> float:

@@ -302,21 +302,21 @@ def orient_dag(
     links: Mask,
     test: IndependenceTest,
     constraints: Constraints,
-    rivalled: Mask | None = None,
+    agreement: Floats | None = None,
     distinct: Floats | None = None,
 ) -> MixedGraph:
     """The class of a scored DAG, less the arrows that are not sure enough. `distinct` is for `calibrated`.
 
-    `links` holds the DAG's links and perhaps more. Only knowledge and acyclicity orient the others. No triple counts
-    that has one of the `rivalled` arrows.
+    `links` holds the DAG's links and perhaps more. Only knowledge and acyclicity orient the others. A triple counts
+    as far as there is `agreement` (p, p) on both of its edges, and is a coin's toss for the rest.
     """
     shown = dag | dag.T
     links = constraints.bind(links | shown)
     loose = {(a, b) for a, b in pairs_in(links & ~shown) if a < b}
     triples = calibrated(scored_triples(dag, nodes := unshielded_triples(shown), test), test, dag, distinct)
-    if rivalled is not None:
-        sure = ~(rivalled | rivalled.T)[nodes[:, ::2], nodes[:, 1:2]].any(axis=1)
-        triples = replace(triples, collider=triples.collider & sure, non_collider=triples.non_collider & sure)
+    if agreement is not None:
+        share = agreement[nodes[:, ::2], nodes[:, 1:2]].min(axis=1) * (1 - 1e-9)
+        triples = replace(triples, log_odds=2 * np.arctanh(share * np.tanh(triples.log_odds / 2)))
     return orient_triples(links, triples, constraints, loose)
 
 

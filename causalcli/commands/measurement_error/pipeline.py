@@ -130,7 +130,7 @@ def _inferred(prepared: Prepared, errors: ErrorModel, penalty: float, rng: Gener
     )
     fit = candidates[0].fit
     test = CorrectedTest(NoisyCovariance.known(errors.correlation, fit.errors.clip(0), errors.rows))
-    graph = orient_dag(fit.arrows, fit.adjacent, test, constraints, rivalled=misfit)
+    graph = orient_dag(fit.arrows, fit.adjacent, test, constraints, agreement=np.where(misfit | misfit.T, 0.0, 1.0))
     estimate = Estimate(graph, prepared.class_kind, test)
     if prepared.data.non_gaussian.any():
         cumulants, directions = CumulantTest(_rows(prepared), fit.errors, method.error_covariance(fit)), {}

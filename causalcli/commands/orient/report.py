@@ -1,5 +1,44 @@
-"""What a graph that was found with a context says of its changes."""
+"""What a terminal adds to a graph: its changes, if it has a context, and the facts that would settle its open edges."""
 
-from causalcli.commands.changes.report import graph_lines as lines
+import shlex
+from collections import Counter
+from collections.abc import Iterator
 
-__all__ = ["lines"]
+from causalcli.commands.changes.report import graph_lines
+from causalcli.errors import counted
+from causalcli.io.formats import View
+from causalcli.io.formats.screen import paragraph
+from causalcli.options import spelt_tiers
+from causalcli.results import OTHERS, Graph
+
+MOST_FACTS = 2
+
+
+def lines(graph: Graph, view: View) -> Iterator[str]:
+    yield from (changes := list(graph_lines(graph, view)))
+    if advice := _advice(graph):
+        yield from [""] * bool(changes)
+        yield from paragraph(advice, view, "dim")
+
+
+def most_settling(open_edges: list[tuple[str, str]]) -> Iterator[tuple[str, int]]:
+    """The columns whose place in time would orient the most of these edges, in turn, with how many each adds."""
+    for _ in range(MOST_FACTS):
+        for name, count in Counter(end for edge in open_edges for end in edge).most_common(1):
+            yield name, count
+            open_edges = [edge for edge in open_edges if name not in edge]
+
+
+def _advice(graph: Graph) -> str:
+    """It counts only what a tier settles by itself, whichever way it falls. Meek's rules may add more."""
+    edges = [(e.source, e.target) for e in graph.edges if e.type in ("---", "o-o") or e.oriented_by == "guess"]
+    if not edges:
+        return ""
+    (name, count), *others = most_settling(edges)
+    first, last = (shlex.quote(spelt_tiers(tiers)) for tiers in (((name,), (OTHERS,)), ((OTHERS,), (name,))))
+    share = "it" if len(edges) == 1 else "them all" if count == len(edges) else f"{count} of them"
+    return (
+        f"The data leaves {counted(len(edges), 'direction')} open. Saying what comes before and after {name} would "
+        f"settle {share}{''.join(f', and the same for {other} {more} more' for other, more in others)}. "
+        f"If {name} comes first, add --tiers {first}; if last, --tiers {last}."
+    )

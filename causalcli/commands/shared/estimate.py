@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from math import exp, inf
+from math import exp, inf, isfinite
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -100,7 +100,12 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
         # An edge that reads alike from both ends starts at the one with the earlier place.
         ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
         source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
-        edges.append(_with_verdict(_edge(graph, names, source, target, numbers), estimate.directions, source, target))
+        edge = _edge(graph, names, source, target, numbers)
+        if graph.marks[source, target] == HEAD and (
+            isfinite(log_odds := _log_odds(graph, a, b)) or command == "orient"
+        ):
+            edge = replace(edge, confidence=1 / (1 + exp(-log_odds)))
+        edges.append(_with_verdict(edge, estimate.directions, source, target))
     if estimate.kind == "skeleton":
         edges = [undirected(edge, place) for edge in edges]
     elif untested:
@@ -157,15 +162,12 @@ def _edge(graph: MixedGraph, names: list[str], source: int, target: int, numbers
         strength=numbers.strength,
         sign=numbers.sign,
         p_value=numbers.p_value,
-        confidence=_confidence(graph, source, target),
     )
 
 
-def _confidence(graph: MixedGraph, source: int, target: int) -> float | None:
-    """The chance that the less sure of an edge's marks is right, where it has a head."""
-    if graph.marks[source, target] != HEAD:
-        return None
-    return 1 / (1 + exp(-min(graph.log_odds.get(ends, inf) for ends in ((source, target), (target, source)))))
+def _log_odds(graph: MixedGraph, a: int, b: int) -> float:
+    """Of the less sure of an edge's marks. They are infinite by knowledge, or where a method does not weigh them."""
+    return min(graph.log_odds.get(ends, inf) for ends in ((a, b), (b, a)))
 
 
 def _with_verdict(edge: Edge, directions: Mapping[Pair, DirectionResult], source: int, target: int) -> Edge:

@@ -28,7 +28,7 @@ from causalcli.methods.functional.direction import (
 from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.prepared import Prepared, missing_warnings
 from causalcli.results import Edge, Graph, Kind
-from causalcli.search.confidence import discounted
+from causalcli.search.confidence import MISFIT_TRUST, discounted
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
@@ -108,7 +108,7 @@ def _lend_support(graph: MixedGraph, arrow: Pair, model: str, log_odds: float) -
 def with_circles_resolved(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The PAG with the marks that non-Gaussian noise decides."""
     data = prepared.data
-    if len(data.numbers) < data.size or data.linear_gaussian:
+    if len(data.numbers) < data.size or data.linear_gaussian or estimate.graph.trust <= MISFIT_TRUST:
         return estimate
     from causalcli.methods.functional.confounding import refine_pag
 

@@ -12,12 +12,14 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Estimate, note_on_pairs
 from causalcli.errors import Note, counted, listed
 from causalcli.graph.constraints import Constraints
-from causalcli.graph.mixed import pairs_in
+from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.limits.structure import RESTARTED_VARIABLES
 from causalcli.methods.structure.scored import CHANCE_LINKS, POINT_MASS, Scored, best_dag, chance_links, is_curved
 from causalcli.prepare.prepared import Prepared
 from causalcli.prepare.screening import refuse_categories
 from causalcli.search.pc import orient_dag, pc
+from causalcli.search.subsets import p_values_given
+from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset
 from causalcli.stats.gram import Gram
 from causalcli.stats.independence import BlockTest, FisherZ
@@ -31,7 +33,7 @@ _REASONS = {
     "additive": "Order search with an additive score, since some links bend",
     "multinomial": "Order search with a multinomial score, since every column is a category",
 }
-PAIR_LEVEL = 1e-4
+PAIR_LEVEL, KEPT_LEVEL = 1e-4, 0.05
 
 
 def build_test(name: str, data: Dataset | Table, rng: Generator) -> IndependenceTest:
@@ -72,14 +74,16 @@ def gram_test(gram: Gram) -> IndependenceTest:
 
 def by_order(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
     free = best_dag(prepared.data, options.alpha, rng)
-    test = _test_beside(free, prepared, rng)
-    bound = _bound(free, prepared, prepared.constraints, rng)
+    test = test_beside(free, prepared, rng)
+    bound = _bound(free, prepared, prepared.constraints, test, rng)
     dag = bound.dag
     links = bound.links | _linked_pair(free, prepared, options, rng) if prepared.links is None else prepared.links
     distinct = distinct_values(prepared.data, not free.approximate)
-    graph = orient_dag(dag, links, test, prepared.constraints, distinct=distinct)
+    graph = orient_dag(dag, links, test, prepared.constraints, bound.agreement, distinct)
     if not prepared.constraints.empty:
-        unbound = orient_dag(free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), distinct=distinct)
+        unbound = orient_dag(
+            free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.agreement, distinct
+        )
         graph.overruled |= prepared.constraints.denied_by(unbound)
     warnings = (*_unsupported_warning(prepared, bound.links), *_chance_links_warning(prepared, options))
     return Estimate(
@@ -93,8 +97,9 @@ def by_order_with_hidden_causes(prepared: Prepared, options: OrientOptions, rng:
     # Here --alpha is the level of the tests. A score that let in 1% of all pairs would drown them in false links.
     # Hidden causes leave triangles that no order removes, so a wide table does not pay for restarts.
     free = best_dag(prepared.data, None, rng, "full" if prepared.data.size <= RESTARTED_VARIABLES else "settled")
-    test = _test_beside(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
-    dag = _bound(free, prepared, prepared.constraints.with_hidden_causes(), rng).dag
+    test = test_beside(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
+    bound = _bound(free, prepared, prepared.constraints.with_hidden_causes(), test, rng)
+    dag = bound.links & bound.earlier
     distinct = distinct_values(prepared.data, not free.approximate)
     pag = pag_from_dag(dag, test, prepared.constraints, options.level, options.depth, prepared.links, distinct)
     settings = dict(_settings(free, prepared, options))
@@ -142,23 +147,37 @@ def _chosen_test(
     return test, distinct_values(data, fits=name == "kernel" or not is_curved(data, rng)), settings
 
 
-def _test_beside(scored: Scored, prepared: Prepared, rng: Generator) -> IndependenceTest:
+def test_beside(scored: Scored, prepared: Prepared, rng: Generator) -> IndependenceTest:
     """The test that sees the data as the score does."""
     return build_test("gsq", prepared.data, rng) if scored.gram is None else gram_test(scored.gram)
 
 
-def _bound(free: Scored, prepared: Prepared, constraints: Constraints, rng: Generator) -> Scored:
+def _bound(
+    free: Scored, prepared: Prepared, constraints: Constraints, test: IndependenceTest, rng: Generator
+) -> Scored:
     """The best DAG that the knowledge and the given links allow.
 
     The free search comes first, so that the links which it finds, when given back, lead to the same graph.
     """
-    found = free if constraints.empty else free.under(constraints, rng)
+    found = free if constraints.empty else _with_lost_links(free.under(constraints, rng), free.links, test)
     if (
         prepared.links is not None
         and (constraints.bind(found.links) != (links := constraints.bind(prepared.links))).any()
     ):
         found = found.under(replace(constraints, forbidden=constraints.forbidden | ~links), rng)
     return found
+
+
+def _with_lost_links(bound: Scored, free: Mask, test: IndependenceTest) -> Scored:
+    """Knowledge changes what a link is measured against, which can take it just under the penalty.
+
+    So a link that was found without the knowledge goes only if the other causes of its later end explain it.
+    """
+    lost = entries(bound.search.constraints.bind(free) & ~bound.links & bound.earlier)
+    a, b = lost[p_values_given(test, lost, padded(successors(bound.dag.T))[lost[:, 1]]) < KEPT_LEVEL].T
+    links = bound.links.copy()
+    links[a, b] = links[b, a] = True
+    return replace(bound, unscored=links & ~(bound.dag | bound.dag.T))
 
 
 def _linked_pair(free: Scored, prepared: Prepared, options: OrientOptions, rng: Generator) -> Mask:

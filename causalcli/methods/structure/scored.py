@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import erfc, sqrt
+from functools import cached_property
+from math import comb, erfc, sqrt
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.graph.walks import reach, reachable, topological_order
-from causalcli.limits.structure import RESTARTED_VARIABLES, UNSCREENED_COLUMNS
-from causalcli.search.order import Effort, OrderSearch, sinks_last
+from causalcli.limits.structure import REPEATED_VARIABLES, RESTARTED_VARIABLES, UNSCREENED_COLUMNS
+from causalcli.search.order import TIE, Effort, OrderSearch, sinks_last
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import padded
 from causalcli.stats.dataset import Dataset, View
@@ -24,6 +26,7 @@ from causalcli.stats.scores import FamilyFit, GaussianScore, inflation_of
 
 POINT_MASS = 0.1
 """The largest share of a column that one value may fill, if the shape of its noise is to count."""
+FALSE_DISCOVERY_RATE = 0.05
 CHANCE_LINKS = 20
 """So many links let in by chance would slow the search for an order, and mislead it."""
 
@@ -47,21 +50,55 @@ class Scored:
     """Links that the score cannot see, where it is approximate, or that only `lenient` can."""
     lenient: Score | None = None
     """The score at the user's level, where that is too low a bar to find the order by."""
+    alpha: float | None = None
+    agreement: Floats | None = None
+    """Shape (p, p): the weight of the near-equal graphs whose class has the same edge as this one's."""
 
-    @property
+    @cached_property
     def dag(self) -> Mask:
-        """Indexed [parent, child]."""
-        return self.search.dag
+        """Indexed [parent, child].
+
+        The penalty suits a table with about as many links as columns. Where there are far fewer, chance would supply
+        too many of them, so without `alpha` they must also pass Benjamini and Hochberg's step-up rule.
+        """
+        dag, penalty = self.search.dag, self.search.score.penalty
+        edges, step = entries(dag), FALSE_DISCOVERY_RATE / max(comb(len(dag), 2), 1)
+        if self.alpha is None and erfc(sqrt(penalty / 2)) > step * len(edges):
+            p_values = np.array([erfc(sqrt(max(self.search.worth(*e) + penalty, 0) / 2)) for e in edges.tolist()])
+            passed = np.flatnonzero(np.sort(p_values) <= step * np.arange(1, len(edges) + 1))
+            dag[tuple(edges[p_values > step * (passed.max(initial=-1) + 1)].T)] = False
+        return dag | self.search.constraints.required
 
     @property
     def links(self) -> Mask:
         dag = self.dag
         return dag | dag.T if self.unscored is None else dag | dag.T | self.unscored
 
+    @property
+    def earlier(self) -> Mask:
+        """Whether a comes before b in the order that was found, indexed [a, b]."""
+        position = np.array(self.search.ordering.position)
+        return position[:, None] < position
+
+    def averaged(self, rng: Generator) -> "Scored":
+        """The best of several searches, with their agreement. A graph that costs one edge more weighs 1 / e.
+
+        Where the model does not hold, a better score is no sign of a better graph, and the search stays as it is.
+        """
+        if self.approximate or not self.search.budget or not 2 < self.search.score.size <= REPEATED_VARIABLES:
+            return self
+        found = self.search.near_equals(rng)
+        costs = np.array([search.cost for search in found])
+        weights = np.exp((costs.min() - costs) / self.search.score.penalty)
+        best = int(np.argmax(costs < costs.min() + 10 * TIE))
+        marks = np.array([cpdag(search.dag).marks for search in found])
+        same = (marks == marks[best]) & (marks == marks[best]).mT
+        return replace(self, search=found[best], agreement=np.average(same, axis=0, weights=weights))
+
     def under(self, constraints: Constraints, rng: Generator) -> "Scored":
         """The best DAG that the constraints allow, by the same score."""
         search = OrderSearch(self.search.score, constraints, rng, topological_order(self.dag))
-        return replace(self, search=search.run("quick" if self.approximate else "full"))
+        return replace(self, search=search.run("quick" if self.approximate else "full"), agreement=None).averaged(rng)
 
 
 def chance_links(size: int, alpha: float | None) -> float:
@@ -73,13 +110,15 @@ def best_dag(data: Dataset, alpha: float | None, rng: Generator, effort: Effort 
     """`effort` is that of the search on linear Gaussian data, where nothing else takes time."""
     if data.numbers and chance_links(data.size, alpha) >= CHANCE_LINKS:
         return _with_links_at(alpha, best_dag(data, None, rng, effort), data, rng)
-    if not data.numbers:
-        return _by_counts(data, alpha, rng)
     stages = _Stages(data, alpha, rng)
-    if data.linear_gaussian:
-        return Scored(stages.search(GaussianScore(data.gram, alpha), effort), "linear", data.gram)
-    sketch = stages.sketch()
-    return stages.additive(sketch) if misfits(data, data.straight, sketch.dag) else stages.linear(sketch)
+    if not data.numbers:
+        found = _by_counts(data, alpha, rng)
+    elif data.linear_gaussian:
+        found = Scored(stages.search(GaussianScore(data.gram, alpha), effort), "linear", data.gram)
+    else:
+        sketch = stages.sketch()
+        found = stages.additive(sketch) if misfits(data, data.straight, sketch.dag) else stages.linear(sketch)
+    return replace(found, alpha=alpha).averaged(rng)
 
 
 def _with_links_at(alpha: float | None, strict: Scored, data: Dataset, rng: Generator) -> Scored:
