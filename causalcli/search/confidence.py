@@ -28,8 +28,8 @@ PSEUDO_COUNTS = np.array([3, 0.2, 0.2, 0.2, 0.2, 0.2])
 EM_STEPS = 50
 MISFIT_TRUST = 0.6
 """What is left of the trust where the model does not hold."""
-COARSE_LOG_ODDS, COARSE_SCALE = 0.8, 3.0
-"""In real tables the end with fewer distinct values is more often the cause: 0.8 tanh(ln(their ratio) / 3)."""
+COARSE_LOG_ODDS, COARSE_SCALE = 1.0, 3.0
+"""In real tables the end with fewer distinct values is more often the cause, by log odds of tanh(ln(ratio) / 3)."""
 
 
 def calibrated(triples: Triples, test: IndependenceTest, dag: Mask, distinct: Floats | None = None) -> Triples:

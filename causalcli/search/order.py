@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
-from math import inf, isinf, nextafter
+from math import comb, erfc, inf, isinf, nextafter, sqrt
 from random import Random
 from typing import Literal, NamedTuple, Self, TypeAlias
 
@@ -20,6 +20,7 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import pairs_in
 from causalcli.limits.structure import (
     CACHED_PROPOSALS,
     FEWEST_REPEATS,
@@ -310,9 +311,8 @@ class OrderSearch:
         precedes = constraints.required | constraints.not_ancestor.T
         order = _nearest_allowed(range(score.size) if start is None else start, precedes)
         self.score, self.constraints = score, constraints
-        self.ordering = Ordering(
-            fits or FamilyCache(score, constraints), order, precedes, Random(int(rng.integers(2**62)))
-        )
+        fits = fits or FamilyCache(score, constraints)
+        self.ordering = Ordering(fits, order, precedes, Random(int(rng.integers(2**62))))
         self.budget = 0.0
         self._allowed = ORDER_WORK + ORDER_WORK_PER_VARIABLE * score.size
         self._fruitless_restarts, self._fruitless_work = 0, 0.0
@@ -339,10 +339,19 @@ class OrderSearch:
                 break
         return found
 
-    def worth(self, parent: int, child: int) -> float:
-        """How much the cost would rise without this edge."""
-        fit = self.ordering.families[child]
-        return self.ordering.fits.toggle(fit, parent).cost - fit.cost
+    def without_chance_links(self, rate: float) -> Mask:
+        """The DAG, less its weakest edges until it passes Benjamini and Hochberg's rule at this false discovery rate.
+
+        The penalty suits a graph with about as many edges as nodes. Of far fewer, chance would supply too many.
+        """
+        dag, fits, toggle = self.dag, list(self.ordering.families), self.ordering.fits.toggle
+        step, penalty = rate / max(comb(len(dag), 2), 1), self.score.penalty
+        while erfc(sqrt(penalty / 2)) > step * dag.sum() and (edges := pairs_in(dag & ~self.constraints.required)):
+            worth, a, b = min((toggle(fits[b], a).cost - fits[b].cost, a, b) for a, b in edges)
+            if erfc(sqrt(max(worth + penalty, 0) / 2)) <= step * dag.sum():
+                break
+            dag[a, b], fits[b] = False, toggle(fits[b], a)
+        return dag
 
     @property
     def work(self) -> float:

@@ -16,9 +16,10 @@ MOST_FACTS = 2
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
     yield from (changes := list(graph_lines(graph, view)))
-    if advice := _advice(graph):
+    edges = [(e.source, e.target) for e in graph.edges if e.type in ("---", "o-o") or e.oriented_by == "guess"]
+    if edges:
         yield from [""] * bool(changes)
-        yield from paragraph(advice, view, "dim")
+        yield from _advice(edges, view)
 
 
 def most_settling(open_edges: list[tuple[str, str]]) -> Iterator[tuple[str, int]]:
@@ -29,16 +30,12 @@ def most_settling(open_edges: list[tuple[str, str]]) -> Iterator[tuple[str, int]
             open_edges = [edge for edge in open_edges if name not in edge]
 
 
-def _advice(graph: Graph) -> str:
+def _advice(edges: list[tuple[str, str]], view: View) -> Iterator[str]:
     """It counts only what a tier settles by itself, whichever way it falls. Meek's rules may add more."""
-    edges = [(e.source, e.target) for e in graph.edges if e.type in ("---", "o-o") or e.oriented_by == "guess"]
-    if not edges:
-        return ""
     (name, count), *others = most_settling(edges)
-    first, last = (shlex.quote(spelt_tiers(tiers)) for tiers in (((name,), (OTHERS,)), ((OTHERS,), (name,))))
     share = "it" if len(edges) == 1 else "them all" if count == len(edges) else f"{count} of them"
-    return (
-        f"The data leaves {counted(len(edges), 'direction')} open. Saying what comes before and after {name} would "
-        f"settle {share}{''.join(f', and the same for {other} {more} more' for other, more in others)}. "
-        f"If {name} comes first, add --tiers {first}; if last, --tiers {last}."
-    )
+    further = "".join(f", and the same for {other} {more} more" for other, more in others)
+    opening = f"The data leaves {counted(len(edges), 'direction')} open."
+    yield from paragraph(f"{opening} Saying what comes before and after {name} would settle {share}{further}.", view)
+    for place, tiers in (("first", ((name,), (OTHERS,))), ("last", ((OTHERS,), (name,)))):
+        yield from paragraph(f"If it comes {place}: --tiers {shlex.quote(spelt_tiers(tiers))}", view, "dim", "  ")

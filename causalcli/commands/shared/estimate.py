@@ -100,10 +100,8 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
         # An edge that reads alike from both ends starts at the one with the earlier place.
         ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
         source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
-        edge = _edge(graph, names, source, target, numbers)
-        if graph.marks[source, target] == HEAD and (
-            isfinite(log_odds := _log_odds(graph, a, b)) or command == "orient"
-        ):
+        edge, log_odds = _edge(graph, names, source, target, numbers), _log_odds(graph, a, b)
+        if graph.marks[source, target] == HEAD and (isfinite(log_odds) or command == "orient"):
             edge = replace(edge, confidence=1 / (1 + exp(-log_odds)))
         edges.append(_with_verdict(edge, estimate.directions, source, target))
     if estimate.kind == "skeleton":

@@ -81,9 +81,7 @@ def by_order(prepared: Prepared, options: OrientOptions, rng: Generator) -> Esti
     distinct = distinct_values(prepared.data, not free.approximate)
     graph = orient_dag(dag, links, test, prepared.constraints, bound.agreement, distinct)
     if not prepared.constraints.empty:
-        unbound = orient_dag(
-            free.dag, free.dag | free.dag.T, test, Constraints.none(graph.size), free.agreement, distinct
-        )
+        unbound = orient_dag(free.dag, free.links, test, free.search.constraints, free.agreement, distinct)
         graph.overruled |= prepared.constraints.denied_by(unbound)
     warnings = (*_unsupported_warning(prepared, bound.links), *_chance_links_warning(prepared, options))
     return Estimate(

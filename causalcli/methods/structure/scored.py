@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import comb, erfc, sqrt
+from math import erfc, sqrt
 
 import numpy as np
 from numpy.random import Generator
@@ -56,18 +56,8 @@ class Scored:
 
     @cached_property
     def dag(self) -> Mask:
-        """Indexed [parent, child].
-
-        The penalty suits a table with about as many links as columns. Where there are far fewer, chance would supply
-        too many of them, so without `alpha` they must also pass Benjamini and Hochberg's step-up rule.
-        """
-        dag, penalty = self.search.dag, self.search.score.penalty
-        edges, step = entries(dag), FALSE_DISCOVERY_RATE / max(comb(len(dag), 2), 1)
-        if self.alpha is None and erfc(sqrt(penalty / 2)) > step * len(edges):
-            p_values = np.array([erfc(sqrt(max(self.search.worth(*e) + penalty, 0) / 2)) for e in edges.tolist()])
-            passed = np.flatnonzero(np.sort(p_values) <= step * np.arange(1, len(edges) + 1))
-            dag[tuple(edges[p_values > step * (passed.max(initial=-1) + 1)].T)] = False
-        return dag | self.search.constraints.required
+        """Indexed [parent, child]."""
+        return self.search.without_chance_links(FALSE_DISCOVERY_RATE) if self.alpha is None else self.search.dag
 
     @property
     def links(self) -> Mask:
