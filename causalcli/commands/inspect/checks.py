@@ -12,6 +12,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Mask
 from causalcli.errors import InputError, Note, listed
+from causalcli.limits.check import INSPECT_LEVELS
 from causalcli.limits.prep import (
     DATASET_ROWS,
     INSPECT_CELLS,
@@ -33,7 +34,7 @@ from causalcli.limits.time import SERIES_CELLS
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
 from causalcli.methods.structure.scored import is_curved
 from causalcli.options import Arranging, Contextual, Options, Selecting
-from causalcli.prepare.prepared import without_redundant
+from causalcli.prepare.prepared import prepare
 from causalcli.prepare.questionnaire import Questionnaire, questionnaire_of, rating_values, stem
 from causalcli.prepare.roles import block_columns, few_values, is_whole, name_words, naturally
 from causalcli.prepare.series import series_of
@@ -71,6 +72,7 @@ SEARCH_SURCHARGE = 2
 """An edge was chosen among many, so it costs more than a parameter."""
 
 FEW_ROWS = 100
+_PREPARATION = ("dependent", "derived", "one-hot", "copies", "clustered", "wild-rows")
 
 
 @dataclass(frozen=True)
@@ -338,17 +340,20 @@ def _on_one_scale(table: Table) -> list[str]:
     return [name for scale, _ in counts.most_common(1) for name in scales if scales[name] == scale]
 
 
-def check_shapes(usable: Table, rng: Generator, with_links: bool) -> list[Note]:
-    """Links and noise are judged only if the rows are independent and alike."""
-    names = sorted(usable.names)[:INSPECT_COLUMNS]
-    whole = Dataset(_glimpse(usable, names, min(max(INSPECT_CELLS // len(names), 2 * len(names)), DATASET_ROWS)))
-    data, found = without_redundant(whole)
+def check_shapes(table: Table, usable: Table, rng: Generator, with_links: bool) -> list[Note]:
+    """What a search would make of the rows and columns. Links are judged only if the rows are independent and alike."""
+    narrow = sorted(column.name for column in usable.columns if len(column.levels) <= INSPECT_LEVELS)
+    names = narrow[:INSPECT_COLUMNS] if len(narrow) > 1 else usable.names[:INSPECT_COLUMNS]
+    rows = min(max(INSPECT_CELLS // len(names), 2 * len(names)), DATASET_ROWS)
+    table = table.without(set(usable.names).difference(names))
+    prepared = prepare(table if table.rows <= rows else _glimpse(table, table.names, rows), cluster=None)
+    data, found = prepared.data, [n for n in prepared.warnings if isinstance(n, Note) and n.code in _PREPARATION]
     found += _outliers(data)
     found += _links(data, rng) if with_links else ()
     if usable.rows < max(FEW_ROWS, 2 * len(usable.columns)):
         message = f"With {usable.rows:,} rows for {len(usable.columns):,} variables, only strong links will show."
         found.append(Note("few-rows", message))
-    if data.table.rows < usable.rows or len(names) < len(usable.columns):
+    if rows < table.rows or len(names) < len(usable.columns):
         message = f"Dependence and outliers were checked on {data.table.rows:,} rows of {len(names):,} columns."
         found.append(Note("sampled", message))
     return found

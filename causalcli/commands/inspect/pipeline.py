@@ -31,7 +31,7 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
     items = Check() if in_time.advice else check_items(table, screened.table, rng)
     groups = Check() if in_time.advice else check_groups(table, screened.table, rng)
     special = items.advice or groups.advice or in_time.advice
-    shapes = check_shapes(screened.variables, rng, with_links=special is None)
+    shapes = check_shapes(table, screened.variables, rng, with_links=special is None)
     notes = (*coded, *_column_notes(screened), *shapes, *items.findings, *groups.findings, *in_time.findings)
     advice = special or Advice("orient", Selecting(), _PLAIN)
     orders = proposed_tiers(screened.variables) if advice.command == "orient" else []
@@ -77,7 +77,7 @@ def _with_codes_declared(table: Table) -> tuple[Table, Screened, list[Note]]:
     notes: list[Note] = []
     while True:
         try:
-            return table, Screened.of(table), notes
+            return table, Screened.of(table, cluster=None), notes
         except MissingCodesError as refusal:
             names, codes = refusal.args[0].columns, refusal.args[0].values["codes"]
         numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
