@@ -10,7 +10,8 @@ from causalcli.errors import InputError
 from causalcli.io.formats.document import Json
 from causalcli.results import Kind
 
-OPERATORS = {"<->": "<->", "@->": "o->", "@-@": "o-o", "--@": "--o", "<-@": "<-o", "@--": "o--"}
+OPERATORS = {marks: marks for marks in ("-->", "<--", "---")}
+OPERATORS |= {"<->": "<->", "@->": "o->", "@-@": "o-o", "--@": "--o", "<-@": "<-o", "@--": "o--"}
 OPERATORS |= {"->": "-->", "<-": "<--", "--": "---"}
 FLAGS = ("exposure", "outcome", "adjusted", "selected")
 _SYNONYMS = {flag[0]: flag for flag in ("latent", *FLAGS)}

@@ -130,5 +130,7 @@ class Sheet:
     """The decimal mark, where the top of the file shows it."""
     warnings: list[Note] = field(default_factory=list)
     """Grows as the chunks are read."""
+    liberties: dict[tuple[str, str], list[str]] = field(default_factory=dict)
+    """From the code and the words for something that was done to cells, to the columns where it was."""
     gaps: set[str] = field(default_factory=set)
     """The words for a missing cell that its numbers have shown. It grows too."""

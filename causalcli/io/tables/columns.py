@@ -75,7 +75,10 @@ def assemble(sheet: Sheet, options: ReadOptions) -> Table:
         raise InputError("The table has names but no rows of data. Check the step that wrote it.")
     columns, recodings = zip(*(reader.finish() for reader in readers), strict=True)
     left_out = tuple(sorted(set(names) - {names[k] for k in positions}))
-    table = Table(columns, rows, source, tuple(sheet.warnings), left_out)
+    notes = [
+        Note(code, f"In {listed(sorted(at))}, {what}.", at) for (code, what), at in sorted(sheet.liberties.items())
+    ]
+    table = Table(columns, rows, source, (*sheet.warnings, *notes), left_out)
     table = _apply_scales(table.recoded({k: recode for k, recode in enumerate(recodings) if recode}), scales)
     _refuse_moments(table)
     # A separator at the end of each line makes a column with neither name nor cells.
@@ -134,7 +137,7 @@ class Decoder:
         return column, None
 
     def warn(self, code: str, column: Column, what: str) -> None:
-        self.sheet.warnings.append(Note(code, f"In column {column.name!r}, {what}.", [column.name]))
+        self.sheet.liberties.setdefault((code, what), []).append(column.name)
 
     def numbered(self, words: Iterable[str]) -> list[float]:
         """The number of each word, which stays the same in every chunk."""
@@ -145,7 +148,7 @@ class Decoder:
 @dataclass
 class Numbers(Decoder):
     unit: str = ""
-    limits: set[str] = field(default_factory=set)
+    has_limits: bool = False
     marks: tuple[str, ...] = ()
     """The column's own words for a missing cell."""
 
@@ -174,8 +177,7 @@ class Numbers(Decoder):
     def _value(self, word: str) -> float | None:
         if not (found := quantity(word, self.decimal)) or not (size := conversion(found.unit, self.unit)):
             return None
-        if found.is_limit:
-            self.limits.add(word)
+        self.has_limits |= found.is_limit
         return found.value * size
 
     def finish(self, column: Column) -> tuple[Column, None]:
@@ -183,8 +185,8 @@ class Numbers(Decoder):
             self.warn("unit", column, f"read the cells as numbers of {self.unit}")
         if self.marks:
             self.warn("missing_marks", column, f"took {listed(self.marks)} for a missing number")
-        if self.limits:
-            self.warn("limits", column, f"took {listed(sorted(self.limits), 3)} at the limit or, if under it, at half")
+        if self.has_limits:
+            self.warn("limits", column, "read each cell such as <1 as half its limit, and each such as >9 as its limit")
         return column, None
 
     def _without_codes(self, values: Floats) -> Floats:

@@ -54,7 +54,7 @@ def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Call
         skipped = layout.skipped
         for block, is_last in _blocks("".join(lines[skipped:]) + text.read(1), text, len(numeric)):
             if is_last:
-                block = _without_summaries(_without_notes(block, layout, warnings), layout, warnings)
+                block = _without_footer(block.rstrip("\n") + "\n", layout, warnings)
             block = _without_headers(block, layout, warnings)
             places, chunk = range(skipped + 1, skipped + block.count("\n") + 1), None
             if len(block) > CSV_MODULE_CHARACTERS or skipped > layout.skipped:
@@ -182,47 +182,37 @@ def _parse_with_polars(block: str, layout: Layout, numeric: list[bool], places: 
     return Chunk(list(map(series_cells, frame.get_columns())), places)
 
 
-def _without_notes(block: str, layout: Layout, warnings: list[Note]) -> str:
-    """The last block, less what follows the last row of data from the first line of prose on."""
+def _without_footer(block: str, layout: Layout, warnings: list[Note]) -> str:
+    """The last block, less the notes and the totals that follow the last row of data."""
     start = block.rfind("\n", 0, max(len(block) - _NOTE_CHARACTERS, 0)) + 1
     while start and block.count('"', 0, start) % 2 and len(block) - start < 2 * _NOTE_CHARACTERS:
         start = block.rfind("\n", 0, start - 1) + 1  # Out of a cell of several lines.
-    lines, notes = list(io.StringIO(block[start:])), None
-    rows = [Row(0, []), *split_rows(lines, layout.separator)]
-    for above, (line, cells) in reversed(list(pairwise(rows))):
+    lines = list(io.StringIO(block[start:]))
+    summaries: list[str] = []
+    end, found = len(lines), {}
+    for above, (line, cells) in reversed(list(pairwise([Row(0, []), *split_rows(lines, layout.separator)]))):
         first, *others = filter(None, map(str.strip, cells))
         fits, likeness = len(cells) == len(layout.names), layout.likeness(cells)
-        if fits and likeness > 0:
-            break
-        if fits and len(others) > first.endswith(":"):
+        is_set_off = line > above.line + 1 and "\n" not in first
+        stands_out = not fits or likeness < 0 or is_set_off or first.startswith("Source") or first.endswith(":")
+        if _is_summary(first, block):
+            summaries.insert(0, first)
+            if any(map(_TOTAL.fullmatch, summaries)):
+                end, found["summary_rows"] = above.line, f"Left out the summary of the rows: {listed(summaries)}."
+        elif cells[-1].endswith("\n") or (fits and (likeness > 0 or (others and not stands_out))):
+            break  # A quote that never closes, or data.
+        elif fits and len(others) > first.endswith(":"):
             continue
-        stands_out = not fits or likeness < 0 or (line > above.line + 1 and "\n" not in first) or first[:6] == "Source"
-        if stands_out and (PROSE.search(first) or not (fits or others or re.search(r"\d", first))):
-            notes = above.line, first
-    if notes is None:
-        return block
-    warnings.append(Note("notes_below", f"Skipped the notes under the data, from {notes[1][:40]!r} on."))
-    return block[:start] + re.sub(r"(?m)(^[,;\t| ]*\n)+\Z", "", "".join(lines[: notes[0]]))
+        elif stands_out and (PROSE.search(first) or not (fits or others or re.search(r"\d", first))):
+            end, found["notes_below"] = above.line, f"Skipped the notes under the data, from {first[:40]!r} on."
+    warnings += [Note(code, text) for code, text in found.items()]
+    return block[:start] + re.sub(r"(?m)(^[,;\t| ]*\n)+\Z", "", "".join(lines[:end])) if found else block
 
 
-def _without_summaries(block: str, layout: Layout, warnings: list[Note]) -> str:
-    """The last block, less the rows at its end that sum up the others."""
-    rest = block = block.rstrip("\n")
-    words: list[str] = []
-    while rest:
-        above, _, line = rest.rstrip("\n\t ,;|`").rpartition("\n")
-        cells = (cell for row in split_rows([line], layout.separator) for cell in row.cells)
-        word = next(filter(None, map(str.strip, cells)), "")
-        alone = rf"{re.escape(word)}(?<!\w.{{{len(word)}}})(?!\w)"  # To start with the word makes the search quick.
-        if not (_TOTAL.fullmatch(word) or _STATISTIC.fullmatch(word)) or re.search(alone, above):
-            break
-        words.insert(0, word)
-        rest = above
-    if not any(map(_TOTAL.fullmatch, words)):
-        return block + "\n"
-    rows, verb = ("row", "sums") if len(words) == 1 else ("rows", "sum")
-    warnings.append(Note("summary_rows", f"Left out the last {rows}, {listed(words)}, which {verb} up the others."))
-    return rest.rstrip("\n") + "\n"
+def _is_summary(word: str, block: str) -> bool:
+    """A word that comes twice is a level."""
+    alone = rf"{re.escape(word)}(?<!\w.{{{len(word)}}})(?!\w)"  # To start with the word makes the search quick.
+    return bool(_TOTAL.fullmatch(word) or _STATISTIC.fullmatch(word)) and len(re.findall(alone, block)) == 1
 
 
 def _without_headers(block: str, layout: Layout, warnings: list[Note]) -> str:

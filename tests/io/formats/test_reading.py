@@ -88,7 +88,7 @@ def test_groups_come_back(saved, format):
         "# typed\nâge -> b # surely\n\nc <-- b",
         "âge->b->c",
         "{âge} -> b\nb -> {c}",
-        "âge -> {b}; b -> c",
+        "âge --> {b}; b -> c",
         'digraph { 0 [name="âge"] 1 [name=b] 2 [name=c] /* -> */ 0 -> 1 [label=<<b>so</b>>]; 1 -> 2 [len=-1][a=b] }',
         'dag G { graph [bb="0,0,1,1"] âge -> b -> c }',
         '// Drawn by hand\nstrict digraph "my graph" { rankdir=LR; node [shape=box];'

@@ -72,7 +72,13 @@ def test_levels_that_look_like_amounts_gaps_or_each_other(column, levels):
 def test_amounts_with_units_and_limits(read, cells, expected):
     table = read("v;w\n" + "".join(f"{cell};{k}\n" for k, cell in enumerate(cells * 4)))
     np.testing.assert_allclose(table.cells("v"), expected * 4)
-    assert {note.code for note in table.warnings} in ({"unit"}, {"limits"}, {"unit", "limits"}, set())
+    assert ("limits" in [note.code for note in table.warnings]) == ("<" in str(cells))
+
+
+def test_one_warning_names_all_columns_of_a_unit(read):
+    assert read("b,a\n" + "".join(f"{k} ms,{k} ms\n" for k in range(9))).warnings == (
+        "In 'a', 'b', read the cells as numbers of ms.",
+    )
 
 
 def test_units_that_do_not_convert_are_refused(column):

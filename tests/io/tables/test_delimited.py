@@ -163,6 +163,7 @@ def test_faults_in_an_excluded_column_do_not_matter(read):
         (saved(), {"separator": "::"}, "one character"),
         ("1,2,3O\n" + saved(names=[]), {}, "Line 1, column 'x3'"),
         ('a,b\n1,x\n2,"y\n3,x\n4,x\n', {}, "Line 3 has a quote"),
+        ("a,b\n" + "x,1\n" * 9 + '"Note: open,2\n' + "y,3\n" * 3, {}, "Line 11"),
         ('{"a": 1, "b": 2}\n', {}, "not a table"),
         (bytes(range(256)), {}, "not CSV"),
     ],
