@@ -14,7 +14,7 @@ from causalcli.limits.hidden import QUESTIONNAIRE_ITEMS
 from causalcli.methods.latent.factor_model import Items
 from causalcli.methods.latent.ranks import polychoric, scored
 from causalcli.prepare.prepared import Prepared, prepare
-from causalcli.prepare.roles import few_values, name_words, reasons_to_set_aside
+from causalcli.prepare.roles import few_values, mark_times, name_words, reasons_to_set_aside, unit_columns
 from causalcli.prepare.screening import Screened, by_reason
 from causalcli.stats.gram import SPARE_ROWS
 from causalcli.table import Table, complete_rows_of
@@ -115,7 +115,8 @@ class Questionnaire:
 
     prepared: Prepared
     items: Items
-    rows: int
+    answers: Table | None
+    """The items as they were answered, if all are ratings."""
     aside: dict[str, str]
     """The columns that are no items, with the reason."""
 
@@ -124,36 +125,39 @@ class Questionnaire:
         return self.prepared.names
 
 
-def questionnaire_of(table: Table, wanted: Collection[str] | None = None) -> Questionnaire:
-    """With `wanted`, those columns are the items, whatever they look like."""
+def questionnaire_of(table: Table, wanted: Collection[str] | None = None, cluster: str | None = "") -> Questionnaire:
+    """With `wanted`, those columns are the items, whatever they look like. `cluster` is the option."""
     if wanted is not None:
-        table = table.only(wanted).requesting(wanted)
-    filed, unasked = table, [column.name for column in table.columns if not column.requested]
+        units = unit_columns(table, reasons_to_set_aside(table)) if cluster is None else [cluster]
+        table = table.only({*wanted, *units, *mark_times(table).names_of("time")}).requesting(wanted)
     # Before the screening, which would refuse a code for "no answer" in a column that is never used.
+    unasked = (column.name for column in table.columns if not column.requested and column.name != cluster)
     aside = {name: "background, not a question" for name in unasked if _DEMOGRAPHIC.fullmatch(name_words(name))}
-    table = Screened.of(_without(table, aside), codes_as_categories=False).variables
+    screened = Screened.of(_without(table, aside), codes_as_categories=False, cluster=cluster)
+    items = screened.variables if wanted is None else screened.variables.only(wanted)
     for unfit in (_no_items, seldom_answered, totals):
-        aside |= unfit(table)
-        table = _without(table, aside)
-        _refuse_size(table)
-    ratings = rating_values(table)
+        aside |= unfit(items)
+        _refuse_size(items := _without(items, aside))
+    notes = [
+        Note("no-items", f"Set aside as no items: {by_reason(aside)}. To choose the items, give --columns.", aside)
+    ]
+    # The items are prepared beside the columns that say which rows belong together.
+    keys = {*screened.aside, *screened.table.names_of("time")}.difference(items.names)
+    table = table.only({*items.names, *keys}).described(warnings=notes * bool(aside))
+    ratings = {table.names.index(items.names[k]): values for k, values in rating_values(items).items()}
     _refuse_codes_off_the_scale(table, ratings)
     table = without_straight_lines(table, ratings)
-    aside |= reasons_to_set_aside(table)
-    table = _without(table, aside)
-    note = Note("no-items", f"Set aside as no items: {by_reason(aside)}. To choose the items, give --columns.", aside)
-    table, scales = scored(table.described(warnings=[note] if aside else []), rating_values(table))
-    prepared = prepare(table.requesting(table.names))
+    ratings = {k: values for k, values in rating_values(table).items() if k in ratings and len(values) > 1}
+    scores, scales = scored(table, ratings)
+    prepared = prepare(scores.requesting(set(items.names).difference(reasons_to_set_aside(table))), cluster=cluster)
     gram = prepared.data.plain_gram if ratings else prepared.data.gram
     # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.
     rows = float(gram.rows if gram.pair_rows is None else gram.pair_rows.mean(axis=0).min())
     _refuse_size(prepared.data.table, rows)
     correlation, _ = polychoric(gram.correlation, [scales.get(name) for name in prepared.names])
-    aside |= {name: "follows from other items" for name in table.names if name not in prepared.names}
-    rest = filed.without({*aside, *prepared.names})
-    aside |= dict.fromkeys(rest.names, "time") | (reasons_to_set_aside(rest) if rest.columns else {})
-    items = Items(correlation, rows, rated=2 * len(ratings) > len(table.columns))
-    return Questionnaire(prepared, items, gram.rows, aside)
+    aside |= {name: why.replace("redundant", "follows from other items") for name, why in prepared.aside.items()}
+    answers = table.named(prepared.names) if scales.keys() >= set(prepared.names) else None
+    return Questionnaire(prepared, Items(correlation, rows, 2 * len(ratings) > len(items.names)), answers, aside)
 
 
 def rating_values(table: Table) -> dict[int, Floats]:
@@ -232,8 +236,6 @@ def _refuse_size(table: Table, rows: float | None = None) -> None:
         few = f"Factors need at least three items, and there are only {listed(table.names)}."
         raise InputError(" ".join([few, *table.warnings, ELSEWHERE]))
     if size > QUESTIONNAIRE_ITEMS:
-        raise InputError(
-            f"There are {size:,} items and the limit is {QUESTIONNAIRE_ITEMS:,}. Choose some with --columns."
-        )
+        raise InputError(f"There are {size:,} items, and at most {QUESTIONNAIRE_ITEMS:,} can be chosen with --columns.")
     fix = "Only rows that answer both items of a pair count. Add rows, or choose fewer items with --columns."
     require_rows(int(rows), size + SPARE_ROWS, f"a model of {size} items", fix)

@@ -7,7 +7,7 @@ from causalcli.commands.rank_factor.pipeline import factor_names
 from causalcli.errors import InputError
 from causalcli.results import Knowledge
 from tests.commands import call
-from tests.questionnaires import measured, rated
+from tests.questionnaires import correlated, measured, rated
 
 SCALES = {name: [f"{name}{k}" for k in (1, 2, 3)] for name in ("Sleep", "Work", "Mood")}
 WORDS = ["never", "seldom", "sometimes", "often", "always"]
@@ -111,6 +111,48 @@ def test_rows_ticked_straight_down_are_left_out_but_not_those_at_the_floor(answe
 
 def test_ratings_are_ratings_in_any_units(answers):
     assert causalcli.rank_factor(answers / 4).nodes == causalcli.rank_factor(answers).nodes
+
+
+def codes(graph):
+    return [warning.code for warning in graph.warnings]
+
+
+@pytest.mark.parametrize("keys", [[1, 1, 1, -1], [1, 1, -1, -1]])
+def test_people_who_agree_with_everything_link_no_factors(keys):
+    rng = np.random.default_rng(7)
+    traits = np.repeat(rng.normal(size=(1500, 4)), 4, axis=1) * np.tile(keys, 4)
+    graph = causalcli.rank_factor(rated(traits + 0.7 * rng.normal(size=(1500, 16)) + 0.5 * rng.normal(size=(1500, 1))))
+    assert ([len(node.extra["indicators"]) for node in graph.nodes], graph.edges) == ([4] * 4, ())
+    assert codes(graph) == ["acquiescence"]
+
+
+@pytest.mark.parametrize("shared", [0, 0.3])
+def test_people_who_miss_reversed_items_split_no_scale(shared):
+    rng = np.random.default_rng(8)
+    given = rated(np.repeat(correlated(rng, 1000, 3, shared), 6, axis=1) + 0.8 * rng.normal(size=(1000, 18)), 0.7)
+    graph = causalcli.rank_factor(np.where((np.arange(18) % 6 > 3) & (rng.random((1000, 1)) > 0.1), 6 - given, given))
+    assert ([len(node.extra["indicators"]) for node in graph.nodes], len(graph.edges)) == ([6] * 3, 3 * bool(shared))
+    assert graph.warnings[codes(graph).index("misread-items")].values["share"] == pytest.approx(0.1, abs=0.03)
+
+
+def test_two_given_scales_of_one_factor_are_named(survey):
+    rng = np.random.default_rng(9)
+    values = pd.DataFrame(measured(rng, correlated(rng, 800, 2)[:, [0, 0, 1]]), columns=survey.columns)
+    [warning] = causalcli.rank_factor(values, clusters=SCALES).warnings
+    assert (warning.code, set(warning.columns)) == ("same-factor", {"Sleep", "Work"})
+
+
+def test_the_reason_says_which_way_each_factor_points(survey):
+    assert "Mood rises with Mood1, Mood2" in causalcli.rank_factor(survey).settings["reason"]
+
+
+@pytest.mark.parametrize("options", [{}, {"clusters": SCALES}, {"cluster": "person_id"}])
+def test_many_rows_a_person_link_no_factors(survey, options):
+    rng, person = np.random.default_rng(10), np.repeat(np.arange(30), 40)
+    values = measured(rng, 2 * rng.normal(size=(30, 3))[person] + rng.normal(size=(1200, 3)), noise=0.4)
+    graph = causalcli.rank_factor(pd.DataFrame(values, columns=survey.columns).assign(person_id=person), **options)
+    assert (len(graph.nodes), graph.edges) == (3, ())
+    assert "clustered" in codes(graph)
 
 
 def test_a_given_item_that_measures_nothing_is_named(survey):

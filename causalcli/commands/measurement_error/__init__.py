@@ -7,7 +7,7 @@ from os import fspath
 from typing import TYPE_CHECKING
 
 from causalcli.command import command
-from causalcli.options import File, Fitting, Option, Resampling, Source, Switch, switch
+from causalcli.options import Clustered, File, Fitting, Option, Resampling, Source, Switch, switch
 from causalcli.results import Graph
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _variances_from(source: Mapping[str, float] | File) -> Mapping[str, float]:
     return dict(source) if isinstance(source, Mapping) else read_variances(fspath(source))
 
 
-class MeasurementErrorOptions(Fitting, Resampling):
+class MeasurementErrorOptions(Fitting, Clustered, Resampling):
     variances: Option[Mapping[str, float] | File, Mapping[str, float] | None] = Option(
         "FILE", "Known error variances, as JSON: {column: variance}.", parse=Source, convert=_variances_from
     )

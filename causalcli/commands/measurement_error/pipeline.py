@@ -21,7 +21,7 @@ from causalcli.graph.walks import topological_order
 from causalcli.limits.hidden import NOISY_VARIABLES
 from causalcli.methods.functional.direction import DirectionResult, tested
 from causalcli.methods.latent import measurement_error as method
-from causalcli.methods.latent.measurement_error import Candidate, CumulantTest, ErrorBounds, ErrorModel, around
+from causalcli.methods.latent.measurement_error import CumulantTest, ErrorBounds, ErrorModel, around
 from causalcli.prepare.prepared import Prepared, named_pairs, prepare
 from causalcli.prepare.screening import refuse_categories
 from causalcli.results import Edge, Graph, Node
@@ -34,8 +34,6 @@ from causalcli.table import Table
 
 CLEAR_NONLINEARITY = 1.5
 """In the units of `Dataset.nonlinearity`, in which chance seldom reaches 1."""
-STRONG_NONLINEARITY = 0.004
-"""The same for one row: about 7% of the variance. Like a missed link, such a term misleads at both its variables."""
 ROWS_PER_VARIABLE, FEWEST_SHARED_ROWS = 5, 10
 
 
@@ -62,7 +60,7 @@ def measurement_error(table: Table, options: MeasurementErrorOptions, rng: Gener
     for name, variance in given.items():
         if not isinstance(variance, Real) or not variance >= 0:
             raise InputError(f"The error variance of {name!r} must be a number, 0 or more, not {variance!r}.")
-    prepared = prepare(table, options.knowledge)
+    prepared = prepare(table, options.knowledge, cluster=options.cluster)
     data, names, constraints = prepared.data, prepared.names, prepared.constraints
     _refuse_unfit(data.table)
     # Those that go with the correlations: without outliers, and with missing cells filled in.
@@ -125,16 +123,15 @@ def _error_model(prepared: Prepared, variances: Floats, options: MeasurementErro
 
 def _inferred(prepared: Prepared, errors: ErrorModel, penalty: float, rng: Generator) -> _Inferred:
     constraints = prepared.constraints
-    candidates, nonlinear, misfit = _checked(
-        method.likeliest_dags(errors, constraints, penalty, rng), prepared, penalty
-    )
-    fit = candidates[0].fit
+    fit, *others = method.likeliest_dags(errors, constraints, penalty, rng)
+    contested = method.contested(fit, others)
+    misfit = around(nonlinear := _unexplained(fit, prepared))
     test = CorrectedTest(NoisyCovariance.known(errors.correlation, fit.errors.clip(0), errors.rows))
     graph = orient_dag(fit.arrows, fit.adjacent, test, constraints, agreement=np.where(misfit | misfit.T, 0.0, 1.0))
     estimate = Estimate(graph, prepared.class_kind, test)
     if prepared.data.non_gaussian.any():
         cumulants, directions = CumulantTest(_rows(prepared), fit.errors, method.error_covariance(fit)), {}
-        for a, b in pairs_in(np.triu(graph.undirected & (nonlinear | ~misfit))):
+        for a, b in pairs_in(np.triu(graph.undirected & ~misfit)):
             forward, backward = cumulants.allows(graph, a, b), cumulants.allows(graph, b, a)
             log_odds = float(np.arcsinh(log((forward + 1e-300) / (backward + 1e-300))))
             directions[a, b] = DirectionResult(tested(log_odds, forward, backward), log_odds, "higher-moments")
@@ -142,7 +139,7 @@ def _inferred(prepared: Prepared, errors: ErrorModel, penalty: float, rng: Gener
     if (graph.arrows & ~fit.arrows).any():
         fit = fit_graph(fit.readings, extension(graph))
     exchangeable = method.exchangeable_pairs(graph, errors.free, constraints)
-    unsure = (method.contested(candidates) | misfit & graph.arrows) & ~constraints.required & ~constraints.forbidden.T
+    unsure = (contested | misfit & graph.arrows) & ~constraints.required & ~constraints.forbidden.T
     withheld = exchangeable | unsure
     for a, b in pairs_in(withheld | withheld.T):
         graph.marks[a, b] = TAIL
@@ -154,23 +151,13 @@ def _rows(prepared: Prepared) -> Floats:
     return prepared.data.straight.standardized()[: prepared.data.independent_table().rows]
 
 
-def _checked(candidates: list[Candidate], prepared: Prepared, penalty: float) -> tuple[list[Candidate], Mask, Mask]:
-    """The candidates that the nonlinear terms allow. If none: all, the unexplained pairs, and those they unsettle."""
+def _unexplained(fit: GraphFit, prepared: Prepared) -> Mask:
+    """The pairs whose nonlinear terms the fit cannot explain."""
     data = prepared.data
-    nothing = np.zeros((data.size, data.size), dtype=bool)
     if data.linear_gaussian:
-        return candidates, nothing, nothing
-    sizes = data.nonlinearity(data.filled) * np.isin(np.arange(data.size), data.numbers)[:, None]
-    rows, sizes = _rows(prepared), np.maximum(sizes, sizes.T)
-    nonlinear = method.unexplained(rows, sizes > CLEAR_NONLINEARITY, candidates[0].fit)
-    if not nonlinear.any():
-        return candidates, nothing, nothing
-    fuller = method.with_cancelled_links(candidates[0], nonlinear, prepared.constraints.forbidden, penalty)
-    alternatives = sorted([*candidates, *fuller], key=lambda each: each.cost)
-    if better := method.explaining(alternatives, rows, (sizes > CLEAR_NONLINEARITY) & around(nonlinear), penalty):
-        return better, nothing, nothing
-    far_reaching = nonlinear & ((sizes > STRONG_NONLINEARITY * len(rows)) | ~candidates[0].fit.adjacent)
-    return candidates, nonlinear, nonlinear | around(far_reaching)
+        return np.zeros_like(fit.arrows)
+    clear = (data.nonlinearity(data.filled) > CLEAR_NONLINEARITY) & np.isin(np.arange(data.size), data.numbers)[:, None]
+    return method.unexplained(_rows(prepared), clear | clear.T, fit)
 
 
 def _settings(

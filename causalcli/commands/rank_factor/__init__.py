@@ -7,21 +7,9 @@ from dataclasses import replace
 from os import fspath
 from typing import TYPE_CHECKING, Self, TypeAlias
 
+from causalcli import options as shared
 from causalcli.command import command
-from causalcli.options import (
-    Choice,
-    Choosing,
-    Conditioning,
-    File,
-    Fitting,
-    Option,
-    Resampling,
-    Source,
-    Switch,
-    method_among,
-    names_from,
-    switch,
-)
+from causalcli.options import Choice, File, Option, Source, Switch, method_among, names_from, switch
 from causalcli.results import Graph
 
 if TYPE_CHECKING:
@@ -40,7 +28,7 @@ def _clusters_from(source: Mapping[str, Iterable[str]] | File) -> Clusters:
     return read_clusters(fspath(source))
 
 
-class RankFactorOptions(Choosing, Fitting, Conditioning, Resampling):
+class RankFactorOptions(shared.Choosing, shared.Fitting, shared.Conditioning, shared.Clustered, shared.Resampling):
     method: Choice = method_among({"auto": (), "fci": ()})
     clusters: Option[Mapping[str, Sequence[str]] | File, Clusters | None] = Option(
         "FILE", "Which items measure which factor, as JSON or in lavaan's syntax.", parse=Source, convert=_clusters_from

@@ -11,14 +11,16 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.commands.rank_factor import RankFactorOptions
-from causalcli.commands.shared.estimate import Estimate, to_graph
-from causalcli.errors import InputError, Note, listed, suggestion
+from causalcli.commands.shared.estimate import Estimate, note_on_pairs, to_graph
+from causalcli.errors import InputError, Note, joined, listed, suggestion
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, Pair, entries
 from causalcli.limits.hidden import LINKED_FACTORS
+from causalcli.limits.prep import PROBE_ROWS
+from causalcli.methods.latent import response_styles as styles
 from causalcli.methods.latent.assignment import FAINT, Assignment, assign
 from causalcli.methods.latent.factor_graph import conditioning_sets, factor_pag
-from causalcli.methods.latent.factor_model import FactorModel
+from causalcli.methods.latent.factor_model import FactorModel, twins_of
 from causalcli.methods.latent.ranks import FactorRankTest
 from causalcli.methods.structure.edges import EdgeStatistics
 from causalcli.prepare.questionnaire import ELSEWHERE, Questionnaire, questionnaire_of, stem
@@ -69,18 +71,15 @@ class _Factors:
     model: FactorModel
     unassigned: dict[str, str]
     """The items that are in no factor, with the reason."""
+    route: str
     notes: Mapping[str, Any] = field(default_factory=dict)
 
 
 def rank_factor(table: Table, options: RankFactorOptions, rng: Generator) -> Graph:
     options.check_method()
-    if options.clusters is None:
-        survey = questionnaire_of(table)
-        factors, route = _found(survey, table.names, rng)
-    else:
-        clusters, shared = _checked(options.clusters, table, options.items)
-        survey = questionnaire_of(table, set(chain(*clusters.values())))
-        factors, route = _given(survey, clusters, shared), "given"
+    clusters, shared = ({}, {}) if options.clusters is None else _checked(options.clusters, table, options.items)
+    survey = _read_rightly(questionnaire_of(table, set(chain(*clusters.values())) or None, options.cluster))
+    factors = _given(survey, clusters, shared) if clusters else _found(survey, table.names, rng)
     graph, statistics = _linked(factors, options, rng)
     items = [name for name in survey.prepared.as_filed if name in factors.items]
     nodes = [_node(name, factors, items, graph) for name in factors.as_filed]
@@ -89,18 +88,32 @@ def rank_factor(table: Table, options: RankFactorOptions, rng: Generator) -> Gra
         "fit": _fit_indices(factors.model),
         "unassigned": {name: unassigned[name] for name in table.names if name in unassigned},
     }
-    reason = f"{ROUTES[route]} Graphs with and without selection were fitted to the factors' scores and compared."
-    settings: dict[str, Any] = {"method": "likelihood", "alpha": options.alpha, "depth": options.depth}
-    settings |= {"clusters": route, "reason": Note("likelihood", reason)}
-    if options.method == "fci":
-        settings |= {"method": "fci", "alpha": options.level, "reason": None}
-    settings = {key: value for key, value in settings.items() if value is not None}
+    reason = f"{ROUTES[factors.route]} {_directions(nodes)}"
+    method, alpha = ("fci", options.level) if options.method == "fci" else ("likelihood", options.alpha)
+    settings: dict[str, Any] = {"method": method, "alpha": alpha, "depth": options.depth, "clusters": factors.route}
+    settings = {key: value for key, value in (settings | {"reason": Note(method, reason)}).items() if value is not None}
     warnings = tuple(_warnings(factors, model["fit"]))
     estimate = Estimate(graph, "pag", None, settings, warnings, statistics=statistics, nodes=nodes, model=model)
-    result = to_graph("rank-factor", factors, replace(estimate, rows=survey.rows))
+    result = to_graph("rank-factor", factors, replace(estimate, rows=survey.prepared.data.table.rows))
     if not options.items:
         return result
     return replace(result, nodes=(*nodes, *map(Node, items)), edges=(*result.edges, *_item_edges(nodes)))
+
+
+def _read_rightly(survey: Questionnaire) -> Questionnaire:
+    if survey.answers is None:
+        return survey
+    items, share = styles.without_misreading(survey.items, survey.answers.sample(PROBE_ROWS))
+    text = f"About {share:.0%} of the rows answer the reversed items as if they were not. That was allowed for."
+    warnings = (*survey.prepared.warnings, *[Note("misread-items", text, share=share)] * bool(share))
+    return replace(survey, items=items, prepared=replace(survey.prepared, warnings=warnings))
+
+
+def _directions(nodes: list[Node]) -> str:
+    """The sign of a link means nothing without these."""
+    rising = {node.id: [item for item, loading in node.extra["loadings"].items() if loading > 0] for node in nodes}
+    mixed = [f"{n.id} rises with {joined(rising[n.id], 3)}" for n in nodes if rising[n.id] != n.extra["indicators"]]
+    return f"{joined(mixed, joint='; ')}." if mixed else "Each factor rises with all its items."
 
 
 def factor_names(clusters: Sequence[Sequence[str]], taken: Collection[str]) -> list[str]:
@@ -124,8 +137,9 @@ def _shared_name(items: Sequence[str]) -> str:
     return re.sub(r"[\W_]+$", "", "".join(word[0] for word in takewhile(lambda word: len(set(word)) == 1, words)))
 
 
-def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> tuple[_Factors, str]:
-    if (assignment := assign(survey.items, rng)) is None:
+def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> _Factors:
+    items = survey.items if survey.answers is None else styles.roughly_without_agreement(survey.items)
+    if (assignment := assign(items, rng)) is None:
         raise InputError(
             "The columns show no factor structure: they do not fall into groups of two or more that each measure one "
             f"hidden trait. {ELSEWHERE} If you know the groups, give them with --clusters."
@@ -134,7 +148,7 @@ def _found(survey: Questionnaire, columns: list[str], rng: Generator) -> tuple[_
     unassigned = {
         survey.names[item]: _why([names[k] for k in factors]) for item, factors in assignment.unassigned.items()
     }
-    return _measured(survey, assignment, names, unassigned), assignment.route
+    return _measured(survey, assignment, names, unassigned)
 
 
 def _why(factors: list[str]) -> str:
@@ -157,9 +171,7 @@ def _checked(
             fix = "A factor of other factors is not supported: remove its line."
         raise InputError(f"--clusters names {listed(unknown)}, but the data has no such column. {fix}")
     if drawn and (both := [factor for factor in clusters if factor in homes]):
-        raise InputError(
-            f"{listed(both)} names both a factor and an item, so --items cannot draw it. Rename the factor."
-        )
+        raise InputError(f"{listed(both)} names both a factor and an item, so --items cannot draw it. Rename one.")
     own = {f: [item for item in table.names if homes.get(item) == [f]] for f in sorted(clusters)}
     _refuse_small(own)
     return own, {item: _why(factors) for item, factors in homes.items() if len(factors) > 1}
@@ -190,12 +202,15 @@ def _given(survey: Questionnaire, clusters: dict[str, list[str]], shared: dict[s
 
 def _measured(survey: Questionnaire, assignment: Assignment, names: list[str], unassigned: dict[str, str]) -> _Factors:
     """Each factor points the way that most of its items do or, at a tie, the way of the first by name."""
-    model = assignment.fitted(survey.items)
+    model, warnings = assignment.fitted(survey.items), survey.prepared.warnings
+    model, share = styles.without_agreement(model) if survey.items.rated else (model, 0)
+    text = f"Some people agree more with everything, which makes {share:.0%} of an item's variance. It was taken out."
+    warnings += (Note("acquiescence", text, share=share),) * bool(share)
     signs = np.sign(model.slopes) * (1 + np.diff(model.owner, prepend=-1) / 2)
     model = replace(model, slopes=model.slopes * np.copysign(1, np.bincount(model.owner, signs))[model.owner])
     items = [survey.names[item] for item in assignment.kept]
     filed = dict.fromkeys(names[model.owner[items.index(name)]] for name in survey.prepared.as_filed if name in items)
-    return _Factors(names, list(filed), survey.prepared.warnings, items, model, unassigned)
+    return _Factors(names, list(filed), warnings, items, model, unassigned, assignment.route)
 
 
 def _linked(
@@ -208,17 +223,13 @@ def _linked(
         return MixedGraph.from_links(np.zeros((1, 1), dtype=bool)), {}
     test: IndependenceTest
     if options.method == "fci":
-        clusters = [np.flatnonzero(members).tolist() for members in model.members.T]
-        test = FactorRankTest(model.items.correlation, model.items.rows, clusters)
+        test = FactorRankTest(model.items.correlation, model.items.rows, model.clusters)
         graph, fit = fci(test, constraints, options.level, options.depth), None
     elif size <= LINKED_FACTORS:
         test = CorrectedTest(readings)
         graph, fit = factor_pag(readings, constraints, options.alpha, options.depth, model.fit.dispersion, rng)
     else:
-        raise InputError(
-            f"There are {size} factors, and the default method takes up to {LINKED_FACTORS}. "
-            "Choose fewer items with --columns, or use --method fci."
-        )
+        raise InputError(f"There are {size} factors, and the limit is {LINKED_FACTORS}. Use --columns or --method fci.")
     pairs = entries(np.triu(graph.links))
     covariance, sets = readings.corrected if fit is None else fit.covariance, conditioning_sets(graph, pairs)
     p_values = np.nan_to_num(p_values_given(test, pairs, padded(sets)), nan=1)
@@ -274,6 +285,9 @@ def _warnings(factors: _Factors, fit: FitIndices) -> Iterator[Note]:
     if poor := sorted(name for name, share in zip(names, model.reliability, strict=True) if share < POOR_RELIABILITY):
         text = f"The items measure {listed(poor)} poorly (reliability under {POOR_RELIABILITY})"
         yield Note("poor-reliability", f"{text}, so links may be missed.", factors=poor)
+    if twins := (twins_of(model) if factors.route == "given" else []):
+        text = "These scales cannot be told from one factor, so their links mean little: {}. Join them in --clusters."
+        yield note_on_pairs("same-factor", text, twins, names, "and")
     if len(names) == 1:
         yield Note("one-factor", f"All items measure one factor, so there is no graph among factors. {ELSEWHERE}")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from causalcli.command import command
 from causalcli.options import (
+    Clustered,
     Conditioning,
     Fitting,
     Plotting,
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class SelectionOptions(Fitting, Conditioning, Testing, Resampling, Plotting):
+class SelectionOptions(Fitting, Conditioning, Testing, Clustered, Resampling, Plotting):
     cause: Text = column("With --outcome, the pair to look at.")
     outcome: Text = column("The column that selection may depend on.")
     best_guess: Switch = switch("Orient the pair even where the data does not decide, and mark that as a guess.")

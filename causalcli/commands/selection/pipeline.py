@@ -22,7 +22,7 @@ from causalcli.methods.selection import candidates
 from causalcli.methods.selection.candidates import CLOSE, Direction, fit_direction, preference
 from causalcli.methods.selection.model import Grid
 from causalcli.prepare.prepared import Prepared, prepare
-from causalcli.prepare.roles import mark_times
+from causalcli.prepare.roles import mark_times, reasons_to_set_aside
 from causalcli.results import Graph, Node
 from causalcli.search.pc import orient_links
 from causalcli.stats.basis import Smoother
@@ -86,7 +86,7 @@ class SelectionPicture:
 
 
 def selection(table: Table, options: SelectionOptions, rng: Generator) -> Graph:
-    prepared = prepare(_asked_pair(table, options), options.knowledge)
+    prepared = prepare(_asked_pair(table, options), options.knowledge, cluster=options.cluster)
     if prepared.data.size > 2:
         for flag in options.asked(("best_guess", "plot")):
             raise InputError(f"{flag} is for a pair. Choose one with --cause and --outcome, or leave it out.")
@@ -104,11 +104,10 @@ def _asked_pair(table: Table, options: SelectionOptions) -> Table:
         return table
     if len(set(named)) < 2:
         raise InputError("--cause and --outcome go together, and name two different columns.")
-    # Times stay, since they tell how far the rows repeat one another.
-    pair = table.only({*named, *mark_times(table).names_of("time")})
-    others = tuple(name for name in table.names if name not in pair.names)
-    columns = tuple(replace(column, requested=column.name in named) for column in pair.columns)
-    return replace(pair, columns=columns, left_out=(*table.left_out, *others))
+    # Times and ids stay, since they tell how far the rows repeat one another.
+    ids = [name for name in reasons_to_set_aside(table) if options.cluster is None] + list(options.keys)
+    pair = table.only({*named, *ids, *mark_times(table).names_of("time")}).requesting(named)
+    return replace(pair, left_out=(*table.left_out, *(name for name in table.names if name not in pair.names)))
 
 
 def _among_many(prepared: Prepared, options: SelectionOptions, rng: Generator) -> Estimate:

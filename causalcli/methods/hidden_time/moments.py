@@ -209,11 +209,11 @@ def whiteness_p_value(residuals: Floats, fitted_lags: int) -> float:
     Their levels show a neglected lag or a season. The ranks of their sizes show variance that changes (McLeod and Li),
     which would pass for shared shocks. Each product has its own variance, so heavy tails do no harm.
     """
-    white = residuals @ symmetric_whitener(residuals.T @ residuals / len(residuals))
+    white = residuals / residuals.std(axis=0) @ symmetric_whitener(np.asarray(np.corrcoef(residuals.T)))
     sizes = np.abs(residuals - np.median(residuals, axis=0))
     sizes = np.array([np.searchsorted(np.sort(column), column) for column in sizes.T]).T
     sizes = sizes - sizes.mean(axis=0)
-    sizes = sizes @ symmetric_whitener(sizes.T @ sizes / len(sizes) + 1e-6 * np.eye(len(white.T)))
+    sizes = sizes @ symmetric_whitener(np.cov(sizes.T) + np.eye(len(white.T)))
     scores = [
         ((values[lag:].T @ values[:-lag]) ** 2 / ((values[lag:] ** 2).T @ values[:-lag] ** 2 + 1e-9)).sum()
         for values in (white, sizes)

@@ -7,7 +7,7 @@ the model holds only roughly, and the test links nothing. Principal axes with a 
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain, combinations
+from itertools import chain
 from math import lgamma, log, sqrt
 from typing import Literal, TypeAlias
 
@@ -20,7 +20,6 @@ from causalcli.graph.constraints import Constraints
 from causalcli.limits.hidden import CLUSTERING_WORK, REFITTED_ITEMS, ROTATION_STEPS
 from causalcli.methods.latent.factor_model import Clusters, FactorModel, Items, LikelihoodRatio, fit_factors
 from causalcli.search.order import order_search
-from causalcli.stats.algebra import whitener
 from causalcli.stats.distributions import as_z
 from causalcli.stats.noisy_covariance import NoisyCovariance
 
@@ -40,8 +39,6 @@ POOR_FIT = 0.11
 
 MOST_LONE = 0.2
 """The share of items that may fit no factor before the exact model is given up."""
-CAPPED_ROWS = 1500
-"""Very many rows reject even a close model. Where they do, items are sorted as if there were only these."""
 MISFIT_RATIO = 8
 FINER_MISFIT = 0.7
 """The share of the misfit that further rotated factors may leave."""
@@ -115,8 +112,7 @@ def assign(items: Items, rng: Generator) -> Assignment | None:
 
 def _better_sorting(items: Items) -> Assignment | None:
     """By ranks, if that fits or leaves far less misfit. Misfit that is spread thinly only cuts scales into pieces."""
-    attempts = (_by_ranks(items, rows) for rows in dict.fromkeys((items.rows, min(items.rows, CAPPED_ROWS))))
-    exact = next(filter(None, attempts), None)
+    exact = _by_ranks(items)
     fit = exact and exact.fitted(items).fit
     if fit and fit.p_value > 0.05:
         return exact
@@ -136,47 +132,39 @@ def _related(items: Items) -> Indices:
     return np.flatnonzero((plain | hinted) & (strongest > FAINT / 2))
 
 
-def _by_ranks(items: Items, rows: float) -> Assignment | None:
-    if (found := exact_clusters(Items(items.correlation, rows))) is None:
+def _by_ranks(items: Items) -> Assignment | None:
+    """None if most items go with no other, or the best partition misfits."""
+    clusters = _linked(rank_z := rank_z_scores(items))
+    if sum(len(cluster) == 1 for cluster in clusters) > 0.4 * items.size:
         return None
-    clusters, model = found
+    clusters, model = _polished(items, clusters, rank_z)
     if model.fit.p_value < 1e-4 and model.fit.rmsea > 0.02:
         return None
-    loads = np.abs(model.loadings) > max(FAINT, 3 / sqrt(rows))
+    loads = np.abs(model.loadings) > max(FAINT, 3 / sqrt(items.rows))
     clusters = tuple(tuple(item for item in cluster if loads[item]) for cluster in clusters)
     factors = [k for k, cluster in enumerate(clusters) if len(cluster) > 1 and model.reliability[k] > 0]
     kept = tuple(clusters[k] for k in factors)
-    unassigned = sorted(set(range(items.size)).difference(*kept))
-    if np.count_nonzero(loads[unassigned]) > MOST_LONE * items.size or sum(map(len, kept)) < max(3, items.size / 2):
+    if np.count_nonzero(loads) - (count := sum(map(len, kept))) > MOST_LONE * items.size or count < max(
+        3, items.size / 2
+    ):
         return None
-    return Assignment(
-        kept, "ranks", {item: _sources(model, factors, item) if loads[item] else () for item in unassigned}
-    )
-
-
-def _sources(model: FactorModel, factors: list[int], item: int) -> tuple[int, ...]:
-    """The two factors on which an unassigned item loads most, if it does."""
-    among = (model.scores - np.diag(model.errors))[np.ix_(factors, factors)]
-    sd = np.sqrt(among.diagonal())
-    weights = np.abs(np.linalg.lstsq(among / sd / sd[:, None], model.correlations[item, factors], 1e-3)[0])
-    return tuple(k for k in np.argsort(-weights)[:2].tolist() if weights[k] > FAINT)
+    # An item that is left alone loads on the two factors that weigh most in its regression on all.
+    scores, sd = model.scores[np.ix_(factors, factors)], np.sqrt(model.scores.diagonal()[factors])
+    weights = np.abs(np.linalg.solve(scores / sd / sd[:, None], model.correlations[:, factors].T).T) * loads[:, None]
+    lone = {item: np.argsort(-weights[item])[:2].tolist() for item in set(range(items.size)).difference(*kept)}
+    return Assignment(kept, "ranks", {i: tuple(k for k in two if weights[i, k] > FAINT) for i, two in lone.items()})
 
 
 def _by_rotation(items: Items) -> Assignment:
     """Factors that are closely related have small eigenvalues, so more are taken wherever they remove much misfit."""
-    count = chosen = factor_count(items)
-    best = _rotated(items, count)
-    if len(best.kept) < 3 or items.size > REFITTED_ITEMS:
-        return best
-    fit = best.fitted(items).fit
-    while fit.p_value < 1e-3 and (count := count + 1) <= min(chosen + 3, items.size / 3):
-        finer = _rotated(items, count)
-        if len(finer.kept) < 0.95 * len(best.kept) or len(finer.clusters) <= len(best.clusters):
-            continue
-        closer = finer.fitted(items).fit
+    best = _rotated(items, count := factor_count(items))
+    while len(best.kept) > 2 and items.size <= REFITTED_ITEMS and (fit := best.fitted(items).fit).p_value < 1e-3:
+        finer = _rotated(items, count := count + 1)
         # Two items that are worded alike are no factor.
-        if min(map(len, finer.clusters)) > 2 and closer.dispersion - 1 < FINER_MISFIT * (fit.dispersion - 1):
-            best, fit, chosen = finer, closer, count
+        sound = len(finer.kept) >= 0.95 * len(best.kept) and min(map(len, finer.clusters)) > 2
+        if not (sound and finer.fitted(items).fit.dispersion - 1 < FINER_MISFIT * (fit.dispersion - 1)):
+            break
+        best = finer
     return best
 
 
@@ -197,15 +185,6 @@ def _rotated(items: Items, count: int) -> Assignment:
         for item in set(range(items.size)).difference(*clusters)
     }
     return Assignment(clusters, "rotation", unassigned)
-
-
-def exact_clusters(items: Items) -> tuple[Clusters, FactorModel] | None:
-    """The best partition found, lone items included, or None if most items go with no other."""
-    rank_z = rank_z_scores(items)
-    clusters = _linked(rank_z)
-    if sum(len(cluster) == 1 for cluster in clusters) > 0.4 * items.size:
-        return None
-    return _polished(items, clusters, rank_z)
 
 
 def rank_z_scores(items: Items) -> Floats:
@@ -268,35 +247,16 @@ def _cost(clusters: Clusters, model: FactorModel) -> float:
 
 
 def _changes(clusters: Clusters, model: FactorModel, rank_z: Floats) -> Iterator[Change]:
-    """Splits of clusters that misfit, then moves of the items that are alone or misfit, then mergers."""
-    residuals = _within_residuals(model)
-    misfit = as_z((residuals**2).sum(axis=1), max(len(clusters) - 1, 1))
+    """Splits of clusters, then mergers of those whose items have about rank 1. A lone item may try the nearest two."""
     for cluster in clusters:
         if len(cluster) > 3:
             yield from _splits(cluster, model)
-    mean_z = model.members.T @ rank_z / model.members.sum(axis=0)[:, None]
-    closeness = np.abs(model.correlations)
-    for item in np.argsort(-misfit).tolist():
-        home = clusters[model.owner[item]]
-        rest = tuple(other for other in home if other != item)
-        nearest = [c for c in np.argsort(-closeness[item]) if c != model.owner[item] and mean_z[c, item] < PLAUSIBLE]
-        for factor in nearest[:2]:
-            if len(rest) < 1 or misfit[item] > 2 or closeness[item, factor] > 0.9 * abs(model.loadings[item]):
-                yield (home, clusters[factor]), _tidy(rest, (*clusters[factor], item))
-        if rest and misfit[item] > 4:
-            yield (home,), _tidy(rest, (item,))
-    between = mean_z @ model.members / model.members.sum(axis=0)
-    for a, b in combinations(range(len(clusters)), 2):
-        if between[a, b] < LINKED + 0.4:
-            yield (clusters[a], clusters[b]), _tidy(clusters[a] + clusters[b])
-
-
-def _within_residuals(model: FactorModel) -> Floats:
-    """Shape (p, m), as z-scores: how what its own factor leaves of an item goes with the whitened scores."""
-    left = model.residuals @ model.weights @ whitener(model.scores).T
-    variance = np.maximum(model.noise - model.slopes**2 * model.errors[model.owner], 1e-9)
-    z: Floats = left * np.sqrt(model.items.rows / variance)[:, None]
-    return z
+    means = model.members / model.members.sum(axis=0)
+    between = means.T @ rank_z @ means + np.diag(np.full(len(clusters), np.inf))
+    for own, cluster in enumerate(clusters):
+        plausible = np.flatnonzero(between[own] < (PLAUSIBLE if len(cluster) == 1 else LINKED + 0.4))
+        for other in sorted(plausible, key=lambda k: -abs(model.correlations[cluster[0], k]))[:2]:
+            yield _tidy(cluster, clusters[other]), _tidy(cluster + clusters[other])
 
 
 def _splits(cluster: Cluster, model: FactorModel) -> Iterator[Change]:

@@ -83,6 +83,10 @@ class FactorModel:
         """Shape (p, m): 1 where an item measures a factor."""
         return np.eye(self.owner.max() + 1)[self.owner]
 
+    @property
+    def clusters(self) -> Clusters:
+        return tuple(tuple(np.flatnonzero(members).tolist()) for members in self.members.T)
+
     @cached_property
     def errors(self) -> Floats:
         """The error variance of each factor's score."""
@@ -190,3 +194,15 @@ def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = Non
         return move / max(1, np.abs(move).max() / 2), promise
 
     return model(fisher_scoring(np.concatenate([slopes, np.log(noise)]), cost, step, TOLERANCE)[0])
+
+
+def twins_of(model: FactorModel) -> list[tuple[int, int]]:
+    """The pairs of factors that fit as well when they are one, by a likelihood ratio test at 0.001."""
+    clusters, found = model.clusters, []
+    closeness = np.abs(model.scores) / np.sqrt(np.outer(*[model.scores.diagonal() * model.reliability] * 2))
+    for a, b in np.argwhere(np.triu(closeness, 1) > 0.8).tolist():
+        others = (cluster for k, cluster in enumerate(clusters) if k not in (a, b))
+        joint = fit_factors(model.items, (clusters[a] + clusters[b], *others))
+        if chi_square_p((joint.fit.chi_square - model.fit.chi_square) / model.fit.dispersion, len(clusters) - 1) > 1e-3:
+            found.append((a, b))
+    return found

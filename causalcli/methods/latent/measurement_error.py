@@ -7,7 +7,7 @@ what the covariances do not show: cumulants, and nonlinear terms.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations
-from math import lgamma, log, prod
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +19,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants, reachable, topological_order
-from causalcli.limits.hidden import (
-    NOISY_FITS,
-    NOISY_NEW_EDGES_PER_VARIABLE,
-    NOISY_OPEN_PARENTS,
-    NOISY_ROUNDS,
-    NOISY_SHORTCUTS,
-)
+from causalcli.limits.hidden import NOISY_FITS, NOISY_NEW_EDGES_PER_VARIABLE, NOISY_OPEN_PARENTS, NOISY_ROUNDS
 from causalcli.search.order import order_search
 from causalcli.search.sweep import refined
 from causalcli.stats.distributions import chi_square_p
@@ -43,8 +37,6 @@ HOPE = 3
 """A changed graph that costs this many edges more than the best is not refined."""
 CLOSE = 6
 """A difference in cost that the data hardly decides."""
-REACH = 2
-"""A graph that explains the nonlinear terms may cost this many edges more than the best."""
 CUMULANT_LEVEL, FEWEST_ROWS = 1e-4, 200
 
 
@@ -147,36 +139,32 @@ def ordered_groups(dag: Mask, pairs: Mask) -> list[list[int]]:
     return groups
 
 
-class Candidate(NamedTuple):
-    cost: float
-    fit: GraphFit
-
-
-def likeliest_dags(model: ErrorModel, constraints: Constraints, penalty: float, rng: Generator) -> list[Candidate]:
-    """All that came near, the cheapest first."""
+def likeliest_dags(model: ErrorModel, constraints: Constraints, penalty: float, rng: Generator) -> list[GraphFit]:
+    """Those that the data hardly decides among, the best first."""
     readings = model.readings()
-    search = _DagSearch(readings, constraints, penalty, rng)
-    best = search.cheapest([search.proposed(errors, times) for errors, times in _starts(model)])
+    search, known = _DagSearch(readings, constraints, penalty, rng), np.nan_to_num(model.stated)
+    # Guesses at the unknown errors: none, all alike, and each by its own ceiling.
+    search.propose(known, 4)
+    search.propose(0.25 * known + 0.75 * readings.errors, 8)
+    search.propose(np.where(model.free, 0.45 * model.ceilings, readings.errors), 4)
     unsettled = np.ones(readings.size, dtype=bool)
     for _ in range(NOISY_ROUNDS):
-        before, best = best, search.rearranged(best, unsettled)
-        best = search.cheapest([best, *(search.proposed(best.errors, times, best) for times in (2, 8))])
-        if search.cost(best) > search.cost(before) - 1:
+        before = search.best
+        search.rearrange(unsettled)
+        for strictness in (2, 8):
+            search.propose(search.best.errors, strictness, topological_order(search.best.arrows))
+        if search.best.cost(penalty) > before.cost(penalty) - 1:
             break
-        unsettled = np.any(best.arrows != before.arrows, axis=0)
-    return sorted((Candidate(search.cost(fit), fit) for fit in search.seen.values()), key=lambda each: each.cost)
+        unsettled = np.any(search.best.arrows != before.arrows, axis=0)
+    close = (fit for fit in search.fits if search.cost(fit) < search.cost(search.best) + CLOSE)
+    return [search.best, *close]
 
 
-def contested(candidates: list[Candidate]) -> Mask:
-    """The first one's arrows that a graph which fits about as well lacks, though it has the link or fewer edges."""
-    (least, best), *others = candidates
-    arrows = cpdag(best.arrows).arrows
-    found = np.zeros_like(arrows)
-    for cost, other in others:
-        if cost < least + CLOSE:
-            graph = cpdag(other.arrows)
-            found |= arrows & ~graph.arrows & (graph.links | (other.edges < best.edges))
-    return found
+def contested(best: GraphFit, others: list[GraphFit]) -> Mask:
+    """The arrows that another graph lacks, though it has the link or fewer edges."""
+    graphs = [(cpdag(other.arrows), other.edges < best.edges) for other in others]
+    lacking: Mask = np.any([~graph.arrows & (graph.links | fewer) for graph, fewer in graphs], axis=0)
+    return cpdag(best.arrows).arrows & lacking
 
 
 def around(pairs: Mask) -> Mask:
@@ -186,71 +174,50 @@ def around(pairs: Mask) -> Mask:
     return found
 
 
-def _starts(model: ErrorModel) -> list[tuple[Floats, float]]:
-    """Guesses at the unknown errors: none, all alike, and each by its own ceiling.
-
-    Each has its multiple of the penalty, since a corrected covariance is noisier than it looks.
-    """
-    known, alike = np.nan_to_num(model.stated), model.readings().errors
-    own = np.where(model.free, 0.45 * model.ceilings, alike)
-    return [(known, 4), (0.25 * known + 0.75 * alike, 8), (alike, 20), (own, 4)]
-
-
 @dataclass
 class _DagSearch:
     readings: NoisyCovariance
     constraints: Constraints
     penalty: float
     rng: Generator
-    seen: dict[bytes, GraphFit] = field(default_factory=dict)
-    """By equivalence class, since its members fit alike."""
-    hopeless: set[bytes] = field(default_factory=set)
+    best: GraphFit = field(init=False)
+    fits: list[GraphFit] = field(default_factory=list)
+    seen: set[bytes] = field(default_factory=set)
+    """Equivalence classes, since their members fit alike."""
+
+    def propose(self, errors: Floats, strictness: float, start: list[int] | None = None) -> None:
+        """Try the order search's DAG under these errors. A corrected covariance is noisy, so it needs `strictness`."""
+        score = replace(self.readings, errors=np.maximum(errors, 0)).score(self.penalty * strictness)
+        if self._is_new(dag := order_search(score, self.constraints, self.rng, start, "quick")):
+            self._keep(self._refined(fit_graph(self.readings, dag), np.ones_like(dag)))
+
+    def rearrange(self, nodes: Mask) -> None:
+        """Try the changes that error makes likely, at each of these nodes' edges and pairs that share parents."""
+        arrows = self.best.arrows
+        siblings = (arrows.T.astype(np.intp) @ arrows > 1) & ~np.eye(len(arrows), dtype=bool)
+        pairs = pairs_in((arrows | siblings) & (nodes | nodes[:, None]))
+        edges = sorted(pairs, key=lambda edge: -_triangles(arrows, *edge))
+        for done, (a, b) in enumerate(edges):
+            progress.report("Trying other graphs", done / len(edges))
+            if len(self.seen) * max(1, (self.readings.size / 100) ** 3) >= NOISY_FITS:
+                break
+            best, bar = self.best, self.cost(self.best) + max(HOPE * self.penalty, CLOSE)
+            for dag in filter(self._is_new, _changes(best.arrows, a, b)):
+                fit = fit_graph(self.readings, dag, near=best, bar=bar - self.penalty * dag.sum())
+                if fit.cost(self.penalty) < bar:
+                    self._keep(self._refined(fit, around(dag != best.arrows)))
 
     def cost(self, fit: GraphFit) -> float:
         """A parent of known error fits as a leaf too, if it has no disturbance. That coincidence costs an edge."""
         known = ~self.readings.error_root.any(axis=1)
         fixed = 1 / fit.precision.diagonal() < min(6 * np.sqrt(2 / self.readings.rows), 0.1)
         lone_leaves = (fit.arrows.sum(axis=0) == 1) & fit.arrows[~known].any(axis=0) & ~fit.arrows.any(axis=1)
-        coincidences = int((known & fixed & lone_leaves).sum())
-        return fit.cost(self.penalty) + self.penalty * coincidences + _degree_penalty(fit.adjacent)
+        return fit.cost(self.penalty) + self.penalty * int((known & fixed & lone_leaves).sum())
 
-    def cheapest(self, fits: list[GraphFit]) -> GraphFit:
-        return min(fits, key=self.cost)
-
-    def proposed(self, errors: Floats, strictness: float, near: GraphFit | None = None) -> GraphFit:
-        """What the order search finds if these are the errors, once the readings have judged each edge."""
-        score = replace(self.readings, errors=np.maximum(errors, 0)).score(self.penalty * strictness)
-        start = None if near is None else topological_order(near.arrows)
-        dag = order_search(score, self.constraints, self.rng, start, "quick")
-        if (key := _class_of(dag)) not in self.seen:
-            self.seen[key] = self._refined(fit_graph(self.readings, dag), np.ones_like(dag))
-        return self.seen[key]
-
-    def rearranged(self, fit: GraphFit, nodes: Mask) -> GraphFit:
-        """Try the changes that error makes likely, at each of these nodes' edges and pairs that share parents."""
-        edges = sorted(pairs_in(fit.arrows), key=lambda edge: -_triangles(fit.arrows, *edge))
-        shared = fit.arrows.T.astype(np.intp) @ fit.arrows
-        pairs = [*pairs_in((shared > 1) & ~np.eye(len(shared), dtype=bool)), *edges]
-        pairs = [(a, b) for a, b in pairs if nodes[a] or nodes[b]]
-        for done, (a, b) in enumerate(pairs):
-            progress.report("Trying other graphs", done / len(pairs))
-            if (len(self.seen) + len(self.hopeless)) * max(1, (self.readings.size / 100) ** 3) >= NOISY_FITS:
-                break
-            trials = (self._tried(dag, fit) for dag in _changes(fit.arrows, a, b) if self._allows(dag))
-            fit = next((trial for trial in trials if trial and self.cost(trial) < self.cost(fit) - 0.05), fit)
-        return fit
-
-    def _tried(self, dag: Mask, other: GraphFit) -> GraphFit | None:
-        if (key := _class_of(dag)) not in self.seen and key not in self.hopeless:
-            bar = self.cost(other) + max(HOPE * self.penalty, CLOSE)
-            fit = fit_graph(
-                self.readings, dag, near=other, bar=bar - self.penalty * dag.sum() - _degree_penalty(dag | dag.T)
-            )
-            if self.cost(fit) < bar:
-                self.seen[key] = self._refined(fit, around(dag != other.arrows))
-            else:
-                self.hopeless.add(key)
-        return self.seen.get(key)
+    def _keep(self, fit: GraphFit) -> None:
+        if not self.fits or self.cost(fit) < self.cost(self.best) - 0.05:
+            self.best = fit
+        self.fits.append(fit)
 
     def _refined(self, fit: GraphFit, near: Mask) -> GraphFit:
         """Add and drop edges among these pairs. To bound the work, only those explained worst may gain one."""
@@ -260,25 +227,13 @@ class _DagSearch:
         forbidden, required = known.forbidden | ~near | (gains < least), known.required | fit.arrows & ~near
         return refined(fit, replace(known, forbidden=forbidden, required=required), self.penalty)
 
-    def _allows(self, dag: Mask) -> bool:
-        known = self.constraints
-        if (dag & known.forbidden).any() or (known.required & ~dag).any():
-            return False
-        return len(topological_order(dag | known.not_ancestor.T)) == len(dag)
-
-
-def _degree_penalty(links: Mask) -> float:
-    """The cost of the degrees under a Dirichlet prior, which expects hubs, less their cost if links fall anywhere.
-
-    Without it, children of the same two hubs pass for each other's causes whenever their slopes are in proportion.
-    """
-    degrees, size = links.sum(axis=0).tolist(), len(links)
-    crowding = lgamma(sum(degrees) + size) - lgamma(size) - sum(degrees) * log(size)
-    return 2 * (crowding - sum(lgamma(degree + 1) for degree in degrees))
-
-
-def _class_of(dag: Mask) -> bytes:
-    return cpdag(dag).marks.tobytes()
+    def _is_new(self, dag: Mask) -> bool:
+        """Whether the knowledge allows it, and its class comes up for the first time."""
+        known, count = self.constraints, len(self.seen)
+        allowed = not ((dag & known.forbidden).any() or (known.required & ~dag).any())
+        if not self.fits or (allowed and len(topological_order(dag | known.not_ancestor.T)) == len(dag)):
+            self.seen.add(cpdag(dag).marks.tobytes())
+        return len(self.seen) > count
 
 
 def _triangles(dag: Mask, a: int, b: int) -> int:
@@ -288,24 +243,15 @@ def _triangles(dag: Mask, a: int, b: int) -> int:
 
 def _changes(dag: Mask, a: int, b: int) -> Iterator[Mask]:
     """a between b and their common parents. For a --> b, the two in each other's place, or in a triangle reversed."""
+    order, turned = np.arange(len(dag)), dag.copy()
+    order[[a, b]], turned[a, b], turned[b, a] = (b, a), False, True
     if (common := dag[:, a] & dag[:, b]).sum() > 1:
         through = dag.copy()
         through[common, b], through[a, b], through[b, a] = False, True, False
         yield through
-    if not dag[a, b]:
-        return
-    order = np.arange(len(dag))
-    order[[a, b]] = b, a
-    yield dag[np.ix_(order, order)]
-    if not _triangles(dag, a, b):
-        return
-    turned = dag.copy()
-    turned[a, b], turned[b, a] = False, True
-    yield turned
-    shared = turned.copy()
-    shared[:, [a, b]] |= (dag[:, a] | dag[:, b])[:, None]
-    shared[a, b] = shared[a, a] = False
-    yield shared
+    if dag[a, b]:
+        yield dag[np.ix_(order, order)]
+        yield from [turned] * bool(_triangles(dag, a, b))
 
 
 @dataclass(frozen=True, eq=False)
@@ -380,31 +326,4 @@ def unexplained(readings: Floats, nonlinear: Mask, fit: GraphFit) -> Mask:
     for a, b in pairs_in(nonlinear & fit.arrows):
         directions = [(a, b)] if graph.arrows[a, b] else [(a, b), (b, a)]
         found[a, b] = found[b, a] = all(test.allows(graph, *ends) < CUMULANT_LEVEL for ends in directions)
-    return found
-
-
-def with_cancelled_links(best: Candidate, nonlinear: Mask, forbidden: Mask, penalty: float) -> Iterator[Candidate]:
-    """The best with one more effect among the ends of `nonlinear`. Other paths can hide it from the covariances."""
-    cost, fit = best
-    nodes = np.any(nonlinear, axis=0)
-    among = np.outer(nodes, nodes) & ~np.eye(len(nodes), dtype=bool)
-    shortcuts = reachable(fit.arrows) & ~fit.arrows & ~forbidden & among
-    for pair in pairs_in(shortcuts)[:NOISY_SHORTCUTS]:
-        dag = fit.arrows.copy()
-        dag[pair] = True
-        fuller = fit_graph(fit.readings, dag, near=fit)
-        yield Candidate(cost + fuller.cost(penalty) - fit.cost(penalty), fuller)
-
-
-def explaining(candidates: list[Candidate], readings: Floats, nonlinear: Mask, penalty: float) -> list[Candidate]:
-    """The candidates near the best that explain these pairs. Those alike at their variables are tested once."""
-    near, found = around(nonlinear), []
-    fails: dict[bytes, np.bool] = {}
-    for each in candidates:
-        if each.cost > candidates[0].cost + REACH * penalty:
-            break
-        if (edges := (each.fit.arrows & near).tobytes()) not in fails:
-            fails[edges] = unexplained(readings, nonlinear, each.fit).any()
-        if not fails[edges]:
-            found.append(each)
     return found

@@ -152,7 +152,8 @@ def scored(table: Table, values: dict[int, Floats]) -> tuple[Table, dict[str, Sc
         shares = counts[k] / counts[k].sum()
         scales[k] = Scale(held, np.array([normal_quantile(below) for below in shares.cumsum()[:-1]]), shares)
     recoded = table.recoded({k: partial(_scores, scale) for k, scale in scales.items()})
-    columns = (replace(column, kind="number", levels=(), declared=True, literal=True) for column in table.columns)
+    number = partial(replace, kind="number", levels=(), declared=True, literal=True)
+    columns = (number(c) if k in scales or c.kind == "number" else c for k, c in enumerate(table.columns))
     return recoded.described(columns), {table.columns[k].name: scale for k, scale in scales.items()}
 
 

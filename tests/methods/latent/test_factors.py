@@ -4,7 +4,7 @@ import pytest
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL
 from causalcli.graph.walks import reachable
-from causalcli.methods.latent.assignment import assign, exact_clusters, rank_z_scores
+from causalcli.methods.latent.assignment import assign, rank_z_scores
 from causalcli.methods.latent.factor_graph import factor_pag
 from causalcli.methods.latent.factor_model import Items, fit_factors
 from causalcli.simulator import Scenario, simulate
@@ -45,7 +45,7 @@ def test_strains_are_standard_normal_within_a_factor_and_large_across():
 @pytest.mark.parametrize("seed", range(4))
 def test_items_are_sorted_in_a_selected_sample(seed):
     made = simulate("factors", Scenario(variables=10, rows=3000, seed=seed))
-    clusters, _ = exact_clusters(items_of(made.table.values()))
+    clusters = assign(items_of(made.table.values()), np.random.default_rng(0)).clusters
     named = [[made.table.names[item] for item in cluster] for cluster in clusters]
     assert named == [node.extra["indicators"] for node in made.truth.nodes]
 
