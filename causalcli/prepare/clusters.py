@@ -1,6 +1,5 @@
 """Rows that are not independent because they are copies, or belong to one person, site or batch."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -9,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note, listed
-from causalcli.limits.prep import PROBE_COLUMNS, PROBE_ROWS
+from causalcli.limits.prep import JOIN_KEYS, PROBE_COLUMNS, PROBE_ROWS
 from causalcli.table import Table
 
 FEWEST_DISTINCT = 20
@@ -82,30 +81,31 @@ def found_clusters(candidates: Table, variables: Table) -> list[Clusters]:
     named = [Clusters.of((name,), candidates.cells(name)) for name in sorted(candidates.names)]
     effects = {each: each.design_effect(variables) for each in named}
     found = sorted((each for each in named if effects[each] > DESIGN_EFFECT), key=lambda each: -effects[each])
-    return found or list(_joined(variables))
+    return found or _joined(variables)
 
 
-def _joined(variables: Table) -> Iterator[Clusters]:
+def _joined(variables: Table) -> list[Clusters]:
     """The units of a join that left no id: rows that share a fine measurement share others too, along no curve."""
     table = variables.select(variables.columns_by_content[:PROBE_COLUMNS])
     rows = table.sample(PROBE_ROWS)
     steps = np.diff(np.sort(rows, axis=0), axis=0)
     values, repeats = (steps > 0).sum(axis=0) + 1, (steps == 0).sum(axis=0)
-    key = int(np.argmax(values * (repeats > (1 - NEARLY_ALL) * len(rows))))
-    if min(values[key], repeats[key]) < FEWEST_DISTINCT:
-        return
-    rows = rows[np.argsort(rows[:, key])]
-    moves = np.abs(np.diff(rows, axis=0))
-    moves = moves[~np.isnan(moves[:, key])]
-    within, between = moves[moves[:, key] == 0], moves[moves[:, key] > 0]
-    # Repeats count once for each value, or a point mass would pass for a unit.
-    within = within[np.diff(np.cumsum(moves[:, key] > 0)[moves[:, key] == 0], prepend=-1) > 0]
-    fixed = (within > 0).sum(axis=0) <= (1 - NEARLY_ALL) * (between > 0).mean(axis=0) * len(within)
-    rough = ((between > table.summary.sd / 2).mean(axis=0) > 0.25) & (values >= FEWEST_DISTINCT / 2)
-    if len(within) >= FEWEST_DISTINCT and (fixed & rough).any():
-        shared = table.select(np.flatnonzero(fixed).tolist())
-        unknown = np.isnan(table.cells(table.names[key]))
-        yield Clusters.of(tuple(sorted(shared.names)), row_hashes(shared) + unknown * np.argsort(table.rows_by_content))
+    repeated = (values >= FEWEST_DISTINCT) & (repeats > (1 - NEARLY_ALL) * len(rows))
+    for key in [k for k in np.argsort(-values, kind="stable") if repeated[k]][:JOIN_KEYS]:
+        moves = np.abs(np.diff(rows[np.argsort(rows[:, key], kind="stable")], axis=0))
+        # One repeat of each value, or a point mass would pass for a unit.
+        same, new = moves[:, key] == 0, moves[:, key] > 0
+        within, between = moves[1:][same[1:] & new[:-1]], moves[new]
+        if len(within) < FEWEST_DISTINCT:
+            continue
+        changes = (within > 0).mean(axis=0) / np.maximum((between > 0).mean(axis=0), 1e-9)
+        rough = ((between > table.summary.sd / 2).mean(axis=0) > 0.25) & (values >= FEWEST_DISTINCT / 2)
+        # Two units may share a rounded value, so even a unit's own column changes now and then.
+        if (least := changes[rough].min(initial=1)) < 0.4:
+            shared = table.select(np.flatnonzero(changes <= 1.5 * least + 0.02).tolist())
+            unknown = np.isnan(table.cells(table.names[key])) * np.argsort(table.rows_by_content)
+            return [Clusters.of(tuple(sorted(shared.names)), row_hashes(shared) + unknown)]
+    return []
 
 
 def originals(table: Table) -> Mask | None:

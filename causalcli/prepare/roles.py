@@ -105,13 +105,15 @@ def may_tell_of_rows(name: str) -> bool:
 
 
 def unit_columns(table: Table, aside: Mapping[str, str]) -> list[str]:
-    """The columns that may name units: ids, labels, and what is named like a unit and cannot serve as a category."""
+    """The columns that may name units: ids, labels, and what has too many levels for a category or no order."""
 
     def may_name_units(position: int, column: Column) -> bool:
         if column.name in aside:
             return aside[column.name] not in ("empty", "constant")
-        if column.requested or column.declared or not _UNIT.fullmatch(name_words(column.name)):
+        if column.requested or column.declared:
             return False
+        if not _UNIT.fullmatch(name_words(column.name)):
+            return len(column.levels) > max(MANY_LEVELS, table.rows / 8)
         if column.kind == "number":
             values = distinct(sorted_cells(table, position))
             fewest = MANY_LEVELS if _AMOUNT_TOO.fullmatch(name_words(column.name)) else 2

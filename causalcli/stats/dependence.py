@@ -64,7 +64,7 @@ class Whitening:
         for units in self._groupings:
             self._weights.append(_weights_of_means(self(features), units))
         if self._series is not None:
-            waves = _cosine_transform(standardized(_filled(self._swings(self(features))))[0])
+            waves = _cosine_transform(standardized(self._detrended(self._swings(self(features))))[0])
             gains = 1 / np.sqrt(_common_spectrum(waves))
             # The swings keep their size, beside the levels of the series.
             self._gains = gains / np.sqrt(max(np.max(gains**2 @ waves**2) / len(waves), 1e-12))
@@ -78,14 +78,19 @@ class Whitening:
         if self._gains is None or self._series is None:
             return features
         swings = self._swings(features)
-        innovations = _filtered(_filled(swings), self._gains)
+        innovations = _filtered(self._detrended(swings), self._gains)
         # The first row of a series, or after a gap, has no past to be foretold from.
-        innovations[1:][(np.diff(self._series) != 0) | self._after_gap] = 0
+        innovations[1:][(np.diff(self._series) != 0) | self._after_gap] = innovations[:2] = 0
         return features - swings + innovations
 
     def _swings(self, features: Floats) -> Floats:
         assert self._series is not None
         return features - means(features, self._series)[self._series]
+
+    def _detrended(self, swings: Floats) -> Floats:
+        """With gaps filled, and less a line, whose ends no filter would take out cleanly."""
+        line, filled = self._swings(np.arange(len(swings), dtype=float)[:, None]), _filled(swings)
+        return filled - line * (line.T @ filled / max(np.sum(line**2), 1))
 
     def fraction(self, features: Floats) -> Floats:
         """The effective number of rows of each pair of these features over n, (q, q).
