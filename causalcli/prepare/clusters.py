@@ -101,7 +101,8 @@ def _joined(variables: Table) -> list[Clusters]:
         changes = (within > 0).mean(axis=0) / np.maximum((between > 0).mean(axis=0), 1e-9)
         rough = ((between > table.summary.sd / 2).mean(axis=0) > 0.25) & (values >= FEWEST_DISTINCT / 2)
         # Two units may share a rounded value, so even a unit's own column changes now and then.
-        if (least := changes[rough].min(initial=1)) < 0.4:
+        least, second = np.sort(np.append(changes[rough], [1, 1]))[:2]
+        if least < 1 - NEARLY_ALL or second < 0.4:
             shared = table.select(np.flatnonzero(changes <= 1.5 * least + 0.02).tolist())
             unknown = np.isnan(table.cells(table.names[key])) * np.argsort(table.rows_by_content)
             return [Clusters.of(tuple(sorted(shared.names)), row_hashes(shared) + unknown)]

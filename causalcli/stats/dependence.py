@@ -21,6 +21,8 @@ FEW_UNITS = 0.25
 KEPT_UNITS = 100
 GAP = 5
 """In usual steps of time."""
+BURN_IN = 0.02
+"""The share of the rows in which the filter is still settling."""
 PEAK_ROUNDS = 3
 _LEAKAGE = 1 / (1 + np.arange(-100, 101) ** 2)
 """How a cycle that falls between two frequencies, or a jump, spills into their neighbours."""
@@ -80,7 +82,8 @@ class Whitening:
         swings = self._swings(features)
         innovations = _filtered(self._detrended(swings), self._gains)
         # The first row of a series, or after a gap, has no past to be foretold from.
-        innovations[1:][(np.diff(self._series) != 0) | self._after_gap] = innovations[:2] = 0
+        innovations[1:][(np.diff(self._series) != 0) | self._after_gap] = 0
+        innovations[: ceil(BURN_IN * len(swings))] = 0
         return features - swings + innovations
 
     def _swings(self, features: Floats) -> Floats:
