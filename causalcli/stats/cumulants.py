@@ -8,8 +8,8 @@ from causalcli.arrays import Floats, Indices
 from causalcli.stats.distributions import chi_square_p
 from causalcli.stats.regression import Estimates, MomentFit, wald
 
-_FREQUENCIES = 0.5 * np.array([(1, 0), (1, 1), (-1, 1)])
-"""Of standardized x and y. Lower ones give the third and fourth cumulants, and higher ones only noise."""
+_FREQUENCIES = 0.7 * np.array([(1, 0), (1, 1), (-1, 1)])
+"""Of standardized x and y. Lower ones lean on the tails, as powers do, and higher ones are noisier."""
 _REWEIGHTINGS = 4
 
 

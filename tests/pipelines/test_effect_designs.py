@@ -87,7 +87,21 @@ def test_with_no_help_the_columns_that_matter_are_named(data):  # noqa: F811
 
 def test_a_confounder_in_the_tier_of_the_cause_leaves_two_cases(varied):
     result = ask(varied, tiers="x,z < y")
-    assert (result.identifiable, [case.adjustment for case in result.cases]) == (False, [("z",), ()])
+    assert (result.identifiable, [case.adjustment for case in result.cases]) == (False, [(), ("z",)])
+
+
+def test_a_slight_one_only_widens_the_interval():
+    z, own, noise = np.random.default_rng(0).normal(size=(3, 1000))
+    table = pl.DataFrame({"x": 0.3 * z + own, "y": 0.22 * z + noise, "z": z})
+    plain, adjusted, result = ask(table, adjust=[]), ask(table, adjust="z"), ask(table, tiers="x,z < y")
+    assert (result.estimate, *result.interval) == pytest.approx(
+        (plain.estimate, adjusted.interval[0], plain.interval[1])
+    )
+
+
+def test_columns_that_add_up_to_the_outcome_give_no_zero(trial):
+    result = ask(trial.with_columns(after=pl.col("y") + pl.col("z")), tiers="* < x < y")
+    assert not result.identifiable and "The outcome follows from" in result.why
 
 
 def test_controls_chosen_among_more_columns_than_rows_keep_the_coverage():
@@ -115,6 +129,12 @@ def test_two_doses_give_the_effect_per_unit_unless_one_is_the_reference(trial):
     whole = ask(trial, randomized="x").estimate
     assert ask(doses, randomized="x").estimate == pytest.approx(whole / 50)
     assert ask(doses, randomized="x", reference=0).estimate == pytest.approx(whole)
+
+
+def test_a_score_is_an_amount_even_among_codes():
+    rng = np.random.default_rng(0)
+    x, z = rng.integers(2, size=(2, 500))
+    assert holds(ask(pl.DataFrame({"x": x, "z": z, "y": rng.binomial(8, 0.3 + 0.25 * x)}), randomized="x"), 2, 0.6)
 
 
 def test_the_risk_ratio_of_a_trial_is_the_textbook_one():

@@ -79,10 +79,8 @@ def plan_of_design(sample: Sample, order: Order, search: Callable[[], Graph]) ->
         return Plan([case], why=None if options.instrument else _assumed(options, before))
 
     others = joined(unsure, 3) if is_directed else "all other columns"
-    after = {
-        frozenset(): f"{cause} comes after {others}",
-        frozenset(unsure): f"{cause} comes before {others if unsure else outcome}",
-    }
+    after = {frozenset(unsure): f"{cause} comes before {others if unsure else outcome}"}
+    after.setdefault(frozenset(), f"{cause} comes after {others}")
     for some in (some for count in range(len(pivotal)) for some in combinations(pivotal, count + 1)):
         after.setdefault(frozenset(some), f"{cause} comes before only {joined(some)}")
     if len(unsure) > PIVOTAL_COLUMNS:
@@ -96,7 +94,9 @@ def plan_of_design(sample: Sample, order: Order, search: Callable[[], Graph]) ->
     text = (
         f"It hangs on whether {', and whether '.join(hangs)}. To settle that, give --tiers, --randomized or --adjust."
     )
-    return Plan(cases, unbounded=Note("unknown-order", text, pivotal))
+    either = f"{_assumed(options, before)} The interval also covers adjusting for {listed(pivotal or unsure, 4)}."
+    if_alike = Note("adjusted", either, before) if is_directed and not may_hide else None
+    return Plan(cases, unbounded=Note("unknown-order", text, pivotal), if_alike=if_alike)
 
 
 def _adjustable(sample: Sample, names: list[str]) -> list[str]:

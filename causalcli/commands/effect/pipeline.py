@@ -87,13 +87,20 @@ def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> S
     ):
         raise InputError(f"--weights {options.weights!r} must hold numbers, and none below 0. Name another column.")
     table = table.described(c if c.name in used else replace(c, literal=True) for c in table.columns)
+    # An outcome of whole numbers is a score or a count, even in a table of codes.
+    table = table.described(
+        replace(c, declared=True) if (c.name, c.kind) == (options.outcome, "number") else c for c in table.columns
+    )
     keys = [name for name in (options.time, options.weights) if name]
     screened = Screened.of(table, keys, cluster=options.panel or options.cluster)
-    # How a few codes were read does not matter, since the controls follow any shape of them.
-    notes = [(note, getattr(note, "code", ""), getattr(note, "columns", ())) for note in screened.table.warnings]
-    idle = [
-        note for note, code, about in notes if about and not (needed if code == "codes" else used).intersection(about)
-    ]
+    # How codes were read matters only in the cause, since the controls follow any shape of a few values.
+    idle = {
+        note
+        for note in screened.table.warnings
+        if isinstance(note, Note)
+        and note.columns
+        and not ({options.cause} if note.code == "codes" else used) & {*note.columns}
+    }
     kept = tuple(note for note in screened.table.warnings if note not in idle)
     return replace(screened, table=replace(screened.table, warnings=kept))
 

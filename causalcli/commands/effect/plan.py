@@ -10,7 +10,7 @@ import numpy as np
 
 import causalcli
 from causalcli.commands.effect import EffectOptions
-from causalcli.commands.effect.results import Case, Effect, Point
+from causalcli.commands.effect.results import Case, Effect, Point, overall
 from causalcli.errors import InputError, Note, listed
 from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches, side_door
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
@@ -39,9 +39,16 @@ class Plan:
     """Why the effect may be none of those of the cases."""
     why: Note | None = None
     """Otherwise the reason for the answer, if the cases do not show it."""
+    if_alike: Note | None = None
+    """The reason for the one answer that the cases make, if all estimates lie within the interval of the first."""
 
     def answer(self, options: EffectOptions, meaning: str) -> Effect:
         """The effect is identified if the cases are all there are, and all the same."""
+        if self.if_alike and None not in (found := [overall(case) for case in self.cases]):
+            estimates, low, high = np.array([(point.estimate, *point.interval) for point in found if point]).T
+            if low[0] <= estimates.min() and estimates.max() <= high[0]:
+                case = replace(self.cases[0], interval=(float(low.min()), float(high.max())))
+                return Plan([case], why=self.if_alike).answer(options, meaning)
         (cause, outcome), first = options.question, replace(next(iter(self.cases), Case()), assuming=None)
         possible = tuple(sorted({case.estimate for case in self.cases if case.estimate is not None}))
         effect = partial(Effect, command="effect", cause=cause, outcome=outcome, meaning=meaning, possible=possible)

@@ -78,10 +78,9 @@ class Sample:
             raise InputError(problems[0])
         size = min(table.rows, EFFECT_ROWS, max(EFFECT_SAMPLE_CELLS // len(table.columns), FEWEST_EFFECT_ROWS))
         places = table.rows_by_content[np.random.default_rng(0).permutation(np.arange(size) * table.rows // size)]
-        values = Screened(table=table).take(np.isin(np.arange(table.rows), places)).values()
         labels = {each.columns[0]: each.labels[places] * 1.0 for each in screened.groupings}
-        cells = labels | dict(zip(table.names, values[np.argsort(np.argsort(places))].T, strict=True))
-        columns = {name: Column(name) for name in cells} | {c.name: c for c in table.columns if c.kind != "time"}
+        cells = labels | dict(zip(table.names, table.rows_at(places).T, strict=True))
+        columns = {name: Column(name) for name in cells} | {c.name: c for c in table.columns}
         sample = cls(options, columns, cells, places, table.rows, time)
         found = list(filter(sample._acts_as_code, sorted(set(names).intersection(cells).difference(times, labels))))
         # If the cause is the same for each value, the values cannot be adjusted for one by one. They are clusters.
@@ -121,14 +120,9 @@ class Sample:
                 raise InputError(f"--on treated needs the untreated value of {cause.name!r}. Give it as --reference.")
             return []
         levels = {cause.levels[level]: level for level in self._usable_levels("cause", cause)}
-        first = (
-            next(iter(levels))
-            if reference is None
-            else reference
-            if reference in levels
-            else reference.removesuffix(".0")
-        )
-        if first not in levels:
+        spellings = [reference, reference.lower(), reference.removesuffix(".0")] if reference is not None else levels
+        first = next((name for name in spellings if name in levels), None)
+        if first is None:
             raise InputError(f"{cause.name!r} has no {reference!r} for --reference. Choose from {listed(levels)}.")
         return [levels.pop(first), *levels.values()]
 
@@ -163,7 +157,7 @@ class Sample:
         what = outcome.name + ", in steps of its scale," * (outcome.kind == "ordinal")
         if outcome.kind == "category":
             what = f"the chance that {outcome.name} is {outcome.levels[self.watched[0] if self.watched else 1]}"
-        how = "raised by " + ("one step of its scale" if cause.kind == "ordinal" else "1")
+        how = "raised by " + {"ordinal": "one step of its scale", "time": "a second"}.get(cause.kind, "1")
         if self.levels and self.gap == 1:
             how = f"set to {cause.levels[self.levels[1]]} instead of {cause.levels[self.levels[0]]}"
         whom = f", in the rows where it is not {cause.levels[self.levels[0]]}" if self.options.on == "treated" else ""

@@ -88,9 +88,12 @@ class _Run:
     def _adjusted(self, case: Case, rows: Rows) -> Case:
         sample, names, weighting = self.sample, case.adjustment or (), rows.weighting
         rows = rows._replace(controls=with_steps(rows.controls, rows.cause, rows.outcome, weighting.clusters))
-        centred, left = rows.cause - rows.cause.mean(axis=0), regress(rows.cause, rows.controls.all).residuals
-        if (share := np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min()) < NO_OVERLAP:
-            text = f"The cause follows from {listed(names)}, so the data never shows it moving while they stay put."
+        centred = rows.cause - rows.cause.mean(axis=0)
+        left, noise = np.hsplit(regress(np.column_stack([rows.cause, rows.outcome]), rows.controls.all).residuals, [-1])
+        share = np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min()
+        if share < NO_OVERLAP or noise.var() < 1e-9 * rows.outcome.var():
+            which = "cause" if share < NO_OVERLAP else "outcome"
+            text = f"The {which} follows from {listed(names)}, so the data never shows it moving while they stay put."
             self._give_up("no-overlap", text, names)
             return case
         if sample.levels and names:
@@ -103,7 +106,7 @@ class _Run:
         if not sample.levels:
             return self._with_curve(case, rows, found)
         self.settings |= {"varies": True} if found.varies else {}
-        events = sample.cells[sample.outcome.name][rows.at]
+        events = (cells := sample.cells[sample.outcome.name][rows.at]) - cells.min()
         if not (set(np.unique(events)) == {0, 1} and (ratio := average.risk_ratio(found.estimates, events))):
             return case
         return replace(case, risk_ratio=Point(sample.cause.levels[sample.levels[1]], ratio[0], (ratio[1], ratio[2])))

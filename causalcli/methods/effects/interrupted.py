@@ -14,7 +14,7 @@ from causalcli.stats.time.periodogram import cycles, waves
 SEGMENTS = 30
 _NOISE_SHARES = (0.0, 0.2, 0.5, 0.7, 0.85, 0.95)
 """The shares of the errors' variance that may be white. The rest is an AR(1) process."""
-_ROOTS = 16
+_ROOTS, _BANDS = 16, 200
 _CALENDAR = 86_400 * np.array([1, 7, 365.25])
 
 
@@ -55,29 +55,34 @@ def interrupted(times: Floats, columns: Floats, weights: Floats) -> tuple[Estima
     if not (fit := regress(outcome, terms, waves(ticks, frequencies))).is_exact:
         for cycle in cycles(fit.residuals[:, None] / fit.residuals.std(), ticks):
             seasons, frequencies = [*seasons, 1 / cycle[0]], [*frequencies, *cycle]
-    found = _under_unknown_errors(np.column_stack([terms, waves(ticks, frequencies), outcome]), 2)
+    found = _under_unknown_errors(np.column_stack([terms, waves(ticks, frequencies), outcome]))
     gaps = found.combined(np.array([np.ones(3), [0, time[after][0], time[-1]]]))
     return gaps, int(np.ptp(ticks[after])), [round(float(period), 2) for period in seasons]
 
 
-def _under_unknown_errors(columns: Floats, count: int) -> Estimates:
-    """The first coefficients of the last column on the others, averaged over models of the errors by their REML.
+def _under_unknown_errors(columns: Floats) -> Estimates:
+    """The changes of level and slope: the first two coefficients of the last column on the others.
 
-    The cosine transform nearly diagonalizes each model, from white noise to a random walk, and takes out the constant.
+    They are averaged over models of the errors, from white noise to a random walk, by REML; and over whether the slope
+    changes, by AIC. The cosine transform nearly diagonalizes each model, and takes out the constant.
     """
     steps = len(columns)
     angles = np.pi * np.arange(1, steps) / steps
     turned = np.fft.rfft(np.vstack([columns, columns[::-1]]), axis=0)[1:steps] * np.exp(-0.5j * angles)[:, None]
-    terms, response, fits = turned.real[:, :-1], turned.real[:, -1], []
+    bands = np.split(np.arange(steps - 1), np.unique(np.geomspace(1, steps - 2, _BANDS).astype(np.intp)))
+    grams, fits = np.array([turned.real[band].T @ turned.real[band] for band in bands]), []
+    cosines, widths = np.array([(np.cos(angles[band]).mean(), len(band)) for band in bands]).T
     for root, share in product(1 - np.geomspace(1, 1 / steps, _ROOTS), _NOISE_SHARES):
-        spectrum = share + (1 - share) * (1 - root**2) / (1 + root**2 - 2 * root * np.cos(angles))
-        products = (weighted := terms.T / spectrum) @ terms
-        fit = MomentFit(products, weighted @ response)
-        df, squares = steps - 1 - fit.rank, max((response - terms @ fit.coefficients) ** 2 @ (1 / spectrum), 1e-20)
-        volume = np.log(np.linalg.eigvalsh(products)[-fit.rank :]).sum() + np.log(spectrum).sum()
-        fits.append(
-            (-(df * np.log(squares) + volume) / 2, fit.coefficients[:count], fit.inverse[:count, :count] * squares / df)
-        )
+        spectrum = share + (1 - share) * (1 - root**2) / (1 + root**2 - 2 * root * cosines)
+        products = np.tensordot(1 / spectrum, grams, 1)
+        fit = MomentFit(products[:-1, :-1], products[:-1, -1])
+        df, squares = steps - 1 - fit.rank, max(products[-1, -1] - fit.coefficients @ products[:-1, -1], 1e-9)
+        volume = np.log(np.linalg.eigvalsh(products[:-1, :-1])[-fit.rank :]).sum() + widths @ np.log(spectrum)
+        likelihood = -(df * np.log(squares) + volume) / 2
+        free, covariance = fit.coefficients[:2], fit.inverse[:2, :2] * squares / df
+        gain, lost = covariance[1] / covariance[1, 1], df * np.log1p(free[1] ** 2 / covariance[1, 1] / df) / 2
+        fits.append((likelihood, free, covariance))
+        fits.append((likelihood + 1 - lost, free - gain * free[1], covariance - np.outer(gain, covariance[1])))
     likelihoods, values, covariances = map(np.array, zip(*fits, strict=True))
     weights = np.exp(likelihoods - np.logaddexp.reduce(likelihoods))
     spread = values - weights @ values
