@@ -4,8 +4,7 @@ Gaussian kernels are held as explicit features, so that no n-by-n matrix is ever
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 from numpy.random import Generator
@@ -50,11 +49,8 @@ MODIFIED_WEIGHT = 0.5
 
 def tamed(values: Floats) -> Floats:
     """One column (n,) with mean 0 and variance 1, as normal scores if its tails are heavy. A constant gives zeros."""
-    return standardized_column(normal_scores(values) if is_heavy(values) else values)
-
-
-def is_heavy(values: Floats) -> bool:
-    return bool(np.mean(np.square(standardized_column(values) ** 2)) > HEAVY_KURTOSIS)
+    z = standardized_column(values)
+    return standardized_column(normal_scores(values)) if np.mean(np.square(z * z)) > HEAVY_KURTOSIS else z
 
 
 def standardized_column(values: Floats) -> Floats:
@@ -160,24 +156,6 @@ def hsic(x: Floats, y: Floats) -> tuple[float, float]:
     return features_hsic(number_features(x), number_features(y))
 
 
-class Residuals(NamedTuple):
-    values: Floats
-    """(n, m)."""
-    absorbed: Floats
-    """(axes, m): the share of the variance along each of the regression's axes that the fit took away."""
-    kept: Floats
-    """(n, m): the share of each row's variance that is left."""
-
-    def joined(self, other: "Residuals") -> "Residuals":
-        return Residuals(*map(np.hstack, zip(self, other, strict=True)))
-
-    def inflation(self, other: "Residuals") -> Floats:
-        """(m, m): how much more each sum of products varies than if the fits had left the rows independent."""
-        taken = self.absorbed.sum(axis=0)[:, None] + other.absorbed.sum(axis=0) - self.absorbed.T @ other.absorbed
-        inflation: Floats = (len(self.values) - 1 - taken) / (self.kept.T @ other.kept)
-        return inflation
-
-
 class KernelRidge:
     """The kernel is a sum: two Gaussian ones over all the columns together, and finer ones for each column alone."""
 
@@ -187,7 +165,6 @@ class KernelRidge:
         self._axes = principal(_features(given, nominal))
         self._variances = np.einsum("ij,ij->j", self._axes, self._axes)
         self._axes /= np.sqrt(self._variances)
-        self._squares = np.square(self._axes, dtype=np.float32)
         fitted = self._fitted(RIDGES)
         self._removed = fitted * (2 - fitted)
         """(axes, ridges): the share of the variance along each axis that a fit takes away."""
@@ -195,36 +172,26 @@ class KernelRidge:
         self._least_ridge = RIDGES[np.argmax(self._removed.sum(axis=0) <= MOST_ABSORBED * rows)]
         self.modifiers: Floats = self._axes[:, :MODIFIERS] * np.sqrt(rows)
         """(n, a few): the smoothest functions of the set, along which a link may change its sign."""
-        leverage = self._leverage(self._variances / (self._variances + 0.01)) + 1 / rows
+        leverage = (
+            np.einsum("ij,ij,j->i", self._axes, self._axes, self._variances / (self._variances + 0.01)) + 1 / rows
+        )
         self.row_weights: Floats = 1 / (1 + 0.3 * (leverage / np.median(leverage)) ** 2)
         """(n,): low for a row with few neighbours, whose residual is largely the fit's own error."""
 
-    @property
-    def nbytes(self) -> int:
-        return self._axes.nbytes + self._squares.nbytes
-
-    def residuals(self, columns: Floats, inherited: Floats | float = 0.0) -> Residuals:
-        """What is left of each column of (n, m), with its own ridge chosen by generalized cross-validation.
-
-        `inherited` is what an earlier fit has already `absorbed` of these columns.
-        """
-        rows = len(columns)
+    def residuals(self, columns: Floats) -> Floats:
+        """What is left of each column of (n, m), with its own ridge chosen by generalized cross-validation."""
         centred = columns - columns.mean(axis=0)
         loadings = self._axes.T @ centred
         errors = np.sum(centred**2, axis=0) - self._removed.T @ loadings**2
         best = RIDGES[np.argmin(np.maximum(errors, 1e-12) / self._spare_rows[:, None] ** 2, axis=0)]
         fitted = self._fitted(np.maximum(UNDERSMOOTHING * best, self._least_ridge))
-        absorbed = 1 - (1 - fitted) ** 2 * (1 - inherited)
-        kept = 1 - 1 / rows - self._leverage(absorbed)
-        return Residuals(centred - self._axes @ (fitted * loadings), absorbed, kept)
+        left: Floats = centred - self._axes @ (fitted * loadings)
+        return left
 
     def _fitted(self, ridges: Floats) -> Floats:
         """The share of each axis that is fitted, per ridge. The fourth power leaves less bias than a plain ridge."""
         shares: Floats = 1 / (1 + np.square((ridges / self._variances[:, None]) ** 2))
         return shares
-
-    def _leverage(self, shares: Floats) -> Floats:
-        return (self._squares @ shares.astype(np.float32)).astype(float)
 
 
 def _features(given: Floats, nominal: Mask) -> Floats:
@@ -260,18 +227,6 @@ def _curves(column: Floats, sharing: int) -> Floats:
     return np.vstack([column, 0.5 * smooth.T, (column >= edges[:, None]) * (0.5 / np.sqrt(steps))]).T
 
 
-@dataclass
-class _Fit:
-    """One conditioning set on one choice of rows, and the columns already regressed on it."""
-
-    ridge: KernelRidge
-    columns: dict[int, Residuals] = field(default_factory=dict)
-
-    @property
-    def nbytes(self) -> int:
-        return self.ridge.nbytes + 2 * sum(residuals.values.nbytes for residuals in self.columns.values())
-
-
 class KernelTest(IndependenceTest):
     """KCI, for links of any shape, between numbers and categories alike."""
 
@@ -284,9 +239,10 @@ class KernelTest(IndependenceTest):
         self._nominal = np.array([column.kind == "category" for column in table.columns])
         self._seed = int(rng.integers(2**32))
         self.deletion = Deletion(Counts.binned(self._values, table.columns)) if np.isnan(self._values).any() else None
-        self._fits: dict[tuple[tuple[int, ...], bytes], _Fit] = {}
-        self._whole_columns: dict[int, Floats] = {}
-        self._answers: dict[tuple[int, int, tuple[int, ...]], tuple[float, float]] = {}
+        # A search asks about the same sets and columns again and again. A fit has up to about 1,000 features.
+        fits = max(KCI_CACHE_BYTES // (8 * self.rows * min(self.rows, 1000)), 1)
+        self._ridge, self._features = (lru_cache(fits)(self._new_ridge), lru_cache(8 * fits)(self._new_features))
+        self._residuals, self._answer = lru_cache(16 * fits)(self._new_residuals), lru_cache(None)(self._test)
         self._names = table.names
         self.size, self.most_given = len(table.columns), self.rows // ROWS_PER_GIVEN
 
@@ -295,9 +251,7 @@ class KernelTest(IndependenceTest):
         sets = [tuple(sorted(columns, key=self._names.__getitem__)) for columns in given.tolist()]
         for query in sorted(range(len(pairs)), key=sets.__getitem__):
             first, second = sorted(pairs[query].tolist(), key=self._names.__getitem__)
-            if (key := (first, second, sets[query])) not in self._answers:
-                self._answers[key] = self._test(*key)
-            results[:, query] = self._answers[key]
+            results[:, query] = self._answer(first, second, sets[query])
         return Outcome(*results)
 
     def rows_used(self, first: int, second: int, given: Sequence[int]) -> int:
@@ -311,73 +265,37 @@ class KernelTest(IndependenceTest):
         return rows
 
     def _test(self, first: int, second: int, given: tuple[int, ...]) -> tuple[float, float]:
-        rows = self._usable(first, second, given)
-        if np.count_nonzero(rows) < FEWEST_ROWS + len(given):
+        usable = self._usable(first, second, given)
+        if np.count_nonzero(usable) < FEWEST_ROWS + len(given):
             return 0.0, 1.0
+        rows = usable.tobytes()
         if not given:
             return features_hsic(self._features(first, rows), self._features(second, rows))
-        fit = self._fit(given, rows)
-        for k in (first, second):
-            if k not in fit.columns:
-                fit.columns[k] = self._residual_features(k, given, rows, fit.ridge)
-        return _conditional_hsic(fit.columns[first], fit.columns[second], fit.ridge)
+        left, right = (self._residuals(k, given, rows) for k in (first, second))
+        return _conditional_hsic(left, right, self._ridge(given, rows))
 
-    def _fit(self, given: tuple[int, ...], rows: Mask) -> _Fit:
-        key = (given, np.packbits(rows).tobytes())
-        if key not in self._fits:
-            while sum(fit.nbytes for fit in self._fits.values()) > KCI_CACHE_BYTES:
-                # A search passes over the sets of one size again and again, so the newest is needed last.
-                del self._fits[max(reversed(self._fits), key=lambda held: len(held[0]) != len(given))]
-            self._fits[key] = _Fit(KernelRidge(self._values[:, list(given)][rows], self._nominal[list(given)]))
-        return self._fits[key]
+    def _new_ridge(self, given: tuple[int, ...], rows: bytes) -> KernelRidge:
+        """`rows` is a mask, in a form that a cache can hold."""
+        return KernelRidge(self._values[:, list(given)][np.frombuffer(rows, bool)], self._nominal[list(given)])
 
-    def _features(self, column: int, rows: Mask) -> Floats:
-        if rows.all() and column in self._whole_columns:
-            return self._whole_columns[column]
-        values = self._values[rows, column]
-        features = _category_features(values, self._seed) if self._nominal[column] else number_features(values)
-        if rows.all() and len(self._whole_columns) * features.nbytes < KCI_CACHE_BYTES:
-            self._whole_columns[column] = features
-        return features
+    def _new_features(self, column: int, rows: bytes) -> Floats:
+        values = self._values[np.frombuffer(rows, bool), column]
+        return _category_features(values, self._seed) if self._nominal[column] else number_features(values)
 
-    def _residual_features(self, column: int, given: Sequence[int], rows: Mask, ridge: KernelRidge) -> Residuals:
-        """Features of the column and the set together, less their means given the set.
+    def _new_residuals(self, column: int, given: tuple[int, ...], rows: bytes) -> Floats:
+        """Features of the column and the set together, less their means given the set; none if the set determines it.
 
         Any such features are valid. Those of a number's noise spend least on what the set already explains. Those of
         the number itself see an effect that bends, whose slope changes with what the set explains.
         """
+        ridge, features = self._ridge(given, rows), self._features(column, rows)
         if self._nominal[column]:
-            residuals = ridge.residuals(self._features(column, rows))
-            varying = residuals.values.std(axis=0) > LEAST_NOISE
-            return Residuals(*(part[:, varying] for part in residuals))
-        numbers = self._values[:, [k for k in given if not self._nominal[k]]][rows]
-        noise = _noise_features(self._values[rows, column], numbers, ridge)
-        if not noise.values.size:
-            return noise
-        return noise.joined(ridge.residuals(self._features(column, rows)[:, :NUMBER_FEATURES]))
-
-
-def _noise_features(column: Floats, numbers: Floats, ridge: KernelRidge) -> Residuals:
-    """Residual features of a column (n,) given a set whose numbers are (n, d); none if the set determines it."""
-    starts = [tamed(column)]
-    if is_heavy(column) or any(map(is_heavy, numbers.T)):
-        # Normal scores bend a straight link, most of all in the tails, where few rows can show the bend.
-        lines = np.column_stack([np.ones(len(column)), *map(standardized_column, numbers.T)])
-        scaled = standardized_column(column)
-        starts.append(tamed(np.round(scaled - lines @ np.linalg.lstsq(lines, scaled)[0], 12)))
-    first = ridge.residuals(np.column_stack(starts))
-    if first.values.std(axis=0).min() < LEAST_NOISE:
-        return ridge.residuals(np.empty((len(column), 0)))
-    fits, unexplained = [], []
-    for noise, absorbed in zip(first.values.T, first.absorbed.T, strict=True):
-        features = number_features(noise, NUMBER_FEATURES)
-        squares = np.sum(features**2, axis=0)
-        # A feature inherits the first fit's shrinkage as far as it is a straight function of the noise.
-        straight = (noise @ features) ** 2 / (squares * (noise @ noise))
-        fits.append(ridge.residuals(features, np.outer(absorbed, straight)))
-        unexplained.append(np.sum(fits[-1].values ** 2 / fits[-1].kept.mean(axis=0)) / squares.sum())
-    # The better start is the one whose noise has less to do with the set.
-    return fits[int(np.argmax(np.round(unexplained, 6)))]
+            residuals = ridge.residuals(features)
+            return residuals[:, residuals.std(axis=0) > LEAST_NOISE]
+        noise = ridge.residuals(tamed(self._values[np.frombuffer(rows, bool), column])[:, None])
+        if noise.std() < LEAST_NOISE:
+            return noise[:, :0]
+        return ridge.residuals(np.hstack([number_features(noise, NUMBER_FEATURES), features[:, :NUMBER_FEATURES]]))
 
 
 def _rank_by_frequency(codes: Floats) -> Indices:
@@ -396,15 +314,14 @@ def _category_features(codes: Floats, seed: int) -> Floats:
     return principal(signs[ranks] / np.sqrt(CATEGORY_FEATURES))
 
 
-def _conditional_hsic(left: Residuals, right: Residuals, ridge: KernelRidge) -> tuple[float, float]:
+def _conditional_hsic(left: Floats, right: Floats, ridge: KernelRidge) -> tuple[float, float]:
     """n times the squared cross-covariance of two sets of residual features, and its p-value."""
-    rows = len(left.values)
-    if not (left.values.size and right.values.size):
+    rows = len(left)
+    if not (left.size and right.size):
         return 0.0, 1.0
     # With the rows along the last axis, each product is one long run for numpy.
-    first, second, modifiers = (np.ascontiguousarray(part.T) for part in (left.values, right.values, ridge.modifiers))
+    first, second, modifiers = (np.ascontiguousarray(part.T) for part in (left, right, ridge.modifiers))
     products = (first * ridge.row_weights)[:, None] * second
-    products /= np.sqrt(left.inflation(right))[:, :, None]
     modified = MODIFIED_WEIGHT * products[:2, :2].reshape(-1, 1, rows) * modifiers
     terms = np.vstack([products.reshape(-1, rows), modified.reshape(-1, rows)])
     statistic = float(np.sum(terms.sum(axis=1) ** 2)) / rows
