@@ -26,7 +26,7 @@ SCALES = 2.0 ** np.arange(6)
 PSEUDO_COUNTS = np.array([3, 0.2, 0.2, 0.2, 0.2, 0.2])
 """Imagined pairs at each scale, which matter only in a table of few columns."""
 EM_STEPS = 50
-MISFIT_TRUST = 0.6
+MISFIT_TRUST = 0.7
 """What is left of the trust where the model does not hold."""
 COARSE_LOG_ODDS, COARSE_SCALE = 1.0, 3.0
 """In real tables the end with fewer distinct values is more often the cause, by log odds of tanh(ln(ratio) / 3)."""
@@ -57,6 +57,12 @@ def calibrated(triples: Triples, test: IndependenceTest, dag: Mask, distinct: Fl
 def discounted(log_odds: Floats, trust: float) -> Floats:
     """ln(1 - trust + trust odds): evidence means what it says with the chance `trust`, and otherwise nothing."""
     found: Floats = log_odds + np.log(trust + (1 - trust) * np.exp(-log_odds))
+    return found
+
+
+def diluted(log_odds: Floats | float, share: Floats | float) -> Floats:
+    """The log odds of an average: these log odds with the weight `share`, and even odds with the rest."""
+    found: Floats = 2 * np.arctanh(np.minimum(share * np.tanh(log_odds / 2), 1 - 1e-12))
     return found
 
 

@@ -24,7 +24,7 @@ from causalcli.graph.equivalence import (
 from causalcli.graph.mixed import MixedGraph, Pair, entries, pairs_in
 from causalcli.limits.structure import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE
 from causalcli.progress import report
-from causalcli.search.confidence import calibrated, parent_separators
+from causalcli.search.confidence import calibrated, diluted, parent_separators
 from causalcli.search.subsets import Draw, Pools, deepest, p_values_given, subsets
 from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
@@ -315,8 +315,8 @@ def orient_dag(
     loose = {(a, b) for a, b in pairs_in(links & ~shown) if a < b}
     triples = calibrated(scored_triples(dag, nodes := unshielded_triples(shown), test), test, dag, distinct)
     if agreement is not None:
-        share = agreement[nodes[:, ::2], nodes[:, 1:2]].min(axis=1) * (1 - 1e-9)
-        triples = replace(triples, log_odds=2 * np.arctanh(share * np.tanh(triples.log_odds / 2)))
+        shares = agreement[nodes[:, ::2], nodes[:, 1:2]].min(axis=1)
+        triples = replace(triples, log_odds=diluted(triples.log_odds, shares))
     return orient_triples(links, triples, constraints, loose)
 
 

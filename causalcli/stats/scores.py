@@ -18,8 +18,7 @@ WIDTH_POWER = 0.6
 NONLINEAR_SURCHARGE = 1.5
 
 MEDIAN_CHI_SQUARED = 0.455
-MOST_INFLATION = 4.0
-FEWEST_PAIRS = 20
+MOST_INFLATION, PAIRS_PER_INFLATION = 4.0, 10
 
 
 def skewness_correction(skewness: Floats, penalty: float, rows: int) -> Floats:
@@ -169,11 +168,13 @@ def term_penalty(df: float, penalty: float, alpha: float | None) -> float:
 
 
 def inflation_of(statistics: Floats) -> float:
-    """The inflation factor of genomic control: the median of these χ²(1) statistics over its null value, if clearly.
+    """The inflation factor of genomic control: the median of these χ²(1) statistics over its null value.
 
-    Weak hidden causes and a model that is only roughly right lift every statistic alike.
+    Weak hidden causes and a model that is only roughly right lift every statistic alike. The factor sets in gradually,
+    as the median leaves what chance allows and as the pairs grow many, so that one row cannot flip it.
     """
-    if len(statistics) < FEWEST_PAIRS:
+    if len(statistics) <= PAIRS_PER_INFLATION:
         return 1.0
-    inflation = float(np.median(statistics)) / MEDIAN_CHI_SQUARED
-    return round(min(inflation, MOST_INFLATION), 1) if inflation > 1.2 + 8 / sqrt(len(statistics)) else 1.0
+    ratio = float(np.median(statistics)) / MEDIAN_CHI_SQUARED
+    clear = 1 + 2 * (ratio - 1 - 7 / sqrt(len(statistics)))
+    return round(max(min(ratio, clear, len(statistics) / PAIRS_PER_INFLATION, MOST_INFLATION), 1.0), 1)

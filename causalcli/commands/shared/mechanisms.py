@@ -28,7 +28,7 @@ from causalcli.methods.functional.direction import (
 from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.prepared import Prepared, missing_warnings
 from causalcli.results import Edge, Graph, Kind
-from causalcli.search.confidence import MISFIT_TRUST, discounted
+from causalcli.search.confidence import MISFIT_TRUST, diluted
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
@@ -83,7 +83,7 @@ def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
         if found.verdict in ("forward", "backward"):
             # A test that has decided is sure enough, unless the table as a whole is in doubt.
             tail, head = edge if found.verdict == "forward" else edge[::-1]
-            log_odds = _lend_support(graph, (tail, head), found.model, max(abs(found.log_odds), SURE))
+            log_odds = _lend_support(graph, (tail, head), found.model, max(abs(found.log_odds), 1.01 * SURE))
             if before[head, tail] and log_odds >= SURE:
                 graph.overruled.add(edge)
     Pdag(graph, prepared.constraints).close(together=False)
@@ -100,8 +100,8 @@ def with_guesses(prepared: Prepared, estimate: Estimate) -> Estimate:
 
 
 def _lend_support(graph: MixedGraph, arrow: Pair, model: str, log_odds: float) -> float:
-    """A mechanism is judged given other parents, so both they and its own fit must mean what they say."""
-    graph.support.setdefault(arrow, {})[model] = left = float(discounted(np.array(log_odds), graph.trust**2))
+    """A hidden cause or a wrong parent can make a mechanism look very sure, so the table's trust bounds it."""
+    graph.support.setdefault(arrow, {})[model] = left = float(diluted(log_odds, graph.trust))
     return left
 
 

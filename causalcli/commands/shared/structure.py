@@ -55,13 +55,13 @@ def build_test(name: str, data: Dataset | Table, rng: Generator) -> Independence
 
 def suitable_test(data: Dataset, rng: Generator) -> tuple[IndependenceTest, str, str]:
     """A test fast enough for a search and valid on this data, with its name and the reason for it."""
-    if not data.numbers:
+    if not data.numbers and not data.dependence:
         return build_test("chisq", data, rng), "chisq", "every column is a category"
     if is_curved(data, rng):
         return build_test("mixed", data, rng), "mixed", "some links bend"
     test = gram_test(data.gram)
     if len(data.numbers) < data.size:
-        return test, "mixed", "the table mixes numbers and categories"
+        return test, "mixed", "the table mixes numbers and categories" if data.numbers else "rows depend on one another"
     return test, "fisherz", "the links are straight"
 
 

@@ -102,7 +102,8 @@ def best_dag(data: Dataset, alpha: float | None, rng: Generator, effort: Effort 
         return _with_links_at(alpha, best_dag(data, None, rng, effort), data, rng)
     stages = _Stages(data, alpha, rng)
     if not data.numbers:
-        found = _by_counts(data, alpha, rng)
+        # Counts cannot be taken within units or rid of a trend, and main effects can.
+        found = stages.linear(stages.sketch()) if data.dependence else _by_counts(data, alpha, rng)
     elif data.linear_gaussian:
         found = Scored(stages.search(GaussianScore(data.gram, alpha), effort), "linear", data.gram)
     else:
