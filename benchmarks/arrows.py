@@ -24,7 +24,7 @@ from causalcli.search import confidence
 from causalcli.search.pc import orient_dag
 from causalcli.table import Table
 
-GRID = list(product((0.3, 0.5, 0.7, 1.0), (0.0, 0.7, 1.0, 1.3)))
+GRID = list(product((0.3, 0.6, 0.8, 1.0), (0.0, 0.7, 1.0, 1.3)))
 """MISFIT_TRUST and COARSE_LOG_ODDS."""
 FOLDS = 6
 

@@ -26,7 +26,7 @@ SCALES = 2.0 ** np.arange(6)
 PSEUDO_COUNTS = np.array([3, 0.2, 0.2, 0.2, 0.2, 0.2])
 """Imagined pairs at each scale, which matter only in a table of few columns."""
 EM_STEPS = 50
-MISFIT_TRUST = 0.7
+MISFIT_TRUST = 0.6
 """What is left of the trust where the model does not hold."""
 COARSE_LOG_ODDS, COARSE_SCALE = 1.0, 3.0
 """In real tables the end with fewer distinct values is more often the cause, by log odds of tanh(ln(ratio) / 3)."""

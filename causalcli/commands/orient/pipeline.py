@@ -62,6 +62,8 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
             "orient", prepared, pag if method == "order" else mechanisms.with_circles_resolved(prepared, pag)
         )
     estimate = (structure.by_pc if method == "pc" else structure.by_order)(prepared, options, rng)
+    if method not in ("auto", "order", "pc"):
+        estimate.graph.trust = 1.0  # The user vouches for the class of mechanism that the method names.
     if method not in ("order", "pc"):
         estimate = mechanisms.with_verdicts(prepared, mechanisms.with_directions(prepared, estimate, method, rng))
     elif options.best_guess:
