@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from causalcli.commands.shared.structure import distinct_values, test_beside
+from causalcli.commands.shared.structure import distinct_values, matching_test
 from causalcli.graph.equivalence import guess_the_rest
 from causalcli.graph.mixed import pairs_in
 from causalcli.io.tables import read_table
@@ -36,7 +36,7 @@ def figures(table, tiers, seed):
         table = Table.of(table.values()[rng.random(table.rows) < 0.75], table.columns)
     prepared = prepare(table)
     found = best_dag(prepared.data, None, rng)
-    test, distinct = test_beside(found, prepared, rng), distinct_values(prepared.data, not found.approximate)
+    test, distinct = matching_test(found, prepared, rng), distinct_values(prepared.data, not found.approximate)
     tier = np.array([next(k for k, names in enumerate(tiers) if name in names) for name in prepared.names])
     forward = tier[:, None] < tier
     for confidence.MISFIT_TRUST, confidence.COARSE_LOG_ODDS in GRID:

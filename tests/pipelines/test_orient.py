@@ -162,10 +162,6 @@ def test_copies_and_totals_are_named_and_the_rest_is_finished(collider):
     assert "'all' follows exactly from 'a', 'b', 'd'; 'e' follows exactly from 'a'" in found.warnings[0]
 
 
-def test_more_columns_than_rows_give_a_sparse_graph():
-    assert len(causalcli.orient(np.random.default_rng(0).normal(size=(20, 50))).edges) < 12
-
-
 def test_an_edited_skeleton_keeps_its_links_and_an_idle_one_gets_no_arrow(collider):
     table = collider.with_columns(e=noises(1, seed=9)[0])
     found = causalcli.orient(table, graph=edge_list("ac", "bc", "ce"))

@@ -74,7 +74,7 @@ def gram_test(gram: Gram) -> IndependenceTest:
 
 def by_order(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
     free = best_dag(prepared.data, options.alpha, rng)
-    test = test_beside(free, prepared, rng)
+    test = matching_test(free, prepared, rng)
     bound = _bound(free, prepared, prepared.constraints, test, rng)
     dag = bound.dag
     links = bound.links | _linked_pair(free, prepared, options, rng) if prepared.links is None else prepared.links
@@ -95,7 +95,9 @@ def by_order_with_hidden_causes(prepared: Prepared, options: OrientOptions, rng:
     # Here --alpha is the level of the tests. A score that let in 1% of all pairs would drown them in false links.
     # Hidden causes leave triangles that no order removes, so a wide table does not pay for restarts.
     free = best_dag(prepared.data, None, rng, "full" if prepared.data.size <= RESTARTED_VARIABLES else "settled")
-    test = test_beside(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
+    test = (
+        matching_test(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
+    )
     bound = _bound(free, prepared, prepared.constraints.with_hidden_causes(), test, rng)
     dag = bound.links & bound.earlier
     distinct = distinct_values(prepared.data, not free.approximate)
@@ -145,7 +147,7 @@ def _chosen_test(
     return test, distinct_values(data, fits=name == "kernel" or not is_curved(data, rng)), settings
 
 
-def test_beside(scored: Scored, prepared: Prepared, rng: Generator) -> IndependenceTest:
+def matching_test(scored: Scored, prepared: Prepared, rng: Generator) -> IndependenceTest:
     """The test that sees the data as the score does."""
     return build_test("gsq", prepared.data, rng) if scored.gram is None else gram_test(scored.gram)
 
