@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, joined, listed
-from causalcli.limits.time import SERIES_CELLS
+from causalcli.limits.time import SERIES_CELLS, SERIES_COUNT
 from causalcli.options import Arranging, Options
 from causalcli.prepare.screening import Screened
 from causalcli.prepare.time_grid import arranged
@@ -56,10 +56,17 @@ def _without_idle(series: Series) -> Series:
     changes = series.changes()
     spread = np.fmax.reduce(changes) - np.fmin.reduce(changes)
     idle = ~(spread > 1e-14 * np.fmax.reduce(np.abs(series.values)))
-    reasons = (
-        f"{listed(np.array(series.names)[idle].tolist())} (the same change at every step, or no two steps in a row)"
+    positions = np.flatnonzero(idle).tolist()
+    return _without(
+        series, positions, joined([f"{series.names[k]!r} ({_why_idle(series, k)})" for k in positions], 20, "; ")
     )
-    return _without(series, np.flatnonzero(idle).tolist(), reasons)
+
+
+def _why_idle(series: Series, position: int) -> str:
+    waits = np.diff(series.ticks[~np.isnan(series.values[:, position])])
+    if (wait := min(waits[waits > 0], default=1)) > 1:
+        return f"a value only every {wait} steps; to use it, resample the table to that longer step"
+    return "the same change at every step"
 
 
 def _without_redundant(series: Series) -> Series:
@@ -113,6 +120,11 @@ def series_of(table: Table, asked: Options, categories: bool = False) -> Series:
 
 
 def _screened(series: Series, categories: bool) -> Series:
+    if series.size > SERIES_COUNT:
+        raise InputError(
+            f"The table has {series.size:,} series and the limit is {SERIES_COUNT:,}. "
+            "Choose some with --columns or, if each row is a series, transpose it."
+        )
     usable = Screened.of(Table.of(series.values, series.columns), codes_as_categories=False).variables
     labels = sorted(c.name for c in usable.columns if c.unordered and not categories)
     hint = "If one names the units of a panel, give it as --panel."

@@ -10,7 +10,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note, counted, refuse_unknown
 from causalcli.options import Arranging
-from causalcli.prepare.roles import distinct, is_whole, mark_times, step_name
+from causalcli.prepare.roles import distinct, is_whole, mark_times, name_words, step_name
 from causalcli.stats.time.series import Series
 from causalcli.table import Column, Table, refuse_too_wide
 
@@ -19,6 +19,9 @@ _MONTH = 30.436875 * DAY
 _LENGTHS = {"year": 12 * _MONTH, "month": _MONTH, "week": 7 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _FIELDS = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 59, "second": 59}
 """The parts of a date that may each have a column, with the largest value of each."""
+_SHORT_NAMES = {"yr": "year", "qtr": "quarter", "mo": "month", "wk": "week", "hr": "hour", "min": "minute"}
+_SHORT_NAMES |= dict.fromkeys(("dy", "doy", "yday", "day of year", "dayofyear", "julian day"), "day")
+"""Beside a year, these too are parts of a date."""
 _FEWEST_STAMPS = 20
 _MOST_CROWDED = 0.1
 """The share of stamps that may fall on the same step as another."""
@@ -100,20 +103,28 @@ def _found(columns: dict[str, Key], repeats: bool) -> tuple[Key | None, list[str
     if dates := [key for key in times if key.is_dated]:
         return _with_clock(max(dates, key=lambda key: len(distinct(key.cells))), times, counters)
     fields = {field: key for field, key in counters.items() if field in _FIELDS and _fits(field, key)}
-    if "year" in counters and fields.keys() & {"quarter", "month"}:
-        return _from_fields(counters["year"], fields)
+    words = {_SHORT_NAMES.get(name_words(name), name_words(name)): key for name, key in filled.items()}
+    named = {word: key for word, key in words.items() if word in ("year", *_FIELDS) and _is_countable(key)} | counters
+    parts = {field: key for field, key in named.items() if field in _FIELDS and _fits(field, key)}
+    if "day" in named and 31 < np.nanmax(named["day"].cells) <= 366:
+        parts["day of year"] = named["day"]
+    if "year" in named and parts.keys() & {"quarter", "month", "week", "day of year"}:
+        return _from_fields(named["year"], parts)
     # An hour or a month that comes round again does not tell the time, unless units are known to repeat it.
     steps = times or [key for field, key in counters.items() if repeats or field not in fields]
     time = max(steps, key=lambda key: len(distinct(key.cells)), default=None)
     return time, [key.column.name for key in ([time] if time else fields.values())]
 
 
+def _is_countable(key: Key) -> bool:
+    return (
+        key.column.kind in ("number", "time") and not key.column.requested and is_whole(key.cells[~np.isnan(key.cells)])
+    )
+
+
 def _counts_steps(key: Key) -> bool:
-    if key.column.kind not in ("number", "time") or key.column.requested:
-        return False
-    values = distinct(key.cells)
-    steps = np.diff(values)
-    return is_whole(values) and len(steps) > 0 and bool(np.mean(steps == steps.min()) > 0.9)
+    steps = np.diff(distinct(key.cells))
+    return _is_countable(key) and len(steps) > 0 and bool(np.mean(steps == steps.min()) > 0.9)
 
 
 def _is_a_clock(context: Key) -> bool:
@@ -155,14 +166,20 @@ def _unpacked(time: Key) -> Key:
 
 
 def _from_fields(year: Key, fields: dict[str, Key]) -> tuple[Key, list[str]]:
-    within = fields["month"].cells - 1 if "month" in fields else 3 * (fields["quarter"].cells - 1)
-    months = (year.cells - 1970) * 12 + within
-    days = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]").astype("datetime64[D]").astype(float)
-    seconds = np.where(np.isnan(months), np.nan, days * DAY)
+    """The finest of the day of the year, the month, the ISO week and the quarter places a row within its year."""
+    finest = ("month", "week") if "day" in fields else ("week", "month")
+    within = next(field for field in ("day of year", *finest, "quarter") if field in fields)
+    passed = fields[within].cells - 1
+    months = (year.cells - 1970) * 12 + passed * {"month": 1, "quarter": 3}.get(within, 0)
+    days = np.nan_to_num(months).astype(np.int64).astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    days += (3 - _weekdays(days + 3)) * (within == "week")
+    seconds = np.where(np.isnan(months), np.nan, (days + passed * {"day of year": 1, "week": 7}.get(within, 0)) * DAY)
     for field, (first, length) in {"day": (1, DAY), "hour": (0, 3600), "minute": (0, 60), "second": (0, 1)}.items():
         if field in fields:
             seconds += (fields[field].cells - first) * length
-    names = [key.column.name for key in (year, *(fields[field] for field in _FIELDS if field in fields))]
+    names = [
+        key.column.name for key in (year, *(fields[field] for field in ("day of year", *_FIELDS) if field in fields))
+    ]
     return Key(Column(" + ".join(names), "time"), seconds), names
 
 

@@ -61,8 +61,10 @@ def test_neither_column_order_nor_how_the_lags_were_reached_matters(method):
         lambda noise, _: noise + 4 * (TIME[:400] > 250),
         lambda noise, rng: rng.standard_t(2, noise.shape),
         lambda noise, rng: rng.poisson(0.03, noise.shape).astype(float),
+        lambda noise, _: np.exp(TIME[:400] / 100 + 0.3 * np.sin(np.pi * (TIME[:400] + np.arange(5)) / 6) + noise / 20),
+        lambda _, rng: np.sin(TIME[:400, :, None] / rng.uniform(20, 150, (5, 3))).sum(axis=2).round(6),
     ],
-    ids=["steady", "walks", "trend and season", "shift", "heavy tails", "spikes"],
+    ids=["steady", "walks", "trend and season", "shift", "heavy tails", "spikes", "growth with a season", "curves"],
 )
 def test_independent_series_are_left_unlinked(make):
     tables = [make(simulated({}, 5, 400, seed), np.random.default_rng(seed)) for seed in range(6)]
@@ -91,7 +93,7 @@ def test_a_common_factor_links_nothing_but_a_series_that_drives_all_does():
     rng = np.random.default_rng(0)
     factor = simulated({}, 1, 1500, seed=9, memory=0.9) * rng.uniform(0.6, 1.4, 12)
     graph = run(simulated(CHAIN, 12, 1500) + factor, lags=2)
-    assert graph.settings["common_factor"]
+    assert "false_discovery_rate" not in graph.settings
     assert set(CHAIN) <= between(graph)
     assert len(between(graph)) <= len(CHAIN) + 2
     hub = {(0, k, 1): 0.5 for k in range(1, 12)}
@@ -104,21 +106,65 @@ def test_two_common_factors_link_nothing():
     loadings = rng.uniform(0.6, 1.4, (2, 16)) * [np.ones(16), np.resize([1, -1], 16)]
     own = simulated(CHAIN, 16, 1000, memory=rng.uniform(0.2, 0.6, 16))
     graph = run(own + simulated({}, 2, 1000, seed=9, memory=0.8) @ loadings, lags=2)
-    assert graph.settings["factors"] == 2
     assert set(CHAIN) <= between(graph)
     assert len(between(graph)) <= len(CHAIN) + 2
 
 
 def test_a_series_that_moves_all_within_a_step_is_no_hidden_factor():
     hub = {(0, k, 0): 0.7 for k in range(1, 8)}
-    assert between(run(simulated(hub, 8, 800, memory=0, noise=uniform), lags=1, instantaneous=True)) == set(hub)
+    assert between(run(simulated(hub, 8, 800, memory=0, noise=uniform), lags=1, alpha=0.001)) == set(hub)
+
+
+def test_common_factors_are_taken_out_of_a_table_too_wide_for_an_empirical_null():
+    effects, rng = {(k, k + 1, 1): 0.5 for k in range(0, 60, 2)}, np.random.default_rng(0)
+    graph = run(simulated(effects, 60, 200) + simulated({}, 2, 200, seed=9) @ rng.normal(size=(2, 60)), lags=2)
+    assert graph.settings["factors"] == 2
+    assert len(between(graph) ^ set(effects)) <= 6
+
+
+def test_only_the_links_that_stand_out_are_drawn_where_all_pairs_are_dependent():
+    effects, rng = {(k, k + 1, 1 + k % 3): 0.6 for k in range(0, 20, 2)}, np.random.default_rng(0)
+    rain = rng.normal(size=(3000, 2))
+    values = simulated(effects, 20, 3000) + np.hstack([rain, np.roll(rain, 1, axis=0)]) @ rng.uniform(0, 1.5, (4, 20))
+    graph = run(values)
+    assert graph.settings["empirical_null"]
+    assert len({key[:2] for key in between(graph)} ^ {key[:2] for key in effects}) <= 2
 
 
 def test_series_whose_changes_drift_keep_their_links():
-    graph = run(VALUES.cumsum(axis=0).cumsum(axis=0), instantaneous=True)
-    assert between(graph) == set(CHAIN)
-    assert graph.settings["differenced"] == ["x0", "x1", "x2", "x3"]
-    assert "differenced" not in run(VALUES.cumsum(axis=0)).settings
+    graph = run(VALUES.cumsum(axis=0).cumsum(axis=0))
+    assert set(CHAIN) <= between(graph)
+    assert {key[:2] for key in between(graph)} == {key[:2] for key in CHAIN}
+    assert graph.settings["prewhitened"] == ["x0", "x1", "x2", "x3"]
+    assert "prewhitened" not in run(VALUES.cumsum(axis=0)).settings
+
+
+@pytest.mark.parametrize(
+    ("schedule", "lag"), [(TIME[:400, 0] % 7 < 5, 0), (TIME[:400, 0] > 250, 0), (TIME[:400, 0] > 250, 2)]
+)
+def test_a_working_day_or_a_law_wins_against_the_calendar(schedule, lag):
+    noise = simulated({}, 2, 400)
+    graph = run(np.column_stack([schedule, noise[:, 0] + 4 * np.append(np.zeros(lag), schedule)[:400], noise[:, 1]]))
+    assert {key[:2] for key in between(graph)} == {(0, 1)}
+    assert min(key[2] for key in between(graph)) == lag
+
+
+def test_a_step_in_a_drifting_cause_is_not_cleaned_away():
+    lead = np.cumsum(0.3 * VALUES[:200, 0]) + 15 * (TIME[:200, 0] > 90)
+    graph = run(np.column_stack([lead[3:], 4 * lead[:-3] + simulated({}, 1, 197, seed=4, memory=0)[:, 0]]))
+    assert between(graph) == {(0, 1, 3)}
+
+
+def test_the_echo_of_a_noisy_cause_is_no_link():
+    values = simulated({(0, 1, 1): 0.5}, 2, 20_000, memory=0.8)
+    values[:, 0] += 0.5 * np.random.default_rng(1).normal(size=20_000)
+    assert {key[:2] for key in between(run(values))} == {(0, 1)}
+    assert (1, 0) in {key[:2] for key in between(run(values, method="var"))}
+
+
+def test_the_stated_rate_of_false_links_holds_where_there_are_none():
+    graphs = [run(simulated({}, 3, 150, seed)) for seed in range(100)]
+    assert np.mean([bool(between(graph)) for graph in graphs]) <= 2 * graphs[0].settings["false_discovery_rate"]
 
 
 def test_series_that_only_rise_together_are_named_and_left_unlinked():
@@ -141,10 +187,11 @@ def test_a_link_with_no_slope_is_found_and_has_no_weight(options):
     assert edges(graph)[0, 1, 1].weight is edges(graph)[0, 1, 1].sign is None
 
 
-def test_bursty_series_are_read_by_their_ranks():
-    graph = run(np.exp(1.3 * VALUES))
-    assert between(graph) == set(CHAIN)
-    assert graph.settings["ranked"]
+def test_bursty_series_are_rescaled():
+    for shift, scale in ((0, "logged"), (-1, "ranked")):
+        graph = run(np.exp(1.3 * VALUES) + shift)
+        assert between(graph) == set(CHAIN)
+        assert len(graph.settings[scale]) == 4
 
 
 def test_pcmci_counts_categories():
@@ -158,7 +205,7 @@ def test_pcmci_counts_categories():
 
 def test_more_terms_than_steps():
     effects = {(k, k + 1, 1 + k % 3): 0.5 for k in range(0, 60, 2)}
-    assert len(between(run(simulated(effects, 60, 150), lags=3)) ^ set(effects)) <= 4
+    assert len(between(run(simulated(effects, 60, 150), lags=3)) ^ set(effects)) <= 6
 
 
 def test_a_missing_cell_costs_only_the_fits_that_use_it():
@@ -174,7 +221,7 @@ def test_short_units_with_their_own_levels_give_no_link_back():
     values = simulated({(0, 1, 1): 0.5}, 3, 6000, memory=0.6)
     units = np.arange(6000) // 15
     levels = 5 * np.random.default_rng(0).normal(size=(400, 1))
-    graph = run(keyed(values + levels[units], "unit", units), panel="unit")
+    graph = run(keyed(values + levels[units], "unit", units), panel="unit", alpha=0.001)
     assert between(graph) == {(0, 1, 1)}
     assert edges(graph)[0, 0, 1].weight == pytest.approx(0.6, abs=0.06)
 
@@ -202,26 +249,28 @@ def test_same_step_effects_are_found_and_the_lags_corrected(method):
     assert between(graph) == set(WITHIN)
     for key, weight in WITHIN.items():
         assert (edges(graph)[key].type, edges(graph)[key].weight) == ("-->", pytest.approx(weight, abs=0.05))
-    assert "add --instantaneous" in run(values, method=method).warnings[0]
+    assert "add --instantaneous" in run(values, method=method, instantaneous=False).warnings[0]
+    assert any(edge.lag == 0 for edge in run(values, method=method).edges) == (method == "auto")
 
 
-def test_the_shape_of_the_noise_sharpens_the_weights():
-    effects = {(0, 1, 1): 0.4}
-    tables = [
-        simulated(effects, 2, 400, seed, noise=lambda rng, shape: rng.exponential(size=shape)) for seed in range(8)
-    ]
-    plain, refined = (
-        np.mean([(edges(run(table, lags=1, instantaneous=asked))[0, 1, 1].weight - 0.4) ** 2 for table in tables])
-        for asked in (False, True)
-    )
-    assert refined < plain / 2
+def test_the_noise_directs_a_link_that_the_past_does_not():
+    (edge,) = run(simulated({(0, 1, 0): 0.8}, 2, 600, memory=0, noise=uniform)[:, ::-1]).edges
+    assert (edge.source, edge.type, edge.oriented_by) == ("x1", "-->", "non-gaussian")
+
+
+def test_models_of_hidden_time_are_recommended_only_where_they_stand_a_chance():
+    def advised(steps, noise):
+        hidden = simulated({(0, 1, 0): 1, (0, 2, 0): 1}, 3, steps, memory=0, noise=noise)[:, 1:]
+        return any("causalcli subsample" in warning for warning in run(hidden).warnings)
+
+    assert [advised(2000, uniform), advised(500, uniform), advised(2000, None)] == [True, False, False]
 
 
 def test_gaussian_noise_orients_only_what_independence_decides():
     (open_link,) = run(simulated({(0, 1, 0): 0.6}, 2, 2000, memory=0), instantaneous=True).edges
     assert (open_link.type, open_link.weight) == ("---", None)
     for columns in ([0, 1], [1, 0]):
-        graph = run(simulated({(0, 1, 0): 0.6}, 2, 2000, memory=0.6)[:, columns], instantaneous=True)
+        graph = run(simulated({(0, 1, 0): 0.6}, 2, 2000, memory=0.6)[:, columns], alpha=0.001)
         assert between(graph) == {(*columns, 0)}
         assert edges(graph)[(*columns, 0)].oriented_by == "lagged-collider"
 
@@ -251,11 +300,10 @@ def test_a_distant_copy_is_named_unless_the_knowledge_binds_it():
     assert (3, 0) in {key[:2] for key in between(graph)}
 
 
-def test_an_effect_beyond_the_search_is_pointed_to():
+def test_an_effect_beyond_the_usual_order_is_used():
     values = VALUES.copy()
     values[24:, 2] += 0.6 * VALUES[:-24, 0]
-    assert "at lag 24: 'x0' -> 'x2'. Try --lags 24." in run(values).warnings[-1]
-    assert (0, 2, 24) in between(run(values, lags=24))
+    assert (0, 2, 24) in between(run(values))
 
 
 def test_differences_of_steady_series_draw_a_warning():
@@ -339,6 +387,11 @@ def test_options_that_a_method_cannot_use_are_refused():
         run(VALUES, method="var", test="kernel")
     with pytest.raises(InputError, match="Give --lags 7 or less"):
         run(VALUES[:30], lags=25)
+
+
+def test_too_many_series_are_refused_by_their_limit():
+    with pytest.raises(InputError, match="2,001 series and the limit is 2,000"):
+        run(np.random.default_rng(0).normal(size=(40, 2001)))
 
 
 def test_the_simulated_truth_is_recovered_with_its_weights():

@@ -22,6 +22,31 @@ def frame(**keys):
     return pl.DataFrame({**keys, "b": VALUES[:, 1], "a": VALUES[:, 0]})
 
 
+@pytest.mark.parametrize(
+    ("stamps", "formats", "step"),
+    [
+        ([date(2020, 11, 1) + timedelta(k) for k in range(STEPS)], {"YEAR": "%Y", "DOY": "%j"}, "1 day"),
+        ([date(2019, 1, 7) + timedelta(weeks=k) for k in range(STEPS)], {"year": "%G", "week": "%V"}, "1 week"),
+        (
+            [datetime(2020, 12, 30) + timedelta(hours=k) for k in range(STEPS)],
+            {"YEAR": "%Y", "MO": "%m", "DY": "%d", "HR": "%H"},
+            "1 hour",
+        ),
+    ],
+)
+def test_a_date_in_several_columns_is_one_clock(stamps, formats, step):
+    found = series(
+        frame(**{name: [int(at.strftime(form)) for at in stamps] for name, form in formats.items()}).reverse()
+    )
+    assert (found.step, found.names, len(runs(found))) == (step, ["a", "b"], 1)
+    assert (found.values == VALUES).all()
+
+
+def test_a_slower_column_is_set_aside_with_its_step():
+    found = series(frame(gdp=np.where(np.arange(STEPS) % 3, np.nan, JITTER)))
+    assert any("'gdp' (a value only every 3 steps" in warning for warning in found.warnings)
+
+
 def runs(found):
     return np.split(found.values, np.flatnonzero(found.history == 0)[1:])
 

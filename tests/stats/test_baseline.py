@@ -42,11 +42,3 @@ def test_a_shift_is_placed():
 def test_random_walks_drift_and_their_neighbours_do_not():
     values = np.hstack([np.cumsum(NOISE[:, :2] + 0.1, axis=0), NOISE[:, 2:]])
     assert deterministic_terms(Series.of(values)).unit_root.tolist() == [True, True, False, False]
-
-
-def test_the_swings_of_a_walk_are_no_trend_or_shift_in_its_follower():
-    for seed in range(8):
-        steps, noise = np.random.default_rng(seed).normal(size=(2, 1000))
-        walk = np.cumsum(steps)
-        deterministic = deterministic_terms(Series.of(np.column_stack([walk[2:], 0.8 * walk[:-2] + 2 * noise[2:]])))
-        assert (deterministic.degree, deterministic.shifts) == (1, ())

@@ -28,8 +28,13 @@ if TYPE_CHECKING:
 class GrangerOptions(Searching, Arranging, Plotting):
     method: Choice = method_among({"auto": (), "var": (), "pcmci": ("test", "depth")})
     lags: Count = count("How many steps back to look. By default the data decides.", 1)
-    instantaneous: Switch = switch("Find effects within one step too.")
+    instantaneous: Switch = switch("Find effects within one step too, as the default method does.", negatable=True)
     unrolled: Switch = switch("Draw one node for each series and step.")
+
+    @property
+    def within_steps(self) -> bool:
+        """The textbook methods are lagged alone, unless more is asked for."""
+        return self.method == "auto" if self.instantaneous is None else self.instantaneous
 
     def pinned(self, whole: Graph) -> Self:
         return replace(self, lags=whole.model.get("lags") or self.lags)

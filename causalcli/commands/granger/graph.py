@@ -12,7 +12,7 @@ from causalcli.commands.granger.prepared import PreparedSeries
 from causalcli.commands.shared.estimate import OVERRULED, Estimate, in_order, note_on_pairs, sign_of, undirected
 from causalcli.errors import Note, counted, listed
 from causalcli.graph.mixed import Pair, ordered, pairs_in
-from causalcli.limits.time import DRAWN_LAG_PAIRS, LATER_EFFECT_LAGS, LATER_EFFECT_WORK, RESIDUAL_CHECK_ROWS
+from causalcli.limits.time import DRAWN_LAG_PAIRS, RESIDUAL_CHECK_ROWS
 from causalcli.methods.changing.regression import ChangingFit
 from causalcli.methods.changing.search import lagged_mechanisms
 from causalcli.methods.temporal.links import Dynamics, Link
@@ -20,6 +20,7 @@ from causalcli.prepare.context import context_of, linear_lagged_rows
 from causalcli.results import Edge, Graph, Node
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import critical_value
+from causalcli.stats.entropy import non_gaussian
 from causalcli.stats.gram import seldom_together
 from causalcli.stats.time.deterministic import deterministic_terms
 from causalcli.table import Table
@@ -29,6 +30,7 @@ _LEVEL = 0.001
 _NOTABLE = 0.1
 """A correlation below this is not worth a warning, however sure."""
 _LITTLE_LEFT = 0.05
+_LONG, _FEW = 1000, 10
 
 
 class PairTest(TypedDict):
@@ -69,8 +71,13 @@ def estimate_of(prepared: PreparedSeries, dynamics: Dynamics, options: GrangerOp
     place = {name: k for k, name in enumerate(whole.as_filed)}
     searched = [_searched(link, prepared, dynamics, place) for link in dynamics.links]
     edges = in_order([*searched, *(_edge(link, whole.names) for link in prepared.copies)], whole.as_filed)
-    settings = {**dynamics.metadata, "lags": dynamics.lags, "order": "given" if options.lags else "chosen"}
-    settings |= {"instantaneous": options.instantaneous, "unrolled": options.unrolled}
+    settings = {
+        **dynamics.metadata,
+        **prepared.series.notes,
+        "lags": dynamics.lags,
+        "order": "given" if options.lags else "chosen",
+    }
+    settings |= {"instantaneous": options.within_steps, "unrolled": options.unrolled}
     settings |= corrections(prepared, dynamics)
     settings = {name: value for name, value in settings.items() if value is not False}
     return Estimate(
@@ -78,7 +85,7 @@ def estimate_of(prepared: PreparedSeries, dynamics: Dynamics, options: GrangerOp
         rows=len(dynamics.rows),
         edges=edges,
         settings={**settings, **whole.notes, "reason": reason(settings, dynamics.lags)},
-        warnings=tuple(warnings(prepared, dynamics)),
+        warnings=tuple(warnings(prepared, dynamics, options)),
         model=LaggedModel(lags=dynamics.lags, tests=list(_tests(prepared, dynamics))),
         picture=_picture(prepared, dynamics, edges) if options.plot else None,
     )
@@ -104,7 +111,9 @@ def _searched(link: Link, prepared: PreparedSeries, dynamics: Dynamics, place: d
         return edge
     if evidence := dynamics.within.evidence.get(pair):
         return replace(edge, oriented_by=evidence)
-    return replace(undirected(edge, place), verdict="neither" if ordered(*pair) in dynamics.misfits else "both")
+    if dynamics.within.undirected[pair]:
+        return replace(undirected(edge, place), verdict="both")
+    return edge
 
 
 def _tests(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[PairTest]:
@@ -165,7 +174,7 @@ def with_changes(graph: Graph, prepared: PreparedSeries, dynamics: Dynamics, tab
 def _parents(dynamics: Dynamics, size: int) -> list[set[int]]:
     """For each series: its own last value and its causes, numbered lag * size + series."""
     parents = [{size + target} for target in range(size)]
-    for link in dynamics.links:
+    for link in (link for link in dynamics.links if link.lag or (dynamics.within and dynamics.within.arrows[link[:2]])):
         further = bool(link.on_change) and link.lag < dynamics.lags
         parents[link.target] |= {link.lag * size + link.source, (link.lag + further) * size + link.source}
     return parents
@@ -201,6 +210,8 @@ def reason(metadata: dict[str, Any], lags: int) -> Note:
     parts = [f"{name[metadata['method']]} over {counted(lags, 'lag')} ({metadata['order']})"]
     if metadata.get("bends"):
         parts.append("with curves, since some links bend")
+    if metadata.get("logged"):
+        parts.append("with logarithms of series that move in proportion")
     if metadata.get("ranked"):
         parts.append("with bursty series read by their ranks")
     periods = ", ".join(f"{period:g}" for period in metadata.get("periods", ())[:4])
@@ -211,7 +222,7 @@ def reason(metadata: dict[str, Any], lags: int) -> Note:
     return Note("lagged-method", ", ".join(parts) + ".", method=metadata["method"])
 
 
-def warnings(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
+def warnings(prepared: PreparedSeries, dynamics: Dynamics, options: GrangerOptions) -> Iterator[Note]:
     names = prepared.whole.names
     for link in prepared.copies:
         copy, original = names[link.target], names[link.source]
@@ -238,7 +249,7 @@ def warnings(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
     unsupported = [(link.source, link.target) for link in dynamics.links if link.required]
     if pairs := sorted({*pairs_in(dynamics.overruled), *unsupported}):
         yield note_on_pairs("overruled", OVERRULED, pairs, prepared.series.names, "->", most=4)
-    yield from _residual_checks(prepared, dynamics)
+    yield from _residual_checks(prepared, dynamics, bool(options.lags))
 
 
 def _nonstationary(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
@@ -262,7 +273,7 @@ def _nonstationary(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Not
         yield from _explained_by_time(prepared, dynamics)
     if unit_root:
         how = {
-            "sparse": "Such a series is tested by its changes, and by its level only against a higher bar",
+            "sparse": "Such a series is tested by its changes, and its level as a cause of drift needs more evidence",
             "pcmci": "Each test holds its source's own past fixed, which allows for that",
         }
         yield Note("unit-root", f"{unit_root} may drift (a unit root). {how[method]}.", integrated)
@@ -272,9 +283,8 @@ def _explained_by_time(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator
     """Series that only rise together may well be linked, so the lack of an edge must not pass for a finding."""
     scaled = prepared.series.values / standardized(prepared.series.values).sd
     left = np.nanvar(prepared.deterministic.removed(scaled), axis=0)
-    if not left.all():
-        names = _names(prepared, left == 0)
-        text = f"Time alone explains {listed(names)}, so its effects cannot be told from those of time."
+    if names := _names(prepared, (left == 0) & (np.nanvar(scaled, axis=0) > 0)):
+        text = f"Time alone explains {listed(names)}, so its effects cannot be told from others on the same schedule."
         yield Note("deterministic", text, names)
     timed = (left > 0) & (left < _LITTLE_LEFT)
     unlinked = np.triu(np.outer(timed, timed), 1)
@@ -288,52 +298,40 @@ def _explained_by_time(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator
         yield note_on_pairs("shared-trend", text, pairs_in(unlinked), prepared.series.names, most=4)
 
 
-def _residual_checks(prepared: PreparedSeries, dynamics: Dynamics) -> Iterator[Note]:
-    residuals = standardized(dynamics.residuals[:RESIDUAL_CHECK_ROWS]).values
+def _residual_checks(prepared: PreparedSeries, dynamics: Dynamics, is_given: bool) -> Iterator[Note]:
+    residuals, names = standardized(dynamics.residuals[:RESIDUAL_CHECK_ROWS]).values, prepared.series.names
     rows, size = residuals.shape
-    if dynamics.metadata.get("factors"):
+    if dynamics.metadata.get("empirical_null"):
         text = (
-            f"Most series move together, as by {_factors(dynamics.metadata)}. That was allowed for, so the links are "
-            "those beyond it; `causalcli confounded-var` models hidden series."
+            "Nearly all pairs are a little dependent, as under a hidden input. Only the links that stand out are "
+            "drawn: weak ones are missed, no rate of false ones holds, and arrows are less sure than links."
         )
+        yield Note("empirical-null", text)
+    elif dynamics.metadata.get("factors"):
+        text = f"Most series move together, as by {_factors(dynamics.metadata)}. The links are those beyond that."
         yield Note("common-factors", text, count=dynamics.metadata["factors"])
-    elif dynamics.within is None and (
-        pairs := _correlated(np.triu(residuals.T @ residuals / rows, 1), rows, size**2 // 2)
-    ):
-        text = (
-            "The lags leave {} dependent within a step. To find effects that are faster "
-            "than a step, add --instantaneous. If no direction fits then, try `causalcli subsample` (the steps are too "
-            "long) or `causalcli confounded-var` (a series is hidden)."
-        )
-        yield note_on_pairs("same-step-dependence", text, pairs, prepared.series.names, most=4)
-    if dynamics.misfits:
-        text = (
-            "Within a step, neither direction fits {}. The steps may be too long "
-            "(try `causalcli subsample`) or a series hidden (try `causalcli confounded-var`)."
-        )
-        yield note_on_pairs("same-step-misfit", text, dynamics.misfits, prepared.series.names, most=4)
+    elif dynamics.within is None:
+        if pairs := _correlated(np.triu(residuals.T @ residuals / rows, 1), rows, size**2 // 2):
+            text = "The lags leave {} dependent within a step. To find effects faster than a step, add --instantaneous."
+            yield note_on_pairs("same-step-dependence", text, pairs, names, most=4)
+    elif (pairs := pairs_in(np.triu(dynamics.within.undirected))) and _suits_hidden_time(prepared, residuals):
+        advice = "confounded-var` (a series is hidden)" if dynamics.lags > 1 else "subsample` (the steps are too long)"
+        text = f"Within a step, no direction fits {{}}. Try `causalcli {advice}."
+        yield note_on_pairs("same-step-misfit", text, pairs, names, most=4)
     autocorrelations = np.diag((residuals[1:] * residuals[:-1]).sum(axis=0) / rows)
-    if prepared.series.unit_count == 1 and (pairs := _correlated(autocorrelations, rows, size)):
-        names, fix = [prepared.series.names[k] for k, _ in pairs], f"Try --lags {2 * dynamics.lags}."
-        text = f"What the lags leave of {listed(names)} still depends on its own past, so links may be false. {fix}"
-        yield Note("residual-autocorrelation", text, names)
-    yield from _later_effects(prepared, dynamics, residuals)
+    pairs = _correlated(autocorrelations, rows, size)
+    if pairs and prepared.series.unit_count == 1 and (is_given or dynamics.metadata["method"] != "sparse"):
+        left = [names[k] for k, _ in pairs]
+        text = f"What the lags leave of {listed(left)} still depends on its own past, so links may be false."
+        yield Note("residual-autocorrelation", f"{text} Try --lags {2 * dynamics.lags}.", left)
 
 
-def _later_effects(prepared: PreparedSeries, dynamics: Dynamics, residuals: Floats) -> Iterator[Note]:
-    """Beyond the last lag, innovations should not be cross-correlated. Clipping keeps spikes from meeting."""
-    rows, size = residuals.shape
-    innovations, places = standardized(residuals.clip(-2, 2)).values, dynamics.rows[:rows]
-    spread = np.zeros((places[-1] + 1, size))
-    spread[places], history = innovations, prepared.series.history[places]
-    lags = range(dynamics.lags + 1, min(rows // 8, LATER_EFFECT_LAGS, int(LATER_EFFECT_WORK / (rows * size**2))) + 1)
-    for lag in reversed(lags):
-        later = places[history >= lag]
-        shared = spread[later - lag].T @ spread[later] / rows * ~(prepared.rules.forbidden | np.eye(size, dtype=bool))
-        if pairs := _correlated(shared, rows / 2, size**2 * len(lags)):
-            text = f"There may be a later effect, at lag {lag}: {{}}. Try --lags {lag}."
-            yield note_on_pairs("later-effect", text, pairs, prepared.series.names, "->", most=4)
-            return
+def _suits_hidden_time(prepared: PreparedSeries, residuals: Floats) -> bool:
+    """`subsample` and `confounded-var` need a few long, stationary series whose noise is even and not Gaussian."""
+    (rows, size), sizes = residuals.shape, standardized(np.abs(residuals)).values
+    is_even = not _correlated(np.diag((sizes[1:] * sizes[:-1]).mean(axis=0)), rows, size)
+    is_plain = not (prepared.deterministic.fitted or prepared.series.notes.keys() & {"logged", "ranked"})
+    return rows >= _LONG and size <= _FEW and is_plain and is_even and bool(non_gaussian(residuals.T, _LEVEL).all())
 
 
 def _correlated(correlations: Floats, rows: float, checks: int) -> list[Pair]:

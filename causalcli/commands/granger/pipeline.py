@@ -1,8 +1,7 @@
 """`granger`: what drives what in a time series, and after how many steps."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -13,9 +12,9 @@ from causalcli.commands.granger.graph import estimate_of, with_changes
 from causalcli.commands.granger.prepared import PreparedSeries, prepare
 from causalcli.commands.shared.estimate import to_graph
 from causalcli.limits.io import BATCH_CELLS
-from causalcli.methods.temporal.auto import SparseSearch, nonlinear_causes, refuse_lags
 from causalcli.methods.temporal.links import Dynamics, textbook
 from causalcli.methods.temporal.pcmci import pcmci
+from causalcli.methods.temporal.search import Search, nonlinear_causes, refuse_lags
 from causalcli.prepare.series import series_of
 from causalcli.results import Graph
 from causalcli.stats.diagnostics import standardized
@@ -24,9 +23,6 @@ from causalcli.stats.interfaces import IndependenceTest
 from causalcli.stats.time.series import Series
 from causalcli.stats.time.var import choose_lags, lag_products
 from causalcli.table import Table
-
-Fit = Callable[[Mask | None], Dynamics]
-"""A method, as a function of the effects within a step."""
 
 
 def granger(table: Table, options: GrangerOptions, rng: Generator) -> Graph:
@@ -40,34 +36,28 @@ def granger(table: Table, options: GrangerOptions, rng: Generator) -> Graph:
 
 
 def _dynamics(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> Dynamics:
-    series, rules, selection = prepared.series, prepared.rules, None
-    if options.method == "auto":
-        search = SparseSearch(series, prepared.deterministic, rules, options.alpha, options.instantaneous).rescaled()
-        model = search.model(options.lags or search.order())
-        if not options.instantaneous:
-            return model.dynamics()
-        fit: Fit = model.dynamics
-        residuals, selection = model.innovations(rng), model.sparse.selection
+    """Every method takes its effects within a step from the default search."""
+    series, method = prepared.series, options.method
+    search = Search(series, prepared.deterministic, prepared.rules, options.alpha)
+    lags = options.lags or (choose_lags(series) if method == "var" else search.order())
+    model = search.model(lags, options.within_steps) if method == "auto" or options.within_steps else None
+    within = model.within_steps(prepared.constraints, rng) if model and options.within_steps else None
+    arrows = within.graph.arrows if within else np.zeros((series.size, series.size), dtype=bool)
+    if method == "auto" and model:
+        dynamics = (model.given(within) if within else model).dynamics()
+    elif method == "var":
+        dynamics = textbook(series, lags, prepared.rules, options.level, arrows)
     else:
-        fit, lagged = (_textbook if options.method == "var" else _pcmci)(prepared, options, rng)
-        if not options.instantaneous:
-            return lagged
-        residuals = lagged.residuals
-    from causalcli.commands.granger.instantaneous import with_same_step
-
-    return with_same_step(fit, residuals, prepared, options.alpha, rng, selection)
+        dynamics = _pcmci(prepared, options, lags, arrows, rng)
+    if not within:
+        return dynamics
+    open_links = [link for link in within.links if within.graph.undirected[link.source, link.target]]
+    return replace(dynamics, links=[*dynamics.links, *open_links], within=within.graph)
 
 
-def _textbook(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
-    lags = options.lags or choose_lags(prepared.series)
-    fit = partial(textbook, prepared.series, lags, prepared.rules, options.level)
-    return fit, fit()
-
-
-def _pcmci(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) -> tuple[Fit, Dynamics]:
-    """PCMCI with a test that suits the columns, and what it finds with no effects within a step."""
+def _pcmci(prepared: PreparedSeries, options: GrangerOptions, lags: int, within: Mask, rng: Generator) -> Dynamics:
+    """With a test that suits the columns."""
     series, name = prepared.series, options.test
-    lags = options.lags or SparseSearch(series, prepared.deterministic, prepared.rules).order()
     refuse_lags(series, lags, reach=2)
     labelled = np.array([column.kind == "category" for column in series.columns])
     if name == "auto":
@@ -75,16 +65,14 @@ def _pcmci(prepared: PreparedSeries, options: GrangerOptions, rng: Generator) ->
     if name not in ("chisq", "gsq"):
         series = series.holding(np.where(labelled, series.values, prepared.deterministic.removed(series.values)))
 
-    def fit(same_step: Mask | None = None) -> Dynamics:
-        found = pcmci(series, lags, test, prepared.rules, options.level, options.depth, same_step)
+    def fit(name: str) -> Dynamics:
+        test = _unrolled_test(name, series, 2 * lags, rng)
+        found = pcmci(series, lags, test, prepared.rules, options.level, options.depth, within)
         return replace(found, metadata={**found.metadata, "test": name})
 
-    test = _unrolled_test(name, series, 2 * lags, rng)
-    dynamics = fit()
-    if options.test == "auto" and name == "fisherz" and nonlinear_causes(series, lags, dynamics.residuals).any():
-        name, test = "mixed", _unrolled_test("mixed", series, 2 * lags, rng)
-        dynamics = fit()
-    return fit, dynamics
+    dynamics = fit(name)
+    bends = options.test == "auto" and name == "fisherz" and nonlinear_causes(series, lags, dynamics.residuals).any()
+    return fit("mixed") if bends else dynamics
 
 
 def _unrolled_test(name: str, series: Series, lags: int, rng: Generator) -> IndependenceTest:

@@ -1,4 +1,4 @@
-"""What every method of `granger` starts from: series without exact lagged copies or second unit roots."""
+"""What every method of `granger` starts from: series without exact lagged copies and on a scale that suits it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,13 +13,17 @@ from causalcli.errors import Note, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.limits.time import COPY_LAGS, COPY_PROBE_ROWS
 from causalcli.methods.temporal.links import Link, Rules
+from causalcli.methods.temporal.scales import rescaled, too_smooth
 from causalcli.results import Knowledge
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.gram import TOLERANCE
-from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms, integrated_twice
+from causalcli.stats.time.deterministic import DeterministicTerms, deterministic_terms
 from causalcli.stats.time.series import Series
+from causalcli.stats.time.var import own_innovations
 
 _FEWEST_CHANGES = 10
+_NOISELESS = 1e-3
+"""Innovations this much smaller than a series' changes are only rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,19 +56,27 @@ def prepare(whole: Series, options: GrangerOptions) -> PreparedSeries:
     copies = [link for link in lagged_copies(whole, reach) if _may_stand_alone(link, rules)]
     copied = {link.target for link in copies}
     series = whole.select([k for k in range(whole.size) if k not in copied]) if copies else whole
-    prepared = PreparedSeries(whole, copies, series, options.knowledge)
-    return prepared if options.method == "var" else _with_one_unit_root_at_most(prepared)
+    prepared = PreparedSeries(
+        whole, copies, rescaled(series) if options.method == "auto" else series, options.knowledge
+    )
+    return prepared if options.method == "var" else _prewhitened(prepared)
 
 
-def _with_one_unit_root_at_most(prepared: PreparedSeries) -> PreparedSeries:
-    """The tests allow for one unit root, so a series with two is replaced by its changes."""
-    twice = integrated_twice(prepared.series, prepared.deterministic)
-    if not twice.any():
+def _prewhitened(prepared: PreparedSeries) -> PreparedSeries:
+    """The tests allow for a random walk, so a series that is smoother still is replaced by its innovations."""
+    series = prepared.series
+    smooth = too_smooth(series, prepared.deterministic)
+    if not smooth.any():
         return prepared
-    names = list(compress(prepared.series.names, twice))
-    text = f"Even the changes of {listed(names)} drift, so links and weights are those of the changes."
-    whole = prepared.whole.holding(prepared.whole.values, Note("integrated-twice", text, names), differenced=names)
-    return replace(prepared, whole=whole, series=prepared.series.differenced(twice).levelled(twice))
+    innovations = own_innovations(series)
+    innovations *= np.nanstd(innovations, axis=0) > _NOISELESS * np.nanstd(series.changes(), axis=0)
+    names, values = list(compress(series.names, smooth)), np.where(smooth, innovations, series.values)
+    text = (
+        f"The own past of {listed(names)} predicts nearly all of the motion, as in a smooth curve. "
+        "Links and weights are those of the small part that it does not predict."
+    )
+    whole = prepared.whole.holding(prepared.whole.values, Note("smooth", text, names), prewhitened=names)
+    return replace(prepared, whole=whole, series=series.holding(values))
 
 
 def _may_stand_alone(copy: Link, rules: Rules) -> bool:

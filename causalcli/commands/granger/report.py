@@ -13,9 +13,9 @@ def lines(graph: Graph, view: View) -> Iterator[str]:
         f"A lag is a step of {settings['step']}, by {settings['time']}." if "step" in settings else "A lag is one row."
     ]
     if "false_discovery_rate" in settings:
-        notes.append(
-            f"At most about {100 * settings['false_discovery_rate']:g}% of the lagged links are due to chance."
-        )
+        notes.append(f"At most about {100 * settings['false_discovery_rate']:g}% of the links are due to chance.")
+    elif "empirical_null" in settings:
+        notes.append("The links are those that stand out from the other pairs.")
     elif "alpha" in settings:
         notes.append(f"Each test has level {settings['alpha']:g}, with no allowance for their number.")
     if changes := [f"{e.source} on {e.target}" for e in graph.edges if "on_change" in e.extra and e.source != e.target]:

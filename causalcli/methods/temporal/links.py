@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.graph.mixed import MixedGraph, Pair
+from causalcli.graph.mixed import MixedGraph
 from causalcli.methods.temporal.equation import CHANGE, Equation, Terms
 from causalcli.stats.distributions import f_tail
 from causalcli.stats.time.series import Series
@@ -49,8 +49,6 @@ class Dynamics:
     """Shape (p, p): the forbidden pairs that the data would link."""
     within: MixedGraph | None = None
     """The effects within a step, if they were sought."""
-    misfits: Sequence[Pair] = ()
-    """The open links of `within` that fit neither way, each in order."""
 
 
 class Rules(NamedTuple):
@@ -61,10 +59,10 @@ class Rules(NamedTuple):
     """At some lag."""
 
 
-def link_of(equation: Equation, terms: Sequence[int], p_value: float, likeliest: bool) -> Link:
+def link_of(equation: Equation, terms: Sequence[int], p_value: float) -> Link:
     """The link that these terms of an equation make, which are all of one series at one lag."""
     every, explained = equation.terms, equation.explained(terms)
-    linear = {term: equation.weight(term, likeliest) for term in terms if every.basis[term] <= CHANGE}
+    linear = {term: equation.weight(term) for term in terms if every.basis[term] <= CHANGE}
     nonlinear = [term for term in terms if term not in linear]
     is_linear = bool(linear) and (not nonlinear or equation.explained(nonlinear) < explained / 4)
     weight = sum(linear.values()) if is_linear else None
@@ -81,10 +79,9 @@ def strongest_lags(statistics: Floats, p_values: Floats, tries: int) -> tuple[Fl
     return np.take_along_axis(statistics, best, axis=0)[0], -np.expm1(tries * np.log1p(-np.minimum(least, 1 - 1e-16)))
 
 
-def textbook(series: Series, lags: int, rules: Rules, alpha: float, same_step: Mask | None = None) -> Dynamics:
-    """Conditional Granger F tests in the full VAR, given any effects within a step, `same_step` (p, p)."""
+def textbook(series: Series, lags: int, rules: Rules, alpha: float, within: Mask) -> Dynamics:
+    """Conditional Granger F tests in the full VAR, given any effects within a step, `within` (p, p)."""
     fit, size = fit_var(series, lags), series.size
-    within = np.zeros((size, size), dtype=bool) if same_step is None else same_step
     weights, squares = np.zeros((2, lags + 1, size, size))
     weights[1:], squares[1:] = fit.weights.mT, (fit.weights / fit.errors).mT ** 2
     statistics, df, residuals = fit.granger_statistics(), np.full(size, fit.df), fit.residuals.copy()
@@ -93,14 +90,14 @@ def textbook(series: Series, lags: int, rules: Rules, alpha: float, same_step: M
     complete = np.where(np.isnan(series.values).any(axis=1, keepdims=True), np.nan, series.values)
     terms = Terms(series.holding(complete), lags)
     # Only equations that differ from the textbook's are fitted again.
-    for target in np.flatnonzero(rules.forbidden.any(axis=0) | (same_step is not None)).tolist():
+    for target in np.flatnonzero(rules.forbidden.any(axis=0) | within.any(axis=0)).tolist():
         chosen = np.where(terms.lag > 0, ~rules.forbidden[terms.variable, target], within[terms.variable, target])
         equation = Equation(terms, target, np.flatnonzero(chosen).tolist())
         df[target], weights[..., target], squares[..., target] = max(equation.df, 1), 0, 0
         residuals[:, target] = equation.residuals[np.isin(terms.rows, fit.rows)]
         for term in equation.chosen:
             place = terms.lag[term], terms.variable[term], target
-            weights[place] = equation.weight(term, likeliest=same_step is not None)
+            weights[place] = equation.weight(term)
             squares[place] = equation.explained([term]) * df[target]
         for source in np.flatnonzero(~rules.forbidden[:, target]).tolist():
             explained = equation.explained([terms.term(source, lag) for lag in range(1, lags + 1)])

@@ -20,17 +20,10 @@ from causalcli.stats.time.series import Series
 
 
 def pcmci(
-    series: Series,
-    lags: int,
-    test: IndependenceTest,
-    rules: Rules,
-    alpha: float,
-    depth: int | None,
-    same_step: Mask | None = None,
+    series: Series, lags: int, test: IndependenceTest, rules: Rules, alpha: float, depth: int | None, within: Mask
 ) -> Dynamics:
-    """`same_step` (p, p) are effects within a step, which are taken as given."""
+    """`within` (p, p) are effects within a step, which are taken as given."""
     size = series.size
-    within = np.zeros((size, size), dtype=bool) if same_step is None else same_step
     parents = likely_parents(test, lags, rules.forbidden, alpha, depth)
     statistics, p_values = momentary_tests(test, lags, parents, within)
     shown = p_values <= alpha
@@ -40,8 +33,8 @@ def pcmci(
     for source, target in np.argwhere(rules.required & ~linked.any(axis=0)).tolist():
         linked[1 + p_values[1:, source, target].argmin(), source, target] = True
     terms, chosen = Terms(series, lags), [np.flatnonzero(linked[..., target]).tolist() for target in range(size)]
-    equations = [Equation(terms, target, chosen[target]).lightened() for target in range(size)]
-    links = [link for equation in equations for link in _links(equation, p_values, shown, same_step is not None)]
+    equations = [Equation(terms, target, chosen[target]) for target in range(size)]
+    links = [link for equation in equations for link in _links(equation, p_values, shown)]
     residuals = np.array([equation.residuals for equation in equations]).T
     tests = strongest_lags(statistics[1:], p_values[1:], lags)
     metadata = {"method": "pcmci", "alpha": alpha, **({} if depth is None else {"depth": depth})}
@@ -105,14 +98,14 @@ def _run(test: IndependenceTest, pairs: Indices, given: Indices) -> Outcome:
     return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _links(equation: Equation, p_values: Floats, shown: Mask, likeliest: bool) -> Iterator[Link]:
+def _links(equation: Equation, p_values: Floats, shown: Mask) -> Iterator[Link]:
     """A link that the test sees and a straight line does not has no weight. Nor has one with many categories."""
     columns = equation.terms.series.columns
     for term in equation.chosen:
         place = (*divmod(term, len(columns)), equation.target)
-        link = link_of(equation, [term], float(p_values[place]), likeliest)._replace(required=not shown[place])
+        link = link_of(equation, [term], float(p_values[place]))._replace(required=not shown[place])
         ends = (columns[link.source], columns[link.target])
         has_labels = any(end.kind == "category" and len(end.levels) > 2 for end in ends)
         is_faint = link.strength**2 * equation.df < -np.log(max(link.p_value, 1e-300))
         yield link._replace(weight=None, strength=abs(link.strength)) if has_labels or is_faint else link
-    equation.lightened()
+    equation.release()

@@ -14,9 +14,7 @@ from causalcli.stats.time.periodogram import cycles, waves
 from causalcli.stats.time.series import Series
 
 _ROWS_PER_TERM_OF_A_UNIT = 28
-_LEAST_ROOT, _LEAST_SECOND_ROOT = 0.7, 0.9
-_SLACK = 0.3
-"""By what share the pull of a walk may be misjudged, since it acts with a lag."""
+_LEAST_ROOT = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,19 +41,24 @@ class DeterministicTerms:
     def fitted(self) -> int:
         """The degrees of freedom that it costs each series."""
         each = 0 if self.units is None else int(self.units[-1]) * (1 + 2 * len(self.frequencies))
-        return int(self.basis.shape[1]) - 1 + each
+        return len(self._products) - 1 + each
 
     @cached_property
     def basis(self) -> Floats:
         """Orthonormal columns, shape (steps, k). The last `degree` of them rise in degree, if there are no cycles."""
-        places = 2 * self.ticks / max(self.ticks.max(), 1) - 1
-        polynomials = np.polynomial.legendre.legvander(places, self.degree)
-        steps = self.ticks[:, None] >= np.array(self.shifts)
-        columns = np.hstack([polynomials[:, :1], steps, polynomials[:, 1:], waves(self.ticks, self.frequencies)])
-        # The ridge turns a column that repeats earlier ones into zeros.
-        products = columns.T @ columns + 1e-11 * len(columns) * np.eye(columns.shape[1])
-        basis: Floats = columns @ whitener(products).T
+        basis: Floats = self._columns @ whitener(self._products).T
         return basis
+
+    @cached_property
+    def _columns(self) -> Floats:
+        polynomials = np.polynomial.legendre.legvander(2 * self.ticks / max(self.ticks.max(), 1) - 1, self.degree)
+        steps = self.ticks[:, None] >= np.array(self.shifts)
+        return np.hstack([polynomials[:, :1], steps, polynomials[:, 1:], waves(self.ticks, self.frequencies)])
+
+    @cached_property
+    def _products(self) -> Floats:
+        """With a ridge, so that a column which repeats earlier ones does no harm."""
+        return self._columns.T @ self._columns + 1e-11 * len(self.ticks) * np.eye(self._columns.shape[1])
 
     def removed(self, values: Floats) -> Floats:
         """The residuals of each column of (steps, k). One that the terms explain entirely becomes 0."""
@@ -68,16 +71,21 @@ class DeterministicTerms:
             return np.vstack(list(map(DeterministicTerms.removed, each, parts)))
         if not (self.degree or self.frequencies or self.shifts):
             return values
-        missing, basis = np.isnan(values), self.basis
+        missing, columns = np.isnan(values), self._columns
         centred, _, sd, _ = standardized(values)
-        weights = basis.T @ centred
+        weights = np.linalg.solve(self._products, cross := columns.T @ centred)
         for k in np.flatnonzero(missing.any(axis=0)).tolist():
-            lacking = basis[missing[:, k]]
-            weights[:, k] = np.linalg.solve((1 + 1e-9) * np.eye(len(weights)) - lacking.T @ lacking, weights[:, k])
-        centred -= basis @ weights
+            lacking = columns[missing[:, k]]
+            weights[:, k] = np.linalg.solve(self._products - lacking.T @ lacking, cross[:, k])
+        centred -= columns @ weights
         centred[missing] = np.nan
         centred *= sd * (np.fmax.reduce(np.abs(centred)) > 1e-7)
         return centred
+
+    def explains(self, values: Floats) -> Mask:
+        """Shape (k,): the columns of (steps, k) that these terms explain entirely."""
+        explained: Mask = np.nanstd(self.removed(values), axis=0) == 0
+        return explained
 
 
 def deterministic_terms(series: Series) -> DeterministicTerms:
@@ -96,16 +104,6 @@ def deterministic_terms(series: Series) -> DeterministicTerms:
     trended = replace(deterministic, degree=max(degree, 1))
     unit_root = _has_unit_root(series, *_dickey_fuller(series, trended.removed(values))[:2], trended)
     return replace(trended if degree or unit_root.any() else deterministic, unit_root=unit_root)
-
-
-def integrated_twice(series: Series, deterministic: DeterministicTerms) -> Mask:
-    """Shape (p,): the series whose changes have a unit root too, as a position's do under random forces."""
-    twice = np.zeros(series.size, dtype=bool)
-    if deterministic.unit_root.any():
-        unit_root = series.select(np.flatnonzero(deterministic.unit_root).tolist())
-        root, rows, _ = _dickey_fuller(series, unit_root.holding(deterministic.removed(unit_root.values)).changes())
-        twice[deterministic.unit_root] = (root > _LEAST_SECOND_ROOT) & _has_unit_root(series, root, rows, deterministic)
-    return twice
 
 
 def _with_cycles(deterministic: DeterministicTerms, values: Floats) -> DeterministicTerms:
@@ -159,44 +157,17 @@ def _with_shifts(smooth: DeterministicTerms, series: Series, values: Floats) -> 
         trial = replace(smooth, shifts=(*smooth.shifts, int(ticks[best])))
         if not shows(gains[best, moved] / _dickey_fuller(series, trial.removed(left[:, moved]))[2]):
             break
-        if not shows(_beyond_walks(trial, series, left, scores[[best]])[0][0, moved]):
-            break
         smooth = trial
     return smooth
 
 
 def _trend_degree(widest: DeterministicTerms, series: Series, values: Floats) -> int:
     """The highest degree that shows in a series which keeps close to its trend. A random walk fits any degree."""
-    most = widest.degree
-    evidence, unit_root = _beyond_walks(widest, series, values, widest.basis[:, -most:].T @ np.nan_to_num(values))
-    shown = (evidence > 14 + 2 * log(series.size * most)) & ~unit_root
+    most, (root, rows, long_run) = widest.degree, _dickey_fuller(series, widest.removed(values))
+    evidence = (widest.basis[:, -most:].T @ np.nan_to_num(values)) ** 2 / long_run
+    shown = (evidence > 14 + 2 * log(series.size * most)) & ~_has_unit_root(series, root, rows, widest)
     degree = int(np.flatnonzero(shown.any(axis=1)).max(initial=-1)) + 1
     return degree if degree < 2 else min(degree + 2, most)
-
-
-def _beyond_walks(
-    deterministic: DeterministicTerms, series: Series, values: Floats, weights: Floats
-) -> tuple[Floats, Mask]:
-    """The evidence for the `weights` (k, p) of some deterministic terms, and which series have a unit root.
-
-    A series that follows a random walk has the walk's slow swings too, which are neither trend nor shift.
-    """
-    left = deterministic.removed(values)
-    root, rows, long_run = _dickey_fuller(series, left)
-    plain, unit_root, left = (
-        weights**2 / long_run,
-        _has_unit_root(series, root, rows, deterministic),
-        np.nan_to_num(left),
-    )
-    if not unit_root.any():
-        return plain, unit_root
-    norms = np.linalg.norm(left[:, unit_root], axis=0) + 1e-12
-    shared = (left[:, unit_root] / norms).T @ left * (root[unit_root, None] > root)
-    leader = np.abs(shared).argmax(axis=0)
-    pull, swings = shared[leader, np.arange(len(leader))], (weights[:, unit_root] / norms)[:, leader]
-    beyond = (weights - pull * swings) ** 2 / (long_run + (long_run + (_SLACK * pull) ** 2) * swings**2)
-    follows = pull**2 > long_run * (6 + 2 * log(len(norms)))
-    return np.where(follows, np.minimum(plain, beyond), plain), unit_root
 
 
 def _dickey_fuller(series: Series, values: Floats) -> tuple[Floats, Floats, Floats]:

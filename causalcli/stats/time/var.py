@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
-from causalcli.limits.time import VAR_ORDER_FEATURES
+from causalcli.limits.time import OWN_LAGS, VAR_ORDER_FEATURES
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.regression import MomentFit
 from causalcli.stats.time.series import Series
@@ -73,6 +73,21 @@ def fit_var(series: Series, lags: int) -> Var:
     weights = slopes.transpose(0, 2, 1) * sd[:, None] / sd
     residuals, scales = (residuals - residuals.mean(axis=0)) * sd, np.tile(sd, lags)
     return Var(weights, rows, residuals, _residual_df(series, lags), precision / scales / scales[:, None])
+
+
+def own_innovations(series: Series) -> Floats:
+    """Shape (steps, p): what each series' own past leaves of it; NaN where a cell or one of its lags is missing."""
+    lags = min(usual_lags(len(series.values) // series.unit_count), OWN_LAGS)
+    while lags > 1 and len(series.rows(lags)) < len(series.values) / 2:
+        lags -= 1
+    rows, innovations = series.rows(lags), np.full(series.values.shape, np.nan)
+    for k, column in enumerate(np.ascontiguousarray(series.values.T)):
+        window = (column - np.nanmean(column))[rows - np.arange(lags + 1)[:, None]]
+        # A series with many holes makes do with its last value.
+        window = window[: 2 if np.isnan(window.sum(axis=0)).mean() > 0.5 else None]
+        seen = ~np.isnan(window.sum(axis=0))
+        innovations[rows, k] = window[0] - np.linalg.lstsq(window[1:, seen].T, window[0, seen])[0] @ window[1:]
+    return innovations
 
 
 def lag_products(values: Floats, rows: Indices, lags: int) -> tuple[Floats, Floats]:
