@@ -9,7 +9,7 @@ EFFECT_LEVELS = 50
 """Of the cause, and of the outcome."""
 CONTROL_TERMS = 120
 """Every level of a category enters. Lines always do too, and with nonlinear terms and products they stop here."""
-CONTROL_CURVE_TERMS, CONTROL_CODES, CONTROL_STEPS, CROSSED_STEPS = 24, 1000, 24, 8
+CONTROL_CURVE_TERMS, CONTROL_CODES, CONTROL_STEPS = 24, 1000, 24
 PROPENSITY_STEPS, INSTRUMENT_TRIALS = 25, 4001
 PIVOTAL_COLUMNS = 3
 """With no graph, each set of so many columns is tried as coming after the cause."""
@@ -19,7 +19,6 @@ EFFECT_CHECK_ROWS, EFFECT_CHECK_NODES = 3000, 20
 EFFECT_CASES, FEWEST_EFFECT_CASES = 130, 8
 EFFECT_CASE_WORK = 20_000
 """Cases times undirected edges. Each case walks them all, and may adjust for all their ends."""
-SUSPECTED_CONFOUNDERS = 50
 RESPONSE_STEPS, RESPONSE_OPEN_EDGES = 100, 6
 RESPONSE_CELLS = 10_000_000
 """Rows times steps."""

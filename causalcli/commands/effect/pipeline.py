@@ -79,30 +79,24 @@ def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> S
     """Columns beyond the `names` stay, since ids and times tell how far rows repeat one another, but raise nothing."""
     needed, adjusted = {*options.question, options.instrument}, options.adjust or ()
     table, used = without_unused_levels(table.requesting({*needed, *adjusted})), {*needed, *names, options.weights}
-    for name, reason in reasons_to_set_aside(table.only({*needed, *adjusted})).items():
-        if table.rows > 1 and (name in needed or reason != "constant"):
-            raise InputError(f"An effect cannot use {name!r} ({reason}). Choose other columns.")
-    if options.weights and (
-        options.weights not in table.names_of("number") or (table.cells(options.weights) < 0).any()
-    ):
-        raise InputError(f"--weights {options.weights!r} must hold numbers, and none below 0. Name another column.")
-    table = table.described(c if c.name in used else replace(c, literal=True) for c in table.columns)
+    for each, reason in reasons_to_set_aside(table.only({*needed, *adjusted})).items():
+        if table.rows > 1 and (each in needed or reason != "constant"):
+            raise InputError(f"An effect cannot use {each!r} ({reason}). Choose other columns.")
+    if (name := options.weights) and (name not in table.names_of("number") or (table.cells(name) < 0).any()):
+        raise InputError(f"--weights {name!r} must hold numbers, and none below 0. Name another column.")
     # An outcome of whole numbers is a score or a count, even in a table of codes.
-    table = table.described(
-        replace(c, declared=True) if (c.name, c.kind) == (options.outcome, "number") else c for c in table.columns
-    )
+    columns = (replace(c, declared=True) if c.name == options.outcome else c for c in table.columns)
+    table = table.described(c if c.name in used else replace(c, literal=True) for c in columns)
     keys = [name for name in (options.time, options.weights) if name]
     screened = Screened.of(table, keys, cluster=options.panel or options.cluster)
-    # How codes were read matters only in the cause, since the controls follow any shape of a few values.
-    idle = {
-        note
-        for note in screened.table.warnings
-        if isinstance(note, Note)
-        and note.columns
-        and not ({options.cause} if note.code == "codes" else used) & {*note.columns}
-    }
-    kept = tuple(note for note in screened.table.warnings if note not in idle)
-    return replace(screened, table=replace(screened.table, warnings=kept))
+
+    def bears(note: str) -> bool:
+        """How codes were read matters only in the cause, since the controls follow any shape of a few values."""
+        if not (isinstance(note, Note) and note.columns):
+            return True
+        return options.cause in note.columns if note.code == "codes" else not used.isdisjoint(note.columns)
+
+    return replace(screened, table=replace(screened.table, warnings=tuple(filter(bears, screened.table.warnings))))
 
 
 def _in_time(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:

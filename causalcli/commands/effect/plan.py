@@ -14,8 +14,8 @@ from causalcli.commands.effect.results import Case, Effect, Point, overall
 from causalcli.errors import InputError, Note, listed
 from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches, side_door
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
-from causalcli.graph.walks import descendants, topological_order
-from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES, SUSPECTED_CONFOUNDERS
+from causalcli.graph.walks import ancestors, descendants, topological_order
+from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES
 from causalcli.results import Edge, Graph
 from causalcli.stats.regression import Estimates
 
@@ -236,13 +236,10 @@ class _Question:
         return any(kind == "dag" or b in descendants(arrows, [a]) or a in descendants(arrows, [b]) for a, b in pairs)
 
     def _confounding(self, graph: MixedGraph, confounded: Sequence[Edge]) -> Note:
-        """Names the hidden nodes that alone leave a back door open or, if none does, all that are near."""
-        suspected = dict(enumerate(map(spelt, confounded), len(self.names)))
-        query, above = Query(graph, self.x, self.y), descendants((graph.arrows | graph.undirected).T, [self.x, self.y])
-        near = [node for node in (*sorted(self.hidden), *suspected) if node in above][:SUSPECTED_CONFOUNDERS]
-        beside = [node for node in near if graph.marks[node, self.x]]
-        usual = query.back_doors()
-        blamed = [node for node in near if query.back_doors([node]) != usual] or beside or near
+        """Names the hidden nodes that lead to the cause, or else to the outcome."""
+        suspected, leads = dict(enumerate(map(spelt, confounded), len(self.names))), graph.arrows | graph.undirected
+        unseen = self.hidden.union(suspected)
+        blamed = sorted(unseen & ancestors(leads, [self.x]) or unseen & ancestors(leads, [self.y]))
         if named := [self.names[node] for node in blamed if node not in suspected]:
             text = f"No adjustment closes every back door, since there is no column for {listed(named, 3)}."
             return Note("open-back-door", text, named)

@@ -186,7 +186,7 @@ class Sample:
         x, y, weights = self.cells[cause][at], self.cells[outcome][at], weights[at]
         self._refuse_few(names, x, 0)
         controls = self.features(names, at)
-        self._refuse_few(names, x, 0 if fill else controls.essential)
+        self._refuse_few(names, x, 0 if fill else controls.linear.shape[1])
         unit = self.gap if self.levels else _spread(x)
         x = (x[:, None] == self.levels[1:]) * 1.0 if self.levels else (x[:, None] - x.mean()) / unit
         rows = Rows(at, x, y, unit, 1.0, controls, Weighting(*[weights / weights.mean()] * 2)).watching(y)

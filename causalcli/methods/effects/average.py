@@ -12,6 +12,8 @@ from causalcli.stats.regression import Estimates, LinearFit, MomentFit
 
 MODIFICATION_LEVEL, NONLINEARITY_LEVEL = 0.01, 0.001
 """Of the robust Wald (F) tests that the effect is the same for all rows, and that it is a straight line."""
+WILD = 1.5
+"""Further effect modifiers may not widen the interval so many times."""
 CURVE_QUANTILES = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 
 
@@ -116,8 +118,11 @@ def average_effect(
         if fit.rank < plain.rank + products.shape[1] or (fit.leverage[plain.leverage < 0.999] > 0.999).any():
             break
         clear = fit.estimates(slice(last, terms)).p_value() < MODIFICATION_LEVEL
-        if clear or (discrete and block is controls.simple):
-            best = AverageEffect(fit, averaged(fit, modifiers), clear or best.varies, terms - base)
+        found = AverageEffect(fit, averaged(fit, modifiers), clear or best.varies, terms - base)
+        # A curve for each arm runs wild where that arm has no rows, which shows in the interval.
+        wider, narrower = (np.ptp(each.estimates.intervals()[1]) for each in (found, best))
+        if (clear or discrete) if block is controls.simple else (clear and wider < WILD * narrower):
+            best = found
     return best
 
 

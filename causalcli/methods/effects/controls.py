@@ -1,14 +1,13 @@
 """The adjusted columns as the features of a regression, and how each is tied to the cause and the outcome."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.effect import CONTROL_CODES, CONTROL_CURVE_TERMS, CONTROL_STEPS, CONTROL_TERMS, CROSSED_STEPS
-from causalcli.stats.basis import Coding, Layout, with_nonlinear_terms
+from causalcli.arrays import Floats, Indices
+from causalcli.limits.effect import CONTROL_CODES, CONTROL_CURVE_TERMS, CONTROL_STEPS, CONTROL_TERMS
+from causalcli.stats.basis import Layout, with_nonlinear_terms
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import chi_square_p, chi_square_tail
 from causalcli.stats.regression import LinearFit, MomentFit
@@ -25,6 +24,7 @@ SELECTION_LEVEL = 0.1
 """The chance that double selection keeps some column for no reason."""
 STEP_PENALTY = 7
 """A step enters if its squared z-score passes BIC's penalty by this much."""
+_NUMBER, _SWITCH, _LEVEL = range(3)
 
 
 class Controls(NamedTuple):
@@ -38,65 +38,44 @@ class Controls(NamedTuple):
     simple: Floats
     """Those, and the categories of two levels."""
     linear: Floats
-    """Those, and the other categories, each with its rare levels as one."""
+    """Those, and the levels of the other categories."""
     coarse: Floats
     """Those, and the broadest nonlinear terms of each number."""
     all: Floats
-    essential: int
-    """How many of them are lines and levels."""
     owners: Sequence[str]
     """The column behind each coarse feature."""
 
 
 def controls_of(adjusted: Sequence[tuple[Column, Floats]], rows: int) -> Controls:
     """From each column with its cells (rows,)."""
-    parts = [part for column, cells in adjusted for part in _filled(column, cells) if np.ptp(part[1])]
-    if not (parts := sorted(parts, key=lambda part: part[0].unordered)):
-        return Controls(none := np.empty((rows, 0)), none, none, none, none, 0, ())
-    columns, values = [column for column, _ in parts], np.column_stack([cells for _, cells in parts])
-    coding = Coding.fit(columns, values)
-    linear = coding.encode(values)
-    linear -= linear.mean(axis=0)
-    rare = np.hstack([values[:, :0], *(_rare_levels(values[:, k], codes) for k, codes in coding.contrasts.items())])
-    simple, essential = sum(not column.unordered for column in columns), linear.shape[1] + rare.shape[1]
-    room = max(min((len(values) - essential + simple) // ROWS_PER_TERM - 2, CONTROL_TERMS) - simple, 0)
-    numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
-    owners = np.repeat(np.arange(len(columns)), coding.layout.widths)
-    a, b = np.nonzero(owners[:, None] < owners)
+    parts = sorted((part for column, cells in adjusted for part in _features(column, cells)), key=lambda part: part[0])
+    kinds, names = np.array([part[0] for part in parts]), np.array([part[1] for part in parts])
+    linear = standardized(np.reshape([part[2] for part in parts], (-1, rows)).T).values
+    numbers, simple = int((kinds == _NUMBER).sum()), int((kinds != _LEVEL).sum())
+    room = max(min((rows - len(parts) + simple) // ROWS_PER_TERM - 2, CONTROL_TERMS) - simple, 0)
+    a, b = np.nonzero(np.triu(names[:, None] != names))
     for among in (simple, 0):
-        a, b = (a, b) if len(a) + 2 * len(numbers) <= room else (a[b < among], b[b < among])
-    wanted = max(len(values) // ROWS_PER_CURVE_TERM, FEW_CURVE_TERMS)
-    each = min((room - len(a)) // max(len(numbers), 1), wanted, CONTROL_CURVE_TERMS)
-    sizes = [min(each, COARSE_TERMS), max(each - COARSE_TERMS, 0)]
-    curves, layout = with_nonlinear_terms(linear, coding.layout, numbers, sizes)
-    coarse = [k for terms in layout.nonlinear_terms for term in terms[:1] for k in layout.features[term]]
-    every, kept = np.hstack([curves, rare, linear[:, a] * linear[:, b]]), [*range(len(owners)), *coarse]
-    names = [columns[k].name for k in np.repeat(layout.owners, layout.widths)[kept]]
-    return Controls(values[:, numbers], linear[:, :simple], linear, curves[:, kept], every, essential, names)
+        a, b = (a, b) if len(a) + 2 * numbers <= room else (a[b < among], b[b < among])
+    each = min(
+        (room - len(a)) // max(numbers, 1), max(rows // ROWS_PER_CURVE_TERM, FEW_CURVE_TERMS), CONTROL_CURVE_TERMS
+    )
+    curves = [curve_terms(linear[:, k], each)[:, 1:] for k in range(numbers)]
+    coarse = [terms[:, :COARSE_TERMS] for terms in curves]
+    owners = [*names.tolist(), *(str(names[k]) for k, terms in enumerate(coarse) for _ in terms.T)]
+    every = np.hstack([linear, *curves, linear[:, a] * linear[:, b]])
+    return Controls(linear[:, :numbers], linear[:, :simple], linear, np.hstack([linear, *coarse]), every, owners)
 
 
-def _filled(column: Column, cells: Floats) -> Iterator[tuple[Column, Floats]]:
-    """A category's gaps become a level, and a number's become its mean and an indicator."""
+def _features(column: Column, cells: Floats) -> Iterator[tuple[int, str, Floats]]:
+    """A number, or an indicator for each level but the first. Gaps get an indicator too, and a number's its mean."""
     missing = np.isnan(cells)
+    if 0 < missing.sum() < len(cells):
+        yield _SWITCH, column.name, missing * 1.0
     if column.kind == "category":
-        yield (
-            replace(column, levels=column.levels + ("",) * missing.any().item()),
-            np.nan_to_num(cells, nan=len(column.levels)),
-        )
-    elif not missing.all():
-        yield column, np.nan_to_num(cells, nan=cells[~missing].mean())
-        yield Column(column.name, "category", ("", "")), missing * 1.0
-
-
-def _rare_levels(codes: Floats, contrasts: Floats) -> Floats:
-    """Indicators that part the levels which the contrasts lump together. Lumped, they would still confound."""
-    present = np.unique(codes).astype(np.intp)
-    lumped = np.delete(present, np.unique(contrasts[present], axis=0, return_index=True)[1])
-    return _scaled(codes[:, None] == lumped)
-
-
-def _scaled(indicators: Mask) -> Floats:
-    return np.asarray((indicators - indicators.mean(axis=0)) / indicators.std(axis=0))
+        for level in np.unique(cells[~missing])[1:]:
+            yield _LEVEL if column.unordered else _SWITCH, column.name, (cells == level) * 1.0
+    elif np.fmin.reduce(cells) < np.fmax.reduce(cells):
+        yield _NUMBER, column.name, cells
 
 
 def regress(response: Floats, *blocks: Floats, **options: Any) -> LinearFit:
@@ -110,7 +89,7 @@ def curve_terms(values: Floats, most: int) -> Floats:
 
 
 def with_steps(controls: Controls, cause: Floats, outcome: Floats, clusters: Indices | None) -> Controls:
-    """With a step wherever the cause (n, k) or the outcome (n,) has a threshold in one or two of the numbers.
+    """With a step wherever the cause (n, k) or the outcome (n,) has a threshold in one of the numbers.
 
     No curve follows a threshold, and the bias is the product of what it misses in the cause and in the outcome. So a
     step enters if either of the two shows it (double selection).
@@ -127,8 +106,7 @@ def with_steps(controls: Controls, cause: Floats, outcome: Floats, clusters: Ind
         sums = left if clusters is None else np.column_stack([np.bincount(clusters, each) for each in left.T])
         left /= np.sqrt(np.maximum((sums**2).sum(axis=0), (left**2).sum(axis=0)) / rows)
         cuts = [_likeliest_cut(values, left[order]) for values, order in zip(ranked, orders, strict=True)]
-        a, b = np.triu_indices(min(kept.shape[1], CROSSED_STEPS), 1)
-        steps = np.hstack([numbers > cuts, kept[:, a] & kept[:, b]])
+        steps = numbers > cuts
         shared = fit.features.T @ steps
         unexplained = steps.sum(axis=0) - (shared * (fit.inverse @ shared)).sum(axis=0)
         gains = ((left.T @ steps) ** 2).max(axis=0) / np.maximum(unexplained, 0.5)
@@ -136,7 +114,7 @@ def with_steps(controls: Controls, cause: Floats, outcome: Floats, clusters: Ind
         if not (clear := best[gains[best] > max(np.log(rows) + STEP_PENALTY, gains.max() / 4)]).size:
             break
         kept = np.hstack([kept, steps[:, clear]])
-        widened = controls._replace(all=np.hstack([controls.all, _scaled(kept)]))
+        widened = controls._replace(all=np.hstack([controls.all, standardized(kept * 1.0).values]))
     return widened
 
 
