@@ -10,6 +10,8 @@ FORMULA_ROWS, FORMULA_COLUMNS, ONE_HOT_COLUMNS = 500, 100, 2000
 """Where columns that were computed from others are sought."""
 JOIN_KEYS = 5
 """How many columns are tried as the one that tells the units of a join apart."""
+SANDWICH_CELLS = 500_000
+"""Beyond this, only straight terms are checked for resting on a handful of rows."""
 WHITENED_CELLS = 4_000_000
 FEWEST_DATASET_ROWS, DATASET_ROWS, DATASET_CELLS = 2000, 20_000, 5_000_000
 """The sample for the steps that need rows, and not only their Gram matrix."""

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.prep import PROBE_COLUMNS, PROBE_ROWS
+from causalcli.limits.prep import PROBE_COLUMNS, PROBE_ROWS, SANDWICH_CELLS
 from causalcli.stats.basis import Coding, Layout, normal_scores
 from causalcli.stats.diagnostics import concentration, standardized
 from causalcli.table import Column, Table
@@ -95,9 +95,12 @@ def supported_share(features: Floats, layout: Layout) -> Floats | None:
 
     A pair of features keeps what the sandwich variance allows, or what their ranks show if that is more.
     """
-    z = standardized(features)[0]
-    at = np.flatnonzero(np.maximum(z.max(axis=0), -z.min(axis=0)) ** 2 > HEAVY_CELL * np.sqrt(len(z)))
-    variables, members = np.unique(np.repeat(layout.owners, layout.widths)[at], return_inverse=True)
+    z, owners = standardized(features)[0], np.repeat(layout.owners, layout.widths)
+    heavy = np.maximum(z.max(axis=0), -z.min(axis=0)) ** 2 > HEAVY_CELL * np.sqrt(len(z))
+    at = np.flatnonzero(np.isin(owners, owners[heavy]))
+    if len(at) * len(z) > SANDWICH_CELLS:
+        at = at[heavy[at] & (at < sum(layout.widths[: layout.size]))]
+    variables, members = np.unique(owners[at], return_inverse=True)
     if len(variables) < 2:
         return None
     z, ranks = z[:, at], standardized(np.apply_along_axis(normal_scores, 0, features[:, at].round(9)))[0]
