@@ -1,6 +1,12 @@
 """Linear models with noise of chosen kinds, for the tests of the non-Gaussian methods."""
 
+from types import SimpleNamespace
+
 import numpy as np
+
+from causalcli.graph.constraints import Constraints
+from causalcli.graph.mixed import HEAD
+from causalcli.methods.functional.lingam import Lingam
 
 NOISES = {
     "gaussian": lambda rng, rows: rng.normal(size=rows),
@@ -41,3 +47,12 @@ def equilibrium(weights, noise):
 
 def f1(found, truth):
     return 2 * (found & truth).sum() / (found.sum() + truth.sum())
+
+
+def fitted(method, data, knowledge=None, **options):
+    """A LiNGAM method's model, with its weights in the data's units and its marks as masks."""
+    score = Lingam(data, Constraints.of(knowledge, [str(k) for k in range(data.shape[1])]), **options)
+    model, units = method(score, np.random.default_rng(0)), score.sd / score.sd[:, None]
+    scaled = {"weights": model.weights * units, "alternatives": [other * units for other in model.alternatives]}
+    marks = {"arrows": model.graph.marks == HEAD, "undirected": model.graph.undirected}
+    return SimpleNamespace(**vars(model) | scaled | marks, oriented_by=model.graph.evidence, rows=score.rows)

@@ -10,7 +10,7 @@ LINGAM_BLOCK_CELLS = 2**16
 """Small enough that a block and its temporaries stay in the processor's cache."""
 ICA_STEPS = 200
 CYCLIC_COLUMNS = 100
-LOOP_MODELS, LOOP_SEARCH_STEPS = 1000, 100_000
+LOOP_MODELS, PARTIAL_MATCHINGS = 1000, 20_000
 LISTED_LOOP_MODELS = 20
 """Alternatives, the most stable first. What is drawn rests on all that were found."""
 CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS = 10_000, 2000

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from causalcli.commands.orient import OrientOptions
-from causalcli.commands.shared.mechanisms import linear_non_gaussian
+from causalcli.commands.shared.lingam import linear_non_gaussian
 from causalcli.errors import InputError
 from causalcli.prepare.prepared import prepare
 from causalcli.results import Knowledge

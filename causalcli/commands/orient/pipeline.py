@@ -53,7 +53,9 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
     """The equivalence class and then, unless the method is a search alone, the mechanisms of what it leaves open."""
     method = options.method
     if method in ("lingam", "ica-lingam", "cyclic"):
-        return mechanisms.linear_non_gaussian(prepared, options, rng)
+        from causalcli.commands.shared.lingam import linear_non_gaussian
+
+        return linear_non_gaussian(prepared, options, rng)
     if method == "fci":
         return to_graph("orient", prepared, structure.by_fci(prepared, options, rng))
     if options.latent:

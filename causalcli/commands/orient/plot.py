@@ -6,7 +6,7 @@ Making the picture needs no matplotlib; only drawing it does.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -23,16 +23,21 @@ from causalcli.stats.kernels import standardized_column
 from causalcli.stats.robust import outliers
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _FEWEST_POINTS = 10
+_UNDECIDED = {
+    "both": ("Cannot tell: both directions fit", "Nothing in the form of the mechanism clearly parts them."),
+    "neither": (
+        "Cannot tell: neither direction fits",
+        "The noise depends on the cause. Suspect a hidden common cause.",
+    ),
+}
 _CLASSES = {"anm": ADDITIVE, "igci": ADDITIVE, "pnl": POST_NONLINEAR, "lingam": LINEAR, "ica-lingam": LINEAR}
 """What a method's picture shows where no class has won. The others show the widest that keeps the data's scale."""
 
 
-@dataclass(frozen=True)
-class FittedDirection:
+class FittedDirection(NamedTuple):
     """One direction. The arrays have one entry per point, in rising order of the cause."""
 
     cause_name: str
@@ -97,7 +102,9 @@ def figure(picture: PairPicture) -> Figure:
     figure = Figure(figsize=(10, 7.2))
     margins = {"left": 0.085, "right": 0.975, "top": 0.83, "bottom": 0.115, "hspace": 0.34, "wspace": 0.22}
     panels = figure.subplots(2, 2, height_ratios=[3, 2], gridspec_kw=margins)
-    headline, reason = _verdict_in_words(picture)
+    fits = {"forward": picture.forward, "backward": picture.backward}
+    chosen, evidence = fits.get(picture.verdict), f"{picture.model}. Confidence: {min(picture.confidence, 0.99):.0%}."
+    headline, reason = (_arrow(chosen), f"Evidence: {evidence}") if chosen else _UNDECIDED[picture.verdict]
     figure.text(0.085, 0.94, headline, size=17, weight="bold")
     figure.text(0.085, 0.903, reason, size=10.5, color=FAINT)
     legend = (
@@ -105,46 +112,24 @@ def figure(picture: PairPicture) -> Figure:
         f" direction holds. {len(picture.forward.cause):,} of {picture.rows:,} rows."
     )
     figure.text(0.085, 0.02, legend, size=8, color=FAINT)
-    for (above, below), (name, fit) in zip(
-        panels.T, {"forward": picture.forward, "backward": picture.backward}.items(), strict=True
-    ):
-        decided = picture.verdict in ("forward", "backward")
-        colour = UNDECIDED if not decided else CHOSEN if picture.verdict == name else REJECTED
-        _draw_fit(above, fit, colour)
-        _draw_noise(below, fit, colour)
+    for (above, below), fit in zip(panels.T, fits.values(), strict=True):
+        colour = CHOSEN if fit is chosen else REJECTED if chosen else UNDECIDED
+        above.scatter(fit.cause, fit.effect, **dots(len(fit.cause)))
+        # The points alone set the limits, since a band can flare where they are sparse.
+        above.set(ylim=above.get_ylim(), xlabel=label(fit.cause_name), ylabel=label(fit.effect_name))
+        above.fill_between(fit.cause, fit.low, fit.high, color=colour, alpha=0.16, linewidth=0)
+        above.plot(fit.cause, fit.curve, color=colour, linewidth=2.2)
+        above.set_title(_arrow(fit, 18), color=colour, weight="bold", size=11.5)
+        below.scatter(fit.cause, fit.noise, **dots(len(fit.cause)))
+        segments = np.array_split(np.array([fit.cause, fit.noise]), np.clip(len(fit.cause) // 100, 2, 12), axis=1)
+        for level, width in ((0.1, 1.2), (0.5, 2.2), (0.9, 1.2)):
+            points = [(np.median(cause), np.quantile(noise, level)) for cause, noise in segments]
+            below.plot(*np.transpose(points), color=colour, linewidth=width)
+        below.set(xlabel=label(fit.cause_name), ylabel="noise")
         below.sharex(above)
     panels[1, 1].sharey(panels[1, 0])
     panels[1, 1].autoscale(axis="y")
     return figure
-
-
-def _verdict_in_words(picture: PairPicture) -> tuple[str, str]:
-    if picture.verdict == "both":
-        return "Cannot tell: both directions fit", "Nothing in the form of the mechanism clearly parts them."
-    if picture.verdict == "neither":
-        return "Cannot tell: neither direction fits", "The noise depends on the cause. Suspect a hidden common cause."
-    fit = picture.forward if picture.verdict == "forward" else picture.backward
-    return _arrow(fit), f"Evidence: {picture.model}. Confidence: {min(picture.confidence, 0.99):.0%}."
-
-
-def _draw_fit(axes: Axes, fit: FittedDirection, colour: str) -> None:
-    axes.scatter(fit.cause, fit.effect, **dots(len(fit.cause)))
-    # The points alone set the limits, since a band can flare where they are sparse.
-    axes.set_ylim(axes.get_ylim())
-    axes.fill_between(fit.cause, fit.low, fit.high, color=colour, alpha=0.16, linewidth=0)
-    axes.plot(fit.cause, fit.curve, color=colour, linewidth=2.2)
-    axes.set_title(_arrow(fit, 18), color=colour, weight="bold", size=11.5)
-    axes.set(xlabel=label(fit.cause_name), ylabel=label(fit.effect_name))
-
-
-def _draw_noise(axes: Axes, fit: FittedDirection, colour: str) -> None:
-    axes.scatter(fit.cause, fit.noise, **dots(len(fit.cause)))
-    segments = np.array_split(np.arange(len(fit.cause)), int(np.clip(len(fit.cause) // 100, 2, 12)))
-    middles = [np.median(fit.cause[segment]) for segment in segments]
-    for level, width in ((0.1, 1.2), (0.5, 2.2), (0.9, 1.2)):
-        heights = [np.quantile(fit.noise[segment], level) for segment in segments]
-        axes.plot(middles, heights, color=colour, linewidth=width)
-    axes.set(xlabel=label(fit.cause_name), ylabel="noise")
 
 
 def _arrow(fit: FittedDirection, longest: int = LONGEST_NAME) -> str:

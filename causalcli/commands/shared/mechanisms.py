@@ -1,63 +1,31 @@
-"""What the form of the mechanisms says of a table: the directions of an estimate's edges, or a whole LiNGAM."""
+"""What the form of the mechanisms says of a table: the directions of an estimate's edges."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices
-from causalcli.commands.orient import OrientOptions
-from causalcli.commands.shared.estimate import Estimate, overruled_warning, sign_of, to_graph
-from causalcli.commands.shared.structure import gram_test
-from causalcli.errors import InputError, Note, listed, listed_pairs
+from causalcli.commands.shared.estimate import Estimate
+from causalcli.errors import Note, listed_pairs
 from causalcli.graph.equivalence import Pdag, extension, guess_the_rest
 from causalcli.graph.mixed import SURE, MixedGraph, Pair, pairs_in
-from causalcli.limits.functional import LINGAM_CELLS, LINGAM_ROWS
 from causalcli.methods.functional.direction import (
-    LINEAR,
     NO_EVIDENCE,
     UNFITTED,
     DirectionResult,
     EdgeTest,
     direction_tests_of_open_edges,
 )
-from causalcli.methods.structure.edges import edge_statistics
-from causalcli.prepare.prepared import Prepared, missing_warnings
-from causalcli.results import Edge, Graph, Kind
+from causalcli.prepare.prepared import Prepared
+from causalcli.results import Graph
 from causalcli.search.confidence import MISFIT_TRUST, diluted
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
-if TYPE_CHECKING:
-    from causalcli.methods.functional.lingam import LinearModel
-
-
 MOST_COUNTED = 20
 SEARCH_LOG_ODDS = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
-
-
-class WeightedEdge(TypedDict):
-    source: str
-    target: str
-    weight: float
-
-
-class Alternative(TypedDict):
-    stable: bool
-    edges: list[WeightedEdge]
-
-
-class FeedbackModel(TypedDict):
-    """`Graph.model` of a graph with loops."""
-
-    stable: bool
-    alternatives: list[Alternative]
-    all_listed: bool
 
 
 def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Generator) -> Estimate:
@@ -167,114 +135,3 @@ def _few_integers(data: Dataset, k: int) -> bool:
 def _integers(data: Dataset, k: int, values: Floats) -> Indices:
     column, codes = data.table.columns[k], values.astype(np.intp)
     return np.array(column.levels).astype(np.intp)[codes] if column.kind == "category" else codes
-
-
-def linear_non_gaussian(prepared: Prepared, options: OrientOptions, rng: Generator) -> Graph:
-    """`orient --method lingam`, `ica-lingam` and `cyclic`, on which `subsample` also falls back."""
-    from causalcli.methods.functional.ica import cyclic, ica_lingam
-    from causalcli.methods.functional.lingam import lingam
-
-    fit = {"lingam": lingam, "ica-lingam": ica_lingam, "cyclic": cyclic}[options.method]
-    sampled = _sampled(prepared, options.method)
-    complete = complete_rows_of(sampled)
-    model = fit(complete, prepared.constraints, rng, options.alpha, prepared.links)
-    settings: dict[str, Any] = {"method": options.method}
-    if options.alpha is not None:
-        settings["alpha"] = options.alpha
-    if len(sampled) < prepared.data.table.rows:
-        settings["rows_sampled"] = len(sampled)
-    if model.rows < len(complete):
-        settings["outlying_rows"] = len(complete) - model.rows
-    warnings = list(_warnings(model, prepared.names))
-    if len(complete) < len(sampled):
-        # The preparation's note on missing values is for the methods that can use incomplete rows.
-        notes = set(missing_warnings(prepared.data))
-        prepared = replace(prepared, warnings=tuple(warning for warning in prepared.warnings if warning not in notes))
-        text = f"Only the {len(complete):,} of {len(sampled):,} rows that have no gap were used."
-        warnings.insert(0, Note("complete_rows", text, used=len(complete), rows=len(sampled)))
-    estimate = Estimate(
-        kind=_kind(model, options.best_guess),
-        settings=settings,
-        warnings=tuple(warnings),
-        edges=list(_edges(prepared, model, options.best_guess)),
-        model=_feedback(model, prepared.names) if model.feedback else {},
-        rows=model.rows,
-    )
-    return to_graph("orient", prepared, estimate)
-
-
-def _sampled(prepared: Prepared, method: str) -> Floats:
-    data = prepared.data
-    if categories := data.table.names_of("category"):
-        raise InputError(
-            f"--method {method} needs numbers, and these are categories: {listed(categories)}. Leave them out with "
-            "--exclude, put their words in order with --levels, or use --method auto."
-        )
-    limit = min(max(min(LINGAM_ROWS, LINGAM_CELLS // data.size), len(data.sample)), data.independent_table().rows)
-    return data.sample[:limit] if limit <= len(data.sample) else data.table.sample(limit)
-
-
-def _kind(model: LinearModel, best_guess: bool) -> Kind:
-    if model.feedback:
-        return "cyclic"
-    if best_guess or not model.undirected.any():
-        return "dag"
-    return "mpdag" if {LINEAR, "knowledge"}.intersection(model.oriented_by.values()) else "cpdag"
-
-
-def _edges(prepared: Prepared, model: LinearModel, best_guess: bool) -> Iterator[Edge]:
-    guess = model.where("forward", "both", "neither")
-    # Regression gives the strength and the p-value of an edge only where there is no feedback.
-    statistics = {} if model.feedback else edge_statistics(prepared.data, gram_test(prepared.data.gram), guess)
-    drawn = guess if best_guess else model.arrows | guess & model.undirected & ~np.tril(guess.T)
-    for pair in pairs_in(drawn | np.triu(model.undirected & ~(guess | guess.T))):
-        edge = _edge(model, pair, prepared.names, best_guess)
-        if pair in statistics:
-            edge = replace(edge, strength=statistics[pair].strength, p_value=statistics[pair].p_value)
-        yield edge
-
-
-def _edge(model: LinearModel, pair: Pair, names: list[str], best_guess: bool) -> Edge:
-    """An arrow that follows from others, or from knowledge, owes nothing to its own verdict and shows none."""
-    result, weight = model.directions.get(pair, NO_EVIDENCE), float(model.weights[pair])
-    edge = Edge(names[pair[0]], names[pair[1]], weight=weight, sign=sign_of(weight))
-    if model.arrows[pair]:
-        edge = replace(edge, oriented_by=model.oriented_by[pair])
-        return replace(edge, verdict="forward", confidence=result.confidence) if result.verdict == "forward" else edge
-    edge = replace(edge, verdict="neither" if result.verdict == "neither" else "both", confidence=result.confidence)
-    if not best_guess:
-        return replace(edge, type="---", weight=None)
-    return replace(
-        edge, oriented_by="guess", confidence=result.confidence if result.log_odds >= 0 else 1 - result.confidence
-    )
-
-
-def _feedback(model: LinearModel, names: list[str]) -> FeedbackModel:
-    from causalcli.methods.functional.ica import spectral_radius
-
-    def named(weights: Floats) -> list[WeightedEdge]:
-        return [
-            {"source": names[a], "target": names[b], "weight": float(weights[a, b])} for a, b in pairs_in(weights != 0)
-        ]
-
-    return {
-        "stable": model.stable,
-        "alternatives": [
-            {"stable": spectral_radius(weights) < 1, "edges": named(weights)} for weights in model.alternatives
-        ],
-        "all_listed": model.complete,
-    }
-
-
-def _warnings(model: LinearModel, names: list[str]) -> Iterator[Note]:
-    if (misfits := model.where("neither") & ~model.arrows).any():
-        pairs = pairs_in(misfits & ~np.tril(misfits.T))  # A loop of two is named once.
-        text = (
-            f"A straight line with independent noise does not fit {listed_pairs(pairs, names)}, so the data gives no "
-            "arrow. Suspect a hidden cause (try --latent) or a curve (try --method auto)."
-        )
-        yield Note("linear_misfit", text, dict.fromkeys(names[end] for pair in pairs for end in pair))
-    if model.overruled:
-        yield overruled_warning(model.overruled, names)
-    if not model.stable:
-        yield Note("unstable", "No model that fits is stable, so the data may not be at an equilibrium.")

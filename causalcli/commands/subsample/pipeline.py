@@ -20,7 +20,7 @@ from causalcli.commands.shared.hidden_time import (
     fit_row,
     significant,
 )
-from causalcli.commands.shared.mechanisms import linear_non_gaussian
+from causalcli.commands.shared.lingam import linear_non_gaussian
 from causalcli.commands.shared.structure import suitable_test
 from causalcli.commands.subsample import SubsampleOptions
 from causalcli.errors import InputError, Note

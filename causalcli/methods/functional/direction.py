@@ -32,7 +32,7 @@ class DirectionResult:
     @property
     def confidence(self) -> float:
         """The chance that the sign of the log odds is right, if one of the two directions is."""
-        return 1 / (1 + math.exp(-abs(self.log_odds)))
+        return chance(abs(self.log_odds))
 
     def mirrored(self) -> "DirectionResult":
         """The same result with a and b exchanged."""
@@ -42,6 +42,10 @@ class DirectionResult:
 NO_EVIDENCE = DirectionResult("both", 0.0, "none")
 UNFITTED = DirectionResult("both", 0.0, "unfitted")
 """For an edge that no model covers, such as one between a number and a category. It shows no verdict."""
+
+
+def chance(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def arrow(log_odds: float) -> Verdict:

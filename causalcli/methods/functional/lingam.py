@@ -3,12 +3,10 @@
 A causal order gives a sparse graph. Each edge is then tested, and only the arrows that the data decide are drawn.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import combinations
-from statistics import NormalDist
-from typing import Self
 
 import numpy as np
 from numpy.random import Generator
@@ -29,72 +27,34 @@ from causalcli.search.stepwise import select_parents
 from causalcli.stats import diagnostics
 from causalcli.stats.algebra import parent_weights, whitener
 from causalcli.stats.basis import Layout
+from causalcli.stats.distributions import normal_quantile
 from causalcli.stats.entropy import CHANCE_GAIN, NonGaussian, negentropy, non_gaussian
 from causalcli.stats.gram import RIDGE, Gram
 from causalcli.stats.independence import FisherZ
-from causalcli.stats.interfaces import Family
 from causalcli.stats.residuals import dependence, features_of
 from causalcli.stats.robust import outliers
 from causalcli.stats.scores import GaussianScore
 
 LEAST_ROWS = 20
-LEAST_ROWS_PER_COLUMN = 2
-
-_SINGULAR = 1e-11
-
 LEVEL = 0.01
 """About the chance that Gaussian noise is taken for another kind, anywhere in a graph."""
-
-LEAST_LOG_ODDS = 3.0
+_LEAST_LOG_ODDS = 3.0
 _MISFIT_LEVEL = 1e-4
 """Shared among a graph's edges. It is low because the test's far tail is heavier than nominal."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Standardized data, laid out by variable."""
-
-    standard: Floats
-    """(p, n)."""
-    sd: Floats
-
-    @classmethod
-    def of(cls, data: Floats) -> Self:
-        """Standardize complete (n, p) data without its outlying rows, one of which can decide a least-squares fit."""
-        rows, size = data.shape
-        needed, fix = max(LEAST_ROWS, LEAST_ROWS_PER_COLUMN * size), "Pick fewer --columns, or use --method order."
-        require_rows(rows, needed, f"a linear non-Gaussian model of {size} columns", fix, "complete row")
-        columns = np.ascontiguousarray(data.T)
-        inside = ~outliers(data).any(axis=1)
-        for kept in (columns,) if inside.all() else (columns.compress(inside, axis=1), columns):
-            if np.ptp(kept, axis=1).all():
-                sample = cls(standardized(kept), kept.std(axis=1))
-                if np.linalg.eigvalsh(sample.correlation)[0] > _SINGULAR:
-                    return sample
-        raise InputError(
-            "In the complete rows, a column is constant or a linear function of others, so it has no noise of "
-            "its own. Leave it out with --exclude."
-        )
-
-    @property
-    def size(self) -> int:
-        return len(self.standard)
-
-    @property
-    def rows(self) -> int:
-        return int(self.standard.shape[1])
-
-    @cached_property
-    def correlation(self) -> Floats:
-        return self.standard @ self.standard.T / self.rows
-
-    def residuals(self, weights: Floats) -> Floats:
-        """(p, n): each variable's noise under these weights."""
-        return (np.eye(self.size) - weights.T) @ self.standard
-
-    def in_units(self, weights: Floats) -> Floats:
-        """Weights among the standardized variables, in the data's own units."""
-        return weights * self.sd / self.sd[:, None]
+class LinearModel:
+    weights: Floats
+    """The best guess, (p, p) [cause, effect], among standardized variables. Every link has a direction in it."""
+    graph: MixedGraph
+    """What is decided. A two-way link has a head at both ends."""
+    directions: dict[Pair, DirectionResult]
+    """For each (cause, effect) of the best guess: "forward", "both" or "neither"."""
+    alternatives: Sequence[Floats] = ()
+    """Other weights that give the same distribution. Each differs from `weights` in one loop."""
+    complete: bool = True
+    """False if a loop has too many alternatives to list."""
 
 
 def standardized(rows: Floats) -> Floats:
@@ -102,97 +62,87 @@ def standardized(rows: Floats) -> Floats:
     return diagnostics.standardized(rows.T)[0].T
 
 
-@dataclass(frozen=True, eq=False)
-class LinearModel:
-    """Every matrix is (p, p), indexed [cause, effect]."""
+class Lingam(NonGaussian):
+    """The score of complete (n, p) data, with what binds its graphs: `constraints`, and perhaps fixed `links`.
 
-    weights: Floats
-    """The best guess, in the data's units. It has a direction for every link, decided or not."""
-    arrows: Mask
-    """The directions that are decided. A two-way link is two arrows."""
-    undirected: Mask
-    """Symmetric: links whose direction is not decided."""
-    oriented_by: Mapping[Pair, str]
-    """For each arrow."""
-    directions: Mapping[Pair, DirectionResult]
-    """For each (cause, effect) of the best guess: "forward", "both" or "neither"."""
-    rows: int
-    """Those that entered the fit, which outliers did not."""
-    stable: bool = True
-    """Whether a disturbance dies out under `weights`, as it always does without feedback."""
-    alternatives: tuple[Floats, ...] = ()
-    """Other weights that give the same distribution. Each differs from `weights` in one loop."""
-    complete: bool = True
-    """False if a loop has too many alternatives to list."""
+    Parents are chosen by the Gaussian score, whose penalty `alpha` sets, and orders also by the noises' negentropy.
+    """
 
-    @property
-    def overruled(self) -> list[Pair]:
-        """The arrows that knowledge set against clear evidence."""
-        known = [pair for pair, evidence in sorted(self.oriented_by.items()) if evidence == "knowledge"]
-        return [pair for pair in known if self.directions[pair].log_odds < -2 * LEAST_LOG_ODDS]
+    def __init__(
+        self, data: Floats, constraints: Constraints, alpha: float | None = None, links: Mask | None = None
+    ) -> None:
+        size, fix = data.shape[1], "Pick fewer --columns, or use --method order."
+        what = f"a linear non-Gaussian model of {size} columns"
+        require_rows(len(data), max(LEAST_ROWS, 2 * size), what, fix, "complete row")
+        # One outlying row can decide a least-squares fit, but a column may also vary in such rows alone.
+        for kept in (np.ascontiguousarray(rows.T) for rows in (data[~outliers(data).any(axis=1)], data)):
+            self.standard, self.sd, self.rows = standardized(kept), kept.std(axis=1), kept.shape[1]
+            self.correlation = self.standard @ self.standard.T / self.rows
+            if np.ptp(kept, axis=1).all() and np.linalg.eigvalsh(self.correlation)[0] > 1e-11:
+                break
+        else:
+            raise InputError(
+                "In the complete rows, a column is constant or a linear function of others, so it has no noise of "
+                "its own. Leave it out with --exclude."
+            )
+        self.correlation += RIDGE * np.eye(size)
+        self.links = None if links is None else constraints.bind(links)
+        self.constraints = constraints if self.links is None else _within(constraints, self.links)
+        gram = Gram(self.correlation, np.zeros(size), np.ones(size), Layout.straight([1] * size), self.rows)
+        super().__init__(GaussianScore(gram, alpha), self.standard, self.standard, _negentropy_of, CHANCE_GAIN)
 
-    def where(self, *verdicts: str) -> Mask:
-        """The edges of the best guess that have one of these verdicts."""
-        mask = np.zeros_like(self.arrows)
-        for pair, result in self.directions.items():
-            mask[pair] = result.verdict in verdicts
-        return mask
+    def noises(self, weights: Floats) -> Floats:
+        """(p, n): what these weights leave of each variable."""
+        return (np.eye(self.size) - weights.T) @ self.standard
 
-    @property
-    def feedback(self) -> bool:
-        return len(topological_order(self.weights != 0)) < len(self.weights)
-
-
-class LingamScore(NonGaussian):
-    """Parents are chosen by the Gaussian score, and orders also by the negentropy of their noises."""
-
-    def __init__(self, sample: Sample, alpha: float | None) -> None:
-        ones, correlation = np.ones(sample.size), sample.correlation + RIDGE * np.eye(sample.size)
-        self.sample, self.gram = (
-            sample,
-            Gram(correlation, 0 * ones, ones, Layout.straight([1] * sample.size), sample.rows),
-        )
-
-        def of_noise(noise: Floats) -> float:
-            return float(negentropy(noise[None] / np.sqrt(noise @ noise / len(noise)))[0])
-
-        super().__init__(GaussianScore(self.gram, alpha), sample.standard, sample.standard, of_noise, CHANCE_GAIN)
-
-    def gaussian_family(self, node: int, parents: Mask) -> Family:
-        """Without the negentropy gain, which alone needs the rows. `parents` is (p,)."""
-        return self.gaussian.family(node, np.flatnonzero(parents).tolist())
-
-    def shown(self, dag: Mask) -> Mask:
-        """The edges of a DAG that pay for themselves, as a required one need not."""
-        shown = dag.copy()
-        for node in range(self.size):
-            shown[list(self.gaussian_family(node, dag[:, node]).removals), node] = False
-        return shown
+    def worth_changing(self, dag: Mask, among: Mask) -> Mask:
+        """The edges of `among` that the Gaussian score would add to a DAG, or take from it."""
+        changes = np.zeros_like(dag)
+        for node in np.flatnonzero(among.any(axis=0)).tolist():
+            family = self.gaussian.family(node, np.flatnonzero(dag[:, node]).tolist())
+            changes[[*family.additions, *family.removals], node] = True
+        return changes & among
 
 
-def lingam(
-    data: Floats, constraints: Constraints, rng: Generator, alpha: float | None = None, links: Mask | None = None
-) -> LinearModel:
-    """DirectLiNGAM on complete (n, p) data. `alpha` sets an edge's penalty, and `links` fixes the adjacencies."""
-    sample, constraints = Sample.of(data), within(constraints, links)
-    order = causal_order(sample.standard, precedence(constraints))
-    return model_of_order(LingamScore(sample, alpha), order, constraints, rng, links)
+def _negentropy_of(noise: Floats) -> float:
+    return float(negentropy(noise[None] / np.sqrt(noise @ noise / len(noise)))[0])
+
+
+def _within(constraints: Constraints, links: Mask) -> Constraints:
+    """Knowledge that also keeps to fixed links: no other edge, and the one direction that a link has left."""
+    required = constraints.required | links & constraints.forbidden.T
+    bound = replace(constraints, forbidden=constraints.forbidden | ~links, required=required)
+    if has_cycle(precedence(bound)):
+        raise InputError("The knowledge turns the links of --graph into a cycle. Remove a link or a forbidden edge.")
+    return bound
+
+
+def precedence(constraints: Constraints) -> Mask:
+    """Whether knowledge puts a before b in the causal order, indexed [a, b]."""
+    return constraints.required | constraints.not_ancestor.T
+
+
+def spectral_radius(weights: Floats) -> float:
+    """Below 1, a disturbance dies out and the model is stable."""
+    return float(np.abs(np.linalg.eigvals(weights)).max())
+
+
+def has_cycle(arrows: Mask) -> bool:
+    return len(topological_order(arrows)) < len(arrows)
+
+
+def direct_lingam(score: Lingam, rng: Generator) -> LinearModel:
+    return model_of_order(score, causal_order(score.standard, precedence(score.constraints)), rng)
 
 
 def causal_order(standard: Floats, precedes: Mask) -> list[int]:
-    """DirectLiNGAM's order of the standardized rows of (p, n), causes first. `precedes[a, b]` puts a before b.
-
-    Each round takes as root the column with the least evidence against it, and regresses it out of the others.
-    That evidence is a sum of squares, so a part of the sum is a lower bound, and most pairs are never looked at.
-    """
+    """DirectLiNGAM's order of the standardized rows of (p, n), causes first. `precedes[a, b]` puts a before b."""
     rows, left = standard.copy(), np.arange(len(standard))
     correlation = rows @ rows.T / rows.shape[1]
-    hints = correlation**2
-    order = []
+    hints, order = correlation**2, []
     while len(left) > 1:
         progress.report("Ordering the variables", 1 - (len(left) / len(standard)) ** 2)
-        search = _RootSearch(rows.astype(np.float32), correlation, hints)
-        root = search.winner(np.flatnonzero(~precedes[np.ix_(left, left)].any(axis=0)))
+        root = _root(rows.astype(np.float32), correlation, hints, ~precedes[np.ix_(left, left)].any(axis=0))
         order.append(int(left[root]))
         rest = np.delete(np.arange(len(left)), root)
         slope = correlation[rest, root]
@@ -206,178 +156,105 @@ def causal_order(standard: Floats, precedes: Mask) -> list[int]:
     return [*order, *left.tolist()]
 
 
-def likelihood_ratios(
-    rows: NDArray[np.float32], own: Floats, correlation: Floats, causes: Indices, effects: Indices
-) -> Floats:
-    """Hyvärinen and Smith's (2013) log-likelihood ratio per observation, of each cause --> effect to the reverse.
+def _root(rows: NDArray[np.float32], correlation: Floats, hints: Floats, candidates: Mask) -> int:
+    """The candidate with the least evidence against it, by branch and bound.
 
-    `rows` is (p, n) and standardized, `own` is its negentropy, and `correlation` has one entry per pair.
+    That evidence is a sum of squares over partners, so a part of it is a lower bound, and most pairs are never looked
+    at. `hints` keeps the last evidence seen for each pair: it sets the order of work, never the result.
     """
-    ratios = own[causes] - own[effects]
-    slopes = correlation.astype(np.float32)[:, None]
-    scales = (1 / np.sqrt(np.maximum(1 - correlation**2, 1e-12))).astype(np.float32)[:, None]
-    step = max(LINGAM_BLOCK_CELLS // rows.shape[1], 1)
-    for start in range(0, len(causes), step):
-        block = slice(start, start + step)
-        cause, effect = rows[causes[block]], rows[effects[block]]
-        forward, backward = effect - slopes[block] * cause, cause - slopes[block] * effect
-        forward *= scales[block]
-        backward *= scales[block]
-        ratios[block] += negentropy(forward) - negentropy(backward)
-    return ratios
+    own, against, pending = negentropy(rows), np.zeros_like(correlation), ~np.eye(len(rows), dtype=bool)
+    width = 1
+    while candidates.sum() > 1 and pending[candidates].any():
+        favourite = np.where(candidates, np.where(pending, hints, against).sum(axis=1), np.inf).argmin()
+        # The favourite meets every partner. Each rival meets those that told most against it, as one often settles it.
+        for some, most in ((np.arange(len(rows)) == favourite, len(rows)), (True, width), (True, 2 * width)):
+            wanted, among = np.zeros_like(pending), np.flatnonzero(candidates & some)
+            wanted[among[:, None], np.argsort(np.where(pending[among], -hints[among], 1))[:, :most]] = True
+            a, b = np.nonzero(np.triu((wanted | wanted.T) & pending))
+            ratios = own[a] - own[b] + _residual_gains(rows, correlation, a, b)
+            against[a, b], against[b, a] = np.minimum(ratios, 0) ** 2, np.maximum(ratios, 0) ** 2
+            # A pair that is close to a tie may tell the other way in the next round.
+            slack = correlation[a, b] ** 2 / rows.shape[1] / 100
+            hints[a, b], hints[b, a] = against[a, b] + slack, against[b, a] + slack
+            pending[a, b] = pending[b, a] = False
+            candidates &= against.sum(axis=1) <= against[favourite].sum()
+        width *= 4
+    return int(np.where(candidates, against.sum(axis=1), np.inf).argmin())
 
 
-class _RootSearch:
-    """One round. `hints` keeps the last evidence seen for each pair: it sets the order of work, never the result."""
-
-    def __init__(self, rows: NDArray[np.float32], correlation: Floats, hints: Floats) -> None:
-        self.rows, self.correlation, self.hints = rows, correlation, hints
-        self.own = negentropy(rows)
-        self.against = np.zeros_like(correlation)
-        self.open = ~np.eye(len(rows), dtype=bool)
-
-    def winner(self, candidates: Indices) -> int:
-        """The candidate with the least evidence against it."""
-        width = 1
-        while len(candidates) > 1:
-            hoped = np.where(self.open, self.hints, self.against)[candidates].sum(axis=1)
-            favourite = candidates[np.argmin(hoped)]
-            self._compare(candidates[candidates == favourite], len(self.rows))
-            # Each other one first meets the partners that told most against it before, since one often settles it.
-            for _ in range(2):
-                self._compare(self._unbeaten(candidates, favourite), width)
-                width *= 2
-            candidates = self._unbeaten(candidates, favourite)
-            if not self.open[candidates].any():
-                break
-        return int(candidates[np.argmin(self.against[candidates].sum(axis=1))])
-
-    def _unbeaten(self, candidates: Indices, finished: np.intp) -> Indices:
-        """The candidates that a finished one has not beaten yet, itself among them."""
-        bounds = self.against.sum(axis=1)
-        return np.compress(bounds[candidates] <= bounds[finished], candidates)
-
-    def _compare(self, candidates: Indices, width: int) -> None:
-        """Compare each candidate with its `width` most promising open partners, and record both sides."""
-        promise = np.where(self.open[candidates], self.hints[candidates], -1)
-        wanted = np.zeros_like(self.open)
-        wanted[candidates[:, None], np.argsort(-promise, axis=1)[:, :width]] = True
-        a, b = np.nonzero(np.triu((wanted | wanted.T) & self.open))
-        ratios = likelihood_ratios(self.rows, self.own, self.correlation[a, b], a, b)
-        self.against[a, b], self.against[b, a] = np.minimum(ratios, 0) ** 2, np.maximum(ratios, 0) ** 2
-        # A pair that is close to a tie may tell the other way in the next round.
-        slack = self.correlation[a, b] ** 2 / self.rows.shape[1] / 100
-        self.hints[a, b], self.hints[b, a] = self.against[a, b] + slack, self.against[b, a] + slack
-        self.open[a, b] = self.open[b, a] = False
+def _residual_gains(rows: NDArray[np.float32], correlation: Floats, causes: Indices, effects: Indices) -> Floats:
+    """The residuals' part of Hyvärinen and Smith's (2013) log-likelihood ratio, of each cause --> effect."""
+    gains, step = np.empty(len(causes)), max(LINGAM_BLOCK_CELLS // rows.shape[1], 1)
+    slopes = correlation[causes, effects, None]
+    slopes, scales = np.array([slopes, np.maximum(1 - slopes**2, 1e-12) ** -0.5], dtype=np.float32)
+    for block in (slice(start, start + step) for start in range(0, len(causes), step)):
+        x, y, slope, scale = rows[causes[block]], rows[effects[block]], slopes[block], scales[block]
+        gains[block] = negentropy((y - slope * x) * scale) - negentropy((x - slope * y) * scale)
+    return gains
 
 
-def within(constraints: Constraints, links: Mask | None) -> Constraints:
-    """Knowledge that also keeps to fixed links: no other edge, and the one direction that a link has left."""
-    if links is None:
-        return constraints
-    links = constraints.bind(links)
-    bound = replace(
-        constraints,
-        forbidden=constraints.forbidden | ~links,
-        required=constraints.required | links & constraints.forbidden.T,
-    )
-    if len(topological_order(precedence(bound))) < len(links):
-        raise InputError("The knowledge turns the links of --graph into a cycle. Remove a link or a forbidden edge.")
-    return bound
-
-
-def precedence(constraints: Constraints) -> Mask:
-    """Whether knowledge puts a before b in the causal order, indexed [a, b]."""
-    return constraints.required | constraints.not_ancestor.T
-
-
-def model_of_order(
-    score: LingamScore, order: Sequence[int], constraints: Constraints, rng: Generator, links: Mask | None
-) -> LinearModel:
-    """Choose each variable's parents among its predecessors, and check them. `constraints` come from `within`.
+def model_of_order(score: Lingam, order: Sequence[int], rng: Generator) -> LinearModel:
+    """Choose each variable's parents among its predecessors, and check them.
 
     Where the noise is Gaussian or the rows are few, an order is partly arbitrary, and needs extra edges to fit.
     So unless every edge passes its check, other orders are tried for a sparser or likelier graph.
     """
-    dag = _parents_in_order(score, order, constraints)
-    model = _checked(score, dag, constraints, links)
-    suspect = any(model.directions[edge].verdict != "forward" for edge in pairs_in(dag))
-    if not (suspect or _lost_to_knowledge(score, dag, constraints).any()):
+    constraints, dag = score.constraints, _parents_in_order(score, order)
+    one_way = constraints.forbidden & ~constraints.forbidden.T & ~constraints.not_ancestor
+    model = _checked(score, dag)
+    decided = all(model.directions[edge].verdict == "forward" for edge in pairs_in(dag))
+    if decided and not score.worth_changing(dag, one_way & ~dag.T).any():
         return model
     dag = order_search(score, constraints, rng, order)
     # An edge that knowledge reverses mixes two noises, which can cost more negentropy than the edge explains.
-    if (lost := _lost_to_knowledge(score, dag, constraints)).any():
-        kept = replace(constraints, required=constraints.required | lost.T)
-        if len(order := topological_order(precedence(kept))) == len(dag):
-            dag = order_search(score, kept, rng, order)
-    return _checked(score, dag, constraints, links)
+    lost = score.worth_changing(dag, one_way & ~dag.T)
+    kept = replace(constraints, required=constraints.required | lost.T)
+    if lost.any() and not has_cycle(precedence(kept)):
+        dag = order_search(score, kept, rng, topological_order(precedence(kept)))
+    return _checked(score, dag)
 
 
-def _parents_in_order(score: LingamScore, order: Sequence[int], constraints: Constraints) -> Mask:
+def _parents_in_order(score: Lingam, order: Sequence[int]) -> Mask:
     """Start from the predecessors that matter beside all the others, so that effects which cancel are not missed."""
-    places = np.ix_(order, order)
-    unmixing = whitener(score.gram.correlation[places])
-    dag = np.zeros(unmixing.shape, dtype=bool)
+    rank, required = np.argsort(order), score.constraints.required
     # Row k of the inverse factor is the k-th regression, and the rows above it give its standard errors.
-    variances = np.cumsum(unmixing**2, axis=0) - unmixing**2
-    dag[places] = np.tril(score.gram.rows * unmixing**2 > score.penalty * variances, -1).T
-    rank = np.argsort(order)
-    allowed = (rank[:, None] < rank) & ~constraints.forbidden
-    dag = dag & allowed | constraints.required
-    for node in range(len(dag)):
-        among, required, start = (
-            np.flatnonzero(mask[:, node]).tolist() for mask in (allowed, constraints.required, dag)
-        )
-        dag[:, node] = False
-        dag[select_parents(partial(score.gaussian.family, node), set(among), required, start), node] = True
+    squares = whitener(score.correlation[np.ix_(order, order)]) ** 2
+    matter = (score.rows * squares > score.penalty * (squares.cumsum(axis=0) - squares))[np.ix_(rank, rank)].T
+    allowed, dag = (rank[:, None] < rank) & ~score.constraints.forbidden, np.zeros_like(required)
+    for node, masks in enumerate(zip(allowed.T, required.T, (matter & allowed | required).T, strict=True)):
+        among, kept, start = (np.flatnonzero(mask).tolist() for mask in masks)
+        dag[select_parents(partial(score.gaussian.family, node), set(among), kept, start), node] = True
     return dag
 
 
-def _lost_to_knowledge(score: LingamScore, dag: Mask, constraints: Constraints) -> Mask:
-    """The edges that the data ask for, and that are missing because they are allowed only the other way."""
-    one_way = constraints.forbidden & ~constraints.forbidden.T & ~constraints.not_ancestor & ~dag.T
-    wanted = np.zeros_like(dag)
-    for node in np.flatnonzero(one_way.any(axis=0)).tolist():
-        wanted[list(score.gaussian_family(node, dag[:, node]).additions), node] = True
-    return wanted & one_way
-
-
-def _checked(score: LingamScore, dag: Mask, constraints: Constraints, links: Mask | None) -> LinearModel:
-    sample = score.sample
-    guess = dag
-    if links is not None:
-        rank = np.argsort(topological_order(dag | precedence(constraints)))
-        guess = constraints.bind(links) & (rank[:, None] < rank)
-    weights = parent_weights(sample.correlation, guess)
-    directions = edge_directions(guess, weights, sample.residuals(weights), sample.standard)
-    graph = decided_pattern(score, guess, score.shown(dag), directions, constraints)
-    return LinearModel(
-        sample.in_units(weights), graph.arrows, graph.undirected, graph.evidence, directions, sample.rows
-    )
-
-
-def decided_pattern(
-    score: LingamScore, guess: Mask, shown: Mask, directions: Mapping[Pair, DirectionResult], constraints: Constraints
-) -> MixedGraph:
+def _checked(score: Lingam, dag: Mask) -> LinearModel:
     """Knowledge, the decided edges and the colliders, and what follows. An edge that fits neither way stays open."""
-    loose = {ordered(a, b) for a, b in pairs_in(guess & ~shown)}
-    pdag = Pdag(MixedGraph.from_links(guess | guess.T), constraints, loose)
-    pdag.orient(dict.fromkeys(pairs_in(guess & (constraints.required | constraints.forbidden.T)), "knowledge"))
+    constraints, guess = score.constraints, dag
+    if score.links is not None:
+        rank = np.argsort(topological_order(dag | precedence(constraints)))
+        guess = score.links & (rank[:, None] < rank)
+    weights = parent_weights(score.correlation, guess)
+    directions = edge_directions(guess, weights, score.noises(weights), score.standard)
+    shown, graph = dag & ~score.worth_changing(dag, dag), MixedGraph.from_links(guess | guess.T)
+    pdag = Pdag(graph, constraints, {ordered(a, b) for a, b in pairs_in(guess & ~shown)})
+    known = pdag.orient(dict.fromkeys(pairs_in(guess & (constraints.required | constraints.forbidden.T)), "knowledge"))
+    graph.overruled = {ordered(*edge) for edge in known if directions[edge].log_odds < -2 * _LEAST_LOG_ODDS}
     misfits = {ordered(*edge) for edge, result in directions.items() if result.verdict == "neither"}
-    pdag.graph.conflicts |= misfits
-    decided = {edge: LINEAR for edge in pairs_in(shown) if directions[edge].verdict == "forward"}
-    pdag.orient(decided)
+    graph.conflicts |= misfits
+    for edge in pdag.orient({edge: LINEAR for edge in pairs_in(shown) if directions[edge].verdict == "forward"}):
+        graph.log_odds[edge] = directions[edge].log_odds
     # Where a hidden cause is suspected, a collider no longer shows who causes whom.
-    if pdag.graph.undirected.any() and not misfits:
-        test = FisherZ(score.gram.correlation, score.gram.rows)
-        compelled = orient_dag(shown, shown | shown.T, test, Constraints.none(len(guess)))
-        pdag.graph.ambiguous |= compelled.ambiguous
-        pdag.orient({edge: compelled.evidence[edge] for edge in pairs_in(compelled.arrows & guess)})
+    if graph.undirected.any() and not misfits:
+        test = FisherZ(score.correlation, score.rows)
+        compelled = orient_dag(shown, shown | shown.T, test, Constraints.none(score.size))
+        graph.ambiguous |= compelled.ambiguous
+        for edge in pdag.orient({edge: compelled.evidence[edge] for edge in pairs_in(compelled.arrows & guess)}):
+            graph.log_odds[edge] = compelled.log_odds[edge]
     # A collider of the guess that was not drawn must not pass for a non-collider.
     for middle, parents in enumerate(successors(guess.T)):
-        pdag.graph.ambiguous.update((a, middle, b) for a, b in combinations(sorted(parents), 2))
+        graph.ambiguous.update((a, middle, b) for a, b in combinations(sorted(parents), 2))
     pdag.close()
-    return pdag.graph
+    return LinearModel(weights, graph, directions)
 
 
 def edge_directions(guess: Mask, weights: Floats, noises: Floats, inputs: Floats) -> dict[Pair, DirectionResult]:
@@ -385,20 +262,19 @@ def edge_directions(guess: Mask, weights: Floats, noises: Floats, inputs: Floats
 
     The noise of b must be independent of `inputs[a]`: of a itself, or of a's noise where there is feedback.
     """
-    edges = entries(guess)
-    if not len(edges):
+    if not guess.any():
         return {}
-    sd = noises.std(axis=1)
-    standard = noises / sd[:, None]
-    causes, effects = edges.T
-    ratios = _reversal_log_odds(standard, edges, weights[causes, effects] * sd[causes] / sd[effects])
-    telling = non_gaussian(standard, LEVEL)
-    decided = (ratios > LEAST_LOG_ODDS) & (telling[causes] | telling[effects])
-    verdicts = np.where(_misfits(edges, noises, inputs), "neither", np.where(decided, "forward", "both"))
-    return {
-        (a, b): DirectionResult(verdict, log_odds, LINEAR)
-        for (a, b), verdict, log_odds in zip(edges.tolist(), verdicts.tolist(), ratios.tolist(), strict=True)
-    }
+    sd, directions = noises.std(axis=1), {}
+    rows = (noises / sd[:, None]).astype(np.float32)
+    own, telling = negentropy(rows), non_gaussian(noises / sd[:, None], LEVEL)
+    for (a, b), misfit in zip(pairs_in(guess), _misfits(entries(guess), noises, inputs), strict=True):
+        # Reversing an edge rotates its two noises into each other, which makes both more Gaussian if it was right.
+        angle = np.arctan(weights[a, b] * sd[a] / sd[b])
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], dtype=np.float32)
+        log_odds = rows.shape[1] * float(own[a] + own[b] - negentropy(turn @ rows[[a, b]]).sum())
+        decided = log_odds > _LEAST_LOG_ODDS and (telling[a] or telling[b])
+        directions[a, b] = DirectionResult("neither" if misfit else "forward" if decided else "both", log_odds, LINEAR)
+    return directions
 
 
 def _misfits(edges: Indices, noises: Floats, inputs: Floats) -> Mask:
@@ -410,25 +286,9 @@ def _misfits(edges: Indices, noises: Floats, inputs: Floats) -> Mask:
     of_input = {a: features_of(inputs[a]) for a in set(edges[:, 0].tolist())}
     of_noise = {node: features_of(noises[node]) for node in set(edges.ravel().tolist())}
     scores = np.array([dependence(of_input[a], of_noise[b], "line").score for a, b in edges.tolist()])
-    failed = scores > -NormalDist().inv_cdf(_MISFIT_LEVEL / len(edges))
+    failed = scores > -normal_quantile(_MISFIT_LEVEL / len(edges))
     if not failed.any():
         return failed
     scores = np.maximum(scores, [dependence(of_noise[a], of_noise[b], "line").score for a, b in edges.tolist()])
-    suspect: Mask = scores > -NormalDist().inv_cdf(LEVEL)
+    suspect: Mask = scores > -normal_quantile(LEVEL)
     return suspect | np.isin(edges[:, 1], edges[failed, 1])
-
-
-def _reversal_log_odds(noises: Floats, edges: Indices, slopes: Floats) -> Floats:
-    """(m,): the log-likelihood ratio of each edge (a, b) against its reverse, with all else held fixed.
-
-    `slopes` are the edges' weights in units of the standardized `noises` (p, n). Reversing an edge rotates its two
-    noises into each other, which makes both more Gaussian if the edge was right.
-    """
-    rows = noises.astype(np.float32)
-    own = negentropy(rows)
-    ratios = own[edges].sum(axis=1)
-    for k, (pair, angle) in enumerate(zip(edges, np.arctan(slopes), strict=True)):
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]], dtype=np.float32)
-        ratios[k] -= negentropy(turn @ rows[pair]).sum()
-    log_odds: Floats = noises.shape[1] * ratios
-    return log_odds

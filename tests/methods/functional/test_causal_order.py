@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from causalcli.methods.functional.lingam import causal_order, likelihood_ratios, standardized
+from causalcli.methods.functional.lingam import _residual_gains, causal_order, standardized
 from causalcli.stats.entropy import negentropy
 from tests.linear_models import equilibrium, noises, random_weights
 
@@ -32,8 +32,8 @@ def test_pruning_picks_the_same_roots(seed):
 def test_most_pairs_are_never_compared(monkeypatch):
     rng, compared = np.random.default_rng(0), []
     monkeypatch.setattr(
-        f"{causal_order.__module__}.likelihood_ratios",
-        lambda *args: compared.extend(args[-1]) or likelihood_ratios(*args),
+        f"{causal_order.__module__}._residual_gains",
+        lambda *args: compared.extend(args[-1]) or _residual_gains(*args),
     )
     rows = standardized(equilibrium(random_weights(rng, 50, 3), noises(rng, 1000, 50)).T)
     causal_order(rows, np.zeros((50, 50), dtype=bool))

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from causalcli.errors import InputError
-from causalcli.graph.constraints import Constraints
 from causalcli.methods.functional import ica
-from causalcli.methods.functional.ica import LOOP_MODELS, cyclic, matchings, spectral_radius
+from causalcli.methods.functional.ica import LOOP_MODELS, cyclic, matchings
+from causalcli.methods.functional.lingam import spectral_radius
 from causalcli.results import Knowledge
-from tests.linear_models import equilibrium, noises, weights_of
+from tests.linear_models import equilibrium, fitted, noises, weights_of
 
 LOOP = weights_of(5, {(0, 1): 0.7, (1, 2): -0.6, (2, 3): 0.8, (3, 1): 0.7, (3, 4): 0.5})
 TWO_WAY = weights_of(3, {(0, 1): 0.6, (1, 0): -0.7, (2, 0): 0.8})
@@ -17,7 +17,7 @@ TWO_WAY = weights_of(3, {(0, 1): 0.6, (1, 0): -0.7, (2, 0): 0.8})
 def fit(weights, knowledge=None, kinds=None, seed=0, **options):
     rng = np.random.default_rng(seed)
     data = equilibrium(weights, noises(rng, 4000, kinds or len(weights)))
-    return cyclic(data, Constraints.of(knowledge, [str(k) for k in range(len(weights))]), rng, **options)
+    return fitted(cyclic, data, knowledge, **options)
 
 
 @pytest.mark.parametrize("weights", [LOOP, TWO_WAY])
@@ -26,7 +26,7 @@ def test_the_stable_model_is_returned_and_the_other_listed(weights, seed):
     model = fit(weights, seed=seed)
     assert (model.arrows == (weights != 0)).all()
     np.testing.assert_allclose(model.weights, weights, atol=0.08)
-    assert model.feedback and model.stable and model.complete
+    assert spectral_radius(model.weights) < 1 and model.complete
     (other,) = model.alternatives
     assert spectral_radius(other) == pytest.approx(1 / spectral_radius(model.weights))
     # The same noises, in another order and on another scale.
@@ -56,7 +56,7 @@ def test_only_what_the_stable_models_share_is_drawn():
 
 
 def test_knowledge_leaves_out_the_models_that_it_forbids():
-    assert fit(LOOP, Knowledge(forbidden=(("2", "1"),))).alternatives == ()
+    assert fit(LOOP, Knowledge(forbidden=(("2", "1"),))).alternatives == []
     assert fit(LOOP, Knowledge(forbidden=(("3", "1"),))).weights[3, 1] == 0
 
 
@@ -96,4 +96,4 @@ def test_matchings_stop_at_their_limit():
 def test_too_many_columns_are_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(InputError, match="up to 100 columns, and there are 101"):
-        cyclic(rng.uniform(size=(300, 101)), Constraints.of(None, [f"x{k}" for k in range(101)]), rng)
+        fitted(cyclic, rng.uniform(size=(300, 101)))

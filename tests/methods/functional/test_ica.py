@@ -20,30 +20,27 @@ def test_negentropy_of_gaussian_rows_follows_its_chi_square_law():
 def test_a_dense_mixture_in_any_units_is_unmixed(seed):
     rng = np.random.default_rng(seed)
     mixing = rng.normal(size=(8, 8)) * 10 ** rng.uniform(-4, 4, (8, 1))
-    data = noises(rng, 4000, 8) @ mixing.T + 100
-    found = ica(data, rng, restarts=0)
-    recovered = np.abs(found.unmixing @ mixing)
+    data = mixing @ noises(rng, 4000, 8).T + 100
+    unmixing = ica(standard(data), rng)
+    recovered = np.abs(unmixing / data.std(axis=1) @ mixing)
     assert sorted(recovered.argmax(axis=1)) == list(range(8))
     assert np.sort(recovered)[:, -2].max() < 0.12
-    np.testing.assert_allclose(
-        found.sources @ np.linalg.inv(found.unmixing).T, data - data.mean(axis=0), rtol=1e-5, atol=1e-5
-    )
-    np.testing.assert_allclose(found.sources.T @ found.sources / 4000, np.eye(8), atol=1e-6)
+    np.testing.assert_allclose(np.cov(unmixing @ standard(data), bias=True), np.eye(8), atol=1e-6)
 
 
-def test_gaussian_sources_come_last_and_do_not_spoil_the_others():
+def test_gaussian_sources_do_not_spoil_the_others():
     rng = np.random.default_rng(0)
     mixing = rng.normal(size=(5, 5))
-    found = ica(noises(rng, 5000, ["gaussian"] * 3 + ["uniform", "skewed"]) @ mixing.T, rng, restarts=2)
-    assert np.abs(found.unmixing @ mixing)[[0, 1], [4, 3]].min() > 0.95
-    assert negentropy(found.sources.T)[2:].max() < 0.005
+    data = mixing @ noises(rng, 5000, ["gaussian"] * 3 + ["uniform", "skewed"]).T
+    assert np.abs(ica(standard(data), rng) / data.std(axis=1) @ mixing)[:, 3:].max(axis=0).min() > 0.95
 
 
 def test_leakage_is_the_sampling_variance():
     rng = np.random.default_rng(0)
     ratios = []
     for _ in range(10):
-        found = ica(noises(rng, 2000, 8), rng, restarts=0)
-        shares = found.unmixing[:, np.abs(found.unmixing).argmax(axis=1)]
-        ratios.append((shares**2 / leakage(found.sources))[~np.eye(8, dtype=bool)])
+        rows = standard(noises(rng, 2000, 8).T)
+        unmixing = ica(rows, rng)
+        shares = unmixing[:, np.abs(unmixing).argmax(axis=1)]
+        ratios.append((shares**2 / leakage(unmixing @ rows))[~np.eye(8, dtype=bool)])
     assert np.mean(ratios) == pytest.approx(1, abs=0.25)
