@@ -10,6 +10,7 @@ LINGAM_BLOCK_CELLS = 2**16
 """Small enough that a block and its temporaries stay in the processor's cache."""
 ICA_STEPS = 200
 CYCLIC_COLUMNS = 100
+CYCLIC_PAIR_STEPS = 200
 LOOP_MODELS, PARTIAL_MATCHINGS = 1000, 20_000
 LISTED_LOOP_MODELS = 20
 """Alternatives, the most stable first. What is drawn rests on all that were found."""

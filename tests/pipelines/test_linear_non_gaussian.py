@@ -84,3 +84,39 @@ def test_categories_are_refused_by_name():
     values[:, 2] = values[:, 2] > 0
     with pytest.raises(InputError, match="categories: 'ill'"):
         orient(values, ["a", "b", Column("ill", "category", ("no", "yes"))])
+
+
+def test_hidden_causes_are_found_alone_and_beside_an_effect():
+    weights = weights_of(7, {(0, 1): 0.7, (5, 0): 1, (5, 1): 1, (1, 2): 0.8, (6, 3): 1.2, (6, 4): -1.2})
+    values = equilibrium(weights, noises(np.random.default_rng(0), 10_000, ["skewed"] * 7))[:, :5]
+    graph = orient(values, "abcde", latent=True)
+    assert (graph.kind, drawn(graph)) == ("pag", ["a-->b", "b-->c", "d<->e"])
+    assert [edge.oriented_by == "confounded-effect" for edge in graph.edges] == [True, False, False]
+    assert {frozenset(pair.values()) for pair in graph.model["hidden_causes"]} == {frozenset("ab"), frozenset("de")}
+
+
+def test_hidden_causes_under_gaussian_noise_leave_circles_and_say_why():
+    graph = orient(rows_of(CHAIN, ["gaussian"] * 3), latent=True)
+    assert {edge.type for edge in graph.edges} == {"o-o"}
+    assert "decided no mark" in graph.warnings[0]
+
+
+def bent_loop(back, forth, kinds, rows=4000):
+    first, second = 0.7 * noises(np.random.default_rng(0), rows, kinds).T
+    x = y = np.zeros(rows)
+    for _ in range(100):
+        x = back * np.cos(y) + first
+        y = forth * np.sin(x) + second
+    return np.column_stack([x, y])
+
+
+@pytest.mark.parametrize("kinds", [["gaussian"] * 2, ["uniform", "laplace"]])
+def test_a_loop_of_curves_is_two_arrows_without_weights(kinds):
+    graph = orient(bent_loop(0.9, 0.9, kinds), "xy", "cyclic")
+    assert (graph.kind, drawn(graph), graph.warnings) == ("cyclic", ["x-->y", "y-->x"], ())
+    assert {(edge.oriented_by, edge.weight) for edge in graph.edges} == {("additive-noise", None)}
+
+
+def test_a_curve_without_feedback_is_one_arrow():
+    values = bent_loop(0, 2, ["laplace", "uniform"])
+    assert drawn(orient(values, "xy", "cyclic")) == drawn(orient(values[:, ::-1], "yx", "cyclic")) == ["x-->y"]

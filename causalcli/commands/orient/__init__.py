@@ -31,7 +31,8 @@ METHODS = {
     "order": ("context", "latent", "best_guess"),
     "pc": ("context", *_TESTS, "best_guess"),
     "fci": (*_TESTS, "latent"),
-    **dict.fromkeys(("lingam", "ica-lingam", "cyclic", "anm", "pnl", "igci"), ("best_guess",)),
+    "lingam": ("latent", "best_guess"),
+    **dict.fromkeys(("ica-lingam", "cyclic", "anm", "pnl", "igci"), ("best_guess",)),
 }
 
 

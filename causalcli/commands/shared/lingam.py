@@ -10,11 +10,14 @@ from numpy.random import Generator
 from causalcli.arrays import Floats
 from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Estimate, overruled_warning, sign_of, to_graph
-from causalcli.commands.shared.structure import gram_test
+from causalcli.commands.shared.structure import by_order_with_hidden_causes, gram_test
 from causalcli.errors import InputError, Note, listed, listed_pairs
-from causalcli.graph.mixed import HEAD, ordered, pairs_in
+from causalcli.graph.mixed import CIRCLE, HEAD, ordered, pairs_in
 from causalcli.limits.functional import LINGAM_CELLS, LINGAM_ROWS
+from causalcli.methods.functional.confounding import CONFOUNDED, refine_pag
+from causalcli.methods.functional.cyclic_pair import arrows_of_pair
 from causalcli.methods.functional.direction import (
+    ADDITIVE,
     LINEAR,
     NO_EVIDENCE,
     chance,
@@ -24,12 +27,15 @@ from causalcli.methods.functional.lingam import LinearModel, Lingam, direct_ling
 from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.prepared import Prepared, missing_warnings
 from causalcli.results import Edge, Graph, Kind
+from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
 
 def linear_non_gaussian(prepared: Prepared, options: OrientOptions, rng: Generator) -> Graph:
     """`orient --method lingam`, `ica-lingam` and `cyclic`, on which `subsample` also falls back."""
-    sampled, names = _sampled(prepared, options.method), prepared.names
+    if options.latent:
+        return to_graph("orient", prepared, _with_hidden_causes(prepared, options, rng))
+    sampled, names = _sampled(prepared.data, options.method), prepared.names
     complete = complete_rows_of(sampled)
     score = Lingam(complete, prepared.constraints, options.alpha, prepared.links)
     model = {"lingam": direct_lingam, "ica-lingam": ica_lingam, "cyclic": cyclic}[options.method](score, rng)
@@ -56,11 +62,43 @@ def linear_non_gaussian(prepared: Prepared, options: OrientOptions, rng: Generat
         model=_feedback(model, units, names) if feedback else {},
         rows=score.rows,
     )
+    if options.method == "cyclic" and score.size == 2 and not (model.graph.marks == HEAD).any():
+        estimate = _with_curves(prepared, complete, estimate)
     return to_graph("orient", prepared, estimate)
 
 
-def _sampled(prepared: Prepared, method: str) -> Floats:
-    data = prepared.data
+def _with_hidden_causes(prepared: Prepared, options: OrientOptions, rng: Generator) -> Estimate:
+    """The links of `--latent`, with directions and shared causes from the cumulants."""
+    rows, names = complete_rows_of(_sampled(prepared.data, options.method)), prepared.names
+    unaided = by_order_with_hidden_causes(prepared, options, rng)
+    graph, warnings = refine_pag(unaided.graph, rows, prepared.constraints, beside=True), unaided.warnings
+    shared = pairs_in(np.triu(graph.edges(HEAD, HEAD)))
+    shared += [edge for edge in pairs_in(graph.arrows) if graph.evidence.get(edge) == CONFOUNDED]
+    if (graph.marks == CIRCLE).any() and (graph.marks == unaided.graph.marks).all():
+        text = "The shape of the noise decided no mark. That takes straight links, non-Gaussian noise and many rows."
+        warnings = (*warnings, Note("no_marks_from_noise", text))
+    model = {"hidden_causes": [{"source": names[a], "target": names[b]} for a, b in shared]}
+    settings = {**unaided.settings, "method": options.method}
+    return replace(unaided, graph=graph, settings=settings, warnings=warnings, model=model)
+
+
+def _with_curves(prepared: Prepared, rows: Floats, linear: Estimate) -> Estimate:
+    """The additive-noise model of two columns, with feedback or without, in place of lines that gave no arrow."""
+    if not prepared.constraints.empty or (prepared.links is not None and not prepared.links.any()):
+        return linear
+    if not (arrows := arrows_of_pair(*rows.T)):
+        return linear
+    names, loop = prepared.names, len(arrows) == 2
+    edges = [
+        Edge(names[a], names[b], oriented_by=ADDITIVE, verdict="forward", confidence=chance(log_odds))
+        for (a, b), log_odds in arrows.items()
+    ]
+    warnings = tuple(note for note in linear.warnings if getattr(note, "code", None) == "complete_rows")
+    model = {"stable": True, "alternatives": [], "all_listed": True} if loop else {}
+    return replace(linear, kind="cyclic" if loop else "dag", edges=edges, warnings=warnings, model=model)
+
+
+def _sampled(data: Dataset, method: str) -> Floats:
     if categories := data.table.names_of("category"):
         raise InputError(
             f"--method {method} needs numbers, and these are categories: {listed(categories)}. Leave them out with "
@@ -80,7 +118,7 @@ def _edges(
     once = graph.undirected & np.where(guess == guess.T, np.triu(graph.links), guess)
     for a, b in pairs_in(guess if best_guess else (graph.marks == HEAD) | once):
         result, weight = model.directions.get((a, b), NO_EVIDENCE), float(model.weights[a, b] * units[a, b])
-        edge = Edge(names[a], names[b], weight=weight, sign=sign_of(weight), verdict=result.verdict)
+        edge = Edge(names[a], names[b], weight=weight, sign=sign_of(weight))
         if numbers := statistics.get((a, b)):
             edge = replace(edge, strength=numbers.strength, p_value=numbers.p_value)
         if graph.marks[a, b] == HEAD:

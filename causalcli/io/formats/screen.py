@@ -40,6 +40,7 @@ MEANINGS = {
     "collider": "two causes meet here",
     "meek": "follows from other arrows",
     "zhang": "follows from other marks",
+    "confounded-effect": "causes, and the two also share a hidden cause",
     "invariance": "only one end changes",
     "independent-changes": "the ends change independently only this way",
     **dict.fromkeys(

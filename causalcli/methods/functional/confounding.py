@@ -20,12 +20,14 @@ from causalcli.graph.walks import ancestors, descendants
 from causalcli.limits.functional import CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS
 from causalcli.methods.functional.direction import LINEAR
 from causalcli.methods.functional.lingam import LEAST_ROWS, LEVEL, standardized
+from causalcli.methods.functional.pair_rule import DECIDED, direction_test
 from causalcli.stats.basis import Smoother
 from causalcli.stats.cumulants import hidden_cause_fit
 from causalcli.stats.entropy import non_gaussian
 from causalcli.stats.residuals import dependence
 from causalcli.stats.robust import outliers
 
+CONFOUNDED = "confounded-effect"
 LEAST_LEVELS = 10
 """Coarse rounding makes a column look like the cause of whatever it is linked to."""
 
@@ -45,10 +47,14 @@ class _Claim(NamedTuple):
     a: int
     b: int
     mark: int
+    evidence: str = LINEAR
 
 
-def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> MixedGraph:
-    """A copy of `pag` with fewer circles, from complete (n, p) data. No other mark changes, and no link."""
+def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints, *, beside: bool = False) -> MixedGraph:
+    """A copy of `pag` with fewer circles, from complete (n, p) data. No other mark changes, and no link.
+
+    With `beside`, an effect is also sought beside a hidden cause of its two ends. Its evidence is `CONFOUNDED`.
+    """
     circles = pag.marks == CIRCLE
     # Under selection, which a tail without a head shows, the noises are not independent.
     if len(data) < LEAST_ROWS or not circles.any() or (pag.undirected | pag.edges(TAIL, CIRCLE)).any():
@@ -62,7 +68,7 @@ def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> Mixed
     tried: set[tuple[Pair, tuple[int, ...]]] = set()
     while True:
         edges = pairs_in(np.triu(circles | circles.T) & fine & fine[:, None])
-        claims = sorted(_claims(refined, edges, standard, tried), reverse=True)
+        claims = sorted(_claims(refined, edges, standard, tried, beside), reverse=True)
         accepted = [_accept(refined, claim, constraints) for claim in claims]
         if not any(accepted):
             return refined.graph
@@ -70,7 +76,7 @@ def refine_pag(pag: MixedGraph, data: Floats, constraints: Constraints) -> Mixed
 
 
 def _claims(
-    pag: Pag, edges: list[Pair], standard: Floats, tried: set[tuple[Pair, tuple[int, ...]]]
+    pag: Pag, edges: list[Pair], standard: Floats, tried: set[tuple[Pair, tuple[int, ...]]], beside: bool
 ) -> Iterator[_Claim]:
     """Test each edge under the adjustments that have not been tried on it yet."""
     arrows = pag.graph.arrows
@@ -79,7 +85,7 @@ def _claims(
         for given in _adjustments(pag, arrows, *edge):
             if (edge, given) not in tried and 2 * len(given) + LEAST_ROWS <= standard.shape[1]:
                 tried.add((edge, given))
-                if claim := _claim(*edge, standard[list(edge)], standard[list(given)]):
+                if claim := _claim(*edge, standard[list(edge)], standard[list(given)], beside):
                     yield claim
                     break
 
@@ -97,7 +103,7 @@ def _adjusted(pair: Floats, given: Floats) -> Floats:
     return standardized(pair - weights.T @ given)
 
 
-def _claim(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
+def _claim(a: int, b: int, pair: Floats, given: Floats, beside: bool) -> _Claim | None:
     """The rows of a and b are `pair` (2, n), and those of the variables to adjust for are `given` (k, n)."""
     x, y = _adjusted(pair, given)
     correlation = float(x @ y) / len(x)
@@ -108,38 +114,50 @@ def _claim(a: int, b: int, pair: Floats, given: Floats) -> _Claim | None:
     better, worse = sorted([forward, backward])
     if better < _FITS and worse > max(_FAILS_CLEARLY, better + _FAILS_CLEARLY):
         return _Claim(worse - better, *((a, b) if forward < backward else (b, a)), TAIL)
-    if better > _FAILS and _hidden_cause_alone(x, y) and not _curved(pair, given):
+    found = _with_hidden_cause(x, y) if better > _FAILS else None
+    if found is None or (found != "alone" and not beside) or _curved(pair, given, found):
+        return None
+    if found == "alone":
         return _Claim(better, a, b, HEAD)
-    return None
+    # Noise whose spread moves with the cause looks like a confounded effect the other way round.
+    if direction_test(x, y, np.empty((len(x), 0))).log_odds * (1 if found == "forward" else -1) < -DECIDED:
+        return None
+    return _Claim(better, *((a, b) if found == "forward" else (b, a)), TAIL, CONFOUNDED)
 
 
-def _hidden_cause_alone(x: Floats, y: Floats) -> bool:
-    """It can be claimed only where the data rule out every direct effect that is not small."""
-    for fit in (hidden_cause_fit(x, y), hidden_cause_fit(y, x)):
+def _with_hidden_cause(x: Floats, y: Floats) -> str | None:
+    """Whether one hidden cause explains the pair "alone", or beside an effect "forward" or "backward".
+
+    A cause has two sources then, and its effect three. A hidden cause stands alone only where the data rule out every
+    direct effect that is not small.
+    """
+    fits = hidden_cause_fit(x, y), hidden_cause_fit(y, x)
+    without_effect = []
+    for fit, other, verdict in ((*fits, "forward"), (*fits[::-1], "backward")):
         if fit.effects is None or fit.with_one < _REFUTED:
-            return False
+            continue
         low, high = fit.effects.intervals()[np.abs(fit.effects.values).argmin()]
-        # The smaller of the two effects that fit must be within three standard errors of 0.
-        if abs(low + high) > 1.5 * (high - low) or max(-low, high) > _SMALL_EFFECT * abs(np.mean(x * y)):
-            return False
-    return True
+        # Whether the smaller of the two effects that fit is within three standard errors of 0.
+        nil = abs(low + high) < 1.5 * (high - low)
+        if not nil and fit.with_one > LEVEL and other.with_one < _REFUTED:
+            return verdict
+        without_effect.append(nil and max(-low, high) < _SMALL_EFFECT * abs(np.mean(x * y)))
+    return "alone" if sum(without_effect) == 2 else None
 
 
-def _curved(pair: Floats, given: Floats) -> bool:
+def _curved(pair: Floats, given: Floats, found: str) -> bool:
     """Whether curves, from one of the pair or from the given variables, could be what looks like a hidden cause."""
     for cause, effect in (pair, pair[::-1]):
         noise = effect - Smoother(np.vstack([cause, given]).T).fit(effect).values
         if dependence(cause, noise).score < _FAILS:
             return True
-    if not len(given):
-        return False
     smoother = Smoother(given.T)
-    return not _hidden_cause_alone(*standardized(np.array([row - smoother.fit(row).values for row in pair])))
+    return _with_hidden_cause(*standardized(np.array([row - smoother.fit(row).values for row in pair]))) != found
 
 
 def _accept(pag: Pag, claim: _Claim, constraints: Constraints) -> bool:
     """Set a claim's marks, unless they go against the knowledge or the marks that are there."""
-    _, a, b, mark = claim
+    _, a, b, mark, evidence = claim
     if pag.at[a][b] not in (CIRCLE, mark) or pag.at[b][a] == TAIL or ordered(a, b) in pag.graph.conflicts:
         return False
     for node, other in [(b, a), (a, b)][: 1 + (mark == HEAD)]:
@@ -154,6 +172,8 @@ def _accept(pag: Pag, claim: _Claim, constraints: Constraints) -> bool:
         if constraints.forbidden[a, b] or (constraints.not_ancestor[span] | (pag.graph.marks.T[span] == HEAD)).any():
             return False
     pag.log_odds = _LOG_ODDS
-    pag.mark(a, b, mark, LINEAR)
-    pag.mark(b, a, HEAD, LINEAR)
+    pag.mark(a, b, mark, evidence)
+    pag.mark(b, a, HEAD, evidence)
+    if evidence == CONFOUNDED:
+        pag.graph.evidence[a, b] = evidence
     return True

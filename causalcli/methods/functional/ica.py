@@ -204,7 +204,8 @@ def _agreed(score: Lingam, equations: Floats, loops: list[Indices]) -> LinearMod
     solved = [(members, *_loop_models(equations, members, known)) for members in loops]
     for members, models, _ in solved:
         weights[:, members] = models[0]
-    guess, others = weights != 0, []
+    others: list[tuple[float, Floats]] = []
+    guess = weights != 0
     certain, links = guess.copy(), guess | guess.T
     for members, models, complete in solved:
         # Among the models that were not reached, another may be stable.

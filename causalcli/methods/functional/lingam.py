@@ -142,7 +142,7 @@ def causal_order(standard: Floats, precedes: Mask) -> list[int]:
     hints, order = correlation**2, []
     while len(left) > 1:
         progress.report("Ordering the variables", 1 - (len(left) / len(standard)) ** 2)
-        root = _root(rows.astype(np.float32), correlation, hints, ~precedes[np.ix_(left, left)].any(axis=0))
+        root = _root(rows.astype(np.float32), correlation, hints, precedes[np.ix_(left, left)].sum(axis=0) == 0)
         order.append(int(left[root]))
         rest = np.delete(np.arange(len(left)), root)
         slope = correlation[rest, root]

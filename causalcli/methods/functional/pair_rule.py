@@ -108,6 +108,14 @@ class Comparison(NamedTuple):
     """The simplest class that leaves independent noise in the winning direction, or else the cheapest."""
     left: Dependence
 
+    def result(self, pair: Pair) -> DirectionResult:
+        """The cheaper direction wins. Its lead counts for less where ties or dependent noise show a misfit."""
+        lead, advantage, model, left = self
+        log_odds, passes = _calibrated(pair, lead, advantage, left.excess), left.score < INDEPENDENT
+        if abs(log_odds) > DECIDED and ((passes and model == LINEAR) or min(abs(lead), advantage) > MARGIN):
+            return DirectionResult(arrow(lead), log_odds, model)
+        return DirectionResult("neither" if _clear(pair, advantage) and not passes else "both", log_odds, model)
+
 
 def compare(pair: Pair) -> Comparison:
     """Fit ever wider classes both ways, until the cheaper direction has independent additive noise."""
@@ -121,16 +129,6 @@ def compare(pair: Pair) -> Comparison:
             break
     forward, backward = costs.min(axis=0).tolist()
     return Comparison(backward - forward, copula_cost(pair) - min(forward, backward), winner.model, winner.left)
-
-
-def default_rule(pair: Pair) -> DirectionResult:
-    """The cheaper direction wins. Its lead counts for less where ties or dependent noise show that the model is off."""
-    lead, advantage, model, left = compare(pair)
-    log_odds = _calibrated(pair, lead, advantage, left.excess)
-    passes = left.score < INDEPENDENT
-    if abs(log_odds) > DECIDED and ((passes and model == LINEAR) or min(abs(lead), advantage) > MARGIN):
-        return DirectionResult(arrow(lead), log_odds, model)
-    return DirectionResult("neither" if _clear(pair, advantage) and not passes else "both", log_odds, model)
 
 
 def _calibrated(pair: Pair, lead: float, advantage: float, misfit: float = 0) -> float:
@@ -177,7 +175,7 @@ def information_geometric(pair: Pair) -> DirectionResult:
 
 
 RULES: dict[str, Callable[[Pair], DirectionResult]] = {
-    "auto": default_rule,
+    "auto": lambda pair: compare(pair).result(pair),
     "anm": partial(by_independence, ADDITIVE),
     "pnl": partial(by_independence, POST_NONLINEAR),
     "igci": information_geometric,

@@ -14,17 +14,17 @@ def circles(links):
     return MixedGraph.from_links(links | links.T, CIRCLE)
 
 
-def refined(pag, data, knowledge=None):
+def refined(pag, data, knowledge=None, **options):
     constraints = Constraints.of(knowledge, [str(k) for k in range(pag.size)])
-    return refine_pag(pag, data, constraints)
+    return refine_pag(pag, data, constraints, **options)
 
 
-def pair_edges(make, draws, knowledge=None):
+def pair_edges(make, draws, knowledge=None, **options):
     """How often each type of edge comes out, where `make` turns three noises into a pair."""
     found = Counter()
     for seed in range(draws):
         data = np.column_stack(make(*noises(np.random.default_rng(seed), 4000, 3).T))
-        marks = refined(circles(~np.eye(2, dtype=bool)), data, knowledge).marks
+        marks = refined(circles(~np.eye(2, dtype=bool)), data, knowledge, **options).marks
         found[" -<o"[marks[1, 0]] + "-" + " ->o"[marks[0, 1]]] += 1
     return found
 
@@ -51,6 +51,13 @@ def test_a_hidden_cause_alone_gets_two_heads():
 )
 def test_nothing_false_is_claimed(make):
     assert set(pair_edges(make, 6)) <= {"-->", "o-o"}
+
+
+def test_an_effect_beside_a_hidden_cause_is_found_and_not_taken_for_uneven_noise():
+    found = pair_edges(lambda a, b, hidden: (hidden + a, 0.7 * (hidden + a) + hidden + b), 8, beside=True)
+    assert set(found) <= {"-->", "o-o"}
+    assert found["-->"] >= 5
+    assert "<--" not in pair_edges(lambda a, b, _: (a, a + b * (1 + np.tanh(a) / 2)), 8, beside=True)
 
 
 @pytest.mark.parametrize("knowledge", [Knowledge(forbidden=(("0", "1"),)), Knowledge(tiers=(("1",), ("0",)))])
