@@ -88,7 +88,7 @@ def test_categories_are_refused_by_name():
 
 def test_hidden_causes_are_found_alone_and_beside_an_effect():
     weights = weights_of(7, {(0, 1): 0.7, (5, 0): 1, (5, 1): 1, (1, 2): 0.8, (6, 3): 1.2, (6, 4): -1.2})
-    values = equilibrium(weights, noises(np.random.default_rng(0), 10_000, ["skewed"] * 7))[:, :5]
+    values = equilibrium(weights, noises(np.random.default_rng(0), 10_000, 7))[:, :5]
     graph = orient(values, "abcde", latent=True)
     assert (graph.kind, drawn(graph)) == ("pag", ["a-->b", "b-->c", "d<->e"])
     assert [edge.oriented_by == "confounded-effect" for edge in graph.edges] == [True, False, False]
