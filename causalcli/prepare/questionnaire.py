@@ -148,7 +148,7 @@ def questionnaire_of(table: Table, wanted: Collection[str] | None = None, cluste
     _refuse_codes_off_the_scale(table, ratings)
     table = without_straight_lines(table, ratings)
     ratings = {k: values for k, values in rating_values(table).items() if k in ratings and len(values) > 1}
-    scores, scales = scored(table, ratings)
+    scores, scales = scored(table, ratings, keys)
     prepared = prepare(scores.requesting(set(items.names).difference(reasons_to_set_aside(table))), cluster=cluster)
     gram = prepared.data.plain_gram if ratings else prepared.data.gram
     # By the item with the fewest answers, whose chance correlations would otherwise count as misfit.

@@ -9,7 +9,7 @@ entries of B, and undirected links, which selection leaves, are entries of K. Th
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from math import sqrt
 from typing import NamedTuple, Self
 
@@ -22,14 +22,11 @@ from causalcli.stats.basis import Layout
 from causalcli.stats.distributions import two_sided_tail
 from causalcli.stats.gram import Gram
 from causalcli.stats.interfaces import IndependenceTest, Outcome
-from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
+from causalcli.stats.optimize import fisher_scoring, ridged
 from causalcli.stats.scores import GaussianScore
 
 TOLERANCE = 0.1
 """A fall in deviance too small to be worth another step."""
-SWEEPS = 4
-OPTIMISM = 3
-"""A fit is given up if it would stay above its bar even after falling this many times as far as a step promises."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +200,7 @@ class GraphFit:
         information *= readings.rows
         score[own:] -= self.shifts
         information[own:, own:] += np.eye(len(score) - own)
-        return Quadratic(self._values(arrows, links), score, ridged(information))
+        return Quadratic(self.values(arrows, links), score, ridged(information))
 
     def score_statistics(self) -> Floats:
         """Shape (p, p): roughly, the score statistic of one more arrow [parent, child], for one row."""
@@ -215,37 +212,21 @@ class GraphFit:
     def z_scores(self) -> Floats:
         """Shape (p, p), symmetric: each edge's Wald z, with the sign of its correlation."""
         values, _, information = self.quadratic(self.arrows, self.links)
-        standardized = self._at(values / np.sqrt(np.linalg.inv(information).diagonal()))
+        standardized = self.at(values / np.sqrt(np.linalg.inv(information).diagonal()))
         return standardized.weights + standardized.weights.T - standardized.precision * self.links
 
-    def _values(self, arrows: Mask, links: Mask) -> Floats:
+    def values(self, arrows: Mask, links: Mask) -> Floats:
         """With K negated, so that each parameter moves the covariance along some uv' + vu'."""
         diagonal = self.precision.diagonal() / 2
         return np.concatenate([self.weights[arrows], -self.precision[np.triu(links)], -diagonal, self.shifts])
 
-    def _at(self, values: Floats) -> "GraphFit":
+    def at(self, values: Floats) -> "GraphFit":
         """The same graph with other values, laid out as in `quadratic`."""
         ends = np.cumsum([self.arrows.sum(), self.links.sum() // 2, self.readings.size])
         weights, half = np.zeros((2, *self.arrows.shape))
         weights[self.arrows], half[np.triu(self.links)], diagonal, shifts = np.split(values, ends)
         half += np.diag(diagonal)
         return GraphFit(self.readings, self.arrows, self.links, weights, -half - half.T, shifts)
-
-    def converged(self, bar: float) -> "GraphFit":
-        """The best values, unless the deviance plainly cannot get under the `bar`."""
-
-        @lru_cache(maxsize=1)
-        def model(values: bytes) -> GraphFit:
-            return self._at(np.frombuffer(values))
-
-        def step(values: Floats) -> tuple[Floats, float]:
-            fit = model(values.tobytes())
-            move, promise = newton_step(*fit.quadratic(self.arrows, self.links)[1:])
-            return move * (fit.deviance - OPTIMISM * promise < bar), promise
-
-        start = self._values(self.arrows, self.links)
-        best, _ = fisher_scoring(start, lambda values: model(values.tobytes()).deviance, step, TOLERANCE)
-        return model(best.tobytes())
 
 
 def _score_and_information(residuals: Floats, basis: Floats, u: Indices, v: Indices) -> tuple[Floats, Floats]:
@@ -272,23 +253,6 @@ def fit_graph(
         start, shifts = 0.99 * near.covariance + 0.01 * start, near.shifts
     weights = parent_weights(start, arrows)
     precision = np.diag(1 / (start.diagonal() - (weights * start).sum(axis=0)))
-    if len(linked := np.flatnonzero(links.any(axis=0))):
-        block = np.ix_(linked, linked)
-        precision[block] = _sparse_precision(start[block], links[block])
-    return GraphFit(readings, arrows, links, weights, precision, shifts).converged(bar)
-
-
-def _sparse_precision(covariance: Floats, links: Mask) -> Floats:
-    """Covariance selection, as a start: each variable in turn gets the best row that the rest of the matrix allows."""
-    implied = np.diag(covariance.diagonal())
-    precision = np.diag(1 / covariance.diagonal())
-    for node in np.tile(np.arange(len(links)), SWEEPS):
-        near, variance = np.flatnonzero(links[node]), covariance[node, node]
-        rest = implied - np.outer(implied[node], implied[node] / implied[node, node])
-        row = -np.linalg.solve(rest[np.ix_(near, near)], covariance[node, near]) / variance
-        implied_row = rest[:, near] @ row
-        precision[node, near] = precision[near, node] = row
-        precision[node, node] = 1 / variance + row @ implied_row[near]
-        implied_row[node] = -1
-        implied = rest + variance * np.outer(implied_row, implied_row)
-    return precision
+    fit = GraphFit(readings, arrows, links, weights, precision, shifts)
+    point = fit.values(arrows, links)
+    return fisher_scoring(fit.at, point, lambda f: f.deviance, lambda f: f.quadratic(arrows, links)[1:], TOLERANCE, bar)

@@ -1,20 +1,24 @@
-"""The optimizers: Fisher scoring, batched Levenberg-Marquardt, BFGS and L-BFGS.
+"""The optimizers: Fisher scoring, batched Levenberg-Marquardt, and L-BFGS.
 
 Importing scipy.optimize would cost more than most fits do, and it could not move many starts at once.
 """
 
 from collections import deque
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.limits.hidden import FEWEST_SCORING_STEPS, SCORING_STEPS, SCORING_WORK
 
+Model = TypeVar("Model")
+
 RIDGE = 1e-9
 """Relative to the diagonal of an information matrix, so that what is not identified gets a vast standard error."""
 _HALVINGS = 10
+_OPTIMISM = 3
+"""How many times as far as a step promises a cost may yet fall."""
 _DAMPINGS = np.array([0.03, 0.5, 10.0])
 """Each Levenberg-Marquardt step tries these multiples of the last damping at once."""
 _LONGEST_STEP = 0.6
@@ -25,30 +29,32 @@ def ridged(information: Floats) -> Floats:
     return information + np.diag(RIDGE * information.diagonal() + 1e-300)
 
 
-def newton_step(score: Floats, information: Floats) -> tuple[Floats, float]:
-    """The move to the top of the quadratic, and the fall in deviance that it promises."""
-    move = np.asarray(np.linalg.solve(information, score), dtype=float)
-    return move, float(move @ score)
-
-
 def fisher_scoring(
-    start: Floats, cost: Callable[[Floats], float], step: Callable[[Floats], tuple[Floats, float]], tolerance: float
-) -> tuple[Floats, float]:
-    """Fisher scoring with step halving: the parameters with the least cost, and that cost.
+    at: Callable[[Floats], Model],
+    point: Floats,
+    cost: Callable[[Model], float],
+    quadratic: Callable[[Model], Sequence[Floats]],
+    tolerance: float,
+    bar: float = np.inf,
+) -> Model:
+    """Fisher scoring with step halving: the model, `at` some point, whose `cost` on the scale of deviance is least.
 
-    `step` gives a full move and the fall that it promises.
+    `quadratic` gives a model's score and information. It gives up once the cost plainly cannot get under the `bar`.
     """
-    point, least = start, cost(start)
-    for _ in range(int(np.clip(SCORING_WORK / len(start) ** 3, FEWEST_SCORING_STEPS, SCORING_STEPS))):
-        move, promise = step(point)
-        trials = (point + move / 2**halvings for halvings in range(_HALVINGS))
-        better = next(((trial, found) for trial in trials if (found := cost(trial)) < least), None)
-        if better is None:
+    least = cost(model := at(point))
+    for _ in range(int(np.clip(SCORING_WORK / len(point) ** 3, FEWEST_SCORING_STEPS, SCORING_STEPS))):
+        score, information = quadratic(model)
+        promise = float((move := np.linalg.solve(information, score)) @ score)
+        for _ in range(_HALVINGS * (least - _OPTIMISM * promise < bar)):
+            if (gain := least - cost(trial := at(point + move))) > 0:
+                point, model, least = point + move, trial, least - gain
+                break
+            move /= 2
+        else:
             break
-        gain, (point, least) = least - better[1], better
         if promise < 5 * tolerance or gain < tolerance:
             break
-    return point, least
+    return model
 
 
 class SumOfSquares(Protocol):
@@ -87,29 +93,6 @@ def levenberg_marquardt(problem: SumOfSquares, points: Floats, steps: int, toler
         enough = tolerance + 0.01 * (costs[moving] - costs.min())
         moving = moving[np.where(better, gains > enough, (gains < -tolerance) & (damping[moving] < 1e4))]
     return points[np.argsort(costs, kind="stable")], np.sort(costs)
-
-
-def bfgs(
-    objective: Callable[[Floats], tuple[float, Floats]], point: Floats, inverse: Floats, steps: int
-) -> tuple[Floats, float]:
-    """BFGS ascent of a log-likelihood: the maximum and its value.
-
-    `objective` gives a value and its gradient (n,), and `inverse` (n, n) is a guess at the inverse information.
-    """
-    value, gradient = objective(point)
-    for _ in range(steps):
-        step = inverse @ gradient
-        if step @ gradient < 0.05:
-            break
-        trials = (step / max(np.abs(step).max(), 1) / 3**cuts for cuts in range(8))
-        if not (better := next(((s, *found) for s in trials if (found := objective(point + s))[0] > value), None)):
-            break
-        before, (step, value, gradient) = gradient, better
-        if (curvature := step @ (before - gradient)) > 0:
-            across = np.eye(len(point)) - np.outer(step, before - gradient) / curvature
-            inverse = across @ inverse @ across.T + np.outer(step, step) / curvature
-        point = point + step
-    return point, value
 
 
 def lbfgs(

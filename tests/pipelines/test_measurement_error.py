@@ -222,5 +222,5 @@ def test_the_simulated_errors_are_those_of_the_truth():
 def test_the_terminal_shows_errors_groups_and_artefacts():
     graph = run(readings(FUNNEL, 0.4))
     text = "\n".join(lines(graph, View()))
-    assert all(words in text for words in ("error variance", "{d, e}", "artefact of the errors"))
+    assert all(words in text for words in ("error variance", "{d, e}", "Artefacts of the errors"))
     assert "… and 3 more." in "\n".join(lines(graph, replace(View(), limit=2)))

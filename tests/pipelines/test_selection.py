@@ -109,6 +109,12 @@ def test_a_selected_gaussian_pair_has_no_direction_but_a_guess():
     assert not graph.model["identifiable"]
 
 
+@pytest.mark.parametrize("law", ["uniform", "exponential"])
+def test_a_straight_line_has_no_direction_whatever_the_noise(law):
+    noise = getattr(np.random.default_rng(0), law)(size=(6000, 2))
+    assert [edge.type for edge in run(noise.cumsum(axis=1)).edges] == ["---"]
+
+
 def test_a_hidden_cause_fits_neither_way():
     rng = np.random.default_rng(0)
     hidden, a, b = rng.uniform(-2, 2, (3, 4000))

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from causalcli.graph.constraints import Constraints
-from causalcli.methods.latent.factor_graph import best_dag
 from causalcli.search.sweep import refined
 from causalcli.stats.noisy_covariance import CorrectedTest, NoisyCovariance, fit_graph
 
@@ -28,7 +27,9 @@ def test_true_independence_is_rejected_at_the_stated_rate(sd):
 
 
 def test_exact_readings_give_back_the_dag_and_its_weights():
-    fit = best_dag(NoisyCovariance(EXACT, ERRORS, 1e5, KNOWN), Constraints.none(5), 12, np.random.default_rng(0))
+    fit = refined(
+        fit_graph(NoisyCovariance(EXACT, ERRORS, 1e5, KNOWN), ~np.tri(5, dtype=bool)), Constraints.none(5), 12
+    )
     assert np.array_equal(fit.arrows, WEIGHTS != 0)
     assert np.allclose(fit.weights, WEIGHTS, atol=1e-3)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.stats.optimize import bfgs, fisher_scoring, lbfgs, levenberg_marquardt, newton_step
+from causalcli.stats.optimize import fisher_scoring, lbfgs, levenberg_marquardt
 
 CURVATURE, TOP = np.array([[400.0, 150.0], [150.0, 100.0]]), np.array([1.5, -2.0])
 
@@ -14,13 +14,14 @@ def parabola(point):
 
 def test_fisher_scoring_finds_the_rates_of_counts():
     counts = np.array([3.0, 40.0])
-    logs, _ = fisher_scoring(
+    rates = fisher_scoring(
+        np.exp,
         np.zeros(2),
-        lambda logs: 2 * float(np.sum(np.exp(logs) - counts * logs)),
-        lambda logs: newton_step(counts - np.exp(logs), np.diag(np.exp(logs))),
+        lambda rates: 2 * float(np.sum(rates - counts * np.log(rates))),
+        lambda rates: (counts - rates, np.diag(rates)),
         1e-12,
     )
-    np.testing.assert_allclose(np.exp(logs), counts, rtol=1e-6)
+    np.testing.assert_allclose(rates, counts, rtol=1e-6)
 
 
 def test_levenberg_marquardt_takes_each_start_to_its_own_root():
@@ -36,11 +37,6 @@ def test_levenberg_marquardt_takes_each_start_to_its_own_root():
     assert sorted(np.sign(points).tolist()) == sorted(np.sign(starts).tolist())
     np.testing.assert_allclose(points**2, [[2, 9]] * 3, rtol=1e-6)
     assert costs.max() < 1e-10
-
-
-def test_bfgs_recovers_from_a_wrong_curvature():
-    _, value = bfgs(parabola, np.zeros(2), np.eye(2) / 10, 30)
-    assert value > -0.05
 
 
 def test_lbfgs_finds_the_top_of_a_parabola():

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, cast
 
-from causalcli.errors import counted
 from causalcli.io.formats import View
 from causalcli.io.formats.screen import Cell, Column, aligned, listing, more, paragraph
 from causalcli.io.formats.text import figure
@@ -11,8 +10,6 @@ from causalcli.results import Graph, Node
 
 if TYPE_CHECKING:
     from causalcli.commands.measurement_error.pipeline import MeasurementModel
-
-ENDS = "between", "and"
 
 
 def lines(graph: Graph, view: View) -> Iterator[str]:
@@ -30,20 +27,10 @@ def lines(graph: Graph, view: View) -> Iterator[str]:
         note = "A group's members can trade places. Its links are drawn at the one that seems the best reading."
         yield from paragraph(note, view, "dim")
         yield ""
-    yield from _against_plain(model, view)
-
-
-def _against_plain(model: "MeasurementModel", view: View) -> Iterator[str]:
-    links = [(pair, Cell("artefact of the errors", "red")) for pair in model["artefacts"]]
-    links += [(pair, Cell("missed", "yellow")) for pair in model["missed"]]
-    if not links:
+    for title, links in ("Artefacts of the errors", model["artefacts"]), ("Hidden by the errors", model["missed"]):
+        yield from listing(title, [" - ".join(link) for link in links], view)
+    if not model["artefacts"] + model["missed"]:
         yield from paragraph("A linear search that ignores the errors finds the same links.", view)
-        return
-    yield from paragraph(f"A linear search that ignores the errors differs in {counted(len(links), 'link')}:", view)
-    shown = links[: view.limit]
-    ends = [Column(title, [Cell(pair[side]) for pair, _ in shown], names=True) for side, title in enumerate(ENDS)]
-    yield from aligned([*ends, Column("there", [cell for _, cell in shown])], view)
-    yield from more(len(links), len(shown), view)
 
 
 def _error_columns(nodes: Sequence[Node]) -> list[Column]:

@@ -126,8 +126,7 @@ def _selected_pair(prepared: Prepared, options: SelectionOptions, rng: Generator
     test = build_test("kernel", Table.of(rows[:SELECTION_ROWS], prepared.data.table.columns), rng)
     linked = bool(test.run(np.array([[0, 1]]), np.empty((1, 0), dtype=np.intp)).p_values[0] < options.level)
     graph = orient_links(~np.eye(2, dtype=bool) & linked, test, prepared.constraints, options.level, None)
-    grid = Grid.of(complete, kept, effective_rows)
-    directions = replace(fit_direction(grid), linked=linked), replace(fit_direction(grid.reversed()), linked=linked)
+    directions = [fit_direction(Grid.of(each, kept, effective_rows), linked) for each in (complete, complete[:, ::-1])]
     result = _direction_test(directions, rows, rng)
     settings: dict[str, Any] = {"method": "likelihood", "alpha": options.level}
     if aside := len(complete) - len(rows):
@@ -168,7 +167,7 @@ def _usable_rows(prepared: Prepared) -> tuple[Floats, Mask]:
     return rows, kept
 
 
-def _direction_test(directions: tuple[Direction, Direction], rows: Floats, rng: Generator) -> DirectionResult:
+def _direction_test(directions: list[Direction], rows: Floats, rng: Generator) -> DirectionResult:
     """An arrow needs a model that fits, and a clear lead over every candidate of the other direction."""
     effective_rows = min(len(rows), SELECTION_ROWS)
     preferred = preference(*directions)
@@ -179,9 +178,8 @@ def _direction_test(directions: tuple[Direction, Direction], rows: Floats, rng: 
     log_odds = float(np.copysign(odds, preferred))
     if misfit.score > MISFIT:
         return DirectionResult("neither", log_odds, best.mechanism)
-    # A column of few values loses as the effect whatever the truth.
-    needed = MARGIN + best.slack * (best.mechanism != "additive-noise")
-    decided = lead > needed and not any(has_point_mass(column) for column in rows.T)
+    # Along a straight line the two directions are one model. A column of few values loses as the effect in any case.
+    decided = min(lead, candidates.bend(best.model) / 2) > MARGIN and not any(map(has_point_mass, rows.T))
     if decided:
         log_odds = float(np.copysign(max(odds, DECIDED_ODDS), preferred))
     return DirectionResult(arrow(preferred) if decided else "both", log_odds, best.mechanism)
@@ -196,8 +194,9 @@ def _cause(prepared: Prepared, options: SelectionOptions, graph: MixedGraph, res
 
 def _model(direction: Direction, names: tuple[str, str], rows: Floats, identifiable: bool) -> PairModel:
     best = direction.best
+    selecting = next(candidate for candidate in direction.candidates if candidate.selects)
     causes, corrected = candidates.mechanism(best.model)
-    outcomes, weights = candidates.selection_function(direction.best_selecting.model)
+    outcomes, weights = candidates.selection_function(selecting.model)
     bins = best.model.splines.grid.cause.bins
     naive = np.bincount(bins, Smoother(causes[bins, None]).fit(rows[:, 1]).values) / np.bincount(bins)
     causes, corrected, naive = np.array([causes, corrected, naive])[:, causes.argsort()]
@@ -213,7 +212,7 @@ def _model(direction: Direction, names: tuple[str, str], rows: Floats, identifia
         "selection": {
             "y": outcomes.tolist(),
             "weight": weights.tolist(),
-            "known_up_to": KNOWN_UP_TO[direction.best_selecting.mechanism],
+            "known_up_to": KNOWN_UP_TO[selecting.mechanism],
         },
     }
 

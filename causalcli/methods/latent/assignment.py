@@ -34,8 +34,6 @@ PARAMETER_PENALTY, FACTOR_PENALTY, LONE_PENALTY = 1.5, 5.0, 36.0
 CLEAR_GAP = 0.6
 """A gap between eigenvalues counts if it is this share of the widest, on a log scale."""
 PROMAX_POWER = 3
-POOR_FIT = 0.11
-"""An RMSEA past which direct links need less of a lead over factors."""
 
 MOST_LONE = 0.2
 """The share of items that may fit no factor before the exact model is given up."""
@@ -62,11 +60,10 @@ def links_explain_better(items: Items, factors: LikelihoodRatio, parameters: int
     direct, edges = fit_links(items, rng)
     # On many rows a DAG fits a real questionnaire too, but only by linking most items of each scale.
     sparse = edges < min(2.25 * parameters, 3 * direct.df)
-    if sparse and not items.rated and 10 * direct.dispersion < factors.dispersion:
+    lead = factors.dispersion / direct.dispersion
+    if (lead > 10 and sparse and not items.rated) or (lead > 2 and edges < 1.5 * parameters and factors.rmsea > 0.11):
         return True
-    if factors.rmsea > POOR_FIT and factors.p_value < 1e-3:
-        return edges < 1.5 * parameters and 2 * direct.dispersion < factors.dispersion
-    return edges < parameters and (direct.p_value > 0.01 or 3 * direct.dispersion < factors.dispersion)
+    return edges < parameters and (lead > 3 or direct.p_value > 0.01)
 
 
 @dataclass(frozen=True)
@@ -260,15 +257,12 @@ def _changes(clusters: Clusters, model: FactorModel, rank_z: Floats) -> Iterator
 
 
 def _splits(cluster: Cluster, model: FactorModel) -> Iterator[Change]:
-    """Cut where the residuals within the cluster, or those with all items, turn from one sign to the other."""
-    members = np.array(cluster)
-    scaled = model.residuals[members] / (np.sign(model.slopes) * np.sqrt(model.noise))[members, None]
-    inside = scaled[:, members] / (np.sign(model.slopes) * np.sqrt(model.noise))[members]
-    for matrix in (inside, scaled @ model.items.precision @ scaled.T):
-        axis = np.linalg.eigh(matrix)[1][:, -1]
-        order = members[np.argsort(axis)].tolist()
-        for cut in {int(np.clip((axis < 0).sum(), 2, len(cluster) - 2)), 2, len(cluster) - 2}:
-            yield (cluster,), _tidy(tuple(order[:cut]), tuple(order[cut:]))
+    """Cut where the residuals within the cluster turn from one sign to the other."""
+    members, units = np.array(cluster), (np.sign(model.slopes) * np.sqrt(model.noise))[list(cluster)]
+    axis = np.linalg.eigh(model.residuals[np.ix_(members, members)] / units / units[:, None])[1][:, -1]
+    order = members[np.argsort(axis)].tolist()
+    for cut in {int(np.clip((axis < 0).sum(), 2, len(cluster) - 2)), 2, len(cluster) - 2}:
+        yield (cluster,), _tidy(tuple(order[:cut]), tuple(order[cut:]))
 
 
 def factor_count(items: Items) -> int:

@@ -78,27 +78,20 @@ def best_model(
     progress.report("Linking factors", 0.5)
     arrows, links = _peeled(flat.links, constraints)
     mixed = refined(fit_graph(readings, arrows, links), constraints, prior.edge(flat), np.any(links, axis=0))
-    progress.report("Linking factors", 0.7)
     strict = log(readings.rows)
-    if links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prior.pairs):
-        rough = order_search(readings.score(2 * prior.edge(flat, strict)), constraints, rng, effort="quick")
-        if prior.cost(fit_graph(readings, rough)) > prior.cost(mixed) - ROUGH_LEAD * readings.size:
-            return mixed, "selection"
-    dag = best_dag(readings, constraints, prior.edge(flat, strict), rng)
+    # A corrected covariance is noisier than it looks, so the DAG is proposed at a multiple of the penalty.
+    penalty = prior.edge(flat, strict)
+    dag = fit_graph(readings, order_search(readings.score(3 * penalty), constraints, rng, effort="quick"))
+    dense = links.any() and flat.edges > max(DENSEST_DAG * readings.size, 0.3 * prior.pairs)
+    if dense and prior.cost(dag) > prior.cost(mixed) - ROUGH_LEAD * readings.size:
+        return mixed, "selection"
+    dag = refined(dag, constraints, penalty)
     dag = refined(dag, constraints, prior.edge(dag, strict))
     in_cliques, unseen = (dag.arrows & flat.links & (flat.links @ flat.links)).sum(), (dag.arrows & ~flat.links).sum()
     surcharge = TRIANGLE_SURCHARGE * max(in_cliques - 2, 0) + UNSEEN_SURCHARGE * unseen
     if prior.cost(dag) < min(prior.cost(mixed), prior.cost(flat) - surcharge) + 0.5:
         return dag, "dag"
     return mixed, "selection" if prior.cost(mixed) < prior.cost(dag) else "open"
-
-
-def best_dag(readings: NoisyCovariance, constraints: Constraints, penalty: float, rng: Generator) -> GraphFit:
-    """A corrected covariance is noisier than it looks, so DAGs are proposed at multiples of the `penalty`."""
-    proposals = (order_search(readings.score(penalty * times), constraints, rng, effort="quick") for times in (2, 6))
-    distinct = {dag.tobytes(): dag for dag in proposals}.values()
-    fits = (refined(fit_graph(readings, dag), constraints, penalty) for dag in distinct)
-    return min(fits, key=lambda fit: fit.cost(penalty))
 
 
 def _dependent_given_all(readings: NoisyCovariance, penalty: float) -> Mask:

@@ -14,7 +14,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices
 from causalcli.stats.distributions import chi_square_p
 from causalcli.stats.noisy_covariance import NoisyCovariance
-from causalcli.stats.optimize import fisher_scoring, newton_step, ridged
+from causalcli.stats.optimize import fisher_scoring, ridged
 
 Clusters: TypeAlias = tuple[tuple[int, ...], ...]
 """Disjoint sets of items. One item alone is a factor measured without error."""
@@ -185,15 +185,10 @@ def fit_factors(items: Items, clusters: Clusters, near: FactorModel | None = Non
     def model(values: Floats) -> FactorModel:
         return FactorModel(items, owner, values[: items.size], np.exp(values[items.size :].clip(-25, 2)))
 
-    def cost(values: Floats) -> float:
-        trial = model(values)
+    def cost(trial: FactorModel) -> float:
         return items.rows * trial.discrepancy + 2 * float((trial.noise - np.log(trial.noise)).sum())
 
-    def step(values: Floats) -> tuple[Floats, float]:
-        move, promise = newton_step(*model(values).quadratic())
-        return move / max(1, np.abs(move).max() / 2), promise
-
-    return model(fisher_scoring(np.concatenate([slopes, np.log(noise)]), cost, step, TOLERANCE)[0])
+    return fisher_scoring(model, np.concatenate([slopes, np.log(noise)]), cost, FactorModel.quadratic, TOLERANCE)
 
 
 def twins_of(model: FactorModel) -> list[tuple[int, int]]:

@@ -5,7 +5,7 @@ Mehler's formula the correlation of two ratings is a power series in the polycho
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -141,8 +141,11 @@ def _density(z: Floats) -> Floats:
     return density
 
 
-def scored(table: Table, values: dict[int, Floats]) -> tuple[Table, dict[str, Scale]]:
-    """The table with normal scores for the columns whose sorted `values` are given, and the scale of each."""
+def scored(table: Table, values: dict[int, Floats], keys: Collection[str] = ()) -> tuple[Table, dict[str, Scale]]:
+    """The table with normal scores for the columns whose sorted `values` are given, and the scale of each.
+
+    All but the `keys` become plain numbers.
+    """
     counts = {k: np.zeros(len(held)) for k, held in values.items()}
     for batch in table.batches() if values else ():
         for k, held in values.items():
@@ -153,7 +156,7 @@ def scored(table: Table, values: dict[int, Floats]) -> tuple[Table, dict[str, Sc
         scales[k] = Scale(held, np.array([normal_quantile(below) for below in shares.cumsum()[:-1]]), shares)
     recoded = table.recoded({k: partial(_scores, scale) for k, scale in scales.items()})
     number = partial(replace, kind="number", levels=(), declared=True, literal=True)
-    columns = (number(c) if k in scales or c.kind == "number" else c for k, c in enumerate(table.columns))
+    columns = (column if column.name in keys else number(column) for column in table.columns)
     return recoded.described(columns), {table.columns[k].name: scale for k, scale in scales.items()}
 
 

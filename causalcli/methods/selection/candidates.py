@@ -1,26 +1,15 @@
 """The candidate models of one direction: with selection and without, under each class of mechanism."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats
-from causalcli.methods.selection.model import (
-    Grid,
-    PenalizedFit,
-    SelectionModel,
-    Splines,
-    least_squares,
-    steepened,
-    unrelated,
-)
+from causalcli.methods.selection.model import Grid, SelectionModel, Splines, least_squares, steepened, unrelated
 
 CLOSE = 8.0
 """A difference in deviance that parts two candidates only weakly."""
-SLACK = 0.012
-"""As a share of the gain."""
 PENALTIES = {"selection": 7.0, "distortion": 20.0, "spread": 7.0}
 """What a part must gain in deviance, beyond twice its parameters, to be believed."""
 
@@ -35,17 +24,7 @@ class Candidate(NamedTuple):
     @property
     def penalty(self) -> float:
         """Where a selection is cut off is one more parameter."""
-        penalties = [PENALTIES[part] for part in self.model.coefficients if part in PENALTIES]
-        return sum(penalties) + self.slack * (len(penalties) > 1) + 2 * self.model.cuts
-
-    @property
-    def slack(self) -> float:
-        """What a model free enough to take any shape can gain from the small errors of the others' splines."""
-        return SLACK * max(self.gain, 0)
-
-    @property
-    def penalized_gain(self) -> float:
-        return self.gain - self.penalty
+        return sum(PENALTIES.get(part, 0) for part in self.model.coefficients) + 2 * self.model.cuts
 
     @property
     def selects(self) -> bool:
@@ -59,25 +38,12 @@ class Candidate(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Direction:
-    """One direction. Gains are comparable between the two, since each is measured from independence."""
+class Direction(NamedTuple):
+    """Gains are comparable between the two directions, since each is measured from independence."""
 
-    candidates: tuple[Candidate, ...]
-    linked: bool = True
-    """Between unrelated columns, selection on one is just another law of its noise."""
-
-    @property
-    def best(self) -> Candidate:
-        """Selection is not believed if a mechanism without it fits clearly better, however dear."""
-        believable = (c for c in self.candidates if not c.selects or (self.linked and self.evidence(c) > -CLOSE))
-        return max(believable, key=lambda candidate: candidate.penalized_gain)
-
-    @property
-    def best_selecting(self) -> Candidate:
-        """The best candidate with selection, whether or not it is believed."""
-        selecting = (candidate for candidate in self.candidates if candidate.selects)
-        return self.best if self.best.selects else max(selecting, key=lambda candidate: candidate.penalized_gain)
+    candidates: list[Candidate]
+    """By falling gain less penalty."""
+    best: Candidate
 
     def evidence(self, candidate: Candidate) -> float:
         """What a candidate gains on the best that has no selection."""
@@ -102,32 +68,40 @@ def preference(forward: Direction, backward: Direction) -> float:
     return -float(np.sign(gap)) if ahead.selects and simple and behind.gain > ahead.gain else gap
 
 
-def fit_direction(grid: Grid) -> Direction:
-    """Each candidate starts from the simpler ones that it contains."""
+def fit_direction(grid: Grid, linked: bool) -> Direction:
+    """Each candidate starts from the simpler ones in it. Between unlinked columns, selection is just another noise."""
     splines = Splines(grid)
     plain = least_squares(splines).maximized().tuned()
     widening = plain.freeing("spread").maximized().tuned()
     starts = plain.freeing("distortion"), least_squares(splines, evened=True)
-    distorted = min(starts, key=lambda start: start.cost).maximized().tuned()
+    distorted = min(starts, key=lambda start: start.deviance).maximized().tuned()
     selected = _best(plain.freeing("selection"), steepened(splines)).tuned()
     both = _best(selected.freeing("distortion"), distorted.freeing("selection")).tuned()
     alone = unrelated(splines).aic
     # The others had a second tuning, which must not pass for a gain.
     fits = plain.tuned(), widening, distorted, selected, both
-    return Direction(tuple(Candidate(fit.model, alone - fit.aic, _association(fit)) for fit in fits))
+    found = (Candidate(fit, alone - fit.aic, _association(fit)) for fit in fits)
+    ranked = sorted(found, key=lambda candidate: candidate.penalty - candidate.gain)
+    return Direction(ranked, next(candidate for candidate in ranked if linked or not candidate.selects))
 
 
-def _best(*starts: PenalizedFit) -> PenalizedFit:
+def _best(*starts: SelectionModel) -> SelectionModel:
     return min((start.maximized() for start in starts), key=lambda fit: fit.aic)
 
 
-def _association(fit: PenalizedFit) -> float:
+def _association(fit: SelectionModel) -> float:
     """Selection may have steps that a spline cannot follow, and the other parts move to make up for it until freed."""
-    if "selection" in fit.model.coefficients:
+    if "selection" in fit.coefficients:
         fit = fit.matched().maximized().matched().tuned()
-    counts = fit.model.splines.grid.effect_counts
-    df = sum(count for part, count in fit.df.items() if part != "selection")
-    return float(-2 * counts @ np.log(counts / counts.sum()) - fit.model.matched().deviance - 2 * df)
+    counts, df = fit.splines.grid.effect_counts, sum(count for part, count in fit.df.items() if part != "selection")
+    return float(-2 * counts @ np.log(counts / counts.sum()) - fit.matched().deviance - 2 * df)
+
+
+def bend(model: SelectionModel) -> float:
+    """The squared distance of f from a straight line, over all rows and in units of the noise's variance."""
+    grid = model.splines.grid
+    distance = np.polyfit(grid.cause.centres, model.values("curve"), 1, w=np.sqrt(grid.cause_counts), full=True)[1]
+    return float(distance.sum()) / model.scale**2
 
 
 def mechanism(model: SelectionModel) -> tuple[Floats, Floats]:

@@ -9,17 +9,16 @@ holds the others flat. The chance of a cell is β times the mass of e between it
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.stats.basis import b_splines, spread_evenly
-from causalcli.stats.optimize import fisher_scoring, newton_step
+from causalcli.stats.optimize import fisher_scoring
 
 BINS = 64
-BLUR = 0.3
 DECIMALS = 7
 """Of standardized values. The last bits move with the units, and can send a fit to another of its local maxima."""
 
@@ -41,7 +40,7 @@ MISSED = 10
 MATCHING_ROUNDS = 60
 
 ROUGH, FINE = 1.0, 0.25
-"""Falls in deviance too small to be effective_rows another step, before a fit is tuned and after."""
+"""Falls in deviance too small to be worth another step, before a fit is tuned and after."""
 FORGIVEN = 3.5
 """Rows expected beyond an end of the sample. Chance leaves none of so many about one time in thirty."""
 STEEPER, WIDER = 1.6, 1.1
@@ -57,7 +56,7 @@ class Axis:
     centres: Floats
     """The mean of each bin."""
     positions: Floats
-    """Where each bin lies on [0, 1], on a scale along which the rows are spread more evenly."""
+    """Where each bin lies on [0, 1], halfway between its value and its rank."""
     cut: Mask
     """Whether rows were set aside below and above the bins, shape (2,). That is no evidence of selection."""
     bins: Indices
@@ -84,7 +83,7 @@ class Axis:
         bins = slot[level]
         sizes = np.bincount(bins)
         centres = np.bincount(slot, levels * np.bincount(level)) / sizes
-        positions = _smoothly_spread(centres, sizes)
+        positions = ((np.cumsum(sizes) - sizes / 2) / len(bins) + (centres - centres[0]) / np.ptp(centres)) / 2
         return cls(edges, centres, positions, cut, bins, mean, sd)
 
     def in_units(self, standardized: Floats) -> Floats:
@@ -97,15 +96,6 @@ class Axis:
     @property
     def widths(self) -> Floats:
         return np.diff(self.edges)
-
-
-def _smoothly_spread(centres: Floats, sizes: Indices) -> Floats:
-    """Halfway between value and blurred rank. Splines in the ranks themselves would inherit their jitter."""
-    shares = sizes / sizes.sum()
-    blur = BLUR * np.ptp(np.interp([0.15, 0.85], np.cumsum(shares) - shares / 2, centres))
-    ranks = np.tanh((centres[:, None] - centres) / blur) @ shares
-    positions: Floats = ((ranks - ranks[0]) / np.ptp(ranks) + (centres - centres[0]) / np.ptp(centres)) / 2
-    return positions
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,31 +123,22 @@ class Grid:
         counts: Floats = self.counts.sum(axis=0)
         return counts
 
-    def reversed(self) -> "Grid":
-        return Grid(self.effect, self.cause, self.counts.T)
 
-
-class Spline(NamedTuple):
-    """The number of pieces, and the penalties on the second and first differences of the coefficients."""
-
-    pieces: int
-    curvature: float
-    slope: float
-
-    def penalty(self, weights: Floats | float = 1.0) -> Floats:
-        """`weights` (pieces + 1,) multiply the penalty of each second difference."""
-        identity = np.eye(self.pieces + 3)
-        second, first = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
-        return self.curvature * second.T * weights @ second + self.slope * first.T @ first + 1e-3 * identity
-
-
-SPLINES: dict[Part, Spline] = {
-    "curve": Spline(9, 6.0, 0.1),
-    "noise": Spline(20, 0.4, 0.02),
-    "selection": Spline(11, 0.7, 0.02),
-    "distortion": Spline(9, 3.0, 0.5),
-    "spread": Spline(5, 6.0, 0.1),
+SPLINES: dict[Part, tuple[int, float, float]] = {
+    "curve": (9, 6.0, 0.1),
+    "noise": (20, 0.4, 0.02),
+    "selection": (11, 0.7, 0.02),
+    "distortion": (9, 3.0, 0.5),
+    "spread": (5, 6.0, 0.1),
 }
+"""The number of pieces, and the penalties on the second and first differences of the coefficients."""
+
+
+def _usual_penalty(part: Part, weights: Floats | float = 1.0) -> Floats:
+    """`weights` (pieces + 1,) multiply the penalty of each second difference."""
+    (_, curvature, slope), identity = SPLINES[part], np.eye(SPLINES[part][0] + 3)
+    second, first = np.diff(identity, 2, axis=0), np.diff(identity, axis=0)
+    return curvature * second.T * weights @ second + slope * first.T @ first + 1e-3 * identity
 
 
 class Splines:
@@ -168,8 +149,8 @@ class Splines:
         x, y = grid.cause.positions, grid.effect.positions
         noise = (np.arange(NOISE_STEPS) + 0.5) / NOISE_STEPS
         places: dict[Part, Floats] = {"curve": x, "spread": x, "selection": y, "distortion": y, "noise": noise}
-        self.bases = {part: b_splines(places[part], spline.pieces) for part, spline in SPLINES.items()}
-        self.penalties = {part: spline.penalty() for part, spline in SPLINES.items()}
+        self.bases = {part: b_splines(places[part], pieces) for part, (pieces, *_) in SPLINES.items()}
+        self.penalties = {part: _usual_penalty(part) for part in SPLINES}
         self.bases["curve"] = np.column_stack([self.bases["curve"], grid.cause.centres])
         self.penalties["curve"] = np.pad(self.penalties["curve"], (0, 1))
         # The noise's spline could stretch by itself, but a sharp edge fits far better once it has moved onto a knot.
@@ -190,7 +171,7 @@ class Splines:
         if part in ("noise", "selection"):
             squares = np.diff(coefficients, 2) ** 2 + 1e-12
             weights = 1 / (GENTLE + squares / squares.mean())
-            penalty = SPLINES[part].penalty(weights / weights.mean())
+            penalty = _usual_penalty(part, weights / weights.mean())
         return penalty * float(np.clip(df / (coefficients @ penalty @ coefficients + 1e-9), *STIFFNESS))
 
 
@@ -212,6 +193,8 @@ class SelectionModel:
     coefficients: Mapping[Part, Floats]
     offsets: Floats | float = 0.0
     """Added to log β at each bin, free of any spline."""
+    penalties: Mapping[Part, Floats] = field(default_factory=dict)
+    """Of the parts that were tuned. The others have their usual ones."""
 
     def values(self, part: Part) -> Floats:
         """A spline at each bin. One that is not free is 0."""
@@ -351,6 +334,50 @@ class SelectionModel:
             factors = grid.effect_counts / (grid.cause_counts / (table @ factors) @ table)
         return replace(self.freeing("selection"), offsets=self.offsets + np.log(factors))
 
+    def maximized(self, tolerance: float = ROUGH) -> "SelectionModel":
+        """The nearest maximum of the penalized likelihood, by Fisher scoring."""
+        penalty = self._penalty
+
+        def quadratic(model: SelectionModel) -> tuple[Floats, Floats]:
+            return model.score_and_information[0] - penalty @ model.point, model._curvature(penalty)
+
+        def cost(model: SelectionModel) -> float:
+            return model.deviance + float(model.point @ penalty @ model.point)
+
+        return fisher_scoring(
+            lambda at: replace(self, coefficients=self.by_part(at)), self.point, cost, quadratic, tolerance
+        )
+
+    def tuned(self) -> "SelectionModel":
+        """Maximized again, under the penalties that suit what it has found."""
+        parts = (part for part in self.coefficients if part in SPLINES)
+        penalties = {part: self.splines.tuned_penalty(part, self.coefficients[part], self.df[part]) for part in parts}
+        return replace(self, penalties=penalties).maximized(FINE)
+
+    @cached_property
+    def df(self) -> dict[Part, float]:
+        """The effective number of parameters of each part."""
+        each = np.linalg.solve(self._curvature(self._penalty), self.score_and_information[1]).diagonal()
+        return {part: float(own.sum()) for part, own in self.by_part(each).items()}
+
+    @property
+    def aic(self) -> float:
+        """Any sample ends somewhere, so a few rows expected beyond each end are not held against a model."""
+        beyond = self.splines.grid.cause_counts @ self.chances[:, [0, -1]]
+        return self.deviance + 2 * sum(self.df.values()) - 2 * float(np.minimum(beyond, FORGIVEN).sum())
+
+    @property
+    def _penalty(self) -> Floats:
+        penalty = np.zeros((len(self.point),) * 2)
+        for part, places in self.by_part(np.arange(len(penalty))).items():
+            penalty[places[:, None], places] = self.penalties.get(part, self.splines.penalties[part])
+        return penalty
+
+    def _curvature(self, penalty: Floats) -> Floats:
+        """Some moves change nothing, such as a shift of the curve against the noise. A ridge keeps those short."""
+        information = self.score_and_information[1]
+        return information + penalty + np.diag(1e-4 * information.diagonal() + 1e-6)
+
 
 def _from_middle(rises: Floats) -> Floats:
     """Running sums along the first axis, (k, ...) -> (k + 1, ...), that are 0 at the middle."""
@@ -359,76 +386,7 @@ def _from_middle(rises: Floats) -> Floats:
     return heights
 
 
-@dataclass(frozen=True, eq=False)
-class PenalizedFit:
-    model: SelectionModel
-    penalties: Mapping[Part, Floats] = field(default_factory=dict)
-    """Of the parts that were tuned. The others have their usual ones."""
-
-    def freeing(self, part: Part) -> "PenalizedFit":
-        return replace(self, model=self.model.freeing(part))
-
-    def matched(self) -> "PenalizedFit":
-        return replace(self, model=self.model.matched())
-
-    def maximized(self, tolerance: float = ROUGH) -> "PenalizedFit":
-        """The nearest maximum, by Fisher scoring."""
-        tried: dict[bytes, SelectionModel] = {}
-
-        def at(point: Floats) -> SelectionModel:
-            return tried.setdefault(point.tobytes(), replace(self.model, coefficients=self.model.by_part(point)))
-
-        def step(point: Floats) -> tuple[Floats, float]:
-            score, information = at(point).score_and_information
-            return newton_step(score - self._penalty @ point, self._curvature(information))
-
-        return replace(
-            self, model=at(fisher_scoring(self.model.point, lambda p: self._cost(at(p)), step, tolerance)[0])
-        )
-
-    def tuned(self) -> "PenalizedFit":
-        """Maximized again, under the penalties that suit what it has found."""
-        penalties = {
-            part: self.model.splines.tuned_penalty(part, coefficients, self.df[part])
-            for part, coefficients in self.model.coefficients.items()
-            if part in SPLINES
-        }
-        return PenalizedFit(self.model, penalties).maximized(FINE)
-
-    @property
-    def cost(self) -> float:
-        return self._cost(self.model)
-
-    @cached_property
-    def df(self) -> dict[Part, float]:
-        """The effective number of parameters of each part."""
-        information = self.model.score_and_information[1]
-        each = np.linalg.solve(self._curvature(information), information).diagonal()
-        return {part: float(own.sum()) for part, own in self.model.by_part(each).items()}
-
-    @property
-    def aic(self) -> float:
-        """Any sample ends somewhere, so a few rows expected beyond each end are not held against a model."""
-        beyond = self.model.splines.grid.cause_counts @ self.model.chances[:, [0, -1]]
-        return self.model.deviance + 2 * sum(self.df.values()) - 2 * float(np.minimum(beyond, FORGIVEN).sum())
-
-    def _cost(self, model: SelectionModel) -> float:
-        return model.deviance + float(model.point @ self._penalty @ model.point)
-
-    @cached_property
-    def _penalty(self) -> Floats:
-        size, blocks = len(self.model.point), {**self.model.splines.penalties, **self.penalties}
-        penalty = np.zeros((size, size))
-        for part, places in self.model.by_part(np.arange(size)).items():
-            penalty[places[:, None], places] = blocks[part]
-        return penalty
-
-    def _curvature(self, information: Floats) -> Floats:
-        """Some moves change nothing, such as a shift of the curve against the noise. A ridge keeps those short."""
-        return information + self._penalty + np.diag(1e-4 * information.diagonal() + 1e-6)
-
-
-def least_squares(splines: Splines, evened: bool = False) -> PenalizedFit:
+def least_squares(splines: Splines, evened: bool = False) -> SelectionModel:
     """A start without selection. If `evened`, it has the distortion that makes the effect about logistic."""
     grid, distortion = splines.grid, dict[Part, Floats]()
     if evened:
@@ -440,23 +398,21 @@ def least_squares(splines: Splines, evened: bool = False) -> PenalizedFit:
     curve = splines.through("curve", grid.counts @ bare.levels / grid.cause_counts, grid.cause_counts / 0.3)
     misses = np.abs(bare.levels - (splines.bases["curve"] @ curve)[:, None]) + bare.rises / 8
     scale = 1.25 * float(np.average(misses, weights=grid.counts))
-    return PenalizedFit(SelectionModel(splines, scale, {"curve": curve, **distortion}).freeing("noise", "scale"))
+    return SelectionModel(splines, scale, {"curve": curve, **distortion}).freeing("noise", "scale")
 
 
-def steepened(splines: Splines) -> PenalizedFit:
+def steepened(splines: Splines) -> SelectionModel:
     """A start with a steeper curve than the regression, and the selection that then restores the effect's margin."""
-    model, counts = least_squares(splines).model, splines.grid.effect_counts
+    model, counts = least_squares(splines), splines.grid.effect_counts
     parts = {**model.coefficients, "curve": STEEPER * model.coefficients["curve"]}
     logs = np.asarray(SelectionModel(splines, WIDER * model.scale, parts).matched().offsets)
     parts["selection"] = splines.through("selection", logs - np.average(logs, weights=counts), np.sqrt(counts))
-    return PenalizedFit(SelectionModel(splines, WIDER * model.scale, parts))
+    return SelectionModel(splines, WIDER * model.scale, parts)
 
 
-def unrelated(splines: Splines) -> PenalizedFit:
+def unrelated(splines: Splines) -> SelectionModel:
     """A smooth density of the effect alone: noise so wide that it is flat, which selection then shapes."""
     grid = splines.grid
     logs = np.log(grid.effect_counts / grid.effect.widths)
     selection = splines.through("selection", logs - logs.mean(), 1)
-    return PenalizedFit(
-        SelectionModel(splines, 2 * float(np.ptp(grid.effect.edges)), {"selection": selection})
-    ).maximized(FINE)
+    return SelectionModel(splines, 2 * float(np.ptp(grid.effect.edges)), {"selection": selection}).maximized(FINE)
