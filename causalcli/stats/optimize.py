@@ -1,4 +1,4 @@
-"""The optimizers: Fisher scoring, batched Levenberg-Marquardt, and L-BFGS.
+"""The optimizers: Fisher scoring, batched Levenberg-Marquardt, BFGS and L-BFGS.
 
 Importing scipy.optimize would cost more than most fits do, and it could not move many starts at once.
 """
@@ -93,6 +93,29 @@ def levenberg_marquardt(problem: SumOfSquares, points: Floats, steps: int, toler
         enough = tolerance + 0.01 * (costs[moving] - costs.min())
         moving = moving[np.where(better, gains > enough, (gains < -tolerance) & (damping[moving] < 1e4))]
     return points[np.argsort(costs, kind="stable")], np.sort(costs)
+
+
+def bfgs(
+    objective: Callable[[Floats], tuple[float, Floats]], point: Floats, inverse: Floats, steps: int
+) -> tuple[Floats, float]:
+    """BFGS ascent of a log-likelihood: the maximum and its value.
+
+    `objective` gives a value and its gradient (n,), and `inverse` (n, n) is a guess at the inverse information.
+    """
+    value, gradient = objective(point)
+    for _ in range(steps):
+        step = inverse @ gradient
+        if step @ gradient < 0.05:
+            break
+        trials = (step / max(np.abs(step).max(), 1) / 3**cuts for cuts in range(8))
+        if not (better := next(((s, *found) for s in trials if (found := objective(point + s))[0] > value), None)):
+            break
+        before, (step, value, gradient) = gradient, better
+        if (curvature := step @ (before - gradient)) > 0:
+            across = np.eye(len(point)) - np.outer(step, before - gradient) / curvature
+            inverse = across @ inverse @ across.T + np.outer(step, step) / curvature
+        point = point + step
+    return point, value
 
 
 def lbfgs(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalcli.stats.optimize import fisher_scoring, lbfgs, levenberg_marquardt
+from causalcli.stats.optimize import bfgs, fisher_scoring, lbfgs, levenberg_marquardt
 
 CURVATURE, TOP = np.array([[400.0, 150.0], [150.0, 100.0]]), np.array([1.5, -2.0])
 
@@ -37,6 +37,11 @@ def test_levenberg_marquardt_takes_each_start_to_its_own_root():
     assert sorted(np.sign(points).tolist()) == sorted(np.sign(starts).tolist())
     np.testing.assert_allclose(points**2, [[2, 9]] * 3, rtol=1e-6)
     assert costs.max() < 1e-10
+
+
+def test_bfgs_recovers_from_a_wrong_curvature():
+    _, value = bfgs(parabola, np.zeros(2), np.eye(2) / 10, 30)
+    assert value > -0.05
 
 
 def test_lbfgs_finds_the_top_of_a_parabola():

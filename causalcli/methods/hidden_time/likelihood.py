@@ -4,7 +4,7 @@ An innovation sums d * k shocks, so it is a mixture of 2^(d k) Gaussians. With z
 mean of z z', that component's log density is -(z' M⁻¹ z + log det M) / 2 up to a constant: linear in z z'.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -15,11 +15,11 @@ from causalcli.limits import hidden as limits
 from causalcli.methods.hidden_time.gmm import MARGIN, NUDGE, Solution, SolutionSet, unlike
 from causalcli.methods.hidden_time.models import Subsampled
 from causalcli.methods.hidden_time.moments import Moments
-from causalcli.stats.optimize import lbfgs
+from causalcli.stats.optimize import bfgs
 
 _SHAPE_PRIOR = 0.1
 """The precision of a weak prior on the noises' shapes, which keeps a component from collapsing onto a few values."""
-FOLDS, _REACH = 5, 30.0
+FOLDS = 5
 _WORTH_IN_ROWS = 4
 """About how many rows the cumulants need for the precision that the likelihood gets from one."""
 
@@ -60,18 +60,7 @@ class MixtureLikelihood:
 
     def maximized(self, point: Floats) -> tuple[Floats, float]:
         """The posterior mode and its log density."""
-        # Steps are taken in units of `_REACH` standard errors, in which the curvature is about alike all round.
-        root, prior = _REACH * np.linalg.cholesky(self._covariance(point)), self._prior(len(point))
-
-        def posterior(point: Floats) -> tuple[float, Callable[[], tuple[Floats, Floats]]]:
-            value, slope = self.evaluate(point)
-            return value - float(prior @ point**2) / 2, lambda: (
-                (slope - prior * point) @ root,
-                np.full(len(point), _REACH**2),
-            )
-
-        steps = limits.MIXTURE_STEPS
-        return lbfgs(posterior, point, lambda at, step: at + (root @ step).clip(-1, 1), steps, 0.03, steps)
+        return bfgs(self._penalized, point, self._covariance(point), limits.MIXTURE_STEPS)
 
     def refined(self, solution: Solution, point: Floats) -> Solution:
         """The solution with the matrix and scales of a maximum, and their standard errors."""
@@ -86,6 +75,11 @@ class MixtureLikelihood:
 
     def _prior(self, size: int) -> Floats:
         return np.where(np.arange(size) < size - 3 * len(self.model.free), 0.01, _SHAPE_PRIOR)
+
+    def _penalized(self, point: Floats) -> tuple[float, Floats]:
+        shrinkage = self._prior(len(point)) * point
+        value, slope = self.evaluate(point)
+        return value - float(shrinkage @ point) / 2, slope - shrinkage
 
     def _components(self, point: Floats) -> _Components:
         size, d = len(point), len(self.model.free)
