@@ -35,8 +35,8 @@ class Knowledge:
     @property
     def names(self) -> set[str]:
         """All that it mentions."""
-        tiers = chain(self.tiers, *self.orders)
-        return set(chain(*tiers, *self.forbidden, *self.required, self.randomized)) - {OTHERS}
+        tiered = set(chain(*chain(self.tiers, *self.orders))) - {OTHERS}
+        return tiered.union(*self.forbidden, *self.required, self.randomized)
 
 
 @dataclass(frozen=True)

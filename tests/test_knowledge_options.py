@@ -30,6 +30,17 @@ def test_what_follows(options, expected):
     assert arrows(**options) == expected
 
 
+@pytest.mark.parametrize("method", [{}, {"method": "pc"}, {"method": "lingam"}, {"latent": True}])
+@pytest.mark.parametrize("known", [{"randomized": ["age", "drug"]}, {"tiers": "age < *", "randomized": "drug"}])
+def test_a_trial_with_two_factors_or_a_baseline(method, known):
+    age, drug, noise = np.random.default_rng(0).laplace(size=(3, 1000))
+    graph = causalcli.orient(pl.DataFrame({"age": age, "drug": drug, "y": age + drug + noise}), **known, **method)
+    assert {(edge.source, edge.type[-1], edge.target) for edge in graph.edges} == {
+        ("age", ">", "y"),
+        ("drug", ">", "y"),
+    }
+
+
 def test_quotes_protect_names():
     assert split_tiers('"age<30, men" , b<*< c') == (("age<30, men", "b"), ("*",), ("c",))
     tiers = (('say "a<b"', "x,y"), ("z",))
@@ -44,6 +55,8 @@ def test_quotes_protect_names():
         ({"tiers": "* < a < *"}, "two tiers"),
         ({"tiers": "A < *"}, "Did you mean 'a'"),
         ({"randomized": "z"}, "'z'"),
+        ({"randomized": "*"}, "no such column"),
+        ({"tiers": ["a < b", "b < c", "c < a"]}, "'a', 'b', 'c' both before and after"),
         ({"tiers": "a < b", "knowledge": causalcli.Knowledge(tiers=(("b",), ("a",)))}, "both before and after"),
         ({"randomized": "b", "knowledge": causalcli.Knowledge(required=(("a", "b"),))}, "randomized"),
     ],

@@ -11,7 +11,7 @@ import numpy as np
 from causalcli.arrays import Mask
 from causalcli.errors import InputError, listed
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
-from causalcli.graph.walks import ancestors, descendants, topological_order
+from causalcli.graph.walks import descendants, reachable, topological_order
 from causalcli.results import OTHERS, Knowledge, Tiers
 
 
@@ -23,7 +23,7 @@ class Constraints:
     """No direct effect. It includes `not_ancestor`."""
     required: Mask
     not_ancestor: Mask
-    """No effect at all, direct or through others, as from a later tier to an earlier one."""
+    """No effect at all, direct or through others, as from a later tier to an earlier one. It has no cycle."""
     randomized: frozenset[int] = field(default=frozenset(), kw_only=True)
     """Variables with no cause at all. That no measured one causes them is in `not_ancestor`."""
 
@@ -41,8 +41,6 @@ class Constraints:
         position = {name: k for k, name in enumerate(known)}
         orders = (_spelt_out(tiers, known) for tiers in (knowledge.tiers, *knowledge.orders))
         not_ancestor = np.logical_or.reduce([_later_tier(tiers, position) for tiers in orders])
-        for a, b in pairs_in(not_ancestor & not_ancestor.T):
-            raise InputError(f"The tiers put {known[a]!r} both before and after {known[b]!r}. Keep one order.")
         randomized = [position[name] for name in knowledge.randomized]
         forbidden, required = _mask(knowledge.forbidden, position), _mask(knowledge.required, position)
         _refuse_contradictions(forbidden, required, not_ancestor, known)
@@ -50,11 +48,13 @@ class Constraints:
             if b in randomized:
                 raise InputError(f"The knowledge requires {known[a]!r} -> {known[b]!r}, which is randomized. Drop one.")
         not_ancestor[:, randomized] = True
-        np.fill_diagonal(not_ancestor, False)
+        # What was randomized may as well come first of all, once its edges to earlier tiers are forbidden.
+        forbidden |= not_ancestor
+        not_ancestor[randomized] = False
         np.fill_diagonal(forbidden, False)
         kept = np.s_[: len(names), : len(names)]
         by_chance = frozenset(k for k in randomized if k < len(names))
-        return cls((forbidden | not_ancestor)[kept], required[kept], not_ancestor[kept], randomized=by_chance)
+        return cls(forbidden[kept], required[kept], not_ancestor[kept], randomized=by_chance)
 
     @property
     def empty(self) -> bool:
@@ -115,10 +115,8 @@ def _later_tier(tiers: Sequence[Sequence[str]], position: dict[str, int]) -> Mas
 def _refuse_contradictions(forbidden: Mask, required: Mask, not_ancestor: Mask, names: Sequence[str]) -> None:
     for a, b in pairs_in(required & forbidden):
         raise InputError(f"The knowledge both requires and forbids {names[a]!r} -> {names[b]!r}. Remove one of them.")
-    if len(topological_order(required)) < len(names):
-        head = next(b for a, b in pairs_in(required) if a in descendants(required, [b]))
-        cycle = sorted(descendants(required, [head]) & ancestors(required, [head]))
-        raise InputError(f"The required edges form a cycle through {listed(names[k] for k in cycle)}. Remove one.")
+    if cycle := _cycle(required, names):
+        raise InputError(f"The required edges form a cycle through {cycle}. Remove one.")
     for a in np.flatnonzero(required.any(axis=1) & not_ancestor.any(axis=1)).tolist():
         for b in sorted(descendants(required, [a])):
             if not_ancestor[a, b]:
@@ -126,3 +124,14 @@ def _refuse_contradictions(forbidden: Mask, required: Mask, not_ancestor: Mask, 
                     f"The required edges lead from {names[a]!r} to {names[b]!r}, which is in an earlier tier. "
                     "Change the tiers or remove an edge."
                 )
+    if cycle := _cycle(required | not_ancestor.T, names):
+        raise InputError(f"The tiers put each of {cycle} both before and after the others. Keep one order.")
+
+
+def _cycle(arrows: Mask, names: Sequence[str]) -> str:
+    """The members of one, for a message. Empty if there is none."""
+    if len(topological_order(arrows)) == len(names):
+        return ""
+    joined = (reach := reachable(arrows)) & reach.T
+    first = (arrows & reach.T).any(axis=1).argmax()
+    return listed(sorted(names[k] for k in np.flatnonzero(joined[first])))
