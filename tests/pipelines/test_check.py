@@ -72,3 +72,21 @@ def test_the_status_tells_the_verdict():
     assert call(*line, SAMPLES / "linear.truth.json").status == 0
     done = call(*line, "-", "-f", "csv", stdin=b"source,target\nx3,x0\nx1,x0\n")
     assert (done.status, done.out.split(b"\n")[0]) == (1, b"x,y,given,strength,p_value,mend")
+
+
+def test_a_constant_carries_no_dependence(data):
+    assert not causalcli.check(data.with_columns(k=1), graph=drawn("k --> a", "k --> b", "k --> d")).fits
+
+
+def test_a_node_may_name_a_set_of_indicators():
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=1000)
+    frame = pl.DataFrame({f"g_{k}": group == k for k in range(3)}).cast(int)
+    frame = frame.with_columns(x=group + rng.normal(size=1000), y=group + rng.normal(size=1000))
+    result = causalcli.check(frame, graph=drawn("g --> x", "g --> y"))
+    assert (result.fits, result.implications) == (True, 1)
+
+
+def test_a_hidden_node_that_is_spelt_like_an_unused_column(data):
+    result = causalcli.check(data.rename({"d": "dose"}), graph=drawn("a --> b", "dosee --> c"))
+    assert any("Did you mean 'dose'" in warning for warning in result.warnings)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from itertools import chain, combinations, islice
 
 import numpy as np
@@ -18,6 +19,7 @@ from causalcli.graph.mixed import MixedGraph, successors
 from causalcli.graph.walks import reachable
 from causalcli.limits.check import CHECKED_NODES, CONFIRMED_VIOLATIONS, OPEN_EDGE_SETS
 from causalcli.methods.structure.edges import edge_statistics
+from causalcli.prepare.derived import with_one_hot_merged
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.screening import Screened
 from causalcli.results import Graph
@@ -29,10 +31,16 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
     graph = _checkable(options.graph)
     measured = _measured(graph, table)
     # Times and ids stay, since they tell how far the rows repeat one another.
-    ignored = set(Screened.of(table, cluster=options.cluster).variables.names).difference(measured)
+    variables = Screened.of(table, cluster=options.cluster).variables
+    merged = with_one_hot_merged(variables, set(measured))[1]
+    indicators = [name for node in graph.nodes for name in merged.get(node.id, ())]
+    ignored = set(variables.names).difference(measured, indicators)
     prepared = prepare(table.without(ignored).requesting(measured), cluster=options.cluster)
     data, names = prepared.data, prepared.names
     arrows, selected, is_open = _as_dag(graph, names)
+    # A constant is as good as conditioned on.
+    place = list(dict.fromkeys([*names, *(node.id for node in graph.nodes)]))
+    selected |= {k for k, name in enumerate(place) if prepared.aside.get(name) == "constant"}
     if options.test == "auto":
         test, name, why = suitable_test(data, rng)
     else:
@@ -61,7 +69,10 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
         command="check",
         rows=data.table.rows,
         settings={"test": name, "alpha": options.alpha, "reason": f"The {name} test, since {why}."},
-        warnings=(*prepared.warnings, *_notes(graph, table, len(implied), len(failed))),
+        warnings=(
+            *prepared.warnings,
+            *_notes(graph, [*table.names, *table.left_out, *names], len(implied), len(failed)),
+        ),
         fits=not violations,
         implications=len(implied),
         violations=tuple(sorted(violations, key=lambda violation: -abs(violation.strength))),
@@ -133,10 +144,13 @@ def _p_values(test: IndependenceTest, implied: Sequence[Implication]) -> Floats:
     return p_values
 
 
-def _notes(graph: Graph, table: Table, tested: int, failed: int) -> Iterator[Note]:
+def _notes(graph: Graph, columns: list[str], tested: int, failed: int) -> Iterator[Note]:
     unmarked = (node for node in graph.nodes if node.role != "latent" and not node.extra.get("selected"))
-    if absent := [node.id for node in unmarked if node.id not in table.names]:
-        yield Note("hidden-nodes", f"The data has no column {listed(absent)}, so that was taken as hidden.", absent)
+    if absent := [node.id for node in unmarked if node.id not in columns]:
+        free = set(columns).difference(node.id for node in graph.nodes)
+        close = [match for name in absent for match in get_close_matches(name, sorted(free), n=1, cutoff=0.8)]
+        text = f"The data has no column {listed(absent)}, so that was taken as hidden."
+        yield Note("hidden-nodes", f"{text} Did you mean {listed(close)}?" if close else text, absent)
     if not tested:
         yield Note("untestable", "The graph implies no independence that these rows can test, so it fits any data.")
     if failed > CONFIRMED_VIOLATIONS:
