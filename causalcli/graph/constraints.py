@@ -134,4 +134,4 @@ def _cycle(arrows: Mask, names: Sequence[str]) -> str:
         return ""
     joined = (reach := reachable(arrows)) & reach.T
     first = (arrows & reach.T).any(axis=1).argmax()
-    return listed(sorted(names[k] for k in np.flatnonzero(joined[first])))
+    return listed(sorted(names[k] for k in np.flatnonzero(joined[first]).tolist()))

@@ -4,13 +4,13 @@ A variable's score is the product of how far its residual given its parents grew
 abnormal parent accounts for, and the share of the symptom's course that it accounts for.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph
@@ -26,6 +26,10 @@ from causalcli.stats.scores import GaussianScore
 PRIOR_VARIATION = 0.05
 """A variance is estimated as if one more row had been seen this far from the mean, relative to it."""
 FEWEST_BLOCKS = 6
+SHORTEST_SPELL = 8
+"""The fewest rows of a longer incident that count by themselves."""
+SPELL_CAUTION = 100
+"""Those must pass a level this many times as strict, since real metrics have bursts that a baseline may lack."""
 ABNORMAL = 3.0
 """The root mean square, in standard deviations, at which a parent is as likely abnormal as not."""
 
@@ -46,8 +50,8 @@ class Periods:
     covariance: Floats
     prior: Floats
     """The part of each unit variance that the prior adds."""
-    one_sided: Mask
-    """The variables that are always there in one period, and never in the other."""
+    halted: Indices
+    """For how many of the last rows each variable has been gone or stuck, or new. 0 where that is not unusual."""
 
     @classmethod
     def of(cls, before: Floats, during: Floats) -> "Periods":
@@ -63,13 +67,9 @@ class Periods:
         prior = (PRIOR_VARIATION * level) ** 2 / rows
         scale = np.sqrt(np.maximum(variance + prior, 1e-300))
         normal, deviations = np.nan_to_num((before - mean) / scale), np.where(seen, (during - mean) / scale, 0)
-        there = (~np.isnan(during)).mean(axis=0)
-        one_sided = ((present == len(before)) & (there == 0)) | ((present == 0) & (there == 1))
-        # As surprising as a Gaussian deviation with the chance of 1 / n.
-        deviations[:, one_sided], seen[:, one_sided] = np.sqrt(2 * np.log(len(before))), True
         share = np.where(variance > 0, prior / scale**2, 1)
         covariance = normal.T @ normal / np.sqrt(np.outer(count, count))
-        return cls(normal, deviations, scale, seen, rows, fraction, covariance, share, one_sided)
+        return cls(normal, deviations, scale, seen, rows, fraction, covariance, share, _halted(before, during))
 
     def graph(self, rng: Generator) -> MixedGraph:
         """The equivalence class of the normal period."""
@@ -95,11 +95,25 @@ class Periods:
         """
         (slopes, sd), rows = self.regression(node, parents), self.before if normal else self.during
         bound = np.abs(rows[:, node]) + ABNORMAL * (rows[:, node] != 0)
-        return np.clip(rows[:, node] - rows[:, parents] @ slopes, -bound, bound) / sd
+        # What a missing parent would have explained is noise.
+        spread = np.sqrt(np.minimum(sd**2 + (rows[:, parents] == 0) @ slopes**2, max(sd**2, 1)))
+        found: Floats = np.clip(rows[:, node] - rows[:, parents] @ slopes, -bound, bound) / spread
+        return found
 
     def size(self, node: int, parents: list[int]) -> float:
         """The mean square of the residuals in the incident."""
         return float(np.sum(self.residuals(node, parents) ** 2) / max(self.seen[:, node].sum(), 1))
+
+
+def _halted(before: Floats, during: Floats) -> Indices:
+    """The run of equal or missing cells at the end, where it is many times the longest of its kind in `before`."""
+    is_gone, steps = np.isnan(during[-1]), np.arange(len(before))[:, None]
+    run = np.logical_and.accumulate(np.where(is_gone, np.isnan(during), during == during[-1])[::-1]).sum(axis=0)
+    goes_on = np.where(is_gone, np.isnan(before), before == np.roll(before, 1, axis=0))
+    longest = (steps - np.maximum.accumulate(np.where(goes_on, -1, steps))).max(axis=0) + ~is_gone
+    is_unusual = run >= np.maximum(SHORTEST_SPELL * longest, min(len(during), SHORTEST_SPELL))
+    is_new = np.isnan(before).all(axis=0)
+    return np.where(is_new, len(during) * ~np.isnan(during).any(axis=0), run * is_unusual)
 
 
 @dataclass(frozen=True)
@@ -114,6 +128,36 @@ class Blame:
     """The share of each variable's deviation that its parents account for."""
 
 
+def blame_in_time(
+    periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | None, level: float
+) -> tuple[Blame, slice]:
+    """For the whole incident or, if only a part of it shows a change at this level, for that part. With its rows."""
+    found, rows = blame(periods, graph, is_given, symptom), len(periods.during)
+    spells = [] if found.p_values.min() < level else [_spell(periods, *each) for each in enumerate(found.parents)]
+    p_value, start, stop = min(spells, default=(1, 0, 0))
+    if p_value >= level / SPELL_CAUTION:
+        return found, slice(0, rows)
+    part = replace(periods, during=periods.during[start:stop], seen=periods.seen[start:stop])
+    found = blame(part, graph, is_given, symptom)
+    return replace(found, p_values=np.maximum(found.p_values, np.array(spells)[:, 0])), slice(start, stop)
+
+
+def _spell(periods: Periods, node: int, parents: list[int]) -> tuple[float, int, int]:
+    """The p-value, start and stop of the most abnormal among parts of 8, 16, 32 or more rows of the incident.
+
+    A part's size is its median, so that a lone spike is no spell. The p-value allows for the parts that were tried.
+    """
+    squares, normal = (periods.residuals(node, parents, each) ** 2 for each in (False, True))
+    rows, best = len(squares), (1.0, 0, 0)
+    spans = [SHORTEST_SPELL << k for k in range((rows // SHORTEST_SPELL).bit_length() - 1)]
+    for span in spans:
+        sizes = np.sort(squares[rows % span :].reshape(-1, span))[:, span // 2]
+        p_value = _p_value(periods, node, normal, span, sizes.max()) * len(sizes) * len(spans)
+        start = rows % span + int(sizes.argmax()) * span
+        best = min(best, (p_value, start, start + span))
+    return best
+
+
 def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | None) -> Blame:
     """`graph` may have unmeasured nodes, last. Only a given one is trusted to say what cannot reach the symptom."""
     count = len(periods.rows)
@@ -124,7 +168,11 @@ def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | No
     parents = _parents(periods, arrows, undirected)
     sizes = np.array([periods.size(node, own) for node, own in enumerate(parents)])
     moved = np.sum(periods.during**2, axis=0) / np.maximum(periods.seen.sum(axis=0), 1)
-    courses = periods.during / np.maximum(np.linalg.norm(periods.during, axis=0), 1e-150)
+    # To halt is as surprising as a Gaussian deviation with the chance of 1 / n.
+    surprise = 2 * np.log(len(periods.before)) * (periods.halted > 0)
+    courses = np.where(periods.seen, periods.during, np.sqrt(surprise))
+    courses, moved = courses / np.maximum(np.linalg.norm(courses, axis=0), 1e-150), np.maximum(moved, surprise)
+    sizes = np.maximum(sizes, surprise)
     scores, inherited = np.log1p(sizes), np.clip(1 - sizes / np.maximum(moved, 1e-150), 0, 1)
     if is_given:
         # An outage spreads along links that a normal period does not show, so a like course is enough.
@@ -138,8 +186,9 @@ def blame(periods: Periods, graph: MixedGraph, is_given: bool, symptom: int | No
         if is_given:
             upstream = ancestors(drawn | graph.undirected, [symptom])
             scores *= np.isin(range(count), list(upstream)) | ~graph.links[:count].any(axis=1)
-    p_values = np.array([_p_value(periods, node, own, sizes[node]) for node, own in enumerate(parents)])
-    return Blame(scores, p_values, parents, inherited)
+    normal = (periods.residuals(node, own, normal=True) ** 2 for node, own in enumerate(parents))
+    p_values = [_p_value(periods, k, each, int(periods.seen[:, k].sum()), sizes[k]) for k, each in enumerate(normal)]
+    return Blame(scores, np.where(periods.halted, 0.0, p_values), parents, inherited)
 
 
 def _parents(periods: Periods, arrows: Mask, undirected: Mask) -> list[list[int]]:
@@ -164,15 +213,13 @@ def _parents(periods: Periods, arrows: Mask, undirected: Mask) -> list[list[int]
     ]
 
 
-def _p_value(periods: Periods, node: int, parents: list[int], size: float) -> float:
+def _p_value(periods: Periods, node: int, squares: Floats, rows: int, size: float) -> float:
     """The larger of two: an F test on effective rows, and a t test of the incident as one more block of the baseline.
 
-    The second needs no Gaussian tails, and allows for bursts.
+    The second needs no Gaussian tails, and allows for bursts. `squares` are the normal period's squared residuals.
     """
-    rows = int(periods.seen[:, node].sum())
-    if periods.one_sided[node] or not rows:
-        return float(not rows)
-    squares = periods.residuals(node, parents, normal=True) ** 2
+    if not rows or size <= 1:
+        return 1.0
     span = max(min(rows, len(squares) // FEWEST_BLOCKS), 1)
     blocks = np.log1p(squares[len(squares) % span :].reshape(-1, span).mean(axis=1))
     if np.log1p(size) <= blocks.max():
@@ -182,9 +229,9 @@ def _p_value(periods: Periods, node: int, parents: list[int], size: float) -> fl
     return float(f_tail([size, t**2], [max(rows * periods.fraction[node], 1), 1], df).max())
 
 
-def onset(residuals: Floats) -> int:
-    """The first row of the run to the end that best tells abnormal residuals from normal ones (Page's CUSUM)."""
-    excess = np.minimum(residuals**2, ABNORMAL**2) - min(np.mean(residuals**2) + 1, ABNORMAL**2) / 2
+def abnormal_rows(residuals: Floats, spell: slice) -> slice:
+    """The run that best tells residuals like those of `spell` from normal ones (Page's CUSUM)."""
+    excess = np.minimum(residuals**2, ABNORMAL**2) - min(np.mean(residuals[spell] ** 2) + 1, ABNORMAL**2) / 2
     totals = np.cumsum([0, *excess])
     end = int((totals - np.minimum.accumulate(totals)).argmax())
-    return int(totals[: max(end, 1)].argmin())
+    return slice(int(totals[: max(end, 1)].argmin()), end or len(residuals))

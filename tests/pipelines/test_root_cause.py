@@ -64,7 +64,13 @@ def test_the_onset_is_a_time_whatever_the_order_of_the_rows():
 
 @pytest.mark.parametrize(
     ("before", "during", "change"),
-    [(0.0, 3.0, "level"), (0.1, 0.2, "level"), ("v1", "v2", "level"), (1.0, None, "vanished"), (None, 1.0, "appeared")],
+    [
+        (0.0, 3.0, "level"),
+        (0.1, 0.2, "level"),
+        ("v1", "v2", "category"),
+        (1.0, None, "vanished"),
+        (None, 1.0, "appeared"),
+    ],
 )
 def test_one_row_of_a_constant_or_one_sided_metric(before, during, change):
     frame = system()
@@ -74,6 +80,60 @@ def test_one_row_of_a_constant_or_one_sided_metric(before, during, change):
     )
     result = causalcli.root_cause(data, baseline=baseline)
     assert (result.changed, result.ranking[0].variable, result.ranking[0].change) == (True, "odd", change)
+
+
+def steady(rows, seed=0):
+    return np.random.default_rng(seed).normal(50, 1, size=(rows, 3))
+
+
+@pytest.mark.parametrize(("start", "stop"), [(4970, 5000), (300, 310)])
+def test_a_short_spell_in_a_long_incident(start, stop):
+    during = steady(5000, 1)
+    during[start:stop, 1] += 8
+    result = causalcli.root_cause(during, baseline=steady(1000))
+    first = result.ranking[0]
+    assert (result.changed, first.variable, first.change, first.since) == (True, "x2", "level", f"row {start + 1}")
+    assert first.incident == pytest.approx(58, abs=1)
+
+
+@pytest.mark.parametrize(("cell", "change"), [(None, "vanished"), (0.1, "stuck")])
+def test_a_metric_that_halts_late_comes_before_those_that_it_drives(cell, change):
+    db = pl.when(pl.row_index() >= 530).then(cell).when(pl.row_index() != 7).then("db")
+    result = run(system().with_columns(db=db))
+    first = result.ranking[0]
+    assert (result.changed, first.variable, first.change, first.since) == (True, "db", change, "row 31")
+
+
+@pytest.mark.parametrize("rate", [5, 50])
+def test_a_counter_is_judged_by_its_rise(rate):
+    total = np.cumsum(np.random.default_rng(1).poisson(np.where(DURING, rate, 5)))
+    frame = system().with_columns(errors=total - total[200] * (np.arange(ROWS) > 200))
+    result = run(frame)
+    assert result.changed == (rate > 5)
+    assert not run(frame[: START + 1]).changed
+    assert rate == 5 or result.ranking[0].incident == pytest.approx(rate, rel=0.1)
+
+
+def test_glitches_in_the_normal_period_hide_nothing():
+    def coded(frame, step):
+        return frame.with_columns(db=pl.when(pl.row_index() % step == 10).then(-9999).otherwise("db"))
+
+    broken = system(lambda signal, noise: signal + noise + 20)
+    assert run(coded(broken, 100)).ranking[0].variable == "db"
+    assert not run(coded(system(), 100)).changed
+    with pytest.raises(causalcli.InputError, match="--missing=-9999"):
+        run(coded(broken, 11))
+
+
+@pytest.mark.parametrize("since", [1_772_403_600, 1_772_403_600_000, "2026-03-01T22:20"])
+def test_one_metric_with_stamps_in_milliseconds(since):
+    frame = system().select("db", ts=(1_772_373_600 + 60 * pl.row_index().cast(int)) * 1000)
+    assert causalcli.root_cause(frame, since=since).baseline_rows == START
+
+
+def test_words_in_place_of_numbers_are_gaps():
+    result = causalcli.root_cause(system()[START:].with_columns(db=pl.lit("timeout")), baseline=system()[:START])
+    assert (result.ranking[0].variable, result.ranking[0].change) == ("db", "vanished")
 
 
 def test_a_given_graph_traces_an_outage_that_the_baseline_does_not_show():

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LEVEL = 0.001
 """For all variables together. It is strict, since a job may run every few minutes."""
-Change: TypeAlias = Literal["level", "spread", "relation", "inherited", "appeared", "vanished"]
+Change: TypeAlias = Literal["level", "spread", "relation", "inherited", "category", "stuck", "appeared", "vanished"]
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Origin:
     change: Change
     normal: float | None
     incident: float | None
-    """With `normal`: the mean or, where the spread or relation changed, the residual's standard deviation."""
+    """With `normal`: the mean or, where the spread or relation changed, the residual's root mean square."""
     since: str
     parents: tuple[str, ...]
     path: tuple[str, ...] | None

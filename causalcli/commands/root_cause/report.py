@@ -18,10 +18,13 @@ def in_words(origin: Origin) -> str:
     what = {
         "level": "mean",
         "inherited": "follows its causes: mean",
+        "category": "share off its usual value",
+        "stuck": "stuck:",
         "spread": "standard deviation",
         "relation": "strays from its causes: by",
     }
-    return f"{what[origin.change]} {origin.normal:.3g} -> {origin.incident:.3g}"
+    digits = next((k for k in range(3, 10) if f"{origin.normal:.{k - 1}g}" != f"{origin.incident:.{k - 1}g}"), 3)
+    return f"{what[origin.change]} {origin.normal:.{digits}g} -> {origin.incident:.{digits}g}"
 
 
 def lines(result: RootCause, view: View) -> Iterator[str]:
@@ -31,7 +34,9 @@ def lines(result: RootCause, view: View) -> Iterator[str]:
         return
     yield from paragraph(f"Likeliest origin: {result.ranking[0].variable}, from {against}", view, "bold")
     yield ""
+    # Down to the last that is clearly abnormal, or that comes near the first.
     shown = result.ranking[:_SHOWN]
+    shown = shown[: max(k + 1 for k, it in enumerate(shown) if it.p_value < LEVEL or it.score >= shown[0].score / 2)]
     columns = [
         Column("variable", [Cell(each.variable, "" if each.p_value < LEVEL else "dim") for each in shown], names=True),
         Column("score", [Cell(f"{each.score:.2f}") for each in shown], right=True),
