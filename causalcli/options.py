@@ -164,6 +164,13 @@ def _knowledge_from(source: Knowledge | File | Mapping[str, Any]) -> Knowledge:
     return source if isinstance(source, Knowledge) else read_knowledge(source)
 
 
+def _targets_from(source: Mapping[Any, Columns] | File) -> Mapping[str, tuple[str, ...]]:
+    from causalcli.io.side_files import read_targets
+
+    given = source if isinstance(source, Mapping) else read_targets(source)
+    return {str(condition): names_from(names) for condition, names in given.items()}
+
+
 def switch(help: str, **more: Any) -> Switch:
     return Option(None, help, default=None if more.get("negatable") else False, **more)
 
@@ -398,6 +405,21 @@ class Contextual(Options):
     @property
     def keys(self) -> tuple[str, ...]:
         return (*filter(None, [self.context]), *super().keys)
+
+
+class Targeted(Contextual):
+    targets: Option[Mapping[Any, Columns] | File, Mapping[str, tuple[str, ...]] | None] = Option(
+        "FILE",
+        'With --context: what each experiment acted on, as JSON: {"control": [], "knock-out": ["a"]}.',
+        parse=Source,
+        convert=_targets_from,
+        section="searching",
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.targets is not None and self.context is None:
+            raise InputError("--targets needs --context, which names the column that holds each row's condition.")
 
 
 class Timing(Options):

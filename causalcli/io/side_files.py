@@ -284,6 +284,21 @@ def _lavaan_name(term: str) -> str:
     return _split(term, r"\*")[-1].strip().strip("`")
 
 
+def read_targets(path: str | PathLike[str]) -> Mapping[str, str | list[str]]:
+    """The columns that each condition acted on."""
+    form = 'Write it as {"control": [], "knock-out": ["a"]}'
+    with side_file(fspath(path), "targets") as text:
+        try:
+            found = json.loads(text, object_pairs_hook=without_repeats)
+        except json.JSONDecodeError as error:
+            raise InputError(f"it is not valid JSON: {error}. {form}") from None
+        if isinstance(found, dict) and isinstance(found.get("graph"), dict):  # The truth of `simulate experiments`.
+            found = found["graph"].get("model", {}).get("targets")
+        if not isinstance(found, dict) or not all(isinstance(names, str | list) for names in found.values()):
+            raise InputError(f"it does not give each condition a list of columns. {form}")
+        return found
+
+
 def read_variances(path: str | Path) -> Mapping[str, float]:
     """A JSON object from column to error variance. Null is unknown, as if its column were not named."""
     with side_file(path, "variances") as text:

@@ -1,26 +1,30 @@
 """The column that `--context` names, and the rows on which mechanisms that change along it are fitted."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 from numpy.random import Generator
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note, counted, listed, refuse_unknown, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.limits.changing import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
 from causalcli.methods.changing import serial
-from causalcli.methods.changing.design import ROWS_PER_SEGMENT, Segments
+from causalcli.methods.changing.design import ROWS_PER_SEGMENT, SLOW_BLOCKS, Segments
+from causalcli.methods.changing.experiments import Experiments
 from causalcli.methods.changing.regression import ContextRows
-from causalcli.options import Contextual, Fitting, GivenGraph, graph_file
+from causalcli.methods.changing.steps import Steps, steps_in_time
+from causalcli.options import Clustered, Fitting, GivenGraph, Targeted, graph_file
 from causalcli.prepare.prepared import Prepared, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
-from causalcli.prepare.screening import Screened
-from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
+from causalcli.prepare.screening import Screened, refuse_categories
+from causalcli.results import Graph, Knowledge
+from causalcli.stats.basis import Coding, Layout, with_nonlinear_terms
 from causalcli.stats.dataset import BASIS_BY_WIDTH, Dataset
-from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis, standardized
+from causalcli.stats.diagnostics import has_point_mass, standardized
 from causalcli.stats.groups import groups_of
 from causalcli.stats.robust import outliers
 from causalcli.stats.time.series import Series
@@ -30,13 +34,15 @@ FEWEST_PER_DOMAIN = 5
 USUAL_PER_DOMAIN = 10
 """Numbers that come this often, on average, name domains."""
 FEWEST_ROWS = 30
+FEWEST_UNCONTROLLED = 5
+"""So many experiments can serve as each other's controls."""
 STRAY_SHARE = 0.1
-STEADY_ROWS, FEWEST_STEADY = 2000, 300
+LARGE_CLUSTER = 10
 OUTLIER_CUTOFF = 8.0
 """In robust standard deviations."""
-LONG_TAIL_SKEWNESS = 2.5
 STUCK_ROWS, STUCK_SHARE = 30, 0.02
-LIVELY_VALUES = 30
+LIVELY_VALUES, LIVELY_SHARE = 30, 0.6
+RUN_ROWS = 12
 JITTER = 0.05
 
 
@@ -49,12 +55,20 @@ class Context:
     def name(self) -> str:
         return self.column.name
 
-    def segments(self, cells: Floats, series: Floats) -> Segments:
-        """In time, they follow the cycles and change points of the `series` (n, p), which are not autocorrelated."""
+    def segments(self, cells: Floats, series: Floats, steps: Steps | None = None) -> Segments:
+        """In time, they follow the `steps`, and the cycles and change points of `series` (n, p) without memory."""
         if self.has_domains:
             return Segments.of_domains(cells)
         cycles = serial.cycles_in(cells, series)
-        return Segments.in_time(cells, serial.marginal_change_points(cells, series, cycles), cycles)
+        known: list[int] = np.searchsorted(cells, steps.firsts).tolist() if steps else []
+        jumps = {*known, *serial.marginal_change_points(cells, series, cycles, known)} - {0}
+        return Segments.in_time(cells, sorted(jumps), cycles)
+
+    def steps(self, features: Floats, layout: Layout, size: int, cells: Floats, stride: int = 1) -> Steps | None:
+        """Between all domains, or wherever in time one of the first `size` variables steps that is no category."""
+        if self.has_domains:
+            return Steps.of(features, Segments.of_domains(cells), cells, stride)
+        return steps_in_time(features, [own[0] for own in layout.features[:size] if len(own) == 1], cells, stride)
 
     def values(self, cells: Floats) -> list[Value]:
         """As the user would write them."""
@@ -145,53 +159,101 @@ class Pooled(Prepared):
         return self.rows.size
 
 
-class Pooling(Fitting, Contextual):
+class Pooling(Fitting, Clustered, Targeted):
     graph: GivenGraph = graph_file("The links.")
 
 
 def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     assert options.context is not None
     context, table = context_of(table, options.context)
-    screened = Screened.of(table, [context.name]).table
-    prepared = _variables(screened, context)
+    screened = Screened.of(table, [context.name], cluster=options.cluster)
+    prepared = _variables(screened.table, context)
     columns, names = prepared.data.table.columns, [*prepared.names, context.name]
-    values, cells, stride = _in_order(screened, prepared, context)
+    values, cells, clusters, stride = _in_order(screened, prepared, context)
     continuous, numbers = prepared.data.continuous.copy(), prepared.data.numbers
     values[:, numbers], stuck = _jittered(values[:, numbers], rng)
     continuous[numbers] |= stuck
     segments = context.segments(cells, values)
-    ranked = _better_as_ranks(prepared.data, values, segments, rng)
-    own_scale = np.isin(np.arange(len(columns)), np.setdiff1d(numbers, ranked))
-    blanked = _blank_outliers(values, prepared.data.continuous & own_scale, segments)
-    units = np.where(own_scale, np.nanstd(values, axis=0), np.nan)
-    features, layout = features_of(values, columns, ranked)
+    blanked = _blank_outliers(values, prepared.data.continuous, segments)
+    units = np.where([column.kind != "category" for column in columns], standardized(values).sd, np.nan)
+    heights = _heights(values, segments) / units
+    features, layout = features_of(values, columns)
+    straight, firsts, steps, pasts = sum(layout.widths[: layout.size]), layout.starts[: layout.size], None, None
     if stride:
-        features, kept = serial.prewhitened(features, sum(layout.widths[: layout.size]), segments, cells, stride)
-        features, values, cells = features[:, kept], values[kept], cells[kept]
+        # A gauge that is seldom refreshed, or coarsely rounded, has no noise to speak of from one row to the next.
+        continuous &= (values[stride:] != values[:-stride]).mean(axis=0) > LIVELY_SHARE
+        if steps := context.steps(features, layout, layout.size, cells, stride):
+            features, scales = steps.removed(features), steps.scales[firsts, 0]
+            units, heights = units * scales, heights / scales
+        pasts = np.nan_to_num(np.roll(features[firsts], stride, axis=1))
+        features, kept = serial.prewhitened(features, straight, segments, cells, stride)
+        features, pasts, values, cells = features[:, kept], pasts[:, kept], values[kept], cells[kept]
         values[:, numbers] = features[layout.starts[numbers]].T
-        segments = context.segments(cells, values)
+        segments = context.segments(cells, values, steps)
+        # What is new in a row is uncorrelated with the past, but its size need not be.
+        clusters = np.arange(len(cells)) // (RUN_ROWS * stride)
     unused = set(table.names).union(table.left_out).difference(names)
-    notes = {
-        "context": context.name,
-        "domains": context.has_domains and len(segments),
-        "ranked": [names[k] for k in ranked],
-        "outliers": blanked,
-        "prewhitened": bool(stride),
-    }
-    constraints = _constraints(options, names, unused)
+    notes = {"domains": context.has_domains and len(segments), "outliers": blanked, "prewhitened": bool(stride)}
+    constraints, warnings, inflation = _constraints(options, names, unused), prepared.warnings, 1.0
+    if screened.clusters is not None and screened.clusters.columns[0] not in (names if stride else ()):
+        warnings += (screened.clusters.note("links and changes were judged with that in mind"),)
+        inflation = (
+            1.0 if clusters is None or stride else round(screened.clusters.design_effect(prepared.data.table), 1)
+        )
+    may_change = ~constraints.forbidden[-1, :-1]
+    rows = ContextRows(features, layout, cells, segments, continuous, may_change, options.alpha, inflation)
     return Pooled(
         data=Dataset(Table.of(np.column_stack([values, cells]), (*columns, context.column))),
-        as_filed=tuple(name for name in table.names if name not in unused),
+        as_filed=tuple(dict.fromkeys([*(name for name in table.names if name not in unused), *names])),
         constraints=constraints,
         links=None if options.graph is None else given_links(options.graph, names, unused),
-        notes={**prepared.notes, **{key: note for key, note in notes.items() if note}},
-        warnings=prepared.warnings,
+        notes={**prepared.notes, "context": context.name, **{key: note for key, note in notes.items() if note}},
+        warnings=warnings,
         apart=None if prepared.apart is None else np.pad(prepared.apart, (0, 1)),
-        table=screened,
+        table=screened.table,
         context=context,
-        rows=ContextRows(features, layout, cells, segments, continuous, ~constraints.forbidden[-1, :-1], options.alpha),
+        rows=replace(rows, clusters=clusters, steps=steps, pasts=pasts, heights=heights),
         units=units,
     )
+
+
+def experiments_of(table: Table, options: Pooling) -> tuple[Prepared, Experiments, list[str]]:
+    """The variables, their rows by condition, and the name of each condition."""
+    assert options.context is not None
+    assert options.targets is not None
+    refuse_unknown([options.context], table.names, "--context")
+    column, stated = table.columns[table.names.index(options.context)], options.targets
+    refuse_unknown(
+        chain(*stated.values()), [name for name in (*table.names, *table.left_out) if name != column.name], "--targets"
+    )
+    if empty := int(np.isnan(table.cells(column.name)).sum()):
+        raise InputError(f"{column.name!r} is empty in {counted(empty, 'row')}. Give each row its condition.")
+    screened = Screened.of(table, [column.name]).table
+    prepared = _prepared(
+        replace(screened.without([column.name]), left_out=screened.left_out), options.knowledge, options.graph
+    )
+    refuse_categories(prepared.data.table, "--targets", "Leave them out with --exclude")
+    rows = _with_columns(prepared.data.table, screened.only([column.name]).values()).sample(_most_rows(screened, 4))
+    rows = rows[rows[:, -1].argsort(kind="stable")]
+    conditions = groups_of(rows[:, -1])
+    labels = [str(column.value(cell)) for cell in rows[conditions.starts, -1].tolist()]
+    if unlisted := [label for label in labels if label not in stated]:
+        raise InputError(f"--targets does not say what {listed(unlisted)} acted on. List each, with [] for a control.")
+    controls = np.array([not stated[label] for label in labels])
+    if controls.all() or (not controls.any() and len(labels) < FEWEST_UNCONTROLLED):
+        lacking = "an experiment, which has targets" if controls.all() else "a control, which has the targets []"
+        raise InputError(
+            f"Among the conditions of {column.name!r}, --targets needs {lacking}. Add one, or leave it out."
+        )
+    targets = np.array([np.isin(prepared.names, stated[label]) for label in labels])
+    return prepared, Experiments(rows[:, :-1].T.copy(), conditions, targets, controls), labels
+
+
+def _heights(values: Floats, segments: Segments) -> Floats:
+    """The least distance from zero of each column's level, (p,)."""
+    means = np.abs(segments.means(values.T))
+    heights: Floats = np.where(segments.sums(1.0 - np.isnan(values.T)) > 0, means, np.inf).min(axis=1)
+    return heights
 
 
 def _lagged_cells(series: Series, context: Context, lags: int, most: int | None = None) -> tuple[Floats, Floats]:
@@ -224,8 +286,14 @@ def lagged_rows(series: Series, context: Context, lags: int, alpha: float | None
     segments = context.segments(cells, serial.lag_residuals(values, cells, series.size))
     continuous = np.array([not has_point_mass(column) for column in values.T])
     _blank_outliers(values, continuous, segments)
+    features, layout = features_of(values, columns)
+    heights, firsts = _heights(values, segments) / standardized(values).sd, layout.starts[: layout.size]
+    if steps := context.steps(features, layout, series.size, cells):
+        features, heights = steps.removed(features), heights / steps.scales[firsts, 0]
+        segments = context.segments(cells, serial.lag_residuals(features[firsts].T, cells, series.size), steps)
     present = np.arange(len(columns)) < series.size
-    return ContextRows(*features_of(values, columns), cells, segments, continuous, present, alpha)
+    rows = ContextRows(features, layout, cells, segments, continuous, present, alpha)
+    return replace(rows, steps=steps, heights=heights, period=series.size)
 
 
 def _variables(screened: Table, context: Context) -> Prepared:
@@ -248,8 +316,14 @@ def _variables(screened: Table, context: Context) -> Prepared:
     warnings = [
         Note("set-aside", f"Set aside {listed(sorted(own))} ({why}).", own) for why, own in aside.items() if own
     ]
-    prepared = prepare(kept.described(warnings=warnings))
-    return replace(prepared, warnings=tuple(dict.fromkeys(prepared.warnings)))
+    return _prepared(kept.described(warnings=warnings))
+
+
+def _prepared(variables: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Prepared:
+    """Without the warnings that a second screening repeats, or that the context answers."""
+    prepared = prepare(variables, knowledge, graph, by_content=True)
+    own = (note for note in prepared.warnings if getattr(note, "code", "") not in ("autocorrelated", "blocks"))
+    return replace(prepared, warnings=tuple(dict.fromkeys(own)))
 
 
 def _restating(screened: Table, context: Context) -> list[str]:
@@ -265,37 +339,65 @@ def _restating(screened: Table, context: Context) -> list[str]:
     return [screened.names[k] for k in np.flatnonzero(fixed) if k != position]
 
 
-def _most_rows(table: Table) -> int:
-    return int(np.clip(CONTEXT_CELLS // len(table.columns), *CONTEXT_ROWS))
+def _most_rows(table: Table, times: int = 1) -> int:
+    return times * int(np.clip(CONTEXT_CELLS // len(table.columns), *CONTEXT_ROWS))
 
 
-def _in_order(screened: Table, prepared: Prepared, context: Context) -> tuple[Floats, Floats, int]:
-    """The variables (n, p) and the context (n,), sorted by context, and the stride at which rows repeat each other.
+def _in_order(screened: Screened, prepared: Prepared, context: Context) -> tuple[Floats, Floats, Indices | None, int]:
+    """The variables (n, p) and the context, sorted by context; any clusters; and the stride at which rows repeat.
 
     Rows of one context follow any time column, or else the file. If that shows no autocorrelation they are
     shuffled by content, so that the order of the file changes nothing.
     """
-    times = [name for name in screened.names_of("time") if name not in (*prepared.names, context.name)]
-    table = screened.named([*prepared.names, *times[:1], context.name])
-    size, most = len(prepared.names), _most_rows(screened)
+    times = [name for name in screened.table.names_of("time") if name not in (*prepared.names, context.name)]
+    keys = screened.table.named([*times[:1], context.name]).values()
+    size, most = len(prepared.names), _most_rows(screened.table)
+    width = size + keys.shape[1]
+    keys = keys if screened.clusters is None else np.column_stack([keys, screened.clusters.labels])
+    table = _with_columns(prepared.data.table, keys)
     shuffled = table.sample(most)
-    cells = table.values() if table.rows <= most else shuffled
-    cells = cells[np.lexsort(cells[:, size:].T)]
-    stride = serial.serial_stride(cells[:, :size][:, prepared.data.continuous], cells[:, -1], not context.has_domains)
-    if not stride:
-        cells = shuffled[np.argsort(shuffled[:, -1], kind="stable")]
-    return cells[:, :size], cells[:, -1], stride
+    in_file = table.values() if table.rows <= most else shuffled.copy()
+    in_file = in_file[np.lexsort(in_file[:, size:width].T)]
+    shuffled = shuffled[shuffled[:, width - 1].argsort(kind="stable")]
+    cells, numbers = shuffled[:, width - 1], prepared.data.numbers
+    stride = serial.serial_stride(in_file[:, :size], cells, not context.has_domains)
+    # Gauges that are seldom refreshed look like the units of a join.
+    if screened.clusters is not None and not (stride and screened.clusters.columns[0] in prepared.names):
+        blocks = Segments.of_domains(cells) if context.has_domains else Segments.in_time(cells).coarse(SLOW_BLOCKS)
+        labels = shuffled[:, -1].astype(np.intp)
+        parts = np.unique(labels * len(blocks) + np.repeat(range(len(blocks)), blocks.counts), return_inverse=True)[1]
+        count = len(np.unique(labels))
+        if parts.max() + 1 >= count * max(len(blocks) / 2, 1.5) and len(cells) >= LARGE_CLUSTER * count:
+            # Large units that are seen throughout get fixed effects. Any others count for what they are worth.
+            for rows in (in_file, shuffled):
+                rows[:, numbers] = _within_units(rows[:, numbers], rows[:, -1])
+        elif parts.max() < len(cells) / 2:
+            return shuffled[:, :size], cells, parts, 0
+    return (in_file if stride else shuffled)[:, :size], cells, None, stride
 
 
-def features_of(values: Floats, columns: Sequence[Column], ranked: Collection[int] = ()) -> tuple[Floats, Layout]:
-    """Shapes: (n, p) -> (features, n). The `ranked` numbers are read as normal scores."""
+def _with_columns(table: Table, more: Floats) -> Table:
+    def batches() -> Iterator[Floats]:
+        start = 0
+        for batch in table.batches():
+            yield np.hstack([batch, more[start : (start := start + len(batch))]])
+
+    return Table((*table.columns, *(Column(f"\0{k}") for k in range(more.shape[1]))), table.rows, batches)
+
+
+def _within_units(values: Floats, labels: Floats) -> Floats:
+    """With each unit's mean replaced by that of all rows. Shapes: (n, p), (n,) -> (n, p)."""
+    order = labels.argsort(kind="stable")
+    within: Floats = groups_of(labels[order]).centred(values[order].T).T[order.argsort()] + standardized(values).mean
+    return within
+
+
+def features_of(values: Floats, columns: Sequence[Column]) -> tuple[Floats, Layout]:
+    """Shapes: (n, p) -> (features, n)."""
     coding = Coding.fit(columns, values)
-    straight = coding.encode(values)
-    for k in ranked:
-        straight[:, coding.layout.starts[k]] = normal_scores(values[:, k])
     numbers = [k for k, column in enumerate(columns) if column.kind != "category"]
     widths = next((widths for most, widths in BASIS_BY_WIDTH if len(numbers) <= most), ())
-    features, layout = with_nonlinear_terms(straight, coding.layout, numbers, widths)
+    features, layout = with_nonlinear_terms(coding.encode(values), coding.layout, numbers, widths)
     return np.ascontiguousarray(features.T), layout
 
 
@@ -330,23 +432,6 @@ def _blank_outliers(values: Floats, judged: Mask, segments: Segments) -> int:
         found[:, [k]] = outliers((away / np.where(scales > 0, scales, np.nan))[:, None], cutoff=OUTLIER_CUTOFF)
     values[found] = np.nan
     return int(found.sum())
-
-
-def _better_as_ranks(data: Dataset, values: Floats, segments: Segments, rng: Generator) -> tuple[int, ...]:
-    """A long tail may be that of the noise or that of the scale, which the steady search tells from one block."""
-    blocks = segments.coarse(serial.SLOW_BLOCKS)
-    centred = blocks.centred(values[:, data.continuous].T)
-    scaled = centred / blocks.per_row(np.sqrt(blocks.means(centred**2)) + 1e-300)
-    if not np.any(np.abs(skewness_and_kurtosis(scaled.T)[0]) > LONG_TAIL_SKEWNESS):
-        return ()
-    from causalcli.methods.structure.scored import best_dag
-
-    blocks = segments.coarse(len(values) // STEADY_ROWS)
-    largest = int(blocks.counts.argmax())
-    steady = values[blocks.starts[largest] :][: blocks.counts[largest]]
-    if len(steady) < FEWEST_STEADY or not (np.fmax.reduce(steady) > np.fmin.reduce(steady)).all():
-        steady = values
-    return best_dag(Dataset(Table.of(steady, data.table.columns)), None, rng).rescaled
 
 
 def _constraints(options: Pooling, names: list[str], unused: set[str]) -> Constraints:

@@ -7,7 +7,7 @@ from causalcli.errors import InputError
 from causalcli.io.plots import draw
 from causalcli.results import Edge, Graph, Node
 from tests.commands import call
-from tests.drifting import chain, pooled, run
+from tests.drifting import chain, lingering, pooled, run
 
 TIME = np.arange(900)
 
@@ -171,3 +171,64 @@ def test_gaps_among_the_lags_are_counted():
     assert any(
         warning.startswith("4 of the 899 steps") for warning in run(changes, pooled(TIME, x=x, y=y), lags=1).warnings
     )
+
+
+@pytest.mark.parametrize(("memory", "step"), [(0.5, 4), (0.9, 5), (0.98, 8)])
+def test_a_step_in_autocorrelated_rows_is_one_jump_of_its_own_size(memory, step):
+    rng = np.random.default_rng(0)
+    load, noise, last = (lingering(900, memory, rng) for _ in range(3))
+    delay = load + noise + step * (TIME >= 450)
+    result = run(changes, pooled(TIME, load=load, delay=delay, errors=delay + last))
+    assert list(result.mechanisms) == ["delay"]
+    assert [jump["at"] for jump in result.mechanisms["delay"]["jumps"]] == pytest.approx([450], abs=2)
+    assert step / 3 < result.mechanisms["delay"]["size"] < step
+    assert len(set(result.forces["delay"])) == 2
+
+
+@pytest.mark.parametrize(("context", "lags"), [(TIME, None), (TIME >= 500, None), (TIME, 1), (TIME >= 500, 1)])
+def test_an_outage_dwarfs_a_bystander_however_still_that_was(context, lags):
+    rng, during = np.random.default_rng(1), TIME >= 500
+    cpu, memory, disk = (lingering(900, 0.95, rng) for _ in range(3))
+    table = pooled(context, cpu=np.where(during, 95 + cpu, 2 + cpu / 5), memory=1e6 + memory + 5000 * during, disk=disk)
+    sizes = {name: each["size"] for name, each in run(changes, table, lags=lags).mechanisms.items()}
+    assert sizes.keys() == {"cpu", "memory"}
+    assert sizes["cpu"] > 8 * sizes["memory"]
+
+
+STEADY = {
+    "long tails": lambda rng: rng.lognormal(0, 2, 900),
+    "sparse counts": lambda rng: rng.negative_binomial(0.1, 0.05, 900),
+    "rounded, with memory": lambda rng: lingering(900, 0.95, rng).round(),
+    "seldom refreshed": lambda rng: np.repeat(rng.normal(size=180), 5),
+    "random walk": lambda rng: rng.normal(size=900).cumsum(),
+}
+
+
+@pytest.mark.parametrize("context", [TIME, TIME // 150])
+@pytest.mark.parametrize("kind", STEADY)
+def test_steady_columns_seldom_change(kind, context):
+    rng = np.random.default_rng(2)
+    tables = (pooled(context, x=STEADY[kind](rng), y=STEADY[kind](rng)) for _ in range(4))
+    assert sum(bool(run(changes, table).mechanisms) for table in tables) <= 1
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+def test_people_within_sites_differ_without_the_sites_doing_so(shift):
+    rng, person = np.random.default_rng(3), TIME // 15
+    x, y = rng.normal(size=(2, 60))[:, person] + rng.normal(size=(2, 900))
+    table = pooled(person % 6, x=x + shift * (person % 6 == 2), y=y, who=person)
+    assert list(run(changes, table, cluster="who").mechanisms) == ["x"] * bool(shift)
+
+
+def test_a_domain_of_five_rows_with_gaps_is_no_crash():
+    rng = np.random.default_rng(4)
+    x, y, z = (lingering(900, 0.9, rng) for _ in range(3))
+    table = pooled(TIME >= 895, x=x + 50 * (TIME >= 895), y=y, z=np.where(TIME % 2 & (TIME < 895), np.nan, z))
+    assert next(iter(run(changes, table).mechanisms)) == "x"
+
+
+@pytest.mark.parametrize("lags", [None, 1])
+def test_a_gap_of_days_among_seconds_is_bridged(lags):
+    rng, seconds = np.random.default_rng(5), TIME + 259_200 * (TIME >= 450)
+    x, y = (lingering(900, 0.8, rng) for _ in range(2))
+    assert list(run(changes, pooled(seconds, x=x + 20 * (TIME >= 450), y=y), lags=lags).mechanisms) == ["x"]

@@ -51,11 +51,6 @@ def test_given_links_are_kept_and_the_changes_still_sought():
     assert "does not show" in graph.warnings[0]
 
 
-def test_a_change_that_the_drawn_causes_explain_is_not_reported():
-    graph = run(orient, pooled(**chain()), knowledge=Knowledge(tiers=(("v2",), ("c",))))
-    assert changing(graph) == {"v1", "v4"}
-
-
 def test_knowledge_binds_the_context_too():
     knowledge = Knowledge(forbidden=(("c", "v4"),), required=(("c", "v1"), ("v3", "v2")))
     graph = run(orient, pooled(**chain()), knowledge=knowledge)

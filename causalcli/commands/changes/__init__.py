@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from causalcli.command import command
 from causalcli.commands.changes.results import Changes
-from causalcli.options import Contextual, Count, Fitting, GivenGraph, Plotting, Timing, count, graph_file
+from causalcli.options import Clustered, Contextual, Count, Fitting, GivenGraph, Plotting, Timing, count, graph_file
 
 if TYPE_CHECKING:
     from numpy.random import Generator
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class ChangesOptions(Fitting, Contextual, Timing, Plotting):
+class ChangesOptions(Fitting, Clustered, Contextual, Timing, Plotting):
     graph: GivenGraph = graph_file("Take each variable's causes from this graph instead of searching for them.")
     lags: Count = count("Treat the rows as a time series, with causes up to this many steps back.", 1)
 

@@ -32,6 +32,7 @@ from causalcli.table import Table
 
 SECOND_FORCE = 0.1
 """A second curve is reported if it explains this share of a change."""
+SLIGHT_JUMP = 0.05
 DOWNSTREAM_LEVEL = 0.01
 
 
@@ -68,6 +69,7 @@ def changes(table: Table, options: ChangesOptions, rng: Generator) -> Changes:
         segments, fits = _refitted_with_steps(system, fits, points)
     forces, mechanisms = {}, {}
     for node in sorted(fits, key=lambda node: -fits[node].size):
+        points[node] = _visible(fits[node], points[node])
         forces[names[node]], mechanisms[names[node]] = _force_and_summary(system, node, fits[node], points[node])
     downstream = _downstream(system, fits)
     moments = rows.cells[segments.starts + segments.counts // 2]
@@ -85,8 +87,10 @@ def changes(table: Table, options: ChangesOptions, rng: Generator) -> Changes:
     )
     if not options.plot:
         return result
-    places = {names[node]: rows.cells[own].tolist() for node, own in points.items()}
-    return replace(result, picture=ChangesPicture(result, context.has_domains, moments.tolist(), places))
+    # Time is drawn by rows, so that a long gap does not squeeze them all into two corners.
+    places = range(len(segments)) if context.has_domains else (segments.starts + segments.counts / 2).tolist()
+    jumps = {names[node]: [] if context.has_domains else own for node, own in points.items()}
+    return replace(result, picture=ChangesPicture(result, context.has_domains, list(places), jumps))
 
 
 def _static_system(table: Table, asked: ChangesOptions, rng: Generator) -> System:
@@ -99,7 +103,7 @@ def _static_system(table: Table, asked: ChangesOptions, rng: Generator) -> Syste
         known = options.knowledge or Knowledge()
         arrows = tuple((edge.source, edge.target) for edge in graph.edges if edge.type == "-->")
         options = replace(options, graph=graph, knowledge=replace(known, required=(*known.required, *arrows)))
-    pooled = pool(table, options.to(Pooling), rng)
+    pooled = pool(table, options.to(Pooling, cluster=asked.cluster), rng)
     estimate = oriented(pooled, options, rng)
     return System(
         pooled.rows,
@@ -118,6 +122,8 @@ def _lagged_system(table: Table, options: ChangesOptions, rng: Generator) -> Sys
     assert options.context is not None
     if options.knowledge is not None:
         raise InputError("--knowledge cannot go with lags here. Leave it out, or give the causes with --graph.")
+    if options.cluster:
+        raise InputError("--cluster is for rows without lags. In a time series, name the units with --panel.")
     context, table = context_of(table, options.context)
     if options.time is None and options.long is None and not context.has_domains and _once_each(table, options):
         options = replace(options, time=context.name)
@@ -126,7 +132,7 @@ def _lagged_system(table: Table, options: ChangesOptions, rng: Generator) -> Sys
     lags = _lags(series, options.lags, graph)
     rows = lagged_rows(series, context, lags, options.alpha, rng)
     constraints = _lagged_constraints(series, rows.may_change, graph)
-    dag = ChangingSearch(rows, rng).best_dag(constraints, rng)
+    dag = ChangingSearch(rows, constraints, rng).best_dag(constraints, rng)
     parents = [np.flatnonzero(dag[:-1, node]).tolist() for node in range(series.size)]
     undirected = _open_links(dag, constraints, series.size)
     reason = f"Causes up to lag {lags}, with a level, slopes and noise that may change with {context.name!r}."
@@ -229,6 +235,13 @@ def _on_segments(fit: ChangingFit, new: Segments) -> ChangingFit:
     old = fit.segments
     moved = {part: change._replace(curve=new.means(old.per_row(change.curve))) for part, change in fit.changes.items()}
     return replace(fit, segments=new, changes=moved, noise=new.means(old.per_row(fit.noise)))
+
+
+def _visible(fit: ChangingFit, points: list[int]) -> list[int]:
+    """The change points at which the refitted mechanism still jumps."""
+    curves = driving_forces(fit)[0]
+    jumps = np.linalg.norm(np.diff(curves)[:, np.searchsorted(fit.segments.starts, points) - 1], axis=0)
+    return [row for row, jump in zip(points, jumps.tolist(), strict=True) if jump > SLIGHT_JUMP * fit.size]
 
 
 def _force_and_summary(

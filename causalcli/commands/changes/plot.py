@@ -52,9 +52,14 @@ def _draw_force(axes: Axes, name: str, picture: ChangesPicture) -> None:
         colours = [REJECTED if domain in shifted else CHOSEN for domain in picture.result.context]
         axes.bar(picture.places, force, width=0.7 * np.diff(picture.places).min(), color=colours)
     else:
-        axes.fill_between(picture.places, force, color=CHOSEN, alpha=0.12, linewidth=0)
-        axes.plot(picture.places, force, color=CHOSEN, linewidth=2)
-    for k, (place, jump) in enumerate(zip(picture.change_points[name], mechanism.get("jumps", ()), strict=True)):
+        # The curve holds its height up to a jump, and so rises there at a right angle.
+        jumps = np.repeat(picture.change_points[name], 2)
+        after = np.searchsorted(picture.places, jumps).clip(1, len(force) - 1)
+        places = np.insert(picture.places, after, jumps)
+        heights = np.insert(force, after, np.take(force, after - 1 + np.arange(len(jumps)) % 2))
+        axes.fill_between(places, heights, color=CHOSEN, alpha=0.12, linewidth=0)
+        axes.plot(places, heights, color=CHOSEN, linewidth=2)
+    for k, (place, jump) in enumerate(zip(picture.change_points[name], mechanism.get("jumps", ()), strict=False)):
         axes.axvline(place, color=REJECTED, linewidth=1.1, linestyle=(0, (3, 2)))
         height, text = 0.98 - 0.14 * (k % 3), " " + label(str(jump["at"]))
         axes.text(place, height, text, transform=axes.get_xaxis_transform(), va="top", size=8, color=REJECTED)
@@ -69,13 +74,10 @@ def _draw_force(axes: Axes, name: str, picture: ChangesPicture) -> None:
 def _name_the_axis(axes: Axes, picture: ChangesPicture) -> None:
     count, labels = len(picture.places), list(map(str, picture.result.context))
     each = picture.has_domains and count <= MOST_NAMED_DOMAINS
-    if not each and all(name.lstrip("-").replace(".", "", 1).isdigit() for name in labels):
-        axes.ticklabel_format(axis="x", useOffset=False)
-    else:
-        ticks = np.unique(np.linspace(0, count - 1, count if each else MOST_TICKS).round().astype(int)).tolist()
-        names = [label(labels[k], 20) for k in ticks]
-        crowded = len(names) * max(map(len, names)) > 125
-        axes.set_xticks(
-            [picture.places[k] for k in ticks], names, rotation=30 * crowded, ha="right" if crowded else "center"
-        )
+    ticks = np.unique(np.linspace(0, count - 1, count if each else MOST_TICKS).round().astype(int)).tolist()
+    names = [label(labels[k], 20) for k in ticks]
+    crowded = len(names) * max(map(len, names)) > 110
+    axes.set_xticks(
+        [picture.places[k] for k in ticks], names, rotation=30 * crowded, ha="right" if crowded else "center"
+    )
     axes.set_xlabel(label(picture.result.settings["context"]))

@@ -45,7 +45,10 @@ def lines(result: Changes, view: View) -> Iterator[str]:
 
 
 def graph_lines(graph: Graph, view: View) -> Iterator[str]:
-    """What a graph that was found with a context says of its changes."""
+    """What a graph that was found with a context says of its changes, or of the experiment to run next."""
+    if advice := graph.model.get("next_experiment"):
+        settles = counted(advice["settles"], "open edge")
+        yield from paragraph(f"An experiment on {advice['target']} would settle the most: about {settles}.", view)
     mechanisms = {node.id: node.extra for node in graph.nodes if node.extra.get("changing") and "parts" in node.extra}
     if mechanisms:
         yield from _table(dict(sorted(mechanisms.items(), key=lambda item: -item[1]["size"])), view, [])

@@ -12,6 +12,7 @@ from causalcli.options import (
     GivenGraph,
     Searching,
     Switch,
+    Targeted,
     graph_file,
     method_among,
     plot_file,
@@ -36,7 +37,7 @@ METHODS = {
 }
 
 
-class OrientOptions(Clustered, Searching):
+class OrientOptions(Clustered, Searching, Targeted):
     method: Choice = method_among(METHODS)
     graph: GivenGraph = graph_file("Keep the links of this graph, and find only their directions.")
     latent: Switch = switch("Allow for hidden common causes.")

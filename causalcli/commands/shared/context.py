@@ -18,9 +18,9 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension, orient_triples
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants
-from causalcli.limits.changing import CONTEXT_DIRECTION_ROWS, CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS
+from causalcli.limits.changing import CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS
 from causalcli.methods.changing.forces import direction_test, shared_drivers, shifted_domains
-from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows
+from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
 from causalcli.methods.changing.search import ChangeTest, ChangingScore, ChangingSearch, sample_of, triples_of
 from causalcli.methods.functional.direction import NO_EVIDENCE, DirectionResult, direction_tests_of_open_edges
 from causalcli.prepare.context import Context, Pooled, Pooling, pool
@@ -30,12 +30,27 @@ from causalcli.stats.dataset import Dataset
 from causalcli.table import Table
 
 TESTED_SEGMENTS = 12
+FEW_CHANGES = 5
 
 
 def by_order(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
-    dag, links, searched = _best_dag(pooled, options, rng)
+    whole = pooled.constraints
+    known = Constraints(whole.forbidden[:-1, :-1], whole.required[:-1, :-1], whole.not_ancestor[:-1, :-1])
+    search = ChangingSearch(pooled.rows, known, rng)
+    dag, searched = search.best_dag(known, rng), search.rows
+    links = _given_links(pooled, options, dag)
+    if (links != (dag | dag.T)).any():
+        # The free search came first, so that the links which it finds, when given back, lead to the same graph.
+        dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng)
+        links = _given_links(pooled, options, dag)
+    dag &= links
     loose = np.triu(links & ~(dag | dag.T))
-    graph = orient_triples(links, triples_of(dag, sample_of(pooled.rows)), pooled.constraints, set(pairs_in(loose)))
+    # Where most mechanisms of a wide table change, an invariance is more likely luck than law.
+    fits = searched.inflation == 1 and searched.continuous.all() and dag[-1].sum() <= max(pooled.size / 2, FEW_CHANGES)
+    triples = triples_of(
+        dag, search.score.rows, search.gram, None if fits else structure.distinct_values(pooled.data, False)
+    )
+    graph = orient_triples(links, triples, whole, set(pairs_in(loose)))
     text = "The data does not show these links, and says nothing of their direction: {}."
     warnings = (Note("unshown-links", text.format(named_pairs(loose, pooled.names))),) if loose.any() else ()
     penalty = round(searched.penalties.of_term(1), 2)
@@ -64,22 +79,6 @@ def by_pc(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
 
 
 METHODS = {"auto": by_order, "order": by_order, "pc": by_pc}
-
-
-def _best_dag(pooled: Pooled, options: OrientOptions, rng: Generator) -> tuple[Mask, Mask, ContextRows]:
-    """The DAG, the links to draw (which --graph may make more), and the rows with the penalties that found it."""
-    search, whole = ChangingSearch(pooled.rows, rng), pooled.constraints
-    known = Constraints(whole.forbidden[:-1, :-1], whole.required[:-1, :-1], whole.not_ancestor[:-1, :-1])
-    dag = search.best_dag(known, rng)
-    if options.alpha is None and (inflation := search.genomic_control(dag)) > 1:
-        search = ChangingSearch(replace(pooled.rows, inflation=inflation), rng)
-        dag = search.best_dag(known, rng, dag)
-    links = _given_links(pooled, options, dag)
-    if (links != (dag | dag.T)).any():
-        # The free search came first, so that the links which it finds, when given back, lead to the same graph.
-        dag = search.best_dag(replace(known, forbidden=known.forbidden | ~links[:-1, :-1]), rng, dag)
-        links = _given_links(pooled, options, dag)
-    return dag & links, links, search.rows
 
 
 def _fixes_changes(pooled: Pooled, options: OrientOptions) -> bool:
@@ -126,24 +125,14 @@ def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
     )
     if "prewhitened" in notes:
         reason += "; rows repeat those before them, so only what is new in each was used"
-    if "ranked" in notes:
-        reason += f"; {len(notes['ranked'])} of the columns fit better as ranks"
     if inflation > 1:
         reason += f"; weak dependence everywhere raised the bar for an edge {inflation:g} times"
     return reason + "."
 
 
 def oriented(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
-    """If an edge that is oriented against the search explains a change away, it is run again without that change."""
-    estimate, rows = _oriented_once(pooled, options, rng), pooled.rows
-    if estimate.favoured is None:
-        return estimate
-    arrows, may_change = estimate.graph.arrows, rows.may_change.copy()
-    for node in np.flatnonzero((estimate.favoured[-1] > 0) & ~estimate.graph.undirected.any(axis=0)).tolist():
-        may_change[node] = bool(rows.fit(node, np.flatnonzero(arrows[:-1, node]).tolist()).changes)
-    if (may_change == rows.may_change).all():
-        return estimate
-    return _oriented_once(replace(pooled, rows=replace(rows, may_change=may_change)), options, rng)
+    estimate = _with_direction_tests(pooled, METHODS[options.method](pooled, options, rng), rng, options.method)
+    return mechanisms.with_verdicts(pooled, estimate)
 
 
 def likeliest_parents(pooled: Pooled, estimate: Estimate) -> list[list[int]]:
@@ -155,18 +144,11 @@ def likeliest_parents(pooled: Pooled, estimate: Estimate) -> list[list[int]]:
     return [np.flatnonzero(parents).tolist() for parents in dag[:-1, :-1].T]
 
 
-def _oriented_once(pooled: Pooled, options: OrientOptions, rng: Generator) -> Estimate:
-    estimate = METHODS[options.method](pooled, options, rng)
-    return mechanisms.with_verdicts(
-        pooled, _with_direction_tests(pooled, estimate, rng, forms=options.method == "auto")
-    )
-
-
-def _with_direction_tests(pooled: Pooled, estimate: Estimate, rng: Generator, forms: bool) -> Estimate:
-    """Tests each open edge: by the changes where an end changes, or else, if `forms`, as in steady data."""
+def _with_direction_tests(pooled: Pooled, estimate: Estimate, rng: Generator, method: str) -> Estimate:
+    """Tests each open edge: by the changes where an end changes, or else, under `auto`, as in steady data."""
     graph, context = estimate.graph, pooled.size
     changing = graph.links[context]
-    score = ChangingScore(pooled.rows.thinned(CONTEXT_DIRECTION_ROWS))
+    score = ChangingScore(sample_of(pooled.rows))
 
     def test(a: int, b: int, parents: list[int]) -> DirectionResult:
         if not (changing[a] or changing[b]):
@@ -175,7 +157,7 @@ def _with_direction_tests(pooled: Pooled, estimate: Estimate, rng: Generator, fo
 
     dag = extension(graph) if estimate.favoured is None else estimate.favoured > 0
     directions = direction_tests_of_open_edges(graph, dag, test)
-    if forms:
+    if method == "auto":
         steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
         variables = replace(pooled, data=Dataset(pooled.data.table.select(range(context))))
         among = replace(estimate, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
@@ -207,7 +189,7 @@ def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str]) -> list[Sh
     groups = sorted({tuple(sorted(descendants(joined, [a]))) for a, _ in pairs})
     return [
         {
-            "variables": [names[k] for k in group],
+            "variables": sorted(names[k] for k in group),
             "correlation": min(found.correlation for (a, _), found in pairs.items() if a in group),
         }
         for group in groups
@@ -215,6 +197,10 @@ def drivers_of(fits: Mapping[int, ChangingFit], names: Sequence[str]) -> list[Sh
 
 
 def graph_with_context(table: Table, options: OrientOptions, rng: Generator, directed: bool = True) -> Graph:
+    if options.targets is not None:
+        from causalcli.commands.shared.experiments import graph_of_experiments
+
+        return graph_of_experiments(table, options, rng, directed)
     pooled = pool(table, options.to(Pooling), rng)
     if directed:
         estimate = oriented(pooled, options, rng)

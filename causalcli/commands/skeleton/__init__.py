@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from causalcli.command import command
-from causalcli.options import Choice, Clustered, Searching, method_among
+from causalcli.options import Choice, Clustered, Searching, Targeted, method_among
 from causalcli.results import Graph
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class SkeletonOptions(Clustered, Searching):
+class SkeletonOptions(Clustered, Searching, Targeted):
     method: Choice = method_among({"auto": (), "order": (), "pc": ("test", "depth")})
 
 

@@ -14,6 +14,8 @@ from causalcli.stats.time.change_points import cosines
 
 ROWS_PER_SEGMENT = 8
 SEGMENTS_PER_CYCLE = 8
+SLOW_BLOCKS = 12
+"""Dependence among rows is measured within so many spans of time, so that a shift between them does not pass for it."""
 CELLS_PER_CALL = 1500
 """So many products take as long as one call of a small matrix product."""
 RIDGE = 1e-7

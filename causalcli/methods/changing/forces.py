@@ -10,16 +10,13 @@ import numpy as np
 from causalcli.arrays import Floats
 from causalcli.limits.changing import CONTEXT_MOMENTS
 from causalcli.methods.changing.design import ROWS_PER_SEGMENT, waves
-from causalcli.methods.changing.regression import LEVEL, NOISE, Change, ChangingFit
+from causalcli.methods.changing.regression import LEVEL, NOISE, Change, ChangingFit, spread_of
 from causalcli.methods.changing.search import ChangingScore
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.distributions import beta_cdf
 from causalcli.stats.groups import even_groups
 from causalcli.stats.time.change_points import ChangePointSearch
 
-REFERENCE_ROWS = 48
-BANDWIDTH = 3.0
-"""Of the kernel, as a multiple of how far the mean moves. A narrower one would curve a straight course."""
 SLIGHT = 0.25
 """A domain shifts a mechanism only if by this share of the most that any does."""
 DEPENDENCE_LEVEL = 0.01
@@ -32,40 +29,35 @@ IN_STEP = 0.9
 
 
 def driving_forces(fit: ChangingFit) -> tuple[Floats, Floats]:
-    """Kernel principal components of the segments' conditional laws, each embedded over one law of the causes.
+    """Principal components of the segments' fitted mechanisms.
 
-    For Gaussian kernels and fitted Gaussian laws, the inner product of two embeddings has a closed form. Returns the
-    two leading components (2, d), whose squares add up to about the change's, and the share of it that each explains.
+    Returns the two leading ones (2, d), whose squares add up to about the change's, and the share that each explains.
     """
-    means = _means(fit)
-    variances = (fit.noise / _typical_noise(fit)) ** 2
-    blur = 1 + BANDWIDTH**2 * np.mean(means**2) * means.shape[-1] + variances + variances[:, None]
-    inner = np.zeros(blur.shape)
-    for at_one_row in means if max(fit.changes) > LEVEL else means[:1]:
-        inner += np.exp(-0.5 * sum((mean - mean[:, None]) ** 2 for mean in at_one_row.T) / blur)
-    inner /= np.sqrt(blur)
-    weights = fit.segments.counts / fit.segments.counts.sum()
-    inner -= weights @ inner
-    inner -= (inner @ weights)[:, None]
-    sizes, axes = np.linalg.eigh(inner * np.sqrt(weights * weights[:, None]))
-    shares = np.maximum(sizes[:-3:-1], 0) / max(np.maximum(sizes, 0).sum(), 1e-300)
-    curves = axes[:, :-3:-1].T / np.sqrt(weights) * np.sqrt(shares)[:, None] * fit.size
+    roots = np.sqrt(fit.segments.counts / fit.segments.counts.sum())
+    _, sizes, axes = np.linalg.svd(np.pad(_courses(fit), ((0, 1), (0, 0))) * roots, full_matrices=False)
+    curves = sizes[:2, None] * axes[:2] / roots
     # A force rises with the largest part of the change, and the second with the next.
     rising = np.array([change.curve[0, 0] for _, change in fit.largest_first()[:2]])
-    return curves * np.where((curves * rising) @ weights < 0, -1, 1)[:, None], shares
+    return curves * np.where((curves * rising) @ roots**2 < 0, -1, 1)[:, None], sizes[:2] ** 2 / (sizes @ sizes)
+
+
+def _courses(fit: ChangingFit) -> Floats:
+    """All that changes, (k, d), with each part scaled to its size."""
+    courses = [np.zeros((0, len(fit.segments)))]
+    for change in fit.changes.values():
+        curves = change.curve.reshape(-1, len(fit.segments))
+        courses.append(curves * change.size / max(spread_of(curves, fit.segments.counts), 1e-300))
+    return np.vstack(courses)
 
 
 def shifted_domains(fit: ChangingFit) -> dict[int, float]:
     """The domains that differ from the typical one, with how far, the furthest first. Of two, the second differs."""
-    means, logs = _means(fit), np.log(fit.noise)
-    points = np.column_stack([*(means / np.sqrt(len(means))), np.sqrt(2) * logs])
+    points = _courses(fit).T
     apart = np.array([np.linalg.norm(points - point, axis=1) for point in points])
     typical = int(np.round(apart.sum(axis=1), 9).argmin())
-    df = max(sum(change.curve[..., 0].size for change in fit.changes.values()), 1)
-    errors = np.maximum(fit.noise / _typical_noise(fit), 1) ** 2 / np.maximum(
-        fit.segments.sums(fit.used.astype(float)), 1
-    )
-    clear = apart[typical] ** 2 > (errors + errors[typical]) * (df + 8 + 2 * log(len(points)))
+    usual_noise = np.exp(np.average(np.log(fit.noise), weights=fit.segments.counts))
+    errors = np.maximum(fit.noise / usual_noise, 1) ** 2 / np.maximum(fit.segments.sums(fit.used.astype(float)), 1)
+    clear = apart[typical] ** 2 > (errors + errors[typical]) * (points.shape[1] + 8 + 2 * log(len(points)))
     sizes = apart[typical] * (clear | (apart[typical] == apart[typical].max()))
     return {k: float(sizes[k]) for k in np.argsort(-sizes, kind="stable").tolist() if sizes[k] > SLIGHT * sizes.max()}
 
@@ -93,22 +85,6 @@ def change_points_of(fit: ChangingFit, times: Floats) -> list[int]:
         near = max(ROWS_PER_SEGMENT, len(times) / 100)
         found += [row for row in rows if all(abs(row - other) > near for other in found)]
     return sorted(found)
-
-
-def _typical_noise(fit: ChangingFit) -> float:
-    return float(np.exp(np.average(np.log(fit.noise), weights=fit.segments.counts)))
-
-
-def _means(fit: ChangingFit) -> Floats:
-    """How far each segment moves the response at some typical rows, in noise: (rows, d, responses)."""
-    used = np.flatnonzero(fit.used)
-    rows = used[np.arange(REFERENCE_ROWS) * len(used) // REFERENCE_ROWS] if len(used) else used
-    means = np.zeros((REFERENCE_ROWS, len(fit.segments), len(fit.residuals)))
-    for part, change in fit.changes.items():
-        if part != NOISE:
-            features = np.ones((1, len(rows))) if part == LEVEL else fit.causes[part][:, rows]
-            means += np.einsum("fr,mfd->rdm", features, change.curve)
-    return means / _typical_noise(fit)
 
 
 class Agreement(NamedTuple):
@@ -164,14 +140,14 @@ def direction_test(
 
     Returns the verdict ("forward" is a -> b, and "neither" a shared driver), its log odds and the name of its evidence.
     """
-    rows = score.rows
+    rows, penalty = score.rows, score.penalty
     families = [((x, parents), (y, sorted([x, *parents]))) for x, y in ((a, b), (b, a))]
     models = [(rows.fit(*cause), rows.fit(*effect)) for cause, effect in families]
     gains = [score.negentropy_gain(*cause) + score.negentropy_gain(*effect) for cause, effect in families]
     forward, backward = (agreement(*fits) for fits in models)
     by_independence = log(forward.p_value + 1e-300) - log(backward.p_value + 1e-300)
-    saving, simpler = _simpler(models, gains, CLEAR_EDGES * score.penalty)
-    log_odds = by_independence / 2 + saving / score.penalty
+    saving, simpler = _simpler(models, gains, CLEAR_EDGES * penalty)
+    log_odds = by_independence / 2 + saving / penalty
     if forward.beyond_chance() and backward.beyond_chance():
         return "neither", log_odds / 10, "shared-driver"
     independent = abs(by_independence) > log(CLEAR_ODDS) and min(forward.p_value, backward.p_value) < DEPENDENCE_LEVEL
@@ -179,7 +155,7 @@ def direction_test(
         log_odds = log_odds if saving * by_independence > 0 else by_independence / 2
         return "forward" if log_odds > 0 else "backward", log_odds, "independent-changes"
     if simpler is not None and not independent:
-        return "forward" if saving > 0 else "backward", saving / score.penalty, simpler
+        return "forward" if saving > 0 else "backward", saving / penalty, simpler
     return "both", float(np.clip(log_odds, -2, 2)), "independent-changes"
 
 

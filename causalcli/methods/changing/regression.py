@@ -8,9 +8,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from causalcli.arrays import Floats, Mask
+from causalcli.arrays import Floats, Indices, Mask
 from causalcli.limits.changing import CONTEXT_CACHED_CELLS, CONTEXT_PRODUCTS, CONTEXT_UNKNOWNS
-from causalcli.methods.changing.design import Plan, Segments, VaryingDesign, log_determinants
+from causalcli.methods.changing.design import SLOW_BLOCKS, Plan, Segments, VaryingDesign, log_determinants
+from causalcli.methods.changing.steps import Steps
 from causalcli.stats.algebra import ridge_weights, whitener
 from causalcli.stats.basis import Layout
 from causalcli.stats.distributions import chi_square_p, chi_square_quantile
@@ -23,13 +24,16 @@ LEVEL, NOISE = -1, -2
 """The parts of a mechanism beside its slopes, each of which goes by the position of its cause."""
 
 LEAST_NOISE = 1e-3
-WIDEST_SPREAD = 5.0
+WIDEST_SPREAD = 3.0
 """In mean absolute residuals. Past it, a few outliers that happen to lie together would pass for a change of noise."""
 SIZES_TRIED = 5
 """About how many independent tests it is to choose the number of basis functions in time."""
 ROWS_PER_NONLINEAR_FEATURE = 6
 PRODUCT_CLIP = 4.0
 """Features are cut off here before they are multiplied, so that no one row owns a product."""
+LARGEST_SIZE = 1000.0
+PLAIN_SIZE, LEAST_VARIATION = 5.0, 0.05
+"""Past this size a shift is counted in units of at least this share of the level, or the stillest gauge would lead."""
 
 
 class NonlinearTerm(NamedTuple):
@@ -151,8 +155,10 @@ class _Model:
         terms: Sequence[NonlinearTerm],
         segments: Segments,
         penalties: Penalties,
+        clusters: Indices | None,
     ) -> None:
         self.causes, self.terms, self.segments, self.penalties = causes, terms, segments, penalties
+        self.clusters = clusters
         blocks = [np.ones((1, response.shape[1])), *causes, *(term.features for term in terms)]
         steady = Design([Block(block.T) for block in (*blocks, response)])
         self.columns, places = steady.columns, steady.slices[:-1]
@@ -165,8 +171,8 @@ class _Model:
         self.log_noise = np.zeros(len(segments))
         self.design = VaryingDesign(self.columns, self.responses, self.linear, segments)
 
-    def select(self, parts: Sequence[int]) -> None:
-        """Find which of these parts change."""
+    def select(self, parts: Sequence[int], past: Floats | None) -> None:
+        """Find which of these parts change. The noise may grow with the `past` (n,) without that being a change."""
         widest = CONTEXT_UNKNOWNS / self.segments.sizes[0]
         own = _correlation_time(self.columns[-self.responses, self.used])
         # With its own past among the causes, a slow term that varies fits a slow series better than chance (Nickell).
@@ -176,30 +182,30 @@ class _Model:
             if part == LEVEL or (part > LEVEL and len(self.causes[part]) <= widest)
         }
         self._select_coefficients(spans)
-        if NOISE in parts and self._select_noise():
+        if NOISE in parts and self._select_noise(past):
             # Unequal noise misleads the tests of the other parts, and their changes mislead this one.
             self._select_coefficients(spans)
-            self._select_noise()
+            self._select_noise(past)
 
     def _select_coefficients(self, spans: Mapping[int, float]) -> None:
-        """Forward selection among the level and slopes, and one backward pass. `spans` are their correlation times."""
-        self.plan, self.trials = {}, {}
+        """Takes the parts that change when tried alone, and drops those that the others explain, the weakest first.
+
+        `spans` are their correlation times.
+        """
+        self.plan = {}
         self._refit()
-        while waiting := {part: self._try(part, spans[part]) for part in spans if part not in self.plan}:
-            self.trials |= waiting
-            best = max(waiting, key=lambda part: waiting[part].margin)
-            if waiting[best].margin <= 0:
-                break
-            self.plan[best] = waiting[best].size
-            self._refit()
-        for part in list(self.plan)[:-1]:
+        self.trials |= {part: self._try(part, spans[part]) for part in spans}
+        hopeful = sorted((part for part in spans if self.trials[part].margin > 0), key=lambda k: self.trials[k].margin)
+        self.plan = {part: self.trials[part].size for part in hopeful}
+        for part in hopeful if len(hopeful) > 1 else ():
             del self.plan[part]
             self.trials[part] = trial = self._try(part, spans[part])
             if trial.margin > 0:
                 self.plan[part] = trial.size
+        if hopeful:
             self._refit()
 
-    def _select_noise(self) -> bool:
+    def _select_noise(self, past: Floats | None) -> bool:
         """Whether the noise changes, in which case each segment is weighted by it.
 
         The test is Levene's, beside the causes: it minds neither heavy tails nor noise that grows with a cause.
@@ -208,8 +214,9 @@ class _Model:
         residuals = self._residuals[0] * segments.per_row(np.exp(self.log_noise))
         spread = np.abs(residuals)
         spread = np.minimum(spread / max(spread.sum() / self.rows, 1e-12), WIDEST_SPREAD)
-        design = VaryingDesign(np.vstack([self.columns[:-1], spread]), 1, {LEVEL: slice(0, 1)}, segments)
-        dispersions = np.full(len(segments.sizes), long_run_factor(spread[self.used]))
+        beside = [self.columns[:-1], *([] if past is None else [past * self.used])]
+        design = VaryingDesign(np.vstack([*beside, spread]), 1, {LEVEL: slice(0, 1)}, segments)
+        dispersions = np.full(len(segments.sizes), self._design_effect(spread))
         self.trials[NOISE] = trial = self._best_size(design, {}, LEVEL, dispersions)
         if trial.margin > 0 or self.log_noise.any():
             self.log_noise = self._noise_curve(residuals, trial) if trial.margin > 0 else np.zeros(len(segments))
@@ -227,9 +234,34 @@ class _Model:
         features = self.design.columns[self.linear[part]]
         leverage, noise = (features**2).sum(axis=0), (self._residuals**2).sum(axis=0)
         heteroscedastic = self.rows * (leverage @ noise) / max(leverage.sum() * noise.sum(), 1e-300)
-        serial = long_run_factor((features[0] * self._residuals[0])[self.used])
+        serial = self._design_effect(features[0] * self._residuals[0])
         nickell = 1 + self.segments.sizes * span / self.rows
-        return self._best_size(self.design, self.plan, part, max(heteroscedastic, 1) * serial * nickell)
+        trial = self._best_size(self.design, self.plan, part, max(heteroscedastic, 1) * serial * nickell)
+        if trial.margin > 0 and part == LEVEL and self.segments.ordered:
+            heteroscedastic = max(heteroscedastic, self._unevenness(features[0] * self._residuals, trial.size))
+            trial = self._best_size(self.design, self.plan, part, max(heteroscedastic, 1) * serial * nickell)
+        return trial
+
+    def _unevenness(self, scores: Floats, size: int) -> float:
+        """The variance of the scores (responses, n) where their curve is far from 0, over their usual variance."""
+        segments = self.segments
+        scores = whitener(scores @ scores.T + 1e-9 * np.eye(len(scores))) @ scores
+        basis = segments.basis[:, :size] - np.average(segments.basis[:, :size], axis=0, weights=segments.counts)
+        weights = np.linalg.lstsq((basis.T * segments.counts) @ basis, (segments.sums(scores) @ basis).T)[0]
+        curves = segments.per_row((basis @ weights).T)
+        left = scores - curves
+        usual = (curves**2).sum() * (left**2).sum() / (len(scores) * self.rows)
+        return float(((left * curves).sum(axis=0) ** 2).sum() / (usual + 1e-300))
+
+    def _design_effect(self, scores: Floats) -> float:
+        """By how much dependent rows inflate the variance of a sum of these scores (n,): in clusters, or in a row."""
+        if self.clusters is None:
+            return long_run_factor(scores[self.used])
+        blocks = self.segments.coarse(SLOW_BLOCKS)
+        centred = np.nan_to_num(blocks.centred(np.where(self.used, scores, np.nan)))
+        sums = np.bincount(self.clusters, centred)
+        spare = max(1 - len(blocks) / max(int(np.count_nonzero(sums)), 1), 0.1)
+        return max(float(sums @ sums) / (float(centred @ centred) + 1e-300) / spare, 1)
 
     def _best_size(self, design: VaryingDesign, plan: Plan, part: int, dispersions: Floats) -> _Trial:
         """One factorization gives the likelihood ratio of every size, since they are nested."""
@@ -346,14 +378,16 @@ def changing_regression(
     penalties: Penalties,
     nonlinear_terms: Sequence[NonlinearTerm] = (),
     parts: Sequence[int] | None = None,
+    clusters: Indices | None = None,
+    past: Floats | None = None,
 ) -> ChangingFit:
     """Regress `response` (responses, n) on `causes`, each (width, n). All are of about unit scale; NaN is missing.
 
     `parts` are those that may change: by default all. A change must show beside all nonlinear terms, so that a curve
     which is seen over a shifting range does not pass for one. Only the terms that pay are then kept.
     """
-    model = _Model(response, causes, nonlinear_terms, segments, penalties)
-    model.select([LEVEL, *range(len(causes)), NOISE] if parts is None else parts)
+    model = _Model(response, causes, nonlinear_terms, segments, penalties, clusters)
+    model.select([LEVEL, *range(len(causes)), NOISE] if parts is None else parts, past)
     return model.fitted()
 
 
@@ -373,6 +407,16 @@ class ContextRows:
     alpha: float | None = None
     inflation: float = 1.0
     """By how much the penalty of an edge is raised."""
+    clusters: Indices | None = None
+    """The unit of each row, where rows come in units."""
+    steps: Steps | None = None
+    """What was taken out of the features."""
+    pasts: Floats | None = None
+    """Each variable one step earlier, (p, n), where the features are innovations. Their noise may grow with it."""
+    heights: Floats | None = None
+    """How near each variable's level comes to its natural zero, (p,), in the units of its feature."""
+    period: int = 0
+    """Where later variables are lags of the first so many."""
     _fits: dict[tuple[int, tuple[int, ...]], ChangingFit] = field(default_factory=dict, init=False)
 
     @property
@@ -401,8 +445,45 @@ class ContextRows:
             parts = [LEVEL, *range(len(parents)), *[NOISE] * bool(self.continuous[node])] * bool(self.may_change[node])
             causes = [self.term(parent) for parent in parents]
             terms = self._nonlinear_terms(node, parents)
-            self._fits[key] = changing_regression(self.term(node), causes, self.segments, self.penalties, terms, parts)
+            own, past = self.term(node), None if self.pasts is None else self.pasts[node]
+            fit = changing_regression(own, causes, self.segments, self.penalties, terms, parts, self.clusters, past)
+            if self.steps is not None and parts:
+                fit = self._with_steps(fit, self.steps, node, parents)
+            if self.heights is not None and (level := fit.changes.get(LEVEL)) and self.heights[node] > 0:
+                moved = spread_of(level.curve[0], self.segments.counts)
+                size = min(level.size, PLAIN_SIZE + moved / (LEAST_VARIATION * self.heights[node]))
+                fit = replace(fit, changes={**fit.changes, LEVEL: level._replace(size=size)})
+            self._fits[key] = fit
         return self._fits[key]
+
+    def _with_steps(self, fit: ChangingFit, steps: Steps, node: int, parents: Sequence[int]) -> ChangingFit:
+        """With any steps that the parents' own steps, times their long-run slopes, do not explain."""
+        own, past = (
+            self.layout.features[node],
+            [k for k, each in enumerate(parents) if self.period and each % self.period == node],
+        )
+        others = [k for k in range(len(parents)) if k not in past]
+        memory = min(sum(fit.slopes[k][0, 0] for k in past), 0.8)
+        slopes = np.hstack([np.zeros((len(own), 0)), *(fit.slopes[k] for k in others)]) / (1 - memory)
+        clarity = [max(fit.cause_tests[k].statistic, 1) for k in others for _ in self.layout.features[parents[k]]]
+        causes = [feature for k in others for feature in self.layout.features[parents[k]]]
+        shift = steps.shift(own, causes, slopes, (slopes**2).mean(axis=0) / clarity)
+        test = LikelihoodRatio(shift.statistic, shift.df)
+        penalty = float(self.penalties.of_change(np.array(test.statistic), np.array(float(test.df))))
+        fit = replace(fit, cost=fit.cost + min(test.statistic, penalty), change_tests=[*fit.change_tests, test])
+        if test.statistic <= penalty:
+            return fit
+        # A line says little far outside its rows, so a mechanism is never said to move much further than its variable.
+        counts = steps.blocks.counts
+        moved, seen = (spread_of(each, counts) for each in (shift.levels, steps.levels[own]))
+        # One whose step hides that of a cause is a coincidence, and pays again.
+        fit = replace(fit, cost=fit.cost + penalty * (seen < moved / 2))
+        levels = shift.levels * min((seen + 1) / moved, 1)
+        curve = levels[:, None, np.searchsorted(steps.firsts[1:], self.cells[self.segments.starts], side="right")]
+        size = min(moved / shift.noise, (seen + 1) / shift.noise, LARGEST_SIZE)
+        if drift := fit.changes.get(LEVEL):
+            curve, size = curve + drift.curve, float(np.hypot(size, drift.size))
+        return replace(fit, changes={**fit.changes, LEVEL: Change(curve, size, test)})
 
     def thinned(self, most: int) -> Self:
         if self.count <= most:
@@ -410,7 +491,9 @@ class ContextRows:
         # A quick cycle makes so many segments that they cannot all keep the usual few.
         fewest = min(FEWEST_KEPT, most // len(self.segments)) if self.segments.cycles else FEWEST_KEPT
         segments, kept = self.segments.thinned(most, fewest)
-        return replace(self, features=self.features.take(kept, axis=1), cells=self.cells[kept], segments=segments)
+        by_row = {name: getattr(self, name) for name in ("features", "cells", "clusters", "pasts")}
+        taken = {name: each.take(kept, axis=-1) for name, each in by_row.items() if each is not None}
+        return replace(self, segments=segments, **taken)
 
     def _nonlinear_terms(self, node: int, parents: Sequence[int]) -> list[NonlinearTerm]:
         """The curves of each parent and their interactions, the plainest first, as far as the rows allow."""
@@ -424,6 +507,12 @@ class ContextRows:
             terms += _interactions(self.term(node), [self.term(k).clip(-PRODUCT_CLIP, PRODUCT_CLIP) for k in parents])
         fitting = np.cumsum([len(term.features) for term in terms]) <= self.count / ROWS_PER_NONLINEAR_FEATURE
         return terms[: fitting.sum()]
+
+
+def spread_of(levels: Floats, counts: Indices) -> float:
+    """The root mean square over the rows of levels (k, groups) about their mean."""
+    shares = counts / counts.sum()
+    return float(np.sqrt(((levels - (levels @ shares)[:, None]) ** 2 @ shares).sum()))
 
 
 def _interactions(response: Floats, causes: Sequence[Floats]) -> list[NonlinearTerm]:

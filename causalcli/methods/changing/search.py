@@ -1,8 +1,8 @@
 """The best DAG when mechanisms may change, with the context as one more parent of those that do, and its triples."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -14,20 +14,22 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
-from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_SPARE_FAMILIES
-from causalcli.limits.structure import SPARE_WORK
-from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit, ContextRows, Penalties, changing_regression
+from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_WORK_FACTOR
+from causalcli.methods.changing.regression import ChangingFit, ContextRows, Penalties, changing_regression
+from causalcli.search.confidence import calibrated
 from causalcli.search.order import order_search, sinks_last
 from causalcli.search.pc import scored_triples
 from causalcli.search.stepwise import stepwise, weakest
+from causalcli.search.subsets import p_values_given
 from causalcli.spill import slices
-from causalcli.stats.algebra import ridge_weights
+from causalcli.stats.algebra import PAD, ridge_weights
 from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import skewness_and_kurtosis, standardized
 from causalcli.stats.distributions import critical_value
 from causalcli.stats.entropy import binned_negentropy
-from causalcli.stats.gram import gram_of, imputed
+from causalcli.stats.gram import Gram, gram_of, imputed
 from causalcli.stats.groups import even_groups
+from causalcli.stats.independence import BlockTest
 from causalcli.stats.interfaces import Family, IndependenceTest, Outcome
 from causalcli.stats.scores import GaussianScore, inflation_of, skewness_correction
 
@@ -36,120 +38,36 @@ PROPOSAL_SHARE = 0.7
 CHANCE_NEGENTROPY = 18.0
 FEWEST_VALUES = 30
 """With fewer different values in a column, the shape of its noise is that of its rounding."""
-CLEAR_TRIPLE = 2.0
-"""A score statistic of so many edge penalties needs no fit to bear it out."""
 ROWS_PER_PARENT = 3
 LOCAL_ROWS = 25
 """In time, a local mean is one over so many rows."""
 SCREEN_LEVEL, SCREEN_BLOCKS, SCREEN_ROWS = 0.001, 8, 20
 
 
-class ScoreTests:
-    """Rao's score tests of further parents. One fit of a family serves every candidate."""
-
-    def __init__(self, rows: ContextRows) -> None:
-        self._rows, widths = rows, rows.layout.widths
-        self._penalties = {
-            own: np.array([rows.penalties.of_term(own * width) for width in widths]) for own in {*widths}
-        }
-        self._plain = _Candidates(rows)
-        self._firsts = self._plain.features[rows.layout.starts[: rows.size]]
-
-    def statistics(self, node: int, parents: Sequence[int]) -> Floats:
-        """For adding each term to a family. By chance, each is about chi-squared."""
-        fit, layout = self._rows.fit(node, parents), self._rows.layout
-        candidates = self._within if LEVEL in fit.changes else self._plain
-        gains = candidates.gains(fit, [k for parent in parents for k in layout.features[parent]])
-        return np.add.reduceat(gains, layout.starts)
-
-    def proposals(self, node: int, parents: Sequence[int]) -> list[int]:
-        """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""
-        rows, layout = self._rows, self._rows.layout
-        fit = rows.fit(node, parents)
-        margins = self.statistics(node, parents) - PROPOSAL_SHARE * self._penalties[len(fit.residuals)]
-        best = np.full(rows.size, -np.inf)
-        np.maximum.at(best, np.array(layout.owners), margins)
-        if rows.may_change[node]:
-            best = np.maximum(best, self.slope_change_margins(fit))
-        best[[node, *parents]] = 0
-        return [k for k in np.argsort(-best).tolist() if best[k] > 0]
-
-    def slope_change_margins(self, fit: ChangingFit) -> Floats:
-        """Statistic less penalty for a varying slope on each variable, (p,). Its mean may well be 0."""
-        rows, segments = self._rows, self._rows.segments
-        lengths = np.sqrt(self._plain.squares[rows.layout.starts[: rows.size]]) + 1e-9
-        z = segments.sums(self._firsts * fit.residuals[0].astype(np.float32)) / lengths
-        if segments.ordered:
-            statistics, df = np.cumsum((z @ self._axes) ** 2, axis=1), segments.sizes.astype(float)
-        else:
-            statistics, df = (z**2).sum(axis=1, keepdims=True), np.array([float(len(segments))])
-        found: Floats = (statistics - rows.penalties.of_change(statistics, df)).max(axis=1) - rows.penalties.of_term(1)
-        return found
-
-    @cached_property
-    def _within(self) -> "_Candidates":
-        return _Candidates(self._rows, self._rows.segments.coarse(self._rows.count // LOCAL_ROWS).centred)
-
-    @cached_property
-    def _axes(self) -> Floats:
-        basis = self._rows.segments.basis
-        axes: Floats = np.linalg.qr(np.vstack([basis, 1e-6 * np.eye(basis.shape[1])]))[0][: len(basis)]
-        return axes
-
-
-class _Candidates:
-    """Features (f, n) with missing cells at 0. Every family reads them all, so they are held in single precision."""
-
-    def __init__(self, rows: ContextRows, shown: Callable[[Floats], Floats] = np.asarray) -> None:
-        features, segments = rows.features, rows.segments
-        self._products: dict[int, Floats] = {}
-        self.features, self.squares = np.empty(features.shape, np.float32), np.empty((len(features), len(segments)))
-        for k, values in enumerate(map(shown, features)):
-            self.features[k] = np.where(np.isnan(values), 0, values)
-            self.squares[k] = segments.sums(self.features[k] ** 2)
-
-    def gains(self, fit: ChangingFit, known: list[int]) -> Floats:
-        """The score statistic of each feature, beside the `known` ones."""
-        weights = fit.segments.per_row(1 / fit.noise)
-        scores = (fit.residuals * weights).astype(np.float32) @ self.features.T
-        if NOISE in fit.changes:
-            shared = ((self.features[known] * weights**2).astype(np.float32) @ self.features.T).astype(float)
-        else:
-            shared = self._unweighted(known) / fit.noise[0] ** 2
-        total = self.squares @ fit.noise**-2
-        among_known = shared[:, known] + np.diag(1e-5 * total[known] + 1e-6)
-        room = total - (shared * np.linalg.solve(among_known, shared)).sum(axis=0)
-        found: Floats = (scores**2).sum(axis=0) / (np.maximum(room, 1e-4 * total) + 1e-9)
-        return found
-
-    def _unweighted(self, known: list[int]) -> Floats:
-        """The products of some features with all, which every family with steady noise shares."""
-        for k in set(known) - self._products.keys():
-            self._products[k] = (self.features @ self.features[k]).astype(float)
-        return np.reshape([self._products[k] for k in known], (-1, len(self.features)))
-
-
 class ChangingScore:
-    """The penalized deviance of a family whose mechanism may change."""
+    """The penalized deviance of a family whose mechanism may change. Rao's score tests propose further parents."""
 
     def __init__(self, rows: ContextRows) -> None:
-        self.rows, self.size = rows, rows.size
-        self.penalty = rows.penalties.of_term(1)
-        # Far below the true effort: a few dear families would otherwise use up a search's whole budget.
-        # Among few variables that budget is ample, and the spare restarts would fit every family that there is.
-        self.effort = max(600 + rows.count / 4, SPARE_WORK / (CONTEXT_SPARE_FAMILIES * rows.size))
+        self.rows, self.size, self.penalty = rows, rows.size, rows.penalties.of_term(1)
+        # Every family reads all features, so they are held in single precision.
+        self._features = np.nan_to_num(_within(rows)).astype(np.float32)
+        self._squares = np.add.reduceat(self._features**2, rows.segments.starts, axis=1).astype(float)
+        self._products: dict[int, Floats] = {}
+        self._families, self._work = 0, 0.0
+        distinct = (len(np.unique(rows.term(node)[0, :2000].round(9))) for node in range(self.size))
+        self._by_shape = bool(rows.continuous.all()) and min(distinct) >= FEWEST_VALUES
 
-    @cached_property
-    def score_tests(self) -> ScoreTests:
-        return ScoreTests(self.rows)
+    @property
+    def effort(self) -> float:
+        """The mean so far. A fit tries each part again after each change that it finds."""
+        return CONTEXT_WORK_FACTOR * self._work / max(self._families, 1)
 
     def family(self, node: int, parents: Sequence[int]) -> Family:
-        fit = self.rows.fit(node, parents)
-        worth = self.worth(node, parents)
+        fit, worth = self.rows.fit(node, parents), self.worth(node, parents)
+        self._families += 1
+        self._work += (len(parents) + 2) * (len(fit.changes) + 1) * (200 + self.rows.count / 15)
         removals = [parents[k] for k in np.argsort(worth) if worth[k] < self.penalty]
-        return Family(
-            fit.cost, self.score_tests.proposals(node, parents), removals, self.negentropy_gain(node, parents)
-        )
+        return Family(fit.cost, self.proposals(node, parents), removals, self.negentropy_gain(node, parents))
 
     def worth(self, node: int, parents: Sequence[int]) -> list[float]:
         """What each parent explains, less its penalty. One whose slope changes has shown its worth by that."""
@@ -162,24 +80,54 @@ class ChangingScore:
 
     def negentropy_gain(self, node: int, parents: Sequence[int]) -> float:
         """The deviance saved, beyond chance, by noise that is not Gaussian or that grows with a parent."""
-        return max(self._shape(node, parents) - CHANCE_NEGENTROPY, 0.0) if self._by_shape else 0.0
-
-    def _shape(self, node: int, parents: Sequence[int]) -> float:
+        if not self._by_shape:
+            return 0.0
         fit, layout = self.rows.fit(node, parents), self.rows.layout
         residuals = fit.residuals[0, fit.used]
-        plain = 2 * len(residuals) * binned_negentropy(residuals)
-        if not parents or len(residuals) < FEWEST_VALUES:
-            return plain
-        terms = [term for parent in parents for term in (parent, *layout.nonlinear_terms[parent][:1])]
-        known = self.rows.features[[k for term in terms for k in layout.features[term]]].compress(fit.used, axis=1)
-        known -= known.mean(axis=1, keepdims=True)
-        slopes = ridge_weights(np.log(np.abs(residuals) + 0.3), known)
-        # The offset in the logarithm damps the slopes by about a third.
-        evened = residuals * np.exp(-1.5 * slopes @ known)
-        spread = len(evened) * (
-            2 * binned_negentropy(evened) - float(np.log(evened.var() / (residuals.var() + 1e-12) + 1e-12))
-        )
-        return max(plain, spread - self.rows.penalties.of_term(len(known)))
+        gain = 2 * len(residuals) * binned_negentropy(residuals)
+        if parents and len(residuals) >= FEWEST_VALUES:
+            terms = [term for parent in parents for term in (parent, *layout.nonlinear_terms[parent][:1])]
+            known = self.rows.features[[k for term in terms for k in layout.features[term]]].compress(fit.used, axis=1)
+            known -= known.mean(axis=1, keepdims=True)
+            # The offset in the logarithm damps the slopes by about a third.
+            evened = residuals * np.exp(-1.5 * ridge_weights(np.log(np.abs(residuals) + 0.3), known) @ known)
+            each = 2 * binned_negentropy(evened) - float(np.log(evened.var() / (residuals.var() + 1e-12) + 1e-12))
+            gain = max(gain, len(evened) * each - self.rows.penalties.of_term(len(known)))
+        return max(gain - CHANCE_NEGENTROPY, 0.0)
+
+    def proposals(self, node: int, parents: Sequence[int]) -> list[int]:
+        """The variables that go with the residuals in a line, in a curve, or by a slope that changes; best first."""
+        rows, layout, fit = self.rows, self.rows.layout, self.rows.fit(node, parents)
+        known = [k for parent in parents for k in layout.features[parent]]
+        for k in set(known) - self._products.keys():
+            self._products[k] = (self._features @ self._features[k]).astype(float)
+        shared, total = np.reshape([self._products[k] for k in known], (-1, len(self._features))), self._squares.sum(1)
+        among_known = shared[:, known] + np.diag(1e-5 * total[known] + 1e-6)
+        room = np.maximum(total - (shared * np.linalg.solve(among_known, shared)).sum(axis=0), 1e-4 * total) + 1e-9
+        residuals = fit.residuals.astype(np.float32)
+        gains = np.add.reduceat(((residuals @ self._features.T) ** 2).sum(axis=0) / room, layout.starts)
+        penalties = {width: rows.penalties.of_term(len(residuals) * width) for width in set(layout.widths)}
+        best = self._slope_change_margins(residuals[0]) if rows.may_change[node] else np.zeros(rows.size)
+        np.maximum.at(best, list(layout.owners), gains - [PROPOSAL_SHARE * penalties[k] for k in layout.widths])
+        best[[node, *parents]] = 0
+        return [k for k in np.argsort(-best).tolist() if best[k] > 0]
+
+    def _slope_change_margins(self, residuals: Floats) -> Floats:
+        """Statistic less penalty for a varying slope on each variable, (p,). Its mean may well be 0."""
+        segments, firsts = self.rows.segments, self.rows.layout.starts[: self.size]
+        z = segments.sums(self._features[firsts] * residuals) / (np.sqrt(self._squares[firsts]) + 1e-9)
+        if segments.ordered:
+            statistics, df = np.cumsum((z @ self._axes) ** 2, axis=1), segments.sizes.astype(float)
+        else:
+            statistics, df = (z**2).sum(axis=1, keepdims=True), np.array([float(len(segments))])
+        found: Floats = (statistics - self.rows.penalties.of_change(statistics, df)).max(axis=1) - self.penalty
+        return found
+
+    @cached_property
+    def _axes(self) -> Floats:
+        basis = self.rows.segments.basis
+        axes: Floats = np.linalg.qr(np.vstack([basis, 1e-6 * np.eye(basis.shape[1])]))[0][: len(basis)]
+        return axes
 
     @cached_property
     def _skewness_corrections(self) -> Floats:
@@ -189,30 +137,34 @@ class ChangingScore:
             skewness[node] = np.abs(skewness_and_kurtosis(rows.term(node).T)[0]).max()
         return skewness_correction(skewness, self.penalty, rows.count)
 
-    @cached_property
-    def _by_shape(self) -> bool:
-        firsts = (self.rows.term(node)[0, :2000] for node in range(self.size))
-        rounded = (len(np.unique(values.round(9))) < FEWEST_VALUES for values in firsts)
-        return bool(self.rows.continuous.all()) and not any(rounded)
-
 
 class ChangingSearch:
-    """The order is sought on a sample with imputed cells. Parents and changes are then settled on the true rows."""
+    """Straight, steady links about each local mean give a first order, a hundred times faster than changing ones.
 
-    def __init__(self, rows: ContextRows, rng: Generator) -> None:
-        self.rows, self.score = rows, ChangingScore(_with_imputed_cells(sample_of(rows), rng))
+    The order is then improved on a sample with imputed cells, and parents and changes are settled on the true rows.
+    """
 
-    def best_dag(self, constraints: Constraints, rng: Generator, start: Mask | None = None) -> Mask:
+    def __init__(self, rows: ContextRows, constraints: Constraints, rng: Generator) -> None:
+        sample = _with_imputed_cells(sample_of(rows), rng)
+        layout = Layout.straight(rows.layout.widths[: rows.size])
+        within = np.nan_to_num(_within(sample if np.isnan(rows.features).any() else rows, sum(layout.widths)))
+        self.gram = gram = gram_of(lambda: slices(within.T), layout)
+        order = sinks_last(gram.correlation[layout.starts][:, layout.starts], gram.rows)
+        self.dag = order_search(GaussianScore(gram, inflation=rows.inflation), constraints, rng, order, "quick")
+        inflation = rows.inflation if rows.alpha else max(_genomic_control(gram, self.dag), rows.inflation)
+        self.rows = rows if inflation == rows.inflation else replace(rows, inflation=inflation)
+        self.score = ChangingScore(self.rows if sample is rows else replace(sample, inflation=inflation))
+
+    def best_dag(self, constraints: Constraints, rng: Generator) -> Mask:
         """Over the variables and, last, the context: (p + 1, p + 1). The `constraints` cover the variables alone."""
         size = self.rows.size
-        first = self._first_order(constraints, rng) if start is None else topological_order(start[:size, :size])
-        found = order_search(self.score, constraints, rng, first)
+        self.dag = order_search(self.score, constraints, rng, topological_order(self.dag))
         settled = self.score if self.score.rows is self.rows else ChangingScore(self.rows)
         dag = np.zeros((size + 1, size + 1), dtype=bool)
         allowed = np.zeros(size, dtype=bool)
-        for done, node in enumerate(topological_order(found | constraints.not_ancestor.T)):
+        for done, node in enumerate(topological_order(self.dag | constraints.not_ancestor.T)):
             progress.report("Fitting each mechanism", done / size)
-            parents = np.flatnonzero(found[:, node]).tolist()
+            parents = np.flatnonzero(self.dag[:, node]).tolist()
             if settled is not self.score:
                 parents = _grown(settled, node, parents, allowed & ~constraints.forbidden[:, node])
             parents = _pruned(settled, node, parents, constraints.required[:, node])
@@ -220,22 +172,17 @@ class ChangingSearch:
             dag[size, node] = bool(self.rows.fit(node, parents).changes)
         return dag
 
-    def genomic_control(self, dag: Mask) -> float:
-        """How much more dependent than chance the typical pair is that a DAG calls independent."""
-        size = self.rows.size
-        among, single = dag[:size, :size], np.array(self.rows.layout.widths[:size]) == 1
-        families = enumerate(successors(among.T))
-        statistics = np.array([self.score.score_tests.statistics(node, sorted(own))[:size] for node, own in families])
-        return inflation_of(statistics[~(reachable(among) | among.T) & single & single[:, None]])
 
-    def _first_order(self, constraints: Constraints, rng: Generator) -> list[int]:
-        """That of straight, steady links about each local mean, which is a hundred times cheaper to search."""
-        rows = self.score.rows
-        layout = Layout.straight(rows.layout.widths[: rows.size])
-        within = rows.segments.coarse(rows.count // LOCAL_ROWS).centred(rows.features[: sum(layout.widths)])
-        gram = gram_of(lambda: slices(within.T), layout)
-        start = sinks_last(gram.correlation[layout.starts][:, layout.starts], gram.rows)
-        return topological_order(order_search(GaussianScore(gram), constraints, rng, start))
+def _within(rows: ContextRows, count: int | None = None) -> Floats:
+    """The first so many features, less their local means."""
+    return rows.segments.coarse(rows.count // LOCAL_ROWS).centred(rows.features[:count])
+
+
+def _genomic_control(gram: Gram, dag: Mask) -> float:
+    """How much more dependent than chance the typical pair is that a DAG calls independent."""
+    score, single = GaussianScore(gram), np.array(gram.layout.widths) == 1
+    statistics = np.array([score.fit(node, sorted(own)).gains for node, own in enumerate(successors(dag.T))])
+    return inflation_of(statistics[~(reachable(dag) | dag.T) & single & single[:, None]])
 
 
 def sample_of(rows: ContextRows) -> ContextRows:
@@ -256,7 +203,7 @@ def _with_imputed_cells(rows: ContextRows, rng: Generator) -> ContextRows:
         values, lacking = own[layout.starts[layout.owners[term]]], missing[layout.starts[term]]
         seen = np.flatnonzero(~lacking)[np.argsort(values[~lacking])]
         for k in layout.features[term]:
-            features[k, lacking] = np.interp(values[lacking], values[seen], features[k, seen])
+            features[k, lacking] = np.interp(values[lacking], values[seen], features[k, seen]) if len(seen) else 0
     return replace(rows, features=features)
 
 
@@ -267,7 +214,7 @@ def _grown(score: ChangingScore, node: int, parents: list[int], allowed: Mask) -
         return dict(zip(sorted(chosen), score.worth(node, sorted(chosen)), strict=True))
 
     def best(chosen: list[int], _: object) -> list[int]:
-        return [other for other in score.score_tests.proposals(node, sorted(chosen)) if allowed[other]][:1]
+        return [other for other in score.proposals(node, sorted(chosen)) if allowed[other]][:1]
 
     return sorted(stepwise(worths, parents, best, lambda _, after, added: after[added] > 0)[0])
 
@@ -297,7 +244,7 @@ def lagged_mechanisms(
         return causes, changing_regression(rows.term(node), list(map(rows.term, causes)), rows.segments, penalties)
 
     found = [fitted(node, sorted(own)) for node, own in enumerate(parents)]
-    # Score tests within a few blocks take one matrix product for all pairs, where `ScoreTests` takes one a series.
+    # Score tests within a few blocks take one matrix product for all pairs, where `proposals` takes one a series.
     cuts = even_groups(rows.cells, int(np.clip(rows.count // SCREEN_ROWS, 2, SCREEN_BLOCKS))).starts[1:]
     residuals = np.vstack([fit.residuals for _, fit in found])
     statistics = np.zeros((rows.size - size, size))
@@ -351,38 +298,32 @@ class ChangeTest(IndependenceTest):
         return self.rows.fit(b, parents), None if a == context else parents.index(a)
 
 
-def triples_of(dag: Mask, rows: ContextRows) -> Triples:
+def triples_of(dag: Mask, rows: ContextRows, gram: Gram, distinct: Floats | None = None) -> Triples:
     """The DAG is over the variables and, last, the context, which is no triple's middle.
 
-    Around a hub, triples are too many for a fit each. So only those that a score test leaves in doubt get one.
+    Triples are too many for a fit each, so those among the variables are first judged by the `gram` of straight links.
     """
     nodes = unshielded_triples(dag | dag.T)
     nodes = nodes[nodes[:, 1] != rows.size]
     order = [node for node in topological_order(dag) if node != rows.size]
-    among = (nodes != rows.size).all(axis=1)
-    collider, non_collider = np.zeros((2, len(nodes)), dtype=bool)
-    clear = scored_triples(dag, nodes[among], _ClearDependence(rows, order))
-    collider[among], non_collider[among] = clear.collider, clear.non_collider
-    doubtful = ~(collider | non_collider)
-    fitted = scored_triples(dag, nodes[doubtful], ChangeTest(rows, order))
-    collider[doubtful], non_collider[doubtful] = fitted.collider, fitted.non_collider
-    return Triples(nodes, collider, non_collider)
+    test = _TripleTest(ChangeTest(rows, order), BlockTest(gram))
+    return calibrated(scored_triples(dag, nodes, test), test, dag, distinct)
 
 
-class _ClearDependence(IndependenceTest):
-    """A test whose p-value is 0 or 1. One fit of a variable on the given ones serves every pair that it ends."""
-
-    def __init__(self, rows: ContextRows, order: Sequence[int]) -> None:
-        self.size, self.most_given = rows.size + 1, rows.size
-        self._rows, self._rank = rows, np.argsort(order).tolist()
-        self._statistics = cache(ScoreTests(rows).statistics)
+class _TripleTest(IndependenceTest):
+    def __init__(self, changing: ChangeTest, straight: IndependenceTest) -> None:
+        self.changing, self.straight, self.size, self.most_given = (
+            changing,
+            straight,
+            changing.size,
+            straight.most_given,
+        )
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
-        queries = zip(pairs.tolist(), given.tolist(), strict=True)
-        worths: Floats = np.array([self._worth(pair, held) for pair, held in queries])
-        return Outcome(worths, (worths < CLEAR_TRIPLE).astype(float))
-
-    def _worth(self, pair: list[int], given: list[int]) -> float:
-        rows, (earlier, later) = self._rows, sorted(pair, key=self._rank.__getitem__)
-        statistic = self._statistics(later, tuple(sorted({*given} - {rows.size})))[earlier]
-        return float(statistic / rows.penalties.of_term(rows.layout.widths[earlier] * rows.layout.widths[later]))
+        context, figures = self.size - 1, np.empty((2, len(pairs)))
+        fitted = (pairs == context).any(axis=1)
+        figures[:, fitted] = self.changing.run(pairs[fitted], given[fitted])
+        figures[1, ~fitted] = p_values_given(
+            self.straight, pairs[~fitted], np.where(given == context, PAD, given)[~fitted]
+        )
+        return Outcome(*figures)

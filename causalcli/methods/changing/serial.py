@@ -1,15 +1,16 @@
 """What the order of the rows shows before any mechanism is fitted: cycles, change points and autocorrelation."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.limits.changing import CONTEXT_CYCLES, CONTEXT_MOMENTS, CONTEXT_PERIODOGRAM_POINTS, CONTEXT_SLOPE_PAIRS
 from causalcli.limits.time import CHANGE_POINTS
-from causalcli.methods.changing.design import Segments, waves
+from causalcli.methods.changing.design import SLOW_BLOCKS, Segments, waves
 from causalcli.stats.algebra import ridge_weights, whitener
+from causalcli.stats.basis import normal_scores
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.groups import Groups, even_groups, groups_of
 from causalcli.stats.time import periodogram
@@ -29,8 +30,6 @@ CLEAR_AUTOCORRELATION = 0.08
 FEWEST_TIMES = 30
 MOST_LAGS = 3
 ROWS_PER_REGRESSOR = 12
-SLOW_BLOCKS = 12
-"""Autocorrelation is measured within so many spans of time, so that a shift between them does not pass for it."""
 
 
 def cycles_in(times: Floats, series: Floats) -> tuple[float, ...]:
@@ -75,19 +74,21 @@ def _moment_series(series: Floats) -> Iterator[Floats]:
         yield (z[effect] - covariance[effect, cause] * z[cause]) * z[cause]
 
 
-def marginal_change_points(times: Floats, series: Floats, cycles: Sequence[float] = ()) -> list[int]:
-    """The rows at which the level or the spread of the most series (n, p) jumps."""
+def marginal_change_points(
+    times: Floats, series: Floats, cycles: Sequence[float] = (), known: Iterable[int] = ()
+) -> list[int]:
+    """The rows, beside the `known` ones, at which the level or the spread of the most series (n, p) jumps."""
     moments = even_groups(times, CONTEXT_MOMENTS)
     finder = ChangePointSearch(moments.counts.astype(float), moments.means(waves(times, cycles)))
     votes: Counter[int] = Counter()
     for values in standardized(series)[0].T:
-        level = values.clip(*np.quantile(values, [0.002, 0.998]))
-        spread = np.sqrt(np.abs(level - np.median(level)))
-        for figure in () if _only_blips(spread > 0) else (level, spread):
+        away = np.abs(values - np.median(values))
+        # Normal scores keep a few wild rows from making steps.
+        for figure in () if _only_blips(away > 0) else map(normal_scores, (values, away)):
             votes.update(moments.starts[finder.find(moments.means(figure))].tolist())
     jumps: list[int] = []
     for row in sorted(votes, key=lambda row: (-votes[row], row)):
-        if all(abs(row - other) >= ROWS_APART for other in (0, len(times), *jumps)):
+        if all(abs(row - other) >= ROWS_APART for other in (0, len(times), *known, *jumps)):
             jumps.append(row)
     return sorted(jumps[: 2 * CHANGE_POINTS])
 
@@ -149,7 +150,7 @@ def innovations(
     lags = int(np.clip(min(room // (3 * straight), blocks.counts.min() // (10 * stride)), 1, MOST_LAGS))
     starts = 0 if blocks.ordered else np.repeat(blocks.starts, blocks.counts)
     has_past = np.arange(rows) - starts >= lags * stride
-    z = standardized(features.T)[0].T
+    z = np.nan_to_num(features - standardized(features.T).mean[:, None])
     widths = [len(z) if len(z) + lags * straight <= room else straight, *[straight] * (lags - 1)]
     past = np.vstack([np.roll(z[:width], lag * stride, axis=1) for lag, width in enumerate(widths, 1)])
     slow = _clear_shifts(z[:straight], past[np.r_[:straight, widths[0] : len(past)]], has_past, blocks)
