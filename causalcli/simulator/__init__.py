@@ -17,6 +17,8 @@ KINDS = {
     "factors": "selection",
     "measurement-error": "sem",
     "selection": "selection",
+    "experiments": "experiments",
+    "incident": "incident",
 }
 """The module of each kind, in which a function of that name makes a `Simulation` of a scenario and a generator."""
 

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -105,3 +107,14 @@ def test_what_cannot_work_is_refused(options, message):
 def test_a_file_that_holds_no_targets_is_refused_with_their_form(text, tmp_path):
     (path := tmp_path / "targets.json").write_text(text)
     assert call("orient", "-", "--context", "c", "--targets", path, stdin=b"c,x,y\n").refuses('{"control": []')
+
+
+def test_simulated_experiments_are_read_with_their_truth(tmp_path):
+    made = call("simulate", "experiments", "--rows", 3000, "--truth", truth := tmp_path / "truth.json")
+    found = call("orient", "-", "--context", "condition", "--targets", truth, stdin=made.out).json
+    arrows, true = (
+        {(e["source"], e["target"]) for e in g["edges"] if e["type"] == "-->"}
+        for g in (found, json.loads(truth.read_text()))
+    )
+    assert arrows <= true
+    assert len(arrows) >= 0.7 * len(true)
