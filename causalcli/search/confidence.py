@@ -8,13 +8,13 @@ The constants come from benchmarks/arrows.py.
 """
 
 from dataclasses import replace
-from math import log, tanh
+from math import comb, log, tanh
 
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.equivalence import Triples, cpdag, extension_order
-from causalcli.graph.mixed import entries, pairs_in, successors
+from causalcli.graph.mixed import pairs_in, successors
 from causalcli.limits.structure import CALIBRATED_PAIRS
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import PAD, padded
@@ -38,14 +38,15 @@ def calibrated(triples: Triples, test: IndependenceTest, dag: Mask, distinct: Fl
     f is the density of the z statistics of all pairs, each given the parents of its later end in `dag`. `distinct`
     (p,) counts each variable's values, and is given where the test's model does not hold.
     """
-    assert triples.p_values is not None
-    pairs = _some_pairs(len(dag)) if len(dag) > 2 else np.empty((0, 2), dtype=np.intp)
+    if triples.p_values is None or len(dag) < 3:
+        return triples
+    pairs = _some_pairs(len(dag))
     p_values = p_values_given(test, pairs, parent_separators(dag, pairs))
     tested = ~np.isnan(p_values)
     weights = _mixture_weights(_z_of(p_values[tested]))
     trust = _share_of_zeros(p_values[tested & ~(dag | dag.T)[tuple(pairs.T)]])
     prior = {}
-    if distinct is not None and len(dag) > 2:
+    if distinct is not None:
         trust *= MISFIT_TRUST
         for a, b in pairs_in((dag | dag.T) & (distinct[:, None] < distinct)):
             prior[a, b] = COARSE_LOG_ODDS * tanh(log(distinct[b] / distinct[a]) / COARSE_SCALE)
@@ -76,8 +77,10 @@ def parent_separators(dag: Mask, pairs: Indices) -> Indices:
 
 
 def _some_pairs(size: int) -> Indices:
-    pairs = entries(np.tri(size, k=-1, dtype=bool))
-    return pairs[np.random.default_rng(0).choice(len(pairs), min(len(pairs), CALIBRATED_PAIRS), replace=False)]
+    """Drawn by their ranks in the lower triangle, which is too large to list for a wide table."""
+    ranks = np.random.default_rng(0).choice(comb(size, 2), min(comb(size, 2), CALIBRATED_PAIRS), replace=False)
+    later = ((1 + np.sqrt(1 + 8 * ranks)) // 2).astype(np.intp)
+    return np.column_stack([later, ranks - later * (later - 1) // 2])
 
 
 def _z_of(p_values: Floats) -> Floats:
