@@ -9,8 +9,10 @@ from causalcli.arrays import Floats, Indices
 from causalcli.commands.shared.estimate import Estimate
 from causalcli.errors import Note, listed_pairs
 from causalcli.graph.equivalence import Pdag, extension, guess_the_rest
-from causalcli.graph.mixed import SURE, MixedGraph, Pair, pairs_in
+from causalcli.graph.mixed import SURE, pairs_in
 from causalcli.methods.functional.direction import (
+    ADDITIVE,
+    LINEAR,
     NO_EVIDENCE,
     UNFITTED,
     DirectionResult,
@@ -19,11 +21,13 @@ from causalcli.methods.functional.direction import (
 )
 from causalcli.prepare.prepared import Prepared
 from causalcli.results import Graph
-from causalcli.search.confidence import MISFIT_TRUST, diluted
+from causalcli.search.confidence import diluted
 from causalcli.stats.dataset import Dataset
 from causalcli.table import complete_rows_of
 
 MOST_COUNTED = 20
+VERDICT_LOG_ODDS = 1.4
+"""The least that a test counts for once it has decided: just enough for an arrow."""
 SEARCH_LOG_ODDS = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
 
@@ -45,13 +49,18 @@ def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Ge
 
 
 def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
-    """The estimate with the arrows that its direction tests make sure enough."""
+    """The estimate with the arrows that its direction tests make sure enough.
+
+    Additive noise seldom fits by accident. A wider class can absorb a hidden cause or a wrong parent and look very
+    sure, so the table's trust bounds what it adds.
+    """
     graph, before = estimate.graph, estimate.graph.arrows
     for edge, found in estimate.directions.items():
         if found.verdict in ("forward", "backward"):
-            # A test that has decided is sure enough, unless the table as a whole is in doubt.
             tail, head = edge if found.verdict == "forward" else edge[::-1]
-            log_odds = _lend_support(graph, (tail, head), found.model, max(abs(found.log_odds), 1.01 * SURE))
+            share = 1.0 if found.model in (LINEAR, ADDITIVE) else graph.trust
+            log_odds = float(diluted(max(abs(found.log_odds), VERDICT_LOG_ODDS), share))
+            graph.support.setdefault((tail, head), {})[found.model] = log_odds
             if before[head, tail] and log_odds >= SURE:
                 graph.overruled.add(edge)
     Pdag(graph, prepared.constraints).close(together=False)
@@ -60,23 +69,19 @@ def with_verdicts(prepared: Prepared, estimate: Estimate) -> Estimate:
 
 def with_guesses(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The estimate as one DAG."""
+    graph = estimate.graph
     for edge, found in estimate.directions.items():
-        _lend_support(estimate.graph, edge if found.log_odds >= 0 else edge[::-1], found.model, abs(found.log_odds))
+        support = graph.support.setdefault(edge if found.log_odds >= 0 else edge[::-1], {})
+        support.setdefault(found.model, float(diluted(abs(found.log_odds), graph.trust)))
     favoured = [] if estimate.favoured is None else pairs_in(estimate.favoured > 0)
-    guess_the_rest(estimate.graph, dict.fromkeys(favoured, SEARCH_LOG_ODDS), prepared.constraints)
+    guess_the_rest(graph, dict.fromkeys(favoured, SEARCH_LOG_ODDS), prepared.constraints)
     return replace(estimate, kind="dag")
-
-
-def _lend_support(graph: MixedGraph, arrow: Pair, model: str, log_odds: float) -> float:
-    """A hidden cause or a wrong parent can make a mechanism look very sure, so the table's trust bounds it."""
-    graph.support.setdefault(arrow, {})[model] = left = float(diluted(log_odds, graph.trust))
-    return left
 
 
 def with_circles_resolved(prepared: Prepared, estimate: Estimate) -> Estimate:
     """The PAG with the marks that non-Gaussian noise decides."""
     data = prepared.data
-    if len(data.numbers) < data.size or data.linear_gaussian or estimate.graph.trust <= MISFIT_TRUST:
+    if len(data.numbers) < data.size or data.linear_gaussian:
         return estimate
     from causalcli.methods.functional.confounding import refine_pag
 
