@@ -65,9 +65,9 @@ def prepared(columns: Floats) -> Pair | None:
 
 
 def _without_repeats(points: Floats) -> Indices | slice:
-    """Each point (n, 2) once, if a tie in one column is mostly a tie in the other. Repeats pass for little noise."""
+    """Each point (n, 2) once, if ties in the finer column are mostly ties in the other, as repeated rows are."""
     firsts = np.unique(points[:, 0] + 1j * points[:, 1], return_index=True)[1]
-    return np.sort(firsts) if len(firsts) < 2 * min(len(np.unique(column)) for column in points.T) else slice(None)
+    return np.sort(firsts) if len(firsts) < 1.2 * max(len(np.unique(column)) for column in points.T) else slice(None)
 
 
 def at_point_mass(columns: Floats) -> Mask:

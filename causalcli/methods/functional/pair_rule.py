@@ -38,7 +38,7 @@ INDEPENDENT = 2.33
 """The normal score below which noise passes as independent: a test at the 1% level."""
 MARGIN = 0.03
 """A hidden common cause bends the regression too, which favours one side by up to about this much."""
-DISTORTION = 0.06
+DISTORTION = 0.1
 """The penalty of the post-nonlinear class, which can mimic the reverse of any rising mechanism."""
 GUESS = 0.2
 """The log odds of a lead that the copula explains away. They only break the tie."""
