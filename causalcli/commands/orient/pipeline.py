@@ -67,9 +67,9 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
     if method not in ("auto", "order", "pc"):
         estimate.graph.trust = 1.0  # The user vouches for the class of mechanism that the method names.
     if method not in ("order", "pc"):
-        estimate = mechanisms.with_verdicts(prepared, mechanisms.with_directions(prepared, estimate, method, rng))
+        estimate = mechanisms.with_verdicts(prepared, mechanisms.with_directions(prepared, estimate, method))
     elif options.best_guess:
-        estimate = mechanisms.with_directions(prepared, estimate, "auto", rng)
+        estimate = mechanisms.with_directions(prepared, estimate, "auto")
     return to_graph("orient", prepared, mechanisms.with_guesses(prepared, estimate) if options.best_guess else estimate)
 
 

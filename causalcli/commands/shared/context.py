@@ -161,7 +161,7 @@ def _with_direction_tests(pooled: Pooled, estimate: Estimate, rng: Generator, me
         steady = MixedGraph(np.where(graph.undirected & (changing | changing[:, None]), 0, graph.marks)[:-1, :-1])
         variables = replace(pooled, data=Dataset(pooled.data.table.select(range(context))))
         among = replace(estimate, graph=steady, favoured=1.0 * dag[:-1, :-1] - dag.T[:-1, :-1])
-        directions |= mechanisms.with_directions(variables, among, "auto", rng).directions
+        directions |= mechanisms.with_directions(variables, among, "auto").directions
     return replace(estimate, directions=directions)
 
 

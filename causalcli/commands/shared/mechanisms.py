@@ -32,7 +32,7 @@ SEARCH_LOG_ODDS = 0.1
 """The log-odds that a guess grants the search's own choice, so that it settles what nothing else does."""
 
 
-def with_directions(prepared: Prepared, estimate: Estimate, method: str, rng: Generator) -> Estimate:
+def with_directions(prepared: Prepared, estimate: Estimate, method: str) -> Estimate:
     """The estimate with a direction test of each undirected edge."""
     graph = estimate.graph
     dag = extension(graph) if estimate.favoured is None else estimate.favoured > 0
