@@ -43,10 +43,10 @@ def order_of(options: EffectOptions, table: Table) -> Order:
     def may_follow(forbidden: Mask, not_ancestor: Mask, required: Mask) -> set[int]:
         return {k for k in descendants(~forbidden, [x]) if not not_ancestor[x, k]} - ancestors(required, [x])
 
-    below = may_follow(known.forbidden, known.not_ancestor, known.required)
-    above = may_follow(known.forbidden.T, known.not_ancestor.T, known.required.T)
-    # Nothing does anything to a randomized cause, so only the tiers tell what comes after it.
+    # Constraints put a randomized column first of all, so the tiers are read by themselves.
     later = Constraints.of(replace(knowledge, randomized=()), names, table.left_out).not_ancestor
+    below = may_follow(known.forbidden, later, known.required)
+    above = may_follow(known.forbidden.T, later.T, known.required.T)
     named = [name for name in (*(options.adjust or ()), options.instrument) if name]
     if barred := [name for name in named if later[names.index(name), x]]:
         raise InputError(f"The tiers put {listed(barred)} after the cause, where it cannot be used. Change either.")
