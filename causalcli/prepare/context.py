@@ -321,7 +321,7 @@ def _variables(screened: Table, context: Context) -> Prepared:
 
 def _prepared(variables: Table, knowledge: Knowledge | None = None, graph: Graph | None = None) -> Prepared:
     """Without the warnings that a second screening repeats, or that the context answers."""
-    prepared = prepare(variables, knowledge, graph, by_content=True)
+    prepared = prepare(variables, knowledge, graph, searching=True)
     own = (note for note in prepared.warnings if getattr(note, "code", "") not in ("autocorrelated", "blocks"))
     return replace(prepared, warnings=tuple(dict.fromkeys(own)))
 

@@ -13,7 +13,7 @@ from causalcli.errors import InputError, Note, counted, listed, listed_pairs, re
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
 from causalcli.prepare.derived import formulas, with_one_hot_merged
-from causalcli.prepare.roles import block_columns
+from causalcli.prepare.roles import block_columns, may_tell_of_rows
 from causalcli.prepare.row_order import dependence_of
 from causalcli.prepare.screening import Screened, without_unused_levels
 from causalcli.results import Graph, Kind, Knowledge, Tiers
@@ -63,17 +63,23 @@ def prepare(
     knowledge: Knowledge | None = None,
     graph: Graph | None = None,
     cluster: str | None = "",
-    by_content: bool = False,
+    searching: bool = False,
 ) -> Prepared:
-    """`cluster` is the option, as `Screened.of` takes it. With `by_content`, not even names affect the numbering."""
-    screened = Screened.of(table, cluster=cluster)
+    """`cluster` is the option, as `Screened.of` takes it.
+
+    With `searching`, not even names affect the numbering, and a column is not spared for having been requested.
+    """
+    unasked = [column.name for column in table.columns if not column.requested]
+    chosen = searching and 0 < len(unasked) < len(table.columns) - 1 and all(map(may_tell_of_rows, unasked))
+    screened = (Screened.of_requested if chosen else Screened.of)(table, (), True, cluster)
+    wanted = _linked(knowledge, graph) | {c.name for c in table.columns if c.requested and not searching}
     if cluster != "" and (wild := wild_rows(screened.variables)) is not None:
         text = f"Left out {counted(int(wild.sum()), 'row')} that lie far out in most columns at once."
         screened = screened.without(wild, Note("wild-rows", text, rows=int(wild.sum())))
-    usable, knowledge = _with_one_hot_merged(screened.variables, knowledge, graph)
-    numbered = usable.select(usable.columns_by_content) if by_content else usable.named(sorted(usable.names))
+    usable, knowledge = _with_one_hot_merged(screened.variables, knowledge, wanted)
+    numbered = usable.select(usable.columns_by_content) if searching else usable.named(sorted(usable.names))
     data, collinear = without_redundant(Dataset(numbered))
-    data, derived = _without_derived(data, _wanted(usable, knowledge, graph))
+    data, derived = _without_derived(data, wanted)
     dependence, dependent = dependence_of(screened, data.table, as_filed=cluster != "")
     data = data if dependence is None else Dataset(data.table, dependence)
     names = data.table.names
@@ -109,18 +115,17 @@ def prepare(
     return Prepared(data, as_filed, constraints, links, notes, warnings, blocks, apart, **shared)
 
 
-def _wanted(table: Table, knowledge: Knowledge | None, graph: Graph | None) -> set[str]:
-    """The columns that the user asked for by name, or gave a link."""
+def _linked(knowledge: Knowledge | None, graph: Graph | None) -> set[str]:
+    """The columns that the user gave a link."""
     links = [(edge.source, edge.target) for edge in graph.edges] if graph else []
     links += knowledge.required if knowledge else ()
-    return {*chain(*links), *(column.name for column in table.columns if column.requested)}
+    return set(chain(*links))
 
 
 def _with_one_hot_merged(
-    table: Table, knowledge: Knowledge | None, graph: Graph | None
+    table: Table, knowledge: Knowledge | None, spared: Collection[str]
 ) -> tuple[Table, Knowledge | None]:
     """Knowledge of an indicator becomes knowledge of its category. A link may name the category, too."""
-    spared = _wanted(table, knowledge, graph)
     table, merged = with_one_hot_merged(table, spared)
     text = "; ".join(f"{listed(members, 4)} as {name!r}" for name, members in merged.items())
     note = Note("one-hot", f"Read each set of exclusive indicators as one category: {text}.", chain(*merged.values()))

@@ -85,7 +85,7 @@ def _sort_keys(rows: Floats, series: Indices) -> tuple[Mask, bool]:
     coarse, monotone = SHORTEST_BLOCK * values <= len(rows), (np.minimum(up, down) == 0) & (up + down > 0)
     keys: Mask = coarse & (monotone | ((up + down > 0) & (up + down < 2 * values)))
     # Ranks rise with the key. Any other column that does is a running total.
-    fine, even = monotone & ~coarse, (steps == steps[:1]).mean(axis=0) > ONE_WAY
+    fine, even = monotone & ~coarse, (steps == steps[:1]).sum(axis=0) > ONE_WAY * len(steps)
     keys[np.flatnonzero(fine & ~even)[:1]] = keys[fine & even] = True
     if keys.any():
         keys |= coarse & ((np.maximum(up, down) >= ONE_WAY * (up + down)) | (2 * (up + down) <= len(steps)))

@@ -94,7 +94,20 @@ class Screened:
             replace(c, kind="number") if c in times and c.requested else c for c in self.table.columns
         )
         aside = {column.name: "time" for column in times if not column.requested}
-        return table.without(aside).described(warnings=_aside_notes(table, aside))
+        notes = _aside_notes(table, aside)
+        return table.without(aside).described(warnings=[] if {*aside} <= {*table.left_out} else notes)
+
+    @classmethod
+    def of_requested(cls, table: Table, keys: Collection[str], codes_as_categories: bool, cluster: str | None) -> Self:
+        """As `of`, where the columns that were not requested were read only to learn how rows depend."""
+        unasked = {column.name for column in table.columns if not column.requested}
+        table = table.described(replace(c, literal=True) if c.name in unasked else c for c in table.columns)
+        found = cls.of(table, keys, False, cluster)
+        kept = found.table.without(unasked.difference(found.table.names_of("time")))
+        notes = [note for note in kept.warnings if isinstance(note, Note) and note.code == "set-aside"]
+        news = [warning for warning in kept.warnings if warning not in [n for n in notes if unasked >= {*n.columns}]]
+        kept = replace(kept, warnings=tuple(news), left_out=(*kept.left_out, *sorted(unasked)))
+        return replace(found, table=_settle_codes(kept) if codes_as_categories else kept)
 
     def take(self, rows: Mask) -> Table:
         return rows_of(self.table, rows)

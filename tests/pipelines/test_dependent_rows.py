@@ -155,3 +155,12 @@ def test_one_hot_columns_are_one_variable_with_their_knowledge_and_stability(fir
     assert {(e.source, e.type, e.target, e.extra["stability"]) for e in graph.edges} == {
         (cause, "-->", "spend", 1) for cause in ("region", "age")
     }
+
+
+def test_choosing_columns_hides_neither_the_units_nor_a_formula(body):
+    table = FAULTS["clustered"](np.random.default_rng(0)).with_columns(day=STEPS[:, 0], site=STEPS[:, 0] % 7, age=1)
+    graph = causalcli.skeleton(table, columns=["x0", "x1", "x2"], bootstrap=2, jobs=1)
+    assert (links(graph), codes(graph)) == (pairs("x0 x1", "x1 x2"), {"clustered", "few-resamples"})
+    assert len(graph.nodes) == 3
+    table = body.with_columns(bmi=WEIGHT / HEIGHT**2)
+    assert "derived" in codes(causalcli.skeleton(table, columns=table.columns))

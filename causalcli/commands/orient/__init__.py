@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Self
 
 from causalcli.command import command
+from causalcli.commands.shared.clustered import SeekingClusters
 from causalcli.errors import InputError
 from causalcli.options import (
     Choice,
-    Clustered,
     GivenGraph,
     Searching,
     Switch,
@@ -37,7 +37,7 @@ METHODS = {
 }
 
 
-class OrientOptions(Clustered, Searching, Targeted):
+class OrientOptions(SeekingClusters, Searching, Targeted):
     method: Choice = method_among(METHODS)
     graph: GivenGraph = graph_file("Keep the links of this graph, and find only their directions.")
     latent: Switch = switch("Allow for hidden common causes.")

@@ -21,7 +21,7 @@ def orient(table: Table, options: OrientOptions, rng: Generator) -> Graph:
         from causalcli.commands.shared.context import graph_with_context
 
         return graph_with_context(table, options, rng)
-    prepared = prepare(table, options.knowledge, options.graph, options.cluster, by_content=True)
+    prepared = prepare(table, options.knowledge, options.graph, options.cluster, searching=True)
     if not options.plot:
         return (_with_blocks_as_causes if prepared.blocks else _oriented)(prepared, options, rng)
     if prepared.data.size > 2 or len(prepared.data.numbers) < 2:
@@ -80,7 +80,7 @@ def skeleton(table: Table, asked: SkeletonOptions, rng: Generator) -> Graph:
         from causalcli.commands.shared.context import graph_with_context
 
         return graph_with_context(table, options, rng, directed=False)
-    prepared = prepare(table, options.knowledge, cluster=options.cluster, by_content=True)
+    prepared = prepare(table, options.knowledge, cluster=options.cluster, searching=True)
     estimate = (structure.by_pc if options.method == "pc" else structure.by_order)(prepared, options, rng)
     estimate.graph.conflicts.clear()
     return to_graph("skeleton", prepared, replace(estimate, kind="skeleton"))

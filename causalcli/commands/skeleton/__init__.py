@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from causalcli.command import command
-from causalcli.options import Choice, Clustered, Searching, Targeted, method_among
+from causalcli.commands.shared.clustered import SeekingClusters
+from causalcli.options import Choice, Searching, Targeted, method_among
 from causalcli.results import Graph
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class SkeletonOptions(Clustered, Searching, Targeted):
+class SkeletonOptions(SeekingClusters, Searching, Targeted):
     method: Choice = method_among({"auto": (), "order": (), "pc": ("test", "depth")})
 
 

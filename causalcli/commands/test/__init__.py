@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from causalcli.command import command
+from causalcli.commands.shared.clustered import SeekingClusters
 from causalcli.errors import InputError
 from causalcli.options import (
-    Clustered,
     Columns,
     Count,
     Option,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from causalcli.table import Table
 
 
-class IndependenceOptions(Clustered, Reading, Testing, Seeded):
+class IndependenceOptions(SeekingClusters, Reading, Testing, Seeded):
     x: Option[Columns, tuple[str, ...]] = Option("X", "One column.", default=(), convert=names_from)
     y: Option[Columns, tuple[str, ...]] = Option("Y", "The other.", default=(), convert=names_from)
     given: Option[Columns, tuple[str, ...]] = name_list("Hold these columns fixed.", default=())
@@ -50,11 +50,6 @@ class IndependenceOptions(Clustered, Reading, Testing, Seeded):
     @property
     def keys(self) -> tuple[str, ...]:
         return (*super().keys, *filter(None, (self.panel, self.time)))
-
-    def also_read(self, name: str) -> bool:
-        from causalcli.prepare.roles import may_tell_of_rows
-
-        return self.cluster != "" and may_tell_of_rows(name)
 
     @property
     def needed(self) -> tuple[str, ...]:

@@ -80,16 +80,10 @@ def _tested(table: Table, names: tuple[str, ...], options: IndependenceOptions, 
         raise InputError(f"{listed(repeated)} is named twice. X, Y and the columns of the options must all differ.")
     _refuse_unusable(without_unused_levels(table.named(names).requesting(names)))
     keys = _time_keys(table, options)
-    table = table.described(
-        replace(c, requested=c.name in names, literal=c.literal or c.name not in names) for c in table.columns
-    )
-    screened = Screened.of(table, keys, codes_as_categories=False, cluster=options.cluster)
-    own = replace(screened.table.named(names), warnings=())
-    own = Screened.of(own, (), codes_as_categories).variables
+    screened = Screened.of_requested(table.requesting({*names, *keys}), keys, codes_as_categories, options.cluster)
+    own = Screened(table=screened.table.named(names)).variables
     dependence, notes = dependence_of(screened, own, options.cluster != "", keys)
-    # Ids and times were read only to learn how rows depend, so it is no news that they were set aside.
-    earlier = [note for note in screened.table.warnings if getattr(note, "code", None) != "set-aside"]
-    return Dataset(own.described(warnings=[*earlier, *notes]), dependence)
+    return Dataset(own.described(warnings=notes), dependence)
 
 
 def _refuse_unusable(table: Table) -> None:
