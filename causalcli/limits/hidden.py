@@ -28,6 +28,6 @@ CLUSTERING_WORK = 1.3e9
 RANK_TEST_PAIRED_ROWS = 1000
 """Where the variates have too many products to compare, pairs of so many rows are compared instead."""
 
-NOISY_VARIABLES, NOISY_ROUNDS, NOISY_NEW_EDGES_PER_VARIABLE, NOISY_OPEN_PARENTS = 200, 4, 5, 3
+NOISY_VARIABLES, NOISY_ROUNDS, NOISY_NEW_EDGES_PER_VARIABLE, NOISY_SHORTCUTS, NOISY_OPEN_PARENTS = 200, 4, 5, 10, 3
 NOISY_FITS = 500
 """How many graphs are fitted, at most. Tables of over 100 columns get fewer, since each fit costs more."""

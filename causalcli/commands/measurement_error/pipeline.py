@@ -125,13 +125,19 @@ def _inferred(prepared: Prepared, errors: ErrorModel, penalty: float, rng: Gener
     constraints = prepared.constraints
     fit, *others = method.likeliest_dags(errors, constraints, penalty, rng)
     contested = method.contested(fit, others)
-    misfit = around(nonlinear := _unexplained(fit, prepared))
+    nonlinear = _unexplained(fit, prepared)
+    # Paths that cancel can hide a link from the covariances, but not from the nonlinear terms.
+    for other in method.with_shortcuts(fit, nonlinear, constraints.forbidden):
+        if not _unexplained(other, prepared).any():
+            fit, nonlinear = other, np.zeros_like(nonlinear)
+            break
+    misfit = nonlinear | around(nonlinear & ~fit.adjacent)
     test = CorrectedTest(NoisyCovariance.known(errors.correlation, fit.errors.clip(0), errors.rows))
     graph = orient_dag(fit.arrows, fit.adjacent, test, constraints, agreement=np.where(misfit | misfit.T, 0.0, 1.0))
     estimate = Estimate(graph, prepared.class_kind, test)
     if prepared.data.non_gaussian.any():
         cumulants, directions = CumulantTest(_rows(prepared), fit.errors, method.error_covariance(fit)), {}
-        for a, b in pairs_in(np.triu(graph.undirected & ~misfit)):
+        for a, b in pairs_in(np.triu(graph.undirected & (nonlinear | ~misfit))):
             forward, backward = cumulants.allows(graph, a, b), cumulants.allows(graph, b, a)
             log_odds = float(np.arcsinh(log((forward + 1e-300) / (backward + 1e-300))))
             directions[a, b] = DirectionResult(tested(log_odds, forward, backward), log_odds, "higher-moments")

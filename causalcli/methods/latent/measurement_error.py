@@ -19,7 +19,13 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants, reachable, topological_order
-from causalcli.limits.hidden import NOISY_FITS, NOISY_NEW_EDGES_PER_VARIABLE, NOISY_OPEN_PARENTS, NOISY_ROUNDS
+from causalcli.limits.hidden import (
+    NOISY_FITS,
+    NOISY_NEW_EDGES_PER_VARIABLE,
+    NOISY_OPEN_PARENTS,
+    NOISY_ROUNDS,
+    NOISY_SHORTCUTS,
+)
 from causalcli.search.order import order_search
 from causalcli.search.sweep import refined
 from causalcli.stats.distributions import chi_square_p
@@ -327,3 +333,12 @@ def unexplained(readings: Floats, nonlinear: Mask, fit: GraphFit) -> Mask:
         directions = [(a, b)] if graph.arrows[a, b] else [(a, b), (b, a)]
         found[a, b] = found[b, a] = all(test.allows(graph, *ends) < CUMULANT_LEVEL for ends in directions)
     return found
+
+
+def with_shortcuts(fit: GraphFit, nonlinear: Mask, forbidden: Mask) -> Iterator[GraphFit]:
+    """The fit with one more arrow, from an ancestor, among the ends of the `nonlinear` pairs."""
+    among = np.outer(nodes := np.any(nonlinear, axis=0), nodes) & ~np.eye(len(nonlinear), dtype=bool)
+    for pair in pairs_in(reachable(fit.arrows) & ~fit.arrows & ~forbidden & among)[:NOISY_SHORTCUTS]:
+        dag = fit.arrows.copy()
+        dag[pair] = True
+        yield fit_graph(fit.readings, dag, near=fit)
