@@ -140,7 +140,8 @@ def test_series_whose_changes_drift_keep_their_links():
 
 
 @pytest.mark.parametrize(
-    ("schedule", "lag"), [(TIME[:400, 0] % 7 < 5, 0), (TIME[:400, 0] > 250, 0), (TIME[:400, 0] > 250, 2)]
+    ("schedule", "lag"),
+    [(TIME[:400, 0] % 7 < 5, 0), (TIME[:400, 0] > 250, 0), (TIME[:400, 0] > 250, 2), (TIME[:400, 0] // 45 % 2, 0)],
 )
 def test_a_working_day_or_a_law_wins_against_the_calendar(schedule, lag):
     noise = simulated({}, 2, 400)

@@ -19,7 +19,8 @@ _SERIES_PER_FACTOR = 6
 _EIGENVALUE_GAP = 1.5
 _MOST_LEFT = 0.25
 """The share of the median correlation that factors may leave."""
-_LEAD = 5
+_LEAD = 20
+"""How many times as much as any other series a leader explains; and it explains one part in so many of the whole."""
 _CAUTION = 0.7
 """How many ranks below the median the null is read, over the root of their number: about one standard error."""
 _ONE_TERM = 1 / 3
@@ -82,7 +83,7 @@ def leader_of(series: Series, innovations: Floats, lags: int) -> int | None:
     fit = MomentFit(products[size:, size:], products[size:, :size] @ axes[:, -1], 1e-9 * len(rows))
     explained = (fit.coefficients**2 / fit.inverse.diagonal()).reshape(lags, size).max(axis=0)
     second, first = np.sort(explained)[-2:]
-    return int(explained.argmax()) if first > max(_LEAD * second, sizes[-1] / _LEAD**2) else None
+    return int(explained.argmax()) if first > max(_LEAD * second, sizes[-1] / _LEAD) else None
 
 
 def without_background(series: Series, detrended: Series, faint: Faint, lags: int) -> Series:

@@ -21,6 +21,7 @@ from causalcli.limits.time import (
     NONLINEARITY_ROWS,
     NONLINEARITY_WORK,
     ORDER_SEARCH_FEATURES,
+    RESIDUAL_CHECK_ROWS,
 )
 from causalcli.methods.temporal.background import Faint, faint_pairs, leader_of, without_background, without_factors
 from causalcli.methods.temporal.equation import CHANGE, CURVE, LEVEL, SHIFT, SMOOTH, Equation, Terms
@@ -42,9 +43,11 @@ RATE, _SHORT = 0.05, 200
 FEWEST_ROWS = 12
 """With all their lags, beyond one for each unit."""
 _CURVE_WIDTH, _FEWEST_FOR_CURVES = 5, 100
+_FEW_TURNS = 20
 _NOTABLE = 0.1
 """The correlation from which an effect is worth a longer search."""
 _DWARFED = 0.25
+"""Below this share of the opposite link's information, a link may be its echo."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,20 +81,19 @@ class Search:
         else:
             series, factors = without_factors(self._own, self._innovations)
         scheduled = np.nanstd(self._detrended.values, axis=0) == 0
+        scheduled |= [_is_a_switch(column) for column in self.series.values.T]
         series = series.holding(np.where(scheduled, self._own.values, series.values))
         forbidden = self.rules.forbidden | faint.lagged & ~scheduled[:, None]
         first = min(level or self.lagged_level(lags, series.size), faint.level)
-        selection = Selection(
-            self.terms(lags, series), deterministic.unit_root, scheduled, forbidden, first, within_steps
-        )
+        terms = self.terms(lags, series)
+        selection = Selection(terms, deterministic.unit_root, scheduled, forbidden, first, within_steps)
         model = Model(self, selection, faint, factors, [[]] * series.size, selection.choose_all())
         moving = series.differenced(deterministic.unit_root)
         if (suspects := nonlinear_causes(moving, lags, model.residuals)).any():
             room = ORDER_SEARCH_FEATURES // (lags + 1) // 2 // _CURVE_WIDTH
             sources = range(series.size) if series.size <= room else np.flatnonzero(suspects)[:room].tolist()
-            selection = replace(
-                selection, terms=self.terms(lags, series, [b for k in sources for b in _curves(moving, k)])
-            )
+            curves = [block for k in sources for block in _curves(moving, k)]
+            selection = replace(selection, terms=self.terms(lags, series, curves))
             # Curves are the last blocks of each lag, so the other terms keep their order.
             places = np.flatnonzero(selection.terms.basis != CURVE)
             starts = [places[choice.chosen].tolist() for choice in model.choices]
@@ -206,10 +208,8 @@ class Model:
     def links(self) -> list[Link]:
         """Without echoes. Noise in a cause's measurement, or steps longer than its effect, let the effect predict it
         a little. So a lagged link that the opposite one dwarfs must be notable, in a table that fits the model."""
-        links, information = (
-            [link for _, links, _ in self._equations for link in links],
-            np.zeros(self.faint.lagged.shape),
-        )
+        links = [link for _, links, _ in self._equations for link in links]
+        information = np.zeros(self.faint.lagged.shape)
         for link in links:
             information[link.source, link.target] -= np.log1p(1e-12 - link.strength**2)
         echoes = (information < _DWARFED * information.T) & ((information < _NOTABLE**2) | (self.faint.level < 1))
@@ -242,12 +242,10 @@ class Model:
         chosen = sorted((term for term in equation.chosen if terms.variable[term] >= 0), key=terms.link.__getitem__)
         for _, group in groupby(chosen, key=terms.link.__getitem__):
             evidence = equation.evidence(which := list(group))
+            if len(which) == 1 and terms.variable[which[0]] != target:
+                evidence /= float(selection.inflation(which)[target, 0])
             link = link_of(equation, which, chi_square_p(evidence, int(terms.width[which].sum())))
             if link.source != target:
-                if len(which) == 1:
-                    link = link._replace(
-                        p_value=float(selection.p_values(np.array([evidence]), np.array(which), target)[0])
-                    )
                 unsupported = link.lag > 0 and link.p_value > selection.levels[which[0]]
                 yield link._replace(required=bool(unsupported and self.search.rules.required[link.source, target]))
             elif link.p_value <= LENIENT / len(self.choices) / terms.lags and not selection.scheduled[target]:
@@ -265,6 +263,13 @@ def nonlinear_causes(series: Series, lags: int, residuals: Floats) -> Mask:
     np.fill_diagonal(scores, 0)
     found: Mask = scores.reshape(-1, size).max(axis=0) > 1
     return found
+
+
+def _is_a_switch(values: Floats) -> bool:
+    """Whether a series holds one of two values for long stretches, and turns too seldom for a cause of that to show."""
+    seen = values[~np.isnan(values)]
+    turns, shorter = np.count_nonzero(np.diff(seen)), min(np.sum(seen == seen.min()), np.sum(seen == seen.max()))
+    return bool(turns <= min(_FEW_TURNS, shorter / 3) and len(np.unique(seen)) == 2)
 
 
 def _curves(series: Series, source: int) -> list[Block]:
@@ -286,10 +291,8 @@ def _calendar(deterministic: DeterministicTerms) -> list[Block]:
     smooth: list[Floats] = [*(trend[:, [k + 1]] for k in range(degree)), *cycles]
     smooth += [cycle * trend[:, [1]] for cycle in cycles[:GROWING_FREQUENCIES] if degree or twins.any()]
     shifts = [step for at in deterministic.shifts for step in (ticks >= at, *(ticks == at + lag for lag in range(3)))]
-    return [
-        *(Block(each, -1, SMOOTH) for each in smooth),
-        *(Block(each[:, None].astype(float), -1, SHIFT) for each in shifts),
-    ]
+    blocks = [Block(each, -1, SMOOTH) for each in smooth]
+    return blocks + [Block(each[:, None].astype(float), -1, SHIFT) for each in shifts]
 
 
 def _last_cross_correlation(model: Model, most: int) -> int:
@@ -297,15 +300,16 @@ def _last_cross_correlation(model: Model, most: int) -> int:
 
     Clipping keeps spikes from meeting.
     """
-    terms, (rows, size) = model.selection.terms, model.residuals.shape
+    terms, residuals = model.selection.terms, model.residuals[:RESIDUAL_CHECK_ROWS]
+    rows, size = residuals.shape
     innovations = np.zeros((len(terms.series.values), size), np.float32)
-    innovations[terms.rows] = standardized(standardized(model.residuals).values.clip(-2, 2)).values
+    innovations[terms.rows[:rows]] = standardized(standardized(residuals).values.clip(-2, 2)).values
     innovations[:, model.selection.scheduled] = 0
     lags = range(terms.lags + 1, min(most, rows // 8, int(LATER_EFFECT_WORK / (rows * size**2))) + 1)
     bar = max(critical_value(0.001 / (size**2 * max(len(lags), 1)), 1) / rows, _NOTABLE**2)
     allowed = ~(model.search.rules.forbidden | model.faint.lagged | np.eye(size, dtype=bool))
     for lag in reversed(lags):
-        later = terms.series.rows(lag)
+        later = terms.series.rows(lag)[:rows]
         if ((innovations[later - lag].T @ innovations[later] / rows)[allowed] ** 2 > bar).any():
             return lag
     return 0

@@ -17,7 +17,7 @@ from causalcli.limits.time import EQUATION_TERMS
 from causalcli.methods.temporal.equation import CHANGE, CURVE, LEVEL, RIDGE, SHIFT, SMOOTH, Equation, Terms, deviance
 from causalcli.search.stepwise import stepwise, weakest
 from causalcli.stats.distributions import chi_square_tail, critical_value
-from causalcli.stats.regression import EVERY, MomentFit
+from causalcli.stats.regression import MomentFit
 
 LENIENT = 0.01
 """The level for terms that make no new link between series: a series' own past, and more of a link that is there."""
@@ -50,7 +50,7 @@ class Selection:
     unit_root: Mask
     """Shape (p,)."""
     scheduled: Mask
-    """Shape (p,): the series that time alone explains. They have no causes, so they may always act within the step."""
+    """Shape (p,): switches, and series that time alone explains. They have no causes, so may act within the step."""
     forbidden: Mask
     """Shape (p, p), indexed [source, target]."""
     level: float
@@ -120,12 +120,13 @@ class Selection:
             failures[failed] = float(evidence[failed])
             chosen = [term for term in chosen if term != failed]
 
-    def p_values(self, evidence: Floats, which: Indices, targets: int | slice = EVERY) -> Floats:
-        """Of the terms `which`, given their deviances (targets, terms), and allowing for unit roots."""
-        terms, p_values = self.terms, np.empty(evidence.shape)
-        evidence = (
-            evidence / np.where(self._integrated[which] & self.unit_root[:, None], UNIT_ROOT_INFLATION, 1)[targets]
-        )
+    def inflation(self, which: Indices | list[int]) -> Floats:
+        """Shape (p, terms): that of the statistics of these terms, in each series' equation."""
+        return np.where(self._integrated[which] & self.unit_root[:, None], UNIT_ROOT_INFLATION, 1.0)
+
+    def p_values(self, evidence: Floats, which: Indices) -> Floats:
+        """Of the terms `which`, given their deviances (p, terms)."""
+        terms, p_values, evidence = self.terms, np.empty(evidence.shape), evidence / self.inflation(which)
         for width in set(terms.width[which].tolist()):
             alike = terms.width[which] == width
             p_values[..., alike] = chi_square_tail(evidence[..., alike], width)
@@ -188,7 +189,7 @@ class Selection:
 
     @cached_property
     def _integrated(self) -> Mask:
-        integrated: Mask = (self.terms.basis == LEVEL) & self.unit_root[self.terms.variable]
+        integrated: Mask = (self.terms.basis == LEVEL) & (self.unit_root | self.scheduled)[self.terms.variable]
         return integrated
 
     @cached_property

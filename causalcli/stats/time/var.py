@@ -9,10 +9,10 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
-from causalcli.limits.time import OWN_LAGS, VAR_ORDER_FEATURES
+from causalcli.limits.time import OWN_LAGS, SCALE_ROWS, VAR_ORDER_FEATURES
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.regression import MomentFit
-from causalcli.stats.time.series import Series
+from causalcli.stats.time.series import Series, thinned
 
 SPARE_ROWS = 3
 """The fewest degrees of freedom that an equation must keep."""
@@ -81,12 +81,15 @@ def own_innovations(series: Series) -> Floats:
     while lags > 1 and len(series.rows(lags)) < len(series.values) / 2:
         lags -= 1
     rows, innovations = series.rows(lags), np.full(series.values.shape, np.nan)
+    some = rows[thinned(len(rows), SCALE_ROWS)]
     for k, column in enumerate(np.ascontiguousarray(series.values.T)):
-        window = (column - np.nanmean(column))[rows - np.arange(lags + 1)[:, None]]
+        column = column - np.nanmean(column)
+        window = column[some - np.arange(lags + 1)[:, None]]
         # A series with many holes makes do with its last value.
         window = window[: 2 if np.isnan(window.sum(axis=0)).mean() > 0.5 else None]
-        seen = ~np.isnan(window.sum(axis=0))
-        innovations[rows, k] = window[0] - np.linalg.lstsq(window[1:, seen].T, window[0, seen])[0] @ window[1:]
+        window = window[:, ~np.isnan(window.sum(axis=0))]
+        weights = np.linalg.lstsq(window[1:].T, window[0])[0]
+        innovations[rows, k] = np.convolve(column, [1, *-weights])[rows]
     return innovations
 
 
