@@ -19,7 +19,6 @@ from causalcli.io.tables.cells import BadCell, Cells, Sheet, TextCells, Words
 from causalcli.io.tables.spellings import (
     MISSING_LABELS,
     STORED_GAPS,
-    conversion,
     date_and_seconds,
     days_since_1970,
     folded,
@@ -149,6 +148,7 @@ class Decoder:
 class Numbers(Decoder):
     unit: str = ""
     has_limits: bool = False
+    has_multiples: bool = False
     marks: tuple[str, ...] = ()
     """The column's own words for a missing cell."""
 
@@ -175,14 +175,16 @@ class Numbers(Decoder):
         return cells.words.spread(self._without_codes(np.array(values, float)))
 
     def _value(self, word: str) -> float | None:
-        if not (found := quantity(word, self.decimal)) or not (size := conversion(found.unit, self.unit)):
+        if not (found := quantity(word, self.decimal)):
             return None
         self.has_limits |= found.is_limit
-        return found.value * size
+        self.has_multiples |= bool(found.unit)
+        return found.of(self.unit)
 
     def finish(self, column: Column) -> tuple[Column, None]:
-        if self.unit:
-            self.warn("unit", column, f"read the cells as numbers of {self.unit}")
+        if self.has_multiples:
+            what = f"the cells as numbers of {self.unit}" if self.unit else "a K, M or B after a number as a multiple"
+            self.warn("unit", column, f"read {what}")
         if self.marks:
             self.warn("missing_marks", column, f"took {listed(self.marks)} for a missing number")
         if self.has_limits:
@@ -233,9 +235,8 @@ class Labels(Decoder):
         alike = {word for word in levels if spellings[_identity(word)] > 1 and word.lower() != word.upper()}
         exact = len(spellings) == 1 or any(map(_MEANT_CASE.search, alike))
         if alike and not exact:
-            self.warn(
-                "spellings", column, f"took no notice of letter case in {listed(sorted(sorted(alike), key=folded), 4)}"
-            )
+            examples = listed(sorted(sorted(alike), key=folded), 4)
+            self.warn("spellings", column, f"took no notice of letter case in {examples}")
         identities = {word: (*_identity(word), word * (exact and word in alike)) for word in levels}
         return _category(column, words, list(map(identities.get, words)))
 
@@ -275,8 +276,7 @@ class Keys(Decoder):
         """The keys as numbers, if that loses nothing: not 007 beside 7, nor the last digits of a long one."""
         if any(key and number(key, self.decimal) is None for key in keys[:10]):
             return None
-        numbers = TextCells(keys).numbers(self.decimal)
-        if numbers is None:
+        if (numbers := TextCells(keys).numbers(self.decimal)) is None:
             numbers = np.array([number(key, self.decimal) for key in keys], float)
         exact = np.unique(numbers[np.abs(numbers) < 2**53])
         has_zeros = re.search(r"^0\d", "\n".join(keys), re.MULTILINE)
@@ -442,12 +442,12 @@ def _amounts(words: Collection[str], decimal: str) -> tuple[str, Collection[str]
     units, are_few = Counter(each.unit for each in found.values()), len(words) <= _FEW_LEVELS
     if len(found) <= 2 or all(each.is_limit for each in found.values()):  # Classes, such as 2WD and 4WD, or >50K.
         return "", {word for word, each in found.items() if not each.unit and not each.is_limit}
-    if "" in units and (are_few or all(conversion(unit, "") for unit in units)):  # 950 and 1.2K, but not stage 2B.
+    if "" in units and (are_few or None not in (it.of("") for it in found.values())):  # 950 and 1.2K, but not stage 2B.
         return "", {word for word, each in found.items() if not (are_few and each.unit)}
     unit = units.most_common(1)[0][0]
     # Pounds among kilograms are still amounts, and are refused by their line.
     is_mixed = not are_few and len(units) <= 3
-    return unit, {word for word, each in found.items() if conversion(each.unit, unit) or (is_mixed and " " in word)}
+    return unit, {word for word, each in found.items() if each.of(unit) is not None or (is_mixed and " " in word)}
 
 
 def _counts(words: Words, missing: tuple[str, ...]) -> Counter[str]:

@@ -191,12 +191,8 @@ class _Top:
         words = sum(not _is_value(filled[k]) and not _NUMERAL.match(filled[k]) for k in self.valued if k in filled)
         common = sum(filled.get(k) in choices for k, choices in self.choices.items() if len(choices) > 1)
         new = sum(filled[k] not in self.choices[k] for k in self.closed & filled.keys())
-        return (
-            values
-            - words
-            + common
-            - (0 if values else new * (new > 1) + (not first and 0 in self.valued and len(filled) > 1) / 2)
-        )
+        lacks_label = not first and 0 in self.valued and len(filled) > 1
+        return values - words + common - (0 if values else new * (new > 1) + lacks_label / 2)
 
     def header_and_data(self) -> tuple[int | None, int]:
         """The positions of the row of names, if there is one, and of the first row of data."""
@@ -211,6 +207,8 @@ class _Top:
         alike = (len(row) == self.width and self.likeness(row) > max(usual / 2, 0) for row in rows)
         first = next((k for k, fits in enumerate(alike) if fits and self.rows[k].line not in settings), len(rows))
         naming = [k for k in range(first) if self._could_name(rows[k]) and self.likeness(rows[k]) <= 0]
+        if not self.valued:  # No clash tells words from their header, so only their shape tells of settings.
+            naming = [k for k in naming if len(rows[k]) >= self.width or self._leads_rows(k)] or naming
         # An incomplete, ragged or mistyped first row must not pass for a title or for units.
         while first and first - 1 not in naming[:1] and (likeness := self.likeness(rows[first - 1])) >= 0:
             if not likeness and (len(rows[first - 1]) != self.width or not naming):
@@ -236,6 +234,10 @@ class _Top:
         if len({"", *named}) <= len(named) and len(set(joined)) == len(joined):
             names = joined
         return [index or names[0] or joined[0], *names[1:]]
+
+    def _leads_rows(self, position: int) -> bool:
+        row, *below = self.rows[position : position + 2]
+        return any(each.line == row.line + 1 and len(each.cells) == self.width for each in below)
 
     def _mostly(self, fits: Callable[[str], bool], column: int) -> bool:
         cells = [row[column] for row in self.body if not self.blank(row[column])]

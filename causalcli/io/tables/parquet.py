@@ -65,11 +65,8 @@ def _repetitive(metadata: Any, schema: Any) -> list[str]:
     """The text columns stored in under two bytes a row, as positions in a short list of words."""
     texts = {field.name for field in schema if _is_text(field.type)}
     for group in map(metadata.row_group, range(metadata.num_row_groups if texts else 0)):
-        small = (
-            c
-            for c in map(group.column, range(group.num_columns))
-            if c.total_uncompressed_size < 2 * group.num_rows + 200
-        )
+        columns = map(group.column, range(group.num_columns))
+        small = (column for column in columns if column.total_uncompressed_size < 2 * group.num_rows + 200)
         texts &= {column.path_in_schema for column in small if not any("DELTA" in each for each in column.encodings)}
     return sorted(texts)
 
@@ -93,16 +90,15 @@ def arrow_cells(array: Any) -> Cells:
         array = array.cast(pa.float64())
     elif pa.types.is_timestamp(kind) and re.search(r"[+-]\d\d:?\d\d$", kind.tz or ""):
         array = array.view(pa.timestamp(kind.unit, "UTC"))
+    elif re.search(r"decimal256|tz=[+-]", str(kind)):  # Inside a list or a record, which is no variable anyway.
+        array = pa.array([None if cell is None else str(cell).encode() for cell in array.to_pylist()], pa.binary())
     if not array.null_count and (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
         return ArrayCells(np.from_dlpack(array))  # to_numpy would import pandas
     if pa.types.is_dictionary(kind) and _is_text(kind.value_type):
         words = [word or "" for word in array.dictionary.to_pylist()]
         indices = array.indices
-        if indices.null_count:
-            codes = _series(indices).cast(int).fill_null(len(words)).to_numpy()
-        else:
-            codes = np.from_dlpack(indices)
-        return CodedCells([*words, ""], codes.astype(np.intp), kind.ordered or None)
+        codes = _series(indices).cast(int).fill_null(len(words)) if indices.null_count else np.from_dlpack(indices)
+        return CodedCells([*words, ""], np.asarray(codes, np.intp), kind.ordered or None)
     from causalcli.io.tables.series import series_cells
 
     return series_cells(_series(array))

@@ -29,7 +29,7 @@ _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _PREFIXES = _MULTIPLES | {"n": 1e-9, "u": 1e-6, "µ": 1e-6, "μ": 1e-6, "m": 1e-3, "c": 1e-2}
 _OTHER_UNITS: dict[str, dict[str, float]] = {
     "": _MULTIPLES | {"Mil": 1e6, "B": 1e9, "bn": 1e9, "Bil": 1e9},
-    "B": {f"{letter}iB": 1024 ** (k + 1) for k, letter in enumerate("KMGT")},
+    "B": {f"{letter}i{end}": 1024 ** (k + 1) for k, letter in enumerate("KMGT") for end in ("B", "")},
     "s": {"sec": 1.0, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hr": 3600, "hour": 3600}
     | {"d": 86_400, "day": 86_400, "week": 604_800, "month": 2_629_746, "year": 31_556_952},
 }
@@ -103,6 +103,13 @@ class Quantity(NamedTuple):
     unit: str = ""
     is_limit: bool = False
 
+    def of(self, unit: str) -> float | None:
+        """None where it does not convert. A bare number is in any unit but m: beside 500m, 2 may be 2,000."""
+        own, other = _bases(self.unit), _bases(unit)
+        bare = 1 if not self.unit and (unit != "m" or not self.value) else None
+        size = next((size / other[base] for base, size in own.items() if base in other), bare)
+        return size and size * self.value
+
 
 def quantity(word: str, decimal: str) -> Quantity | None:
     """A number, maybe with a unit (118 ms) or as a limit. What lies under a limit is taken to be half of it."""
@@ -115,17 +122,12 @@ def quantity(word: str, decimal: str) -> Quantity | None:
 
 
 @lru_cache
-def conversion(unit: str, into: str) -> float | None:
-    """How many of `into` make one `unit`, where both are multiples of one base. A bare number is in any unit."""
-    own, other = _bases(unit), _bases(into)
-    return next((size / other[base] for base, size in own.items() if base in other), None if unit else 1)
-
-
 def _bases(unit: str) -> dict[str, float]:
+    """Its size in each unit of which it may be a multiple."""
     unit = unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
     named = {base: sizes[unit] for base, sizes in _OTHER_UNITS.items() if unit in sizes}
     prefixed = {unit[len(p) :]: size for p, size in _PREFIXES.items() if unit.startswith(p) and unit != p}
-    return {unit: 1.0} | (named if unit.endswith("iB") else named | prefixed)
+    return {unit: 1.0} | (named if unit.endswith(("iB", "i")) and named else named | prefixed)
 
 
 def blanks(missing: Iterable[str]) -> Callable[[str], bool]:

@@ -81,6 +81,23 @@ def test_one_warning_names_all_columns_of_a_unit(read):
     )
 
 
+def test_a_multiple_among_plain_numbers_is_never_silent(read):
+    table = read("a,b\n" + "".join(f"{k},{k * k}\n" for k in range(40)) + "7,12B\n3,4\n")
+    assert (table.summary.high[1], [note.code for note in table.warnings]) == (12e9, ["unit"])
+
+
+def test_the_quantities_of_containers(column):
+    assert column(["0", *(f"{k}m" for k in range(1, 40))])[1] == list(range(40))
+    assert column(["1Gi", *(f"{k}Mi" for k in range(1, 40))])[1][0] == 1024
+    with pytest.raises(InputError, match="'2' is not a number of m"):
+        column(["2", *(f"{k}m" for k in range(1, 40))])
+
+
+def test_settings_above_a_table_of_words(read):
+    table = read("Site,North\nOperator,Ann\n\nname,city,key\n" + "".join(f"n{k},c{k},k{k}\n" for k in range(50)))
+    assert (table.names, table.rows) == (["name", "city", "key"], 50)
+
+
 def test_units_that_do_not_convert_are_refused(column):
     with pytest.raises(InputError, match="'3 lb' is not a number of kg"):
         column([f"{k} {'lb' if k % 4 == 3 else 'kg'}" for k in range(80)])

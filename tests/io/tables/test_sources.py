@@ -205,6 +205,13 @@ def test_rare_types_of_parquet(tmp_path, encoding):
         np.testing.assert_array_equal(read_table(source).values()[[0, -1]], [[0, 0, 1.25], [1, 399, np.nan]])
 
 
+def test_a_list_of_long_decimals_is_text(tmp_path):
+    lists = pa.array([[Decimal(1)], None, []], pa.list_(pa.decimal256(50, 2)))
+    pq.write_table(pa.table({"a": [1, 2, 4], "lists": lists}), tmp_path / "t")
+    table = read_table(tmp_path / "t")
+    assert (table.columns[1].kind, table.summary.present[1]) == ("text", 2)
+
+
 def test_stored_words_keep_their_meaning_and_their_order(tmp_path):
     sizes = pd.Categorical(["large", "small", None, "huge"], ["small", "medium", "large", "huge"], ordered=True)
     frame = pd.DataFrame({"area": ["NA", "SA", None, "NA"], "size": sizes, "kind": sizes.as_unordered()})
