@@ -55,7 +55,7 @@ def test_quotes_protect_names():
         ({"tiers": "* < a < *"}, "two tiers"),
         ({"tiers": "A < *"}, "Did you mean 'a'"),
         ({"randomized": "z"}, "'z'"),
-        ({"randomized": "*"}, "no such column"),
+        ({"randomized": "*"}, "no column"),
         ({"tiers": ["a < b", "b < c", "c < a"]}, "'a', 'b', 'c' both before and after"),
         ({"tiers": "a < b", "knowledge": causalcli.Knowledge(tiers=(("b",), ("a",)))}, "both before and after"),
         ({"randomized": "b", "knowledge": causalcli.Knowledge(required=(("a", "b"),))}, "randomized"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import causalcli
-from causalcli.cli.destinations import STDOUT, check_paths, destinations, refuse_binary_on_terminal, write_all
+from causalcli.cli.destinations import STDOUT, check_paths, destinations, refuse_on_terminal, write_all
 from causalcli.cli.parsing import Subcommand
 from causalcli.cli.progress import bars
 from causalcli.cli.status import DIFFERENT, DONE
@@ -39,24 +39,22 @@ def _format(result: type[Result]) -> Text:
     return Option("NAME", help, choices=choices, short="-f", section="writing", name="format")
 
 
+def _status(results: Sequence[Result]) -> int:
+    return DIFFERENT if any(result.differs for result in results) else DONE
+
+
 def on_table(name: str, command: Command[..., Any]) -> Subcommand:
     declared = command.options.declared()
 
     def run(inputs: Sequence[str], **given: Any) -> int:
         writing = {key: given.pop(key) for key in ("output", "format", "quiet") if key in given}
         writer = Writer(inputs, "by" in given, can_plot="plot" in declared, plot=given.get("plot"), **writing)
-        results = writer.deliver(command.result, lambda: command(**command.options.parsed(given)))
-        return DIFFERENT if any(result.differs for result in results) else DONE
+        return _status(writer.deliver(command.result, lambda: command(**command.options.parsed(given))))
 
     data = _source("data", "A CSV, Parquet, Excel, Stata, SPSS or SAS file, or - for stdin.")
     arguments = [data, *(declared[key] for key in command.arguments)]
-    options: list[Option[Any, Any]] = [
-        BY,
-        OUTPUT,
-        _format(command.result),
-        QUIET,
-        *(o for o in declared.values() if o not in arguments),
-    ]
+    own = [option for option in declared.values() if option not in arguments]
+    options: list[Option[Any, Any]] = [BY, OUTPUT, _format(command.result), QUIET, *own]
     return Subcommand(name, run, command.__doc__, arguments, options, command.examples)
 
 
@@ -81,7 +79,7 @@ def simulate() -> Subcommand:
         check_paths(paths, inputs)
         for destination in row_files:
             if destination.format == "parquet":
-                refuse_binary_on_terminal(destination)
+                refuse_on_terminal(destination)
         made = simulation(kind, Scenario(**options))
         rows = [(each.path, encode_rows(made.table, each.format)) for each in row_files]
         graphs = [(each.path, [encode([made.truth], each.format)]) for each in graph_files]
@@ -108,22 +106,13 @@ def compare() -> Subcommand:
         """
         writer = Writer(inputs, **writing)
         writer.check(Comparison)
-        outcome = causalcli.compare(a, b, stable=stable)
-        comparisons = outcome if isinstance(outcome, list) else [outcome]
-        writer.report(comparisons)
-        writer.write(comparisons)
-        return DIFFERENT if any(comparison.differs for comparison in comparisons) else DONE
+        return _status(writer.delivered(causalcli.compare(a, b, stable=stable)))
 
     graphs = [_source("a", "The old or true graph, or - for stdin."), _source("b", "The new graph, or - for stdin.")]
     stable = switch("Count only links whose stability moves from 0.8 or more to 0.2 or less, or back.", name="stable")
-    options: list[Option[Any, Any]] = [
-        stable,
-        OUTPUT,
-        _format(Comparison),
-        replace(QUIET, help="Print nothing where the graphs agree."),
-    ]
+    quiet = replace(QUIET, help="Print nothing where the graphs agree.")
     example = "causalcli orient sample_data/linear.csv | causalcli compare sample_data/linear.truth.json -"
-    return Subcommand("compare", run, run.__doc__, graphs, options, [example])
+    return Subcommand("compare", run, run.__doc__, graphs, [stable, OUTPUT, _format(Comparison), quiet], [example])
 
 
 def render() -> Subcommand:
@@ -149,7 +138,5 @@ def subcommand(name: str) -> Subcommand:
 
 
 def in_order_of_help() -> list[str]:
-    return [
-        *sorted(causalcli.COMMANDS, key=lambda name: getattr(causalcli, causalcli.COMMANDS[name]).position),
-        *OTHERS,
-    ]
+    positions = {name: getattr(causalcli, function).position for name, function in causalcli.COMMANDS.items()}
+    return [*sorted(positions, key=positions.__getitem__), *OTHERS]

@@ -4,8 +4,8 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from causalcli.cli.streams import is_terminal, put
 from causalcli.errors import InputError
@@ -15,8 +15,7 @@ STDOUT = "-"
 MOST_OPEN_FILES = 200
 
 
-@dataclass(frozen=True)
-class Destination:
+class Destination(NamedTuple):
     path: str
     format: str
 
@@ -54,7 +53,7 @@ def check_paths(paths: Sequence[str], inputs: Collection[str]) -> None:
         seen.add(real)
 
 
-def refuse_binary_on_terminal(destination: Destination) -> None:
+def refuse_on_terminal(destination: Destination) -> None:
     if destination.path == STDOUT and is_terminal(sys.stdout):
         format = destination.format
         raise InputError(f"A terminal cannot show {format}. Write it to a file with -o FILE.{format}.")
@@ -63,29 +62,25 @@ def refuse_binary_on_terminal(destination: Destination) -> None:
 def write_all(contents: Iterable[tuple[str, Iterable[bytes]]]) -> None:
     """Write each path's chunks. Stdout comes last, so that whoever reads it finds the files in place."""
     contents = list(contents)
-    files = [content for content in contents if content[0] != STDOUT]
+    files, paths = [content for content in contents if content[0] != STDOUT], {path for path, _ in contents}
     # Files are all written before any takes its place, so that a full disk leaves no mix of old and new.
     for start in range(0, len(files), MOST_OPEN_FILES):
         with ExitStack() as written:
             for path, chunks in files[start : start + MOST_OPEN_FILES]:
-                written.enter_context(_staged(path, chunks))
+                written.enter_context(_staged(path, chunks, paths))
     for path, chunks in contents:
         if path == STDOUT:
             put(chunks)
 
 
 @contextmanager
-def _staged(path: str, chunks: Iterable[bytes]) -> Iterator[None]:
+def _staged(path: str, chunks: Iterable[bytes], paths: Collection[str]) -> Iterator[None]:
     try:
         with replacing(path) as file:
             file.writelines(chunks)
             file.flush()
             yield
-    except _WriteError:
-        raise
     except OSError as error:
-        raise _WriteError(error.errno, error.strerror, path) from None
-
-
-class _WriteError(OSError):
-    """It names the file at fault, and passes unchanged through the others that it undoes."""
+        if error.filename in paths:  # The file at fault is named, and this one is only undone.
+            raise
+        raise OSError(error.errno, error.strerror, path) from None

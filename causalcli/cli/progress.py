@@ -3,15 +3,12 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from causalcli import progress
 from causalcli.cli.streams import is_terminal
 from causalcli.run import OUTER_STAGES
-
-if TYPE_CHECKING:
-    from rich.progress import Progress, TaskID
 
 PATIENCE_SECONDS = 0.7
 
@@ -22,44 +19,28 @@ def bars(wanted: bool) -> Iterator[None]:
     if not (wanted and is_terminal(sys.stderr)):
         yield
         return
-    display = _Display()
-    token = progress.listener.set(display.update)
-    try:
-        yield
-    finally:
-        progress.listener.reset(token)
-        display.stop()
+    due, display = time.monotonic() + PATIENCE_SECONDS, None
+    shares: dict[str, float] = {}
 
-
-class _Display:
-    """A bar for the latest stage, under those for groups and half-samples where there are any."""
-
-    def __init__(self) -> None:
-        self.due = time.monotonic() + PATIENCE_SECONDS
-        self.shares: dict[str, float] = {}
-        self.tasks: dict[str, TaskID] = {}
-        self.bars: Progress | None = None
-
-    def update(self, stage: str, share: float) -> None:
-        self.shares = {name: done for name, done in self.shares.items() if name in OUTER_STAGES} | {stage: share}
-        if time.monotonic() < self.due:
+    def update(stage: str, share: float) -> None:
+        """A bar for the latest stage, under those for groups and half-samples where there are any."""
+        nonlocal shares, display
+        shares = {name: done for name, done in shares.items() if name in OUTER_STAGES} | {stage: share}
+        if time.monotonic() < due:
             return
-        if self.bars is None:
-            self.bars = _new_bars()
-            self.bars.start()
-        for name in self.tasks.keys() - self.shares.keys():
-            self.bars.remove_task(self.tasks.pop(name))
-        for name, done in self.shares.items():
-            if name not in self.tasks:
-                self.tasks[name] = self.bars.add_task(name, total=1)
-            self.bars.update(self.tasks[name], completed=done)
+        display = display or stack.enter_context(_new_bars())
+        shown = {task.description: task.id for task in display.tasks}
+        for name in shown.keys() - shares.keys():
+            display.remove_task(shown[name])
+        for name, done in shares.items():
+            display.update(shown[name] if name in shown else display.add_task(name, total=1), completed=done)
 
-    def stop(self) -> None:
-        if self.bars is not None:
-            self.bars.stop()
+    with ExitStack() as stack:
+        stack.callback(progress.listener.reset, progress.listener.set(update))
+        yield
 
 
-def _new_bars() -> "Progress":
+def _new_bars() -> Any:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, SpinnerColumn, TaskProgressColumn, TextColumn
 

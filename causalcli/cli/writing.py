@@ -7,14 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from causalcli.cli.destinations import (
-    STDOUT,
-    Destination,
-    check_paths,
-    destinations,
-    refuse_binary_on_terminal,
-    write_all,
-)
+from causalcli.cli.destinations import STDOUT, Destination, check_paths, destinations, refuse_on_terminal, write_all
 from causalcli.cli.progress import bars
 from causalcli.cli.streams import is_terminal, tell, wants_colour
 from causalcli.errors import InputError, listed
@@ -49,9 +42,11 @@ class Writer:
                 outcome = run()
         except GroupError as error:
             if error.results:
-                self.report(error.results)
-                self.write(error.results)
+                self.delivered(error.results)
             raise
+        return self.delivered(outcome)
+
+    def delivered(self, outcome: Result | Sequence[Result]) -> Sequence[Result]:
         results = [outcome] if isinstance(outcome, Result) else outcome
         self.report(results)
         self.write(results)
@@ -72,7 +67,7 @@ class Writer:
                 raise InputError(f"This result is no graph. To draw it, use --plot FILE.{destination.format}.")
             check_format(kind, destination.format, several=self.grouped and GROUP not in destination.path)
             if FORMATS[destination.format].binary:
-                refuse_binary_on_terminal(destination)
+                refuse_on_terminal(destination)
         if self.plot is not None:
             from causalcli.io.plots import check_plot
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from causalcli.arrays import Mask
-from causalcli.errors import InputError, listed
+from causalcli.errors import InputError, listed, refuse_unknown
 from causalcli.graph.mixed import MixedGraph, Pair, ordered, pairs_in
-from causalcli.graph.walks import descendants, reachable, topological_order
+from causalcli.graph.walks import reachable, topological_order
 from causalcli.results import OTHERS, Knowledge, Tiers
 
 
@@ -37,7 +36,7 @@ class Constraints:
         if knowledge is None:
             return cls.none(len(names))
         known = list(dict.fromkeys([*names, *sorted(ignored)]))
-        _refuse_unknown(knowledge, known)
+        refuse_unknown(sorted(knowledge.names), known, "the knowledge")
         position = {name: k for k, name in enumerate(known)}
         orders = (_spelt_out(tiers, known) for tiers in (knowledge.tiers, *knowledge.orders))
         not_ancestor = np.logical_or.reduce([_later_tier(tiers, position) for tiers in orders])
@@ -85,14 +84,6 @@ def _spelt_out(tiers: Tiers, known: Sequence[str]) -> Tiers:
     return tuple(tuple(chain(*(others if name == OTHERS else [name] for name in tier))) for tier in tiers)
 
 
-def _refuse_unknown(knowledge: Knowledge, known: Sequence[str]) -> None:
-    if unknown := sorted(knowledge.names.difference(known)):
-        by_case = {name.casefold(): name for name in known}
-        close = get_close_matches(unknown[0].casefold(), by_case, n=1)
-        fix = f"Did you mean {by_case[close[0]]!r}?" if close else f"The columns are {listed(known)}."
-        raise InputError(f"The knowledge names {listed(unknown)}, but the data has no such column. {fix}")
-
-
 def _mask(pairs: Sequence[tuple[str, str]], position: dict[str, int]) -> Mask:
     mask = np.zeros((len(position), len(position)), dtype=bool)
     for cause, effect in pairs:
@@ -117,13 +108,9 @@ def _refuse_contradictions(forbidden: Mask, required: Mask, not_ancestor: Mask, 
         raise InputError(f"The knowledge both requires and forbids {names[a]!r} -> {names[b]!r}. Remove one of them.")
     if cycle := _cycle(required, names):
         raise InputError(f"The required edges form a cycle through {cycle}. Remove one.")
-    for a in np.flatnonzero(required.any(axis=1) & not_ancestor.any(axis=1)).tolist():
-        for b in sorted(descendants(required, [a])):
-            if not_ancestor[a, b]:
-                raise InputError(
-                    f"The required edges lead from {names[a]!r} to {names[b]!r}, which is in an earlier tier. "
-                    "Change the tiers or remove an edge."
-                )
+    for a, b in pairs_in(reachable(required) & not_ancestor) if required.any() else ():
+        way = f"from {names[a]!r} to {names[b]!r}, which is in an earlier tier"
+        raise InputError(f"The required edges lead {way}. Change the tiers or remove an edge.")
     if cycle := _cycle(required | not_ancestor.T, names):
         raise InputError(f"The tiers put each of {cycle} both before and after the others. Keep one order.")
 

@@ -61,6 +61,13 @@ def without_repeats(entries: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
+def _json(text: str, form: str, **hooks: Any) -> Any:
+    try:
+        return json.loads(text, **hooks)
+    except json.JSONDecodeError as error:
+        raise InputError(f"line {error.lineno} is not valid JSON ({error.msg}). {form}") from None
+
+
 def _text(source: str | Path) -> str:
     if source == "-":
         if sys.stdin is None or sys.stdin.isatty():
@@ -102,7 +109,7 @@ def read_knowledge(source: object) -> Knowledge:
         if not lines:
             raise InputError(f"it states nothing. Add a line such as tiers = {KNOWLEDGE_EXAMPLES['tiers']}")
         is_tetrad = lines[0].text.lower().startswith(("/knowledge", *TETRAD_SECTIONS)) and "=" not in lines[0].text
-        return _tetrad_knowledge(lines) if is_tetrad else _toml_knowledge(text)
+        return _tetrad_knowledge(lines) if is_tetrad else _knowledge(_toml(text))
 
 
 def _nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> list[str]:
@@ -115,17 +122,14 @@ def _suggestion(word: str, choices: Collection[str]) -> str:
     return f"Did you mean {close[0]!r}?" if (close := _nearest(word, choices)) else f"Use {', '.join(choices)}"
 
 
-def _toml_knowledge(text: str) -> Knowledge:
+def _toml(text: str) -> object:
     import tomllib
 
     try:
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except ValueError as error:
-        raise InputError(
-            f"it is not valid TOML: {error}. Write it like tiers = {KNOWLEDGE_EXAMPLES['tiers']}, "
-            "or start Tetrad's format with /knowledge"
-        ) from None
-    return _knowledge(document)
+        forms = f"Write it like tiers = {KNOWLEDGE_EXAMPLES['tiers']}, or start Tetrad's format with /knowledge"
+        raise InputError(f"it is not valid TOML: {error}. {forms}") from None
 
 
 def _knowledge(document: object) -> Knowledge:
@@ -239,11 +243,8 @@ def read_clusters(path: str | Path) -> Mapping[str, tuple[str, ...]]:
 
 
 def _json_clusters(text: str) -> Iterator[tuple[str, Iterable[str]]]:
-    try:
-        # Pairs, since a dict would silently drop the first of two entries for one factor.
-        document: Any = json.loads(text, object_pairs_hook=tuple)
-    except ValueError as error:
-        raise InputError(f"it is not valid JSON: {error}. {CLUSTER_FORMS}") from None
+    # Pairs, since a dict would silently drop the first of two entries for one factor.
+    document = _json(text, CLUSTER_FORMS, object_pairs_hook=tuple)
     if not isinstance(document, tuple):
         raise InputError(f"it is a list, in which the factors have no names. {CLUSTER_FORMS}")
     for factor, items in document:
@@ -263,9 +264,8 @@ def _lavaan_clusters(text: str) -> Iterator[tuple[str, Iterable[str]]]:
         sides = _split(line, r"=\s*~")
         if len(sides) == 1 and _OPERATOR.search(line):
             continue
-        terms = [
-            term for term in _split(sides[-1], r"\+") if not re.match(r"\s*-?[0.]+\s*\*", term)
-        ]  # 0*x does not load.
+        # 0*x does not load.
+        terms = [term for term in _split(sides[-1], r"\+") if not re.match(r"\s*-?[0.]+\s*\*", term)]
         factor, items = _lavaan_name(sides[0]), list(map(_lavaan_name, terms))
         if len(sides) != 2 or not factor or not all(items):
             raise InputError(f"{line[:60]!r} is not a factor with its items. {CLUSTER_FORMS}")
@@ -302,12 +302,7 @@ def read_targets(path: str | PathLike[str]) -> Mapping[str, str | list[str]]:
 def read_variances(path: str | Path) -> Mapping[str, float]:
     """A JSON object from column to error variance. Null is unknown, as if its column were not named."""
     with side_file(path, "variances") as text:
-        try:
-            document = json.loads(text, object_pairs_hook=without_repeats, parse_int=float)
-        except json.JSONDecodeError as error:
-            raise InputError(
-                f"line {error.lineno} is not valid JSON ({error.msg}). Write it like {VARIANCE_EXAMPLE}"
-            ) from None
+        document = _json(text, f"Write it like {VARIANCE_EXAMPLE}", object_pairs_hook=without_repeats, parse_int=float)
         if not isinstance(document, dict) or not document:
             raise InputError(f"it must give a variance for one column or more, like {VARIANCE_EXAMPLE}")
         variances = {name: value for name, value in document.items() if value is not None}

@@ -23,7 +23,7 @@ def test_names_become_positions_and_ignored_ones_drop_out():
     ("knowledge", "message"),
     [
         (Knowledge(required=(("age", "Wieght"),)), "'Wieght'.*Did you mean 'weight'"),
-        (Knowledge(tiers=(("zzz",),)), "'zzz'.*The columns are 'age'"),
+        (Knowledge(tiers=(("zzz",),)), "'zzz' for the knowledge"),
         (Knowledge(tiers=(("age",), ("diet", "age"))), "'age' in two tiers"),
         (Knowledge(required=(("age", "age"),)), "cycle through 'age'"),
         (Knowledge(required=(("age", "diet"), ("diet", "mood"), ("mood", "diet"))), "cycle through 'diet', 'mood'"),

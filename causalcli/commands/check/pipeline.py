@@ -1,7 +1,7 @@
 """`check`: local tests of the independences that a graph implies (Shipley 2000; Textor et al. 2016)."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain, combinations, islice
 
@@ -9,8 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Mask
-from causalcli.commands.check import CheckOptions
-from causalcli.commands.check.results import GraphCheck, Violation
+from causalcli.commands.check import CheckOptions, GraphCheck, Violation
 from causalcli.commands.shared.structure import build_test, suitable_test
 from causalcli.errors import InputError, Note, listed, refuse_unknown
 from causalcli.graph.equivalence import extension
@@ -37,10 +36,7 @@ def check(table: Table, options: CheckOptions, rng: Generator) -> GraphCheck:
     ignored = set(variables.names).difference(measured, indicators)
     prepared = prepare(table.without(ignored).requesting(measured), cluster=options.cluster)
     data, names = prepared.data, prepared.names
-    arrows, selected, is_open = _as_dag(graph, names)
-    # A constant is as good as conditioned on.
-    place = list(dict.fromkeys([*names, *(node.id for node in graph.nodes)]))
-    selected |= {k for k, name in enumerate(place) if prepared.aside.get(name) == "constant"}
+    arrows, selected, is_open = _as_dag(graph, names, prepared.aside)
     if options.test == "auto":
         test, name, why = suitable_test(data, rng)
     else:
@@ -99,13 +95,14 @@ def _measured(graph: Graph, table: Table) -> list[str]:
     return measured
 
 
-def _as_dag(graph: Graph, names: Sequence[str]) -> tuple[Mask, set[int], Mask]:
+def _as_dag(graph: Graph, names: Sequence[str], aside: Mapping[str, str]) -> tuple[Mask, set[int], Mask]:
     """The arrows of a graph that this one allows, its selected nodes, and its open edges among `names` (p, p).
 
     `names` come first. A bidirected edge gains a hidden parent, and in a PAG one with two tails a selected child.
     """
     place = {name: k for k, name in enumerate(dict.fromkeys([*names, *(node.id for node in graph.nodes)]))}
     selected = {place[node.id] for node in graph.nodes if node.extra.get("selected") and node.id not in names}
+    selected |= {k for name, k in place.items() if aside.get(name) == "constant"}  # As good as conditioned on.
     through = ("<->", "---") if graph.kind == "pag" else ("<->",)
     size = len(place) + sum(edge.type in through for edge in graph.edges)
     arrows, undirected, is_open = np.zeros((3, size, size), dtype=bool)

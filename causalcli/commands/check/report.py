@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from causalcli.commands.check.results import GraphCheck
+from causalcli.commands.check import GraphCheck
 from causalcli.errors import counted
 from causalcli.io.formats import View
 from causalcli.io.formats.document import Json

@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress
 from math import log, sqrt
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -75,15 +76,13 @@ FEW_ROWS = 100
 _PREPARATION = ("dependent", "derived", "one-hot", "copies", "clustered", "wild-rows")
 
 
-@dataclass(frozen=True)
-class Advice:
+class Advice(NamedTuple):
     command: str
     options: Options
     why: str
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     findings: tuple[Note, ...] = ()
     advice: Advice | None = None
 
@@ -146,21 +145,15 @@ def _in_file_order(table: Table, head: Table, screened: Table, refusal: str) -> 
         series = series_of(head.without(times), Arranging())
     except InputError:
         return Check(unusable)
-    in_order = _check_series(table, series, Selecting(exclude=times))
     if any(np.nansum(np.sign(np.diff(screened.cells(name)))) < 0 for name in times):
-        in_order = Check()  # The newest row is first, so the order of the file runs time backward.
-    return replace(in_order, findings=(*unusable, *in_order.findings))
+        return Check(unusable)  # The newest row is first, so the order of the file runs time backward.
+    findings, advice = _check_series(table, series, Selecting(exclude=times))
+    return Check((*unusable, *findings), advice)
 
 
 def _head(table: Table) -> Table:
-    rows, batches = max(INSPECT_HEAD_CELLS // len(table.columns), 500), []
-    if table.rows <= rows:
-        return table
-    for batch in table.batches():
-        batches.append(batch)
-        if sum(map(len, batches)) >= rows:
-            break
-    return Table.of(np.concatenate(batches)[:rows], table.columns)
+    rows = max(INSPECT_HEAD_CELLS // len(table.columns), 500)
+    return table if table.rows <= rows else Table.of(table.rows_at(np.arange(rows)), table.columns)
 
 
 def _arrangements(table: Table) -> Iterator[Arranging]:
@@ -208,9 +201,14 @@ def _by_stamps(series: Series, time: str) -> tuple[tuple[Note, ...], bool]:
 
 
 def _by_order(series: Series) -> tuple[tuple[Note, ...], bool]:
-    """Rows without stamps may have been sorted, or laid out by a design, so a few columns do not decide."""
-    predicted = list(compress(series.names, _autocorrelated(series)))
-    is_series = bool(_mainly_autocorrelated(series).sum() >= max(series.size / 2, 2))
+    """By lag-1 autocorrelation. Rows without stamps may have been sorted, so a few columns do not decide."""
+    # The settings of an experiment stay put for many rows.
+    memory = autocorrelation(series.values.T) * ((np.abs(series.changes()) > 0).mean(axis=0) > 0.5)
+    # Events in order are autocorrelated too, but their causes act within a row, where lags would miss them.
+    values = standardized(series.values).values
+    ties = (values.T @ values / len(values)) ** 2 * ~np.eye(series.size, dtype=bool)
+    is_series = bool((memory > np.maximum(LAGGED_SHARE * ties.max(axis=0), NOTABLE)).sum() >= max(series.size / 2, 2))
+    predicted = list(compress(series.names, memory > NOTABLE))
     hint = "" if is_series else " If the rows are steps in time, run `causalcli granger`."
     found = Note("time", f"In the order of the file, the past predicts {_some(predicted)}.{hint}", predicted)
     return (found,) if len(predicted) > 1 else (), is_series
@@ -227,23 +225,6 @@ def _predicted(series: Series) -> Mask:
     # A block's mean takes its share out of every lag.
     lagged = correlations[size:] + np.tile(correlations[:size], (LAGS, 1)) * (blocks[-1] + 1) / len(blocks)
     found: Mask = np.abs(lagged).max(axis=0) > max(NOTABLE, sqrt((10 + 2 * log(lagged.size)) / len(rows)))
-    return found
-
-
-def _autocorrelated(series: Series) -> Mask:
-    """The series with a lag-1 autocorrelation. Neither blocks nor drift count, since any file may have those."""
-    # The settings of an experiment stay put for many rows.
-    moving = (np.abs(series.changes()) > 0).mean(axis=0) > 0.5
-    found: Mask = moving & (autocorrelation(series.values.T) > NOTABLE)
-    return found
-
-
-def _mainly_autocorrelated(series: Series) -> Mask:
-    """Events in order are autocorrelated too, but their causes act within a row, where lags would miss them."""
-    values = standardized(series.values).values
-    ties = (values.T @ values / len(values)) ** 2
-    np.fill_diagonal(ties, 0)
-    found: Mask = _autocorrelated(series) & (autocorrelation(series.values.T) > LAGGED_SHARE * ties.max(axis=0))
     return found
 
 
@@ -363,12 +344,9 @@ def _outliers(data: Dataset) -> Iterator[Note]:
     if (fences := data.fences) is not None:
         counts = beyond(data.sample, fences).sum(axis=0)
         names = [data.table.names[k] for k in np.flatnonzero(counts).tolist()]
-        yield Note(
-            "outliers",
-            f"{counts.sum():,} cell{'s lie' if counts.sum() > 1 else ' lies'} far from the rest of {_some(names)}. "
-            "The default search leaves such cells out or ranks them; an effect uses them, so correct any errors.",
-            names,
-        )
+        text = f"{counts.sum():,} cell{'s lie' if counts.sum() > 1 else ' lies'} far from the rest of {_some(names)}."
+        use = "The default search leaves such cells out or ranks them; an effect uses them, so correct any errors."
+        yield Note("outliers", f"{text} {use}", names)
 
 
 def _links(data: Dataset, rng: Generator) -> Iterator[Note]:
@@ -376,21 +354,13 @@ def _links(data: Dataset, rng: Generator) -> Iterator[Note]:
     if odd := [names[k] for k in np.flatnonzero(data.non_gaussian & data.continuous).tolist()]:
         message = f"Not Gaussian: {_some(odd)}. The shape of the noise may tell directions that independence cannot."
         yield Note("non-gaussian", message, odd)
-    small = Dataset(_glimpse(data.table, _most_linked(data), INSPECT_CURVE_ROWS))
+    # A curve needs both of its ends among the few columns that are searched.
+    first = np.nan_to_num(np.abs(data.straight.features[:, data.coding.layout.starts]))
+    ties = np.abs(np.corrcoef(first + 1e-9 * np.eye(*first.shape), rowvar=False) - np.eye(data.size))
+    linked = np.argsort(-ties.max(axis=1), kind="stable")[:INSPECT_CURVE_COLUMNS]
+    small = Dataset(_glimpse(data.table, sorted(names[k] for k in linked), INSPECT_CURVE_ROWS))
     if is_curved(small, rng):
         yield Note("curved", "Some links bend. The default search then fits curves; linear methods would err.")
     elif not odd and len(data.numbers) == data.size and data.continuous.all():
         message = "The columns look Gaussian and their links straight, so some directions may stay unknown."
         yield Note("linear-gaussian", message)
-
-
-def _most_linked(data: Dataset) -> list[str]:
-    """A few columns that depend on each other. A curve needs both of its ends among them to show."""
-    if data.size <= INSPECT_CURVE_COLUMNS:
-        return data.table.names
-    first = data.straight.features[:, data.coding.layout.starts]
-    ties = np.abs(np.corrcoef(np.nan_to_num(np.abs(first)) + 1e-9 * np.eye(*first.shape), rowvar=False))
-    np.fill_diagonal(ties, 0)
-    strongest = np.argsort(-ties.max(axis=1), kind="stable")
-    chosen = dict.fromkeys(k for a in strongest.tolist() for k in (a, int(ties[a].argmax())))
-    return sorted(data.table.names[k] for k in list(chosen)[:INSPECT_CURVE_COLUMNS])

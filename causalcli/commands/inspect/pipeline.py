@@ -37,7 +37,7 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
     orders = proposed_tiers(screened.variables) if advice.command == "orient" else []
     if orders:
         why = "The tiers go by the columns' names, and decide more directions than the data can: check and extend them."
-        advice = replace(advice, why=f"{advice.why} {why}")
+        advice = advice._replace(why=f"{advice.why} {why}")
     codes = [f"{code:.10g}" for code in sorted({code for note in coded for code in note.values["codes"]})]
     words = [
         f"./{options.path}" if options.path.startswith("-") and options.path != "-" else options.path,
