@@ -220,9 +220,8 @@ class Table:
             centred = batch - summary.mean
             missing = np.isnan(centred)
             centred[missing] = 0
-            keys[start : start + len(batch)] = centred @ per_unit + (
-                missing @ (np.pi * direction) if missing.any() else 0
-            )
+            gaps = missing @ (np.pi * direction) if missing.any() else 0
+            keys[start : start + len(batch)] = centred @ per_unit + gaps
             start += len(batch)
         return np.argsort(keys)
 

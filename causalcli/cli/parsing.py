@@ -32,9 +32,7 @@ class Subcommand(click.Command):
             for section in (None, *SHARED_SECTIONS)
         }
         params: list[click.Parameter] = [click.Argument([each.name], **_typed(each)) for each in arguments]
-        params += [
-            click.Option([*_flags(each), each.name], multiple=each.repeatable, **_typed(each)) for each in options
-        ]
+        params += [click.Option([*_flags(it), it.name], multiple=it.repeatable, **_typed(it)) for it in options]
         super().__init__(name, params=params, help=inspect.cleandoc(about or ""))
 
     def invoke(self, ctx: click.Context) -> int | None:

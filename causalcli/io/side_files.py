@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from difflib import get_close_matches
 from itertools import permutations, product
 from os import PathLike, fspath
 from pathlib import Path
@@ -112,14 +113,9 @@ def read_knowledge(source: object) -> Knowledge:
         return _tetrad_knowledge(lines) if is_tetrad else _knowledge(_toml(text))
 
 
-def _nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> list[str]:
-    from difflib import get_close_matches
-
-    return get_close_matches(word.lower(), choices, n=1, cutoff=cutoff)
-
-
 def _suggestion(word: str, choices: Collection[str]) -> str:
-    return f"Did you mean {close[0]!r}?" if (close := _nearest(word, choices)) else f"Use {', '.join(choices)}"
+    close = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean {close[0]!r}?" if close else f"Use {', '.join(choices)}"
 
 
 def _toml(text: str) -> object:
@@ -179,10 +175,9 @@ def _sections(lines: Sequence[Line]) -> list[tuple[str, list[Line]]]:
         word = line.text.split()[0].lower()
         if line.text.lower() in TETRAD_SECTIONS or word == "tierstructure":
             sections.append((word, []))
-        elif not sections or (line.text.isalpha() and _nearest(word, TETRAD_SECTIONS, cutoff=0.85)):
-            raise InputError(
-                f"line {line.number}: there is no section {line.text!r:.40}. {_suggestion(word, TETRAD_SECTIONS)}"
-            )
+        elif not sections or (line.text.isalpha() and get_close_matches(word, TETRAD_SECTIONS, cutoff=0.85)):
+            fix = _suggestion(word, TETRAD_SECTIONS)
+            raise InputError(f"line {line.number}: there is no section {line.text!r:.40}. {fix}")
         else:
             sections[-1][1].append(line)
     return sections

@@ -76,9 +76,8 @@ class Periods:
         size = len(self.rows)
         correlation = self.covariance + np.diag(self.prior + 1e-6)
         pair_rows = np.minimum(np.maximum.outer(self.rows, self.rows), INCIDENT_GRAPH_ROWS)
-        gram = Gram(
-            correlation, np.zeros(size), np.ones(size), Layout.straight([1] * size), len(self.before), pair_rows
-        )
+        layout = Layout.straight([1] * size)
+        gram = Gram(correlation, np.zeros(size), np.ones(size), layout, len(self.before), pair_rows)
         effort: Effort = "quick" if size <= INCIDENT_RESTARTED_METRICS else "settled"
         return cpdag(OrderSearch(GaussianScore(gram), Constraints.none(size), rng).run(effort).dag)
 
@@ -202,15 +201,11 @@ def _parents(periods: Periods, arrows: Mask, undirected: Mask) -> list[list[int]
         near = sorted(near, key=lambda other: -abs(periods.covariance[node, other]))[:OPEN_NEIGHBOURS]
         sets = ([*sure, *some] for count in range(3) for some in combinations(near, count))
         best.append(max((periods.size(node, each), each) for each in sets))
-    return [
-        sorted(
-            {
-                *own,
-                *(k for k in np.flatnonzero(undirected[node]).tolist() if best[k][0] > size and node not in best[k][1]),
-            }
-        )
-        for node, (size, own) in enumerate(best)
-    ]
+    parents = []
+    for node, (size, own) in enumerate(best):
+        worse = (k for k in np.flatnonzero(undirected[node]).tolist() if best[k][0] > size and node not in best[k][1])
+        parents.append(sorted({*own, *worse}))
+    return parents
 
 
 def _p_value(periods: Periods, node: int, squares: Floats, rows: int, size: float) -> float:

@@ -108,11 +108,10 @@ class Resources:
                     return Workers(shared, executor, executor.has_workers)
 
                 yield remote
-                return
-            helpers = (self.jobs or usable_cores()) - 1
-            yield lambda shared: Workers(
-                shared, stack.enter_context(LocalExecutor(helpers, shared)) if helpers else None
-            )
+            elif helpers := (self.jobs or usable_cores()) - 1:
+                yield lambda shared: Workers(shared, stack.enter_context(LocalExecutor(helpers, shared)))
+            else:
+                yield Workers
 
 
 class LocalExecutor(ThreadPoolExecutor):

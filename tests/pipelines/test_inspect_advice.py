@@ -40,6 +40,11 @@ def test_an_amount_is_no_context(name, is_context):
     assert ("--context" in words) == is_context
 
 
+def test_a_post_code_comes_after_nothing():
+    frame = pl.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), schema=["pre_tax", "post_code", "y"])
+    assert "--tiers" not in causalcli.inspect(frame).suggested
+
+
 def test_time_is_never_run_backward():
     a, b = lfilter([1], [1, -0.8], np.random.default_rng(0).normal(size=(2, 400)))
     days = [date(2020, 1, 1) + timedelta(k) for k in (*range(200), *range(199, 399))]

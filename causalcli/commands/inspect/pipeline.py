@@ -3,7 +3,6 @@
 import csv
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from io import StringIO
 
@@ -52,7 +51,7 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
         command="inspect",
         rows=screened.table.rows,
         warnings=table.warnings,
-        columns=_summaries(table, screened),
+        columns=tuple(_summaries(table, screened)),
         findings=tuple(Finding(note.code, tuple(sorted(note.columns)), note) for note in notes),
         suggested=shlex.join(["causalcli", advice.command, *words]),
         why=advice.why + again,
@@ -95,19 +94,14 @@ def _without(codes: list[float], cells: Floats) -> Floats:
     return np.where(np.isin(cells, np.append(codes, np.array(codes, np.float32))), np.nan, cells)
 
 
-def _summaries(table: Table, screened: Screened) -> tuple[ColumnSummary, ...]:
-    table, aside = without_unused_levels(table), screened.aside
-    found = {
-        name: replace(_summary(table, k), set_aside=aside[name]) for k, name in enumerate(table.names) if name in aside
-    }
-    found |= {name: _summary(screened.table, k) for k, name in enumerate(screened.table.names)}
-    return tuple(found[name] for name in table.names)
-
-
-def _summary(table: Table, position: int) -> ColumnSummary:
-    column, summary = table.columns[position], table.summary
-    ends = np.array([summary.low[position], summary.high[position]])
-    return ColumnSummary(column.name, column.kind, int(table.rows - summary.present[position]), _values(column, ends))
+def _summaries(table: Table, screened: Screened) -> Iterator[ColumnSummary]:
+    """Of each column as it was screened or, if it was set aside, as it was read."""
+    table = without_unused_levels(table)
+    places = {name: (part, k) for part in (table, screened.table) for k, name in enumerate(part.names)}
+    for name, (part, k) in places.items():
+        column, summary = part.columns[k], part.summary
+        values = _values(column, np.array([summary.low[k], summary.high[k]]))
+        yield ColumnSummary(name, column.kind, int(part.rows - summary.present[k]), values, screened.aside.get(name))
 
 
 def _values(column: Column, ends: Floats) -> str:
@@ -115,11 +109,8 @@ def _values(column: Column, ends: Floats) -> str:
         return joined(column.levels, _LEVELS_SHOWN, " < " if column.kind == "ordinal" else ", ")
     if column.kind == "text" or np.isnan(ends).any():
         return ""
-    key = Key(column, ends)
-    spelt = (
-        key.spelt(end) if key.is_dated else f"{end:.0f}" if 1e3 <= abs(end) < 1e9 else f"{end:.4g}" for end in ends
-    )
-    return " to ".join(dict.fromkeys(spelt))
+    figures = (f"{end:.0f}" if 1e3 <= abs(end) < 1e9 else f"{end:.4g}" for end in ends)
+    return " to ".join(dict.fromkeys(map(key.spelt, ends) if (key := Key(column, ends)).is_dated else figures))
 
 
 def _column_notes(screened: Screened) -> Iterator[Note]:

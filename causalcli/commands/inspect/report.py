@@ -36,18 +36,14 @@ def lines(inspection: Inspection, view: View) -> Iterator[str]:
 
 def _columns(inspection: Inspection, view: View) -> Iterator[str]:
     shown = inspection.columns[: view.limit]
-    yield from aligned(
-        [
-            Column("column", [Cell(column.name, "dim" if column.set_aside else "") for column in shown], names=True),
-            Column(
-                "read as",
-                [Cell(column.set_aside or column.kind, "dim" if column.set_aside else "") for column in shown],
-            ),
-            Column("missing", [Cell(f"{column.missing:,}" if column.missing else "") for column in shown], right=True),
-            Column("values", [Cell(_cut(column.values), "dim") for column in shown], spare=True),
-        ],
-        view,
-    )
+    styles = ["dim" if column.set_aside else "" for column in shown]
+    columns = [
+        Column("column", list(map(Cell, (column.name for column in shown), styles)), names=True),
+        Column("read as", list(map(Cell, (column.set_aside or column.kind for column in shown), styles))),
+        Column("missing", [Cell(f"{column.missing:,}" if column.missing else "") for column in shown], right=True),
+        Column("values", [Cell(_cut(column.values), "dim") for column in shown], spare=True),
+    ]
+    yield from aligned(columns, view)
     yield from more(len(inspection.columns), len(shown), view)
 
 

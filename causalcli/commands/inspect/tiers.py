@@ -14,7 +14,9 @@ _FIXED_AT_BIRTH = re.compile(
 )
 _TRAIT = re.compile(r"(is )?(female|male|woman|black|white|nonwhite|asian|hisp(anic|an)?|latino|minority)")
 """Fixed at birth too, as a yes or no. As an amount, such a word is a share or a colour."""
-_STAGE = re.compile(r"\b(?:(pre|before|baseline)|post|after|follow ?up)\b|^(?:(pre)|post)(?=test|score)")
+_STAGE = re.compile(
+    r"\b(?:(pre|before|baseline)|post(?! (?:code|office|id|count))|after|follow ?up)\b|^(?:(pre)|post)(?=test|score)"
+)
 _YEAR = re.compile(r"([a-z ]*[a-z]) ?((?:19|20)?\d\d)")
 _PERCENTILES = {50, 75, 90, 95, 99}
 
@@ -39,8 +41,7 @@ def proposed_tiers(variables: Table) -> list[Tiers]:
         orders.append((tuple(stages[True]), tuple(stages[False])))
     for _, named in sorted(years.items()):
         # Items and genes are numbered too, but from low numbers up.
-        if len(named) > 1 and (
-            min(named) >= 1900 or (50 <= min(named) < max(named) < 100 and named.keys() - _PERCENTILES)
-        ):
+        are_short_years = 50 <= min(named) < max(named) < 100 and named.keys() - _PERCENTILES
+        if len(named) > 1 and (min(named) >= 1900 or are_short_years):
             orders.append(tuple((named[year],) for year in sorted(named)))
     return orders

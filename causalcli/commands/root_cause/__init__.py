@@ -60,9 +60,7 @@ class RootCauseOptions(Selecting, Plotting):
 
     def __post_init__(self) -> None:
         if (self.baseline is None) == (self.since is None):
-            raise InputError(
-                "Give the normal period in one way: as --baseline FILE, or as the rows before --since TIME."
-            )
+            raise InputError("Give the normal period either as --baseline FILE, or as the rows before --since TIME.")
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -75,12 +73,7 @@ class RootCauseOptions(Selecting, Plotting):
         return self if self.baseline is None else replace(self, baseline=read(self.baseline, self))
 
 
-@command(
-    RootCauseOptions,
-    RootCause,
-    "causalcli root-cause sample_data/linear.csv --since 900",
-    position=75,
-)
+@command(RootCauseOptions, RootCause, "causalcli root-cause sample_data/linear.csv --since 900", position=75)
 def root_cause(table: Table, options: RootCauseOptions, rng: Generator) -> RootCause:
     """Rank the likely origins of an incident.
 

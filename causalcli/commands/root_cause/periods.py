@@ -12,7 +12,7 @@ from causalcli.prepare.roles import mark_times, reasons_to_set_aside
 from causalcli.prepare.screening import MissingCodesError, Screened
 from causalcli.prepare.time_grid import Key
 from causalcli.stats.robust import CUTOFF, OUTLIER_SHARE, beyond, fences
-from causalcli.table import Table, looked_up
+from causalcli.table import Table
 
 FEWEST_NORMAL_ROWS = 10
 FEWEST_RISES = 20
@@ -109,14 +109,12 @@ def _aligned(baseline: Table, table: Table) -> Metrics:
     for part in (baseline, table):
         cells.append(found := np.full((part.rows, len(names)), np.nan))
         for column, values in zip(part.columns, part.values().T, strict=True):
-            if column.name not in place or not (seen := ~np.isnan(values)).any():
+            is_worded = bool(column.levels) or column.name in usual
+            if column.name not in place or (is_worded and column.name in numbers):
                 continue
-            if not column.levels and column.name not in usual:
+            if not is_worded:
                 found[:, place[column.name]] = values
-            elif column.name in numbers:
-                figures = [float(w) if w.lstrip("-").replace(".", "", 1).isdecimal() else np.nan for w in column.levels]
-                found[:, place[column.name]] = looked_up(np.array(figures), values)
-            else:
+            elif (seen := ~np.isnan(values)).any():
                 held, positions, counts = np.unique(values[seen], return_inverse=True, return_counts=True)
                 words = np.array([str(column.value(cell)) for cell in held.tolist()])
                 is_other = words != usual.setdefault(column.name, str(words[counts.argmax()]))

@@ -10,21 +10,21 @@ from causalcli.io.formats.screen import Cell, Column, aligned, paragraph
 
 COLUMNS = ("variable", "score", "p_value", "change", "normal", "incident", "since", "parents", "path")
 _SHOWN = 8
+_FIGURES = {
+    "level": "mean",
+    "inherited": "follows its causes: mean",
+    "category": "share off its usual value",
+    "stuck": "stuck:",
+    "spread": "standard deviation",
+    "relation": "strays from its causes: by",
+}
 
 
 def in_words(origin: Origin) -> str:
     if origin.normal is None or origin.incident is None:
         return origin.change
-    what = {
-        "level": "mean",
-        "inherited": "follows its causes: mean",
-        "category": "share off its usual value",
-        "stuck": "stuck:",
-        "spread": "standard deviation",
-        "relation": "strays from its causes: by",
-    }
     digits = next((k for k in range(3, 10) if f"{origin.normal:.{k - 1}g}" != f"{origin.incident:.{k - 1}g}"), 3)
-    return f"{what[origin.change]} {origin.normal:.{digits}g} -> {origin.incident:.{digits}g}"
+    return f"{_FIGURES[origin.change]} {origin.normal:.{digits}g} -> {origin.incident:.{digits}g}"
 
 
 def lines(result: RootCause, view: View) -> Iterator[str]:
@@ -51,7 +51,5 @@ def lines(result: RootCause, view: View) -> Iterator[str]:
 
 
 def rows(result: Json) -> list[Json]:
-    return [
-        origin | {key: "; ".join(origin.get(key, ())) or None for key in ("parents", "path")}
-        for origin in result["ranking"]
-    ]
+    lists = ("parents", "path")
+    return [origin | {key: "; ".join(origin.get(key, ())) or None for key in lists} for origin in result["ranking"]]

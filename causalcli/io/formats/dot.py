@@ -23,6 +23,7 @@ MOST_ITEMS_NAMED = 4
 LABEL_WIDTH = 28
 FONT = "Helvetica"
 ENDS = {"-": "none", "<": "normal", ">": "normal", "o": "odot"}
+CAVEAT_STYLES = {"guess": "dashed", "neither fits": "dotted"}
 COLOURS = {1: "#2166ac", -1: "#c8501e", 0: "#4d5560"}  # apart for colour-blind readers too
 NODE = {
     "shape": "box",
@@ -142,9 +143,8 @@ def _node(node: Node, linked: bool, name_items: bool) -> Attributes:
 
 
 def _wrapped(line: str) -> list[str]:
-    if len(line) <= LABEL_WIDTH:
-        return [line]
-    return textwrap.wrap(line, LABEL_WIDTH, break_long_words=False, break_on_hyphens=False)
+    is_short = len(line) <= LABEL_WIDTH
+    return [line] if is_short else textwrap.wrap(line, LABEL_WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
 def _edges(graph: Graph, labelled: bool) -> Iterator[tuple[Edge, Attributes]]:
@@ -173,11 +173,11 @@ def _stroke(edge: Edge) -> Attributes:
         "color": colour if stability is None else f"{colour}{round(64 + 191 * stability):02x}",
         "penwidth": "1.3" if edge.strength is None else f"{0.7 + 2.3 * min(abs(edge.strength), 1):.1f}",
     }
-    if edge.oriented_by == "guess":
-        attributes["style"] = "dashed"
-    elif edge.verdict == "neither":
-        attributes["style"] = "dotted"
-    return attributes
+    return attributes | ({"style": CAVEAT_STYLES[caveat]} if (caveat := _caveat(edge)) else {})
+
+
+def _caveat(edge: Edge) -> str:
+    return "guess" if edge.oriented_by == "guess" else "neither fits" if edge.verdict == "neither" else ""
 
 
 def _is_from_context(edge: Edge) -> bool:
@@ -197,10 +197,9 @@ def _words(edge: Edge, labelled: bool) -> list[str]:
         return [lag] if lag else []
     weight = "" if edge.weight is None else "+" * (edge.weight > 0) + figure(edge.weight)
     size = [signed_strength(edge) or weight, "" if stability is None else f"({stability:.0%})"]
-    caveat = "guess" if edge.oriented_by == "guess" else "neither fits" if edge.verdict == "neither" else ""
     pointing = edge.extra.get("direction_stability", stability)
     shaky = f"this way {pointing:.0%}" if ">" in edge.type and stability and pointing < stability - 0.1 else ""
-    return list(filter(None, [lag, " ".join(size).strip().replace("-", "\N{MINUS SIGN}"), shaky, caveat]))
+    return list(filter(None, [lag, " ".join(size).strip().replace("-", "\N{MINUS SIGN}"), shaky, _caveat(edge)]))
 
 
 def _caption(graph: Graph, labelled: bool) -> str:
@@ -208,6 +207,7 @@ def _caption(graph: Graph, labelled: bool) -> str:
     edges, types = graph.edges, {edge.type for edge in graph.edges}
     strengths = any(edge.strength is not None for edge in edges)
     weights = any(edge.strength is None and edge.weight is not None for edge in edges)
+    caveats = set(map(_caveat, edges))
     keys = {
         "blue: positive": any(sign_of(edge) > 0 for edge in edges),
         "orange: negative": any(sign_of(edge) < 0 for edge in edges),
@@ -218,10 +218,8 @@ def _caption(graph: Graph, labelled: bool) -> str:
         "no arrow: direction unknown": "---" in types and graph.kind not in ("skeleton", "pag"),
         "circle: this end is unknown": any("o" in marks for marks in types),
         "two heads: hidden common cause": "<->" in types,
-        "dashed: a guess": any(edge.oriented_by == "guess" for edge in edges),
-        "dotted: suspect a hidden cause": any(
-            edge.verdict == "neither" and edge.oriented_by != "guess" for edge in edges
-        ),
+        "dashed: a guess": "guess" in caveats,
+        "dotted: suspect a hidden cause": "neither fits" in caveats,
     }
     present = {trait for node in graph.nodes for trait in traits(node)}
     used = [key for key, shown in keys.items() if shown] + [key for trait, key in NODE_KEYS.items() if trait in present]
@@ -248,13 +246,11 @@ def unrolled(graph: Graph) -> Graph:
     """A node for each series and step, placed on a grid by `extra["pos"]`, and the edges into the present."""
     lags = max((edge.lag or 0 for edge in graph.edges), default=0)
     width = _COLUMN_INCHES + _INCHES_PER_LETTER * min(max((len(node.id) for node in graph.nodes), default=0), 28)
-    nodes = [
-        replace(
-            node, id=_at(node.id, lag), extra={**node.extra, "pos": f"{-lag * width:.2f},{-row * _ROW_INCHES:.2f}!"}
-        )
-        for row, node in enumerate(graph.nodes)
-        for lag in range(lags if node.role != "context" else 0, -1, -1)
-    ]
+    nodes = []
+    for row, node in enumerate(graph.nodes):
+        for lag in range(lags if node.role != "context" else 0, -1, -1):
+            place = f"{-lag * width:.2f},{-row * _ROW_INCHES:.2f}!"
+            nodes.append(replace(node, id=_at(node.id, lag), extra={**node.extra, "pos": place}))
     edges = (replace(e, source=_at(e.source, e.lag or 0), target=_at(e.target, 0), lag=None) for e in graph.edges)
     return replace(graph, nodes=tuple(nodes), edges=tuple(edges))
 

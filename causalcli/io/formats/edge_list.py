@@ -94,9 +94,8 @@ def read_edge_list(text: str) -> list[Json]:
     """One graph for each value of the `by.` columns."""
     table = _table(text)
     # The variables of a matrix may be called cause and effect too, but then its rows are as well.
-    if (not table or (not table[0][0] and re.search(r'(?mi)^"?(source|cause)\b', text))) and (
-        matrix := read_matrix(text)
-    ):
+    may_be_matrix = not table or (not table[0][0] and re.search(r'(?mi)^"?(source|cause)\b', text))
+    if may_be_matrix and (matrix := read_matrix(text)):
         return [matrix]
     header, rows = table or (["source", "type", "target"], _typed_edges(text))
     keys = [key for key in header if key.startswith(GROUP_PREFIX)]

@@ -91,13 +91,7 @@ def more(total: int, shown: int, view: View) -> list[str]:
 
 def aligned(columns: Sequence[Column], view: View) -> Iterator[str]:
     """The columns that have content, under their titles. A table without a limit never cuts a name."""
-    columns = [
-        column._replace(
-            cells=[Cell(column.title, "dim"), *(Cell(visible(text), style) for text, style in column.cells)]
-        )
-        for column in columns
-        if any(cell.text for cell in column.cells)
-    ]
+    columns = [_titled(column) for column in columns if any(cell.text for cell in column.cells)]
     if _excess(_widths(columns), view) > 0:
         columns = [column for column in columns if not column.spare]
     for minor in [column for column in columns if column.minor and view.limit is not None]:
@@ -107,6 +101,10 @@ def aligned(columns: Sequence[Column], view: View) -> Iterator[str]:
     for row in zip(*(column.cells for column in columns), strict=True):
         cells = zip(row, columns, widths, strict=True)
         yield "".join(GAP + _padded(cell, width, column.right, view) for cell, column, width in cells).rstrip(" ")
+
+
+def _titled(column: Column) -> Column:
+    return column._replace(cells=[Cell(column.title, "dim"), *(Cell(visible(t), style) for t, style in column.cells)])
 
 
 def _widths(columns: Sequence[Column]) -> list[int]:
@@ -251,11 +249,8 @@ def _node_notes(graph: Graph, view: View) -> Iterator[str]:
 def _key(graph: Graph, edges: Sequence[Edge], view: View) -> Iterator[str]:
     """What the marks, verdicts and evidence on show mean."""
     line_means = {"pag": {"---": SELECTED}, "skeleton": {"---": "directly linked"}}
-    used = {
-        word
-        for edge in edges
-        for word in (edge.type, VERDICTS.get(edge.verdict or ""), (edge.oriented_by or "").rstrip("-0123456789"))
-    }
+    used = {edge.type for edge in edges} | {VERDICTS.get(edge.verdict or "") for edge in edges}
+    used |= {(edge.oriented_by or "").rstrip("-0123456789") for edge in edges}
     words = defaultdict(list)
     for word, meaning in (MEANINGS | line_means.get(graph.kind, {})).items():
         if word in used:

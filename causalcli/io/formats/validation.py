@@ -20,7 +20,7 @@ SHORT_TYPES = {"->": "-->", "<-": "<--", "--": "---", "→": "-->", "←": "<--"
 NAMED_TYPES = {"directed": "-->", "undirected": "---", "bidirected": "<->"}
 MARKS = "|".join(["[-<o]-[->o]", *SHORT_TYPES])
 DEEPEST = 50
-_LISTS = {"nodes", "edges", "links"}
+_NAMING = {"nodes": ("id",), "edges": ("source", "target"), "links": ("source", "target")}
 _EDGE_FIELDS = {field.name for field in fields(Edge)} - {"extra"}
 
 
@@ -114,14 +114,11 @@ def _by_name(top: Json) -> Json:
     if not 0 < len(set(names.values())) == len(nodes):
         return {}
 
-    def renamed(record: Any, *keys: str) -> Any:
+    def renamed(record: Any, keys: Sequence[str]) -> Any:
         known = [key for key in keys if isinstance(record, dict) and str(record.get(key)) in names]
         return record | {key: names[str(record[key])] for key in known} if known else record
 
-    return {
-        key: [renamed(each, "id" if key == "nodes" else "source", "target") for each in top[key]]
-        for key in _LISTS & top.keys()
-    }
+    return {part: [renamed(each, keys) for each in top[part]] for part, keys in _NAMING.items() if part in top}
 
 
 def _check_writable(document: Any) -> None:
@@ -191,9 +188,8 @@ def _distinct(edges: Sequence[Edge]) -> tuple[Edge, ...]:
             kept.append(edge)
         differs = twin is not edge and vars(twin) | {"source": edge.source, "target": edge.target} != vars(edge)
         if differs or (len(places[place]) > 1 and not places[place].keys() <= {"-->", "<--", "<->"}):
-            raise InputError(
-                f"the edge between {edge.source!r} and {edge.target!r} is listed twice, in different ways. Keep one"
-            )
+            ends = f"{edge.source!r} and {edge.target!r}"
+            raise InputError(f"the edge between {ends} is listed twice, in different ways. Keep one")
     return tuple(kept)
 
 

@@ -74,9 +74,8 @@ def assemble(sheet: Sheet, options: ReadOptions) -> Table:
         raise InputError("The table has names but no rows of data. Check the step that wrote it.")
     columns, recodings = zip(*(reader.finish() for reader in readers), strict=True)
     left_out = tuple(sorted(set(names) - {names[k] for k in positions}))
-    notes = [
-        Note(code, f"In {listed(sorted(at))}, {what}.", at) for (code, what), at in sorted(sheet.liberties.items())
-    ]
+    liberties = sorted(sheet.liberties.items())
+    notes = [Note(code, f"In {listed(sorted(at))}, {what}.", at) for (code, what), at in liberties]
     table = Table(columns, rows, source, (*sheet.warnings, *notes), left_out)
     table = _apply_scales(table.recoded({k: recode for k, recode in enumerate(recodings) if recode}), scales)
     _refuse_moments(table)
@@ -165,11 +164,9 @@ class Numbers(Decoder):
         if None in values:
             first = int(np.array([value is None for value in values])[positions].argmax())
             wanted = f"a number{f' of {self.unit}' if self.unit else ''}"
-            raise BadCell(
-                first,
-                f"{words[positions[first]][:60]!r} is not {wanted}, though others in the column are. "
-                "Correct it, declare it with --missing, or name the column in --categorical or --exclude.",
-            )
+            cause = f"{words[positions[first]][:60]!r} is not {wanted}, though others in the column are."
+            fix = "Correct it, declare it with --missing, or name the column in --categorical or --exclude."
+            raise BadCell(first, f"{cause} {fix}")
         if any(words):
             self.sheet.gaps.update(written.strip() for written, word in zip(distinct, words, strict=True) if not word)
         return cells.words.spread(self._without_codes(np.array(values, float)))
@@ -366,12 +363,9 @@ class _ColumnReader:
         self._sheet, self._missing = sheet, options.missing or ()
         is_key, is_category = name in options.keys, name in (options.categorical or ())
         self._numbers_declared = options.categorical is not None
-        self._column = Column(
-            name,
-            declared=is_category,
-            requested=(is_key and is_asked) or name in options.columns,
-            literal=options.missing is not None and not any(options.missing),
-        )
+        requested = (is_key and is_asked) or name in options.columns
+        literal = options.missing is not None and not any(options.missing)
+        self._column = Column(name, declared=is_category, requested=requested, literal=literal)
         decoder = Labels if is_category else Keys if is_key else Numbers
         self._decoder: Decoder = decoder(self._missing, sheet, sheet.decimal or ".", inf if is_key else CATEGORY_LABELS)
         self.verbatim = is_key or is_category
@@ -436,9 +430,8 @@ def _decoder_for(cells: Cells, name: str, missing: tuple[str, ...], sheet: Sheet
 
 def _amounts(words: Collection[str], decimal: str) -> tuple[str, Collection[str]]:
     """The column's unit, and the words that are amounts of it."""
-    found = {
-        word: it for word in sorted(words) if (it := quantity(word, decimal) or quantity(word, ".,".strip(decimal)))
-    }
+    readings = {word: quantity(word, decimal) or quantity(word, ".,".strip(decimal)) for word in sorted(words)}
+    found = {word: it for word, it in readings.items() if it}
     units, are_few = Counter(each.unit for each in found.values()), len(words) <= _FEW_LEVELS
     if len(found) <= 2 or all(each.is_limit for each in found.values()):  # Classes, such as 2WD and 4WD, or >50K.
         return "", {word for word, each in found.items() if not each.unit and not each.is_limit}
@@ -495,12 +488,10 @@ def _parse_scales(written: tuple[str, ...]) -> list[Scale]:
 
 def _apply_scales(table: Table, scales: list[Scale]) -> Table:
     """Make an ordinal of each category whose levels all lie on one scale."""
-    if not scales:
-        return table
     columns, used = list(table.columns), []
     recodings: dict[int, Recoding] = {}
     for k, column in enumerate(columns):
-        if column.levels and (scale := _scale_of(column, scales)):
+        if scales and column.levels and (scale := _scale_of(column, scales)):
             steps = np.array([list(scale).index(folded(level)) for level in column.levels], dtype=float)
             columns[k] = replace(column, kind="ordinal", levels=tuple(scale.values()), declared=True)
             recodings[k] = partial(looked_up, steps)

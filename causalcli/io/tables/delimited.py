@@ -70,9 +70,7 @@ def text_sheet(text: IO[str], label: str, options: ReadOptions, share_read: Call
 def _lines(text: IO[str]) -> Iterator[str]:
     while line := text.readline(LINE_CHARACTERS):
         if len(line) == LINE_CHARACTERS:
-            raise InputError(
-                f"A line is over {LINE_CHARACTERS >> 20} MB long, which no table has. Is it the right file?"
-            )
+            raise InputError(f"A line is over {LINE_CHARACTERS >> 20} MB long. Is it the right file?")
         yield line
 
 

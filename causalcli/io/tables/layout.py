@@ -199,11 +199,8 @@ class _Top:
         rows = [row.cells for row in self.rows]
         usual = sum(map(self.likeness, self.body)) / max(len(self.body), 1)
         # Settings such as "Site,7" may look like data, but a blank line and the header follow them.
-        settings = {
-            a.line
-            for a, b in pairwise(self.rows[: len(rows) // 2])
-            if b.line > a.line + 1 and self.likeness(b.cells) < 0
-        }
+        pairs = pairwise(self.rows[: len(rows) // 2])
+        settings = {a.line for a, b in pairs if b.line > a.line + 1 and self.likeness(b.cells) < 0}
         alike = (len(row) == self.width and self.likeness(row) > max(usual / 2, 0) for row in rows)
         first = next((k for k, fits in enumerate(alike) if fits and self.rows[k].line not in settings), len(rows))
         naming = [k for k in range(first) if self._could_name(rows[k]) and self.likeness(rows[k]) <= 0]
@@ -223,9 +220,8 @@ class _Top:
     def names(self, header: int, first: int) -> list[str]:
         """The header's cells or, where it takes several rows to tell the columns apart, theirs joined."""
         names = self.rows[header].cells
-        rows = [
-            row.cells for row in self.rows[self._header_rows(header + 1)[0] : first] if len(row.cells) == len(names)
-        ]
+        top = self._header_rows(header + 1)[0]
+        rows = [row.cells for row in self.rows[top:first] if len(row.cells) == len(names)]
         index = rows.pop()[0] if len(rows) > 1 + bool(names[0]) and not any(rows[-1][1:]) else ""  # Of pandas.
         rows = [cells for cells in rows if cells is names or self._could_name(cells)]
         spans = [*map(_spanning, rows[:-1]), rows[-1]]
@@ -245,9 +241,8 @@ class _Top:
 
     def _could_name(self, cells: list[str]) -> bool:
         filled = [cell for cell in cells if cell.strip("-=:+") and not cell.startswith("{")]
-        return len(filled) >= max(min(2, self.width), self.width // 2) or (
-            self.width == len(cells) == 2 and cells[0] == "" and bool(filled)
-        )
+        fewest = 1 if self.width == len(cells) == 2 and not cells[0] else max(min(2, self.width), self.width // 2)
+        return len(filled) >= fewest
 
     def _header_rows(self, end: int) -> range:
         """The rows of words that stand together above row `end`, without the titles and notes above them."""
@@ -255,9 +250,7 @@ class _Top:
         while top and end - top < _HEADER_ROWS and not self.by_blanks:
             above, below = self.rows[top - 1 : top + 1]
             is_note = above.cells[0].startswith("#") or above.cells[0].endswith(":")
-            is_title = (
-                self.width == 2 and " " in "".join(above.cells) and len({*filter(str.isidentifier, below.cells)}) == 2
-            )
+            is_title = " " in "".join(above.cells) and self.width == len({*filter(str.isidentifier, below.cells)}) == 2
             is_setting = any(map(_is_value, above.cells[1:2])) and not any(above.cells[2:])
             if is_note or is_title or is_setting or len(above.cells) != len(below.cells):
                 break
@@ -284,12 +277,10 @@ class _Top:
         if len(named) < 2 or not all(cell.isdecimal() for cell in named):
             return False
         run = [int(cell) for cell in named]
-        if run[0] <= 1 and all(b - a == 1 for a, b in pairwise(run)):
-            return len(run) > 5 or not any(row[self.valued[-1]].lstrip("-").isdecimal() for row in self.body)
-        years = run[0] > 1800 and run[-1] < 2200 and all(a < b for a, b in pairwise(run))
-        return years and (
-            len(run) > 5 or not any(re.fullmatch(r"[12]\d{3}", row[self.valued[-1]]) for row in self.body)
-        )
+        is_count = run[0] <= 1 and all(b - a == 1 for a, b in pairwise(run))
+        is_years = run[0] > 1800 and run[-1] < 2200 and all(a < b for a, b in pairwise(run))
+        is_like_data = any(re.fullmatch(r"-*\d+" if is_count else r"[12]\d{3}", r[self.valued[-1]]) for r in self.body)
+        return (is_count or is_years) and (len(run) > 5 or not is_like_data)
 
 
 def _spanning(cells: list[str]) -> list[str]:

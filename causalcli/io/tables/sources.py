@@ -78,10 +78,8 @@ def _refuse_unusable(options: ReadOptions, what: str, *usable: str) -> None:
 
 def _parts(folder: Path) -> list[Path]:
     """The files of a dataset, without the markers and checksums that its writer left."""
-    visible = (
-        path for path in folder.rglob("*") if not any(part[0] in "._" for part in path.relative_to(folder).parts)
-    )
-    parts = sorted(path for path in visible if path.suffix.lower() in (".parquet", ".parq", ".pq") and path.is_file())
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in (".parquet", ".parq", ".pq"))
+    parts = sorted(p for p in found if p.is_file() and not any(step[0] in "._" for step in p.relative_to(folder).parts))
     if not parts:
         raise InputError(f"{str(folder)!r} is a folder with no .parquet file in it. Name a file.")
     for above, (log, format) in product({each for part in parts for each in part.absolute().parents}, _LOGS.items()):
@@ -200,8 +198,7 @@ def _sliced(names: list[str], array: Any) -> Sheet:
     def chunks(positions: list[int], verbatim: set[int]) -> Iterator[Chunk]:
         row = 1
         for part in slices(array):
-            yield Chunk([ArrayCells(part[:, k]) for k in positions], range(row, row + len(part)))
-            row += len(part)
+            yield Chunk([ArrayCells(part[:, k]) for k in positions], range(row, row := row + len(part)))
 
     return Sheet(names, chunks)
 
