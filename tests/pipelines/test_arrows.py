@@ -34,6 +34,7 @@ def test_a_randomized_column_has_no_hidden_cause():
     assert marks(causalcli.orient(chain(), latent=True, tiers="a < *")) == {"ao->b", "b-->c"}
     found = causalcli.orient(chain(), latent=True, randomized=["a"])
     assert marks(found) == {"a-->b", "b-->c"} and found.edges[0].confidence == 1
+    assert "ab" not in links(causalcli.orient(chain(), latent=True, randomized=["a", "b"]))
 
 
 @pytest.mark.parametrize("latent", [False, True])

@@ -98,7 +98,11 @@ def by_order_with_hidden_causes(prepared: Prepared, options: OrientOptions, rng:
     test = (
         matching_test(free, prepared, rng) if options.test == "auto" else build_test(options.test, prepared.data, rng)
     )
-    bound = _bound(free, prepared, prepared.constraints.with_hidden_causes(), test, rng)
+    known = prepared.constraints.with_hidden_causes()
+    # Nothing can link two randomized columns, not even a hidden cause.
+    by_chance = np.isin(np.arange(prepared.data.size), list(known.randomized))
+    known = replace(known, forbidden=known.forbidden | np.outer(by_chance, by_chance))
+    bound = _bound(free, prepared, known, test, rng)
     dag = bound.links & bound.earlier
     distinct = distinct_values(prepared.data, not free.approximate)
     pag = pag_from_dag(dag, test, prepared.constraints, options.level, options.depth, prepared.links, distinct)
