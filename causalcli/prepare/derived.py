@@ -23,12 +23,19 @@ CHANCE_OVERLAPS = 10
 """Indicators that would be 1 together so often by chance, and never are, exclude one another."""
 
 
-def with_one_hot_merged(table: Table, spared: Collection[str]) -> tuple[Table, dict[str, list[str]]]:
-    """Each set of indicators as one category, in the place of its first, and the sets by their new names."""
+def with_one_hot_merged(
+    table: Table, spared: Collection[str], linked: Collection[str] = ()
+) -> tuple[Table, dict[str, list[str]]]:
+    """Each set of indicators as one category, in the place of its first, and the sets by their new names.
+
+    A set stays apart if the user has `linked` one of its columns, other than the one whose name it would take.
+    """
     merged: dict[str, list[str]] = {}
     for members in _one_hot_sets(table, spared):
         stems = {_stem(name) for name in members}
         name = stems.pop() if len(stems) == 1 and stems.isdisjoint(["", *table.names]) else members[0]
+        if set(linked).intersection(members) - {name}:
+            continue
         positions = [table.names.index(member) for member in members]
         columns = list(table.columns)
         columns[positions[0]] = Column(name, "category", ("none", *members), declared=True)

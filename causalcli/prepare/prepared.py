@@ -72,14 +72,14 @@ def prepare(
     unasked = [column.name for column in table.columns if not column.requested]
     chosen = searching and 0 < len(unasked) < len(table.columns) - 1 and all(map(may_tell_of_rows, unasked))
     screened = (Screened.of_requested if chosen else Screened.of)(table, (), True, cluster)
-    wanted = _linked(knowledge, graph) | {c.name for c in table.columns if c.requested and not searching}
+    linked, spared = _linked(knowledge, graph), {c.name for c in table.columns if c.requested and not searching}
     if cluster != "" and (wild := wild_rows(screened.variables)) is not None:
         text = f"Left out {counted(int(wild.sum()), 'row')} that lie far out in most columns at once."
         screened = screened.without(wild, Note("wild-rows", text, rows=int(wild.sum())))
-    usable, knowledge = _with_one_hot_merged(screened.variables, knowledge, wanted)
+    usable, knowledge = _with_one_hot_merged(screened.variables, knowledge, spared, linked)
     numbered = usable.select(usable.columns_by_content) if searching else usable.named(sorted(usable.names))
     data, collinear = without_redundant(Dataset(numbered))
-    data, derived = _without_derived(data, wanted)
+    data, derived = _without_derived(data, spared | linked)
     dependence, dependent = dependence_of(screened, data.table, as_filed=cluster != "")
     data = data if dependence is None else Dataset(data.table, dependence)
     names = data.table.names
@@ -123,10 +123,10 @@ def _linked(knowledge: Knowledge | None, graph: Graph | None) -> set[str]:
 
 
 def _with_one_hot_merged(
-    table: Table, knowledge: Knowledge | None, spared: Collection[str]
+    table: Table, knowledge: Knowledge | None, spared: Collection[str], linked: set[str]
 ) -> tuple[Table, Knowledge | None]:
     """Knowledge of an indicator becomes knowledge of its category. A link may name the category, too."""
-    table, merged = with_one_hot_merged(table, spared)
+    table, merged = with_one_hot_merged(table, spared, linked)
     text = "; ".join(f"{listed(members, 4)} as {name!r}" for name, members in merged.items())
     note = Note("one-hot", f"Read each set of exclusive indicators as one category: {text}.", chain(*merged.values()))
     if knowledge is not None:

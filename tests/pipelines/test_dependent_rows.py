@@ -164,3 +164,11 @@ def test_choosing_columns_hides_neither_the_units_nor_a_formula(body):
     assert len(graph.nodes) == 3
     table = body.with_columns(bmi=WEIGHT / HEIGHT**2)
     assert "derived" in codes(causalcli.skeleton(table, columns=table.columns))
+
+
+def test_a_category_named_after_one_indicator_can_be_given_back_in_a_graph():
+    rng = np.random.default_rng(0)
+    group = rng.integers(3, size=600)
+    colours = {name: 1 * (group == k) for k, name in enumerate(("blue", "green", "red"))}
+    table = pl.DataFrame(colours | {"price": (group == 2) + rng.normal(size=600)})
+    assert links(causalcli.orient(table, graph=causalcli.skeleton(table))) == pairs("blue price")
