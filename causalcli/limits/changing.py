@@ -9,7 +9,7 @@ CONTEXT_ROWS = 5_000, 200_000
 CONTEXT_SEARCH_ROWS, CONTEXT_SEARCH_DOMAIN_ROWS = 4000, 40
 CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS = 20_000, (1000, 3000)
 """More variables need many more tests, so each gets fewer rows, within these bounds."""
-CONTEXT_WORK_FACTOR = 9
+CONTEXT_WORK_FACTOR = 13
 """The fits of changing mechanisms get the order search's budget over this."""
 CONTEXT_CACHED_CELLS = 2**24
 CONTEXT_PRODUCTS = 28
