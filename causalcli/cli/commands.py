@@ -77,9 +77,8 @@ def simulate() -> Subcommand:
         graph_files = [] if truth is None else destinations([truth], None, "json", format_of)
         paths = [destination.path for destination in row_files + graph_files]
         check_paths(paths, inputs)
-        for destination in row_files:
-            if destination.format == "parquet":
-                refuse_on_terminal(destination)
+        for destination in (each for each in row_files if each.format == "parquet"):
+            refuse_on_terminal(destination)
         made = simulation(kind, Scenario(**options))
         rows = [(each.path, encode_rows(made.table, each.format)) for each in row_files]
         graphs = [(each.path, [encode([made.truth], each.format)]) for each in graph_files]

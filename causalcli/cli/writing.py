@@ -5,15 +5,15 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from causalcli.cli.destinations import STDOUT, Destination, check_paths, destinations, refuse_on_terminal, write_all
 from causalcli.cli.progress import bars
 from causalcli.cli.streams import is_terminal, tell, wants_colour
 from causalcli.errors import InputError, listed
 from causalcli.io.files import GROUP, group_paths
-from causalcli.io.formats import FORMATS, PICTURES, check_format, encode, format_of
+from causalcli.io.formats import FORMATS, PICTURES, check_format, encode, extension, format_of
 from causalcli.io.formats.text import group_title
+from causalcli.io.plots import check_plot, draw
 from causalcli.results import Graph, Result
 from causalcli.run import GroupError
 
@@ -69,9 +69,7 @@ class Writer:
             if FORMATS[destination.format].binary:
                 refuse_on_terminal(destination)
         if self.plot is not None:
-            from causalcli.io.plots import check_plot
-
-            check_plot(_extension(self.plot))
+            check_plot(extension(self.plot))
             if self.grouped and GROUP not in self.plot:
                 raise InputError(f"A plot shows one group. Make a file for each with --plot 'plot-{GROUP}.png'.")
         check_paths(self._paths, self.inputs)
@@ -91,7 +89,9 @@ class Writer:
             shown = [each for each in results if each.is_news or not self.quiet or destination.path != STDOUT]
             contents += [(path, self._encoded(part, destination)) for path, part in _files(destination.path, shown)]
         if self.plot:
-            contents += [(path, _drawn(result, self.plot)) for path, (result,) in _files(self.plot, results)]
+            if any(result.picture is None for result in results):
+                raise InputError("This result has nothing to plot. Leave out --plot.")
+            contents += [(path, draw(one.picture, extension(self.plot))) for path, (one,) in _files(self.plot, results)]
         check_paths([path for path, _ in contents], self.inputs)
         write_all((path, [data]) for path, data in contents)
         if is_terminal(sys.stderr) and not self.quiet and (files := [path for path, _ in contents if path != STDOUT]):
@@ -102,18 +102,6 @@ class Writer:
             width, limit = shutil.get_terminal_size().columns, None if self.format else SHORT_TABLE_EDGES
             return encode(results, destination.format, width=width, colour=wants_colour(), limit=limit)
         return encode(results, destination.format)
-
-
-def _extension(path: str) -> str:
-    return Path(path).suffix.lower().removeprefix(".")
-
-
-def _drawn(result: Result, path: str) -> bytes:
-    from causalcli.io.plots import draw
-
-    if result.picture is None:
-        raise InputError("This result has nothing to plot. Leave out --plot.")
-    return draw(result.picture, _extension(path))
 
 
 def _files(template: str, results: Sequence[Result]) -> list[tuple[str, Sequence[Result]]]:

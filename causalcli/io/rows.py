@@ -1,7 +1,6 @@
 """A table or a graph's edges as a frame, and a table as a stream of CSV or Parquet bytes."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,6 +9,7 @@ import polars as pl
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError
+from causalcli.io.formats import extension
 from causalcli.io.formats.document import document
 from causalcli.results import Graph
 from causalcli.table import Column, Table
@@ -44,8 +44,7 @@ def encode_rows(table: Table, format: str) -> Iterator[bytes]:
 
 
 def rows_format_of(path: str) -> str:
-    format = Path(path).suffix.lower().removeprefix(".")
-    if format not in ROW_FORMATS:
+    if (format := extension(path)) not in ROW_FORMATS:
         raise InputError(f"Cannot tell a format from the name {path!r}. End it in .csv or .parquet, or add -f.")
     return format
 

@@ -62,9 +62,9 @@ def without_repeats(entries: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _json(text: str, form: str, **hooks: Any) -> Any:
+def _json(text: str, form: str, pairs: Any = without_repeats, **hooks: Any) -> Any:
     try:
-        return json.loads(text, **hooks)
+        return json.loads(text, object_pairs_hook=pairs, **hooks)
     except json.JSONDecodeError as error:
         raise InputError(f"line {error.lineno} is not valid JSON ({error.msg}). {form}") from None
 
@@ -239,7 +239,7 @@ def read_clusters(path: str | Path) -> Mapping[str, tuple[str, ...]]:
 
 def _json_clusters(text: str) -> Iterator[tuple[str, Iterable[str]]]:
     # Pairs, since a dict would silently drop the first of two entries for one factor.
-    document = _json(text, CLUSTER_FORMS, object_pairs_hook=tuple)
+    document = _json(text, CLUSTER_FORMS, pairs=tuple)
     if not isinstance(document, tuple):
         raise InputError(f"it is a list, in which the factors have no names. {CLUSTER_FORMS}")
     for factor, items in document:
@@ -283,10 +283,7 @@ def read_targets(path: str | PathLike[str]) -> Mapping[str, str | list[str]]:
     """The columns that each condition acted on."""
     form = 'Write it as {"control": [], "knock-out": ["a"]}'
     with side_file(fspath(path), "targets") as text:
-        try:
-            found = json.loads(text, object_pairs_hook=without_repeats)
-        except json.JSONDecodeError as error:
-            raise InputError(f"it is not valid JSON: {error}. {form}") from None
+        found = _json(text, form)
         if isinstance(found, dict) and isinstance(found.get("graph"), dict):  # The truth of `simulate experiments`.
             found = found["graph"].get("model", {}).get("targets")
         if not isinstance(found, dict) or not all(isinstance(names, str | list) for names in found.values()):
@@ -297,13 +294,12 @@ def read_targets(path: str | PathLike[str]) -> Mapping[str, str | list[str]]:
 def read_variances(path: str | Path) -> Mapping[str, float]:
     """A JSON object from column to error variance. Null is unknown, as if its column were not named."""
     with side_file(path, "variances") as text:
-        document = _json(text, f"Write it like {VARIANCE_EXAMPLE}", object_pairs_hook=without_repeats, parse_int=float)
+        document = _json(text, f"Write it like {VARIANCE_EXAMPLE}", parse_int=float)
         if not isinstance(document, dict) or not document:
             raise InputError(f"it must give a variance for one column or more, like {VARIANCE_EXAMPLE}")
         variances = {name: value for name, value in document.items() if value is not None}
         for name, value in variances.items():
             if not isinstance(value, float) or not 0 <= value < math.inf:
-                shown = json.dumps(value, ensure_ascii=False)[:40]
-                rule = "must be a number, 0 or more and without quotes"
-                raise InputError(f"the variance of {name!r} {rule}, not {shown}")
+                rule, shown = "a number, 0 or more and without quotes", json.dumps(value, ensure_ascii=False)
+                raise InputError(f"the variance of {name!r} must be {rule}, not {shown:.40}")
         return variances

@@ -41,6 +41,7 @@ def test_the_origin_comes_first_with_its_change_in_the_units_of_the_data(fault, 
     assert (result.changed, first.variable, first.change, first.path) == (True, "db", change, ("db", "api", "page"))
     assert first.incident == pytest.approx(figure, rel=0.25)
     assert all(other.p_value > 0.001 for other in result.ranking[1:])
+    assert {other.change for other in result.ranking if other.variable in ("api", "page")} == {"inherited"}
 
 
 @pytest.mark.parametrize("rows", [1, 5, 200])
@@ -94,6 +95,7 @@ def test_a_short_spell_in_a_long_incident(start, stop):
     first = result.ranking[0]
     assert (result.changed, first.variable, first.change, first.since) == (True, "x2", "level", f"row {start + 1}")
     assert first.incident == pytest.approx(58, abs=1)
+    assert {origin.since for origin in result.ranking} == {first.since}
 
 
 @pytest.mark.parametrize(("cell", "change"), [(None, "vanished"), (0.1, "stuck")])

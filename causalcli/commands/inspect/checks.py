@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from math import log, sqrt
@@ -69,8 +70,6 @@ _GROUPING = re.compile(
 FEWEST_ITEMS = 6
 SORTED_SHARE = 0.7
 """Of the items, that must measure one factor each before the factors are the better subject."""
-SEARCH_SURCHARGE = 2
-"""An edge was chosen among many, so it costs more than a parameter."""
 
 FEW_ROWS = 100
 _PREPARATION = ("dependent", "derived", "one-hot", "copies", "clustered", "wild-rows")
@@ -99,12 +98,18 @@ def _glimpse(table: Table, names: Iterable[str], rows: int) -> Table:
 
 
 def check_time(table: Table, screened: Table) -> Check:
-    head = _head(table)
+    head, times = _head(table), screened.names_of("time")
     try:
-        series, options = _read(head)
+        return _check_series(table, *_read(head))
     except InputError as refusal:
-        return _in_file_order(table, head, screened, str(refusal))
-    return _check_series(table, series, options)
+        unusable = (Note("time", str(refusal), times),) if times else ()
+    # The order of the file may still be that of time, unless the newest row is first.
+    if not any(np.nansum(np.sign(np.diff(screened.cells(name)))) < 0 for name in times):
+        with suppress(InputError):
+            series = series_of(head.without(times), Arranging())
+            findings, advice = _check_series(table, series, Selecting(exclude=times))
+            return Check((*unusable, *findings), advice)
+    return Check(unusable)
 
 
 def as_series(table: Table, variables: Collection[str], asked: Collection[str | None]) -> Arranging | None:
@@ -135,20 +140,6 @@ def _read(head: Table) -> tuple[Series, Arranging]:
         if "time" in series.notes or not options.keys:
             return series, options
     raise refusals[0]
-
-
-def _in_file_order(table: Table, head: Table, screened: Table, refusal: str) -> Check:
-    """The times are of no use, but the order of the file may still be theirs."""
-    times = screened.names_of("time")
-    unusable = (Note("time", refusal, times),) if times else ()
-    try:
-        series = series_of(head.without(times), Arranging())
-    except InputError:
-        return Check(unusable)
-    if any(np.nansum(np.sign(np.diff(screened.cells(name)))) < 0 for name in times):
-        return Check(unusable)  # The newest row is first, so the order of the file runs time backward.
-    findings, advice = _check_series(table, series, Selecting(exclude=times))
-    return Check((*unusable, *findings), advice)
 
 
 def _head(table: Table) -> Table:
@@ -248,9 +239,15 @@ def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
     times = [column.name for column in screened.columns if column.kind == "time" and not column.problem]
     candidates = dict.fromkeys([*sorted(labels.intersection(block_columns(screened))), *sorted(named), *sorted(times)])
     for context in list(candidates)[:INSPECT_CONTEXTS]:
+        from causalcli.prepare.context import Pooling, pool
+
         others = sorted(set(screened.names).difference(screened.names_of("time"), [context]))[:INSPECT_CONTEXT_COLUMNS]
-        sample = _glimpse(table, [*others, context], INSPECT_CONTEXT_ROWS)
-        if not (differing := _differing(sample, context, context in times, rng)):
+        try:
+            pooled = pool(_glimpse(table, [*others, context], INSPECT_CONTEXT_ROWS), Pooling(context=context), rng)
+        except InputError:
+            continue
+        nodes = range(pooled.size) if context in times or pooled.context.has_domains else ()
+        if not (differing := [pooled.names[node] for node in nodes if pooled.rows.fit(node, []).changes]):
             continue
         kind, verb = ("drift", "drift with") if context in times else ("groups", "differ between the groups of")
         message = f"The level or spread of {_some(differing)} seems to {verb} {context!r}."
@@ -258,19 +255,6 @@ def check_groups(table: Table, screened: Table, rng: Generator) -> Check:
         advice = Advice("orient", Contextual(context=context), why)
         return Check((Note(kind, message, [context, *differing]),), advice)
     return Check()
-
-
-def _differing(table: Table, context: str, in_time: bool, rng: Generator) -> list[str]:
-    """None where the column cannot serve as a context."""
-    from causalcli.prepare.context import Pooling, pool
-
-    try:
-        pooled = pool(table, Pooling(context=context), rng)
-    except InputError:
-        return []
-    if not (in_time or pooled.context.has_domains):
-        return []
-    return [pooled.names[node] for node in range(pooled.size) if pooled.rows.fit(node, []).changes]
 
 
 def check_items(table: Table, screened: Table, rng: Generator) -> Check:
@@ -284,9 +268,8 @@ def check_items(table: Table, screened: Table, rng: Generator) -> Check:
         message = f"These look like the items of a questionnaire. {refusal}"
         return Check((Note("items", message, alike),) if len(alike) >= FEWEST_ITEMS else ())
     found = assign(questionnaire.items, rng)
-    if found is None or len(found.kept) < max(SORTED_SHARE * questionnaire.items.size, FEWEST_ITEMS):
-        return Check()
-    if not _convincing(table, questionnaire, found, rng):
+    fewest = max(SORTED_SHARE * questionnaire.items.size, FEWEST_ITEMS)
+    if found is None or len(found.kept) < fewest or not _convincing(table, questionnaire, found, rng):
         return Check()
     groups = [[questionnaire.names[item] for item in cluster] for cluster in found.clusters]
     findings = tuple(Note("items", f"{_some(names)} seem to measure one hidden factor.", names) for names in groups)
@@ -301,16 +284,15 @@ def _convincing(table: Table, questionnaire: Questionnaire, found: Assignment, r
     """Any related columns have rough factors. These must be written like items, or have a better BIC than a DAG."""
     kept = [questionnaire.names[item] for item in found.kept.tolist()]
     runs = [count for count in Counter(map(stem, kept)).values() if count > 1]  # Such as E1, E2 and N1, N2.
-    if len(runs) > 1 and sum(runs) >= SORTED_SHARE * len(kept):
-        return True
-    if len(set(kept).intersection(_on_one_scale(table))) >= SORTED_SHARE * len(table.columns):
+    is_numbered = len(runs) > 1 and sum(runs) >= SORTED_SHARE * len(kept)
+    if is_numbered or len(set(kept).intersection(_on_one_scale(table))) >= SORTED_SHARE * len(table.columns):
         return True
     if len(kept) < len(table.columns):  # A table of unlike measurements has clusters too, but not only those.
         return False
     factors, penalty = found.fitted(questionnaire.items).fit, log(questionnaire.items.rows)
     links, edges = fit_links(questionnaire.items.select(found.kept), rng)
-    surcharge = penalty * (SEARCH_SURCHARGE - 1) * edges
-    return factors.chi_square - penalty * factors.df < links.chi_square - penalty * links.df + surcharge
+    # An edge was chosen among many, so it costs twice what a parameter does.
+    return factors.chi_square - penalty * factors.df < links.chi_square - penalty * (links.df - edges)
 
 
 def _on_one_scale(table: Table) -> list[str]:

@@ -1,10 +1,9 @@
 """`inspect`: how a table was read, which assumptions hold in it, and what to run next."""
 
-import csv
 import shlex
 from collections.abc import Iterator
 from functools import partial
-from io import StringIO
+from itertools import compress
 
 import numpy as np
 from numpy.random import Generator
@@ -64,10 +63,7 @@ def _words(options: Options) -> Iterator[str]:
         if not options.asked([name]):
             continue
         values = names_from(getattr(options, name))
-        if "," in (option.metavar or ""):
-            csv.writer(line := StringIO(), lineterminator="").writerow(filter(None, values))
-            values = (line.getvalue(),)
-        for value in values:
+        for value in [spelt_tiers([[*filter(None, values)]])] if "," in (option.metavar or "") else values:
             yield from (f"{option.flag}={value}",) if value.startswith("-") else (option.flag, value)
 
 
@@ -81,7 +77,7 @@ def _with_codes_declared(table: Table) -> tuple[Table, Screened, list[Note]]:
             names, codes = refusal.args[0].columns, refusal.args[0].values["codes"]
         numbers = [k for k, column in enumerate(table.columns) if column.kind == "number"]
         before, table = table.summary.present, table.recoded(dict.fromkeys(numbers, partial(_without, codes)))
-        lost = [table.names[k] for k in np.flatnonzero(before - table.summary.present) if table.names[k] not in names]
+        lost = [name for name in compress(table.names, before - table.summary.present) if name not in names]
         elsewhere = f" there and in {listed(lost)}" if lost else ""
         text = (
             f"{', '.join(f'{code:.10g}' for code in codes)} lies far outside the other values of {listed(names)}, "

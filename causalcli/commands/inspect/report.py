@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from rich.cells import set_cell_size
-
 from causalcli.commands.inspect import Inspection
 from causalcli.errors import counted
 from causalcli.io.formats import View
 from causalcli.io.formats.document import Json
 from causalcli.io.formats.screen import Cell, Column, aligned, more, paragraph
+from causalcli.io.plots import label
 
 COLUMNS = ("kind", "columns", "message")
 _LONGEST_VALUES = 44
@@ -41,14 +40,10 @@ def _columns(inspection: Inspection, view: View) -> Iterator[str]:
         Column("column", list(map(Cell, (column.name for column in shown), styles)), names=True),
         Column("read as", list(map(Cell, (column.set_aside or column.kind for column in shown), styles))),
         Column("missing", [Cell(f"{column.missing:,}" if column.missing else "") for column in shown], right=True),
-        Column("values", [Cell(_cut(column.values), "dim") for column in shown], spare=True),
+        Column("values", [Cell(label(column.values, _LONGEST_VALUES), "dim") for column in shown], spare=True),
     ]
     yield from aligned(columns, view)
     yield from more(len(inspection.columns), len(shown), view)
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_VALUES else set_cell_size(text, _LONGEST_VALUES - 1) + "…"
 
 
 def rows(inspection: Json) -> list[Json]:

@@ -22,7 +22,7 @@ from causalcli.table import Table
 class IncidentPicture:
     result: RootCause
     courses: list[tuple[Floats, Floats]]
-    """The normal and the incident's cells of each of the first origins."""
+    """The cells of each of the first origins, before the onset and from it on."""
 
 
 def root_cause(table: Table, options: RootCauseOptions, rng: Generator) -> RootCause:
@@ -43,14 +43,18 @@ def root_cause(table: Table, options: RootCauseOptions, rng: Generator) -> RootC
     found, spell = blame_in_time(periods, graph, options.graph is not None, symptom, LEVEL / len(names))
     # Among equal scores, as of copies, the order of the names decides.
     order = np.argsort(-found.scores, kind="stable")[:RANKED_ORIGINS].tolist()
-    ranking = []
+    ranking: list[Origin] = []
     for node in (node for node in order if found.scores[node] > 0):
-        residuals, halted = periods.residuals(node, found.parents[node]), int(periods.halted[node])
-        rows = slice(len(during) - halted, None) if halted else abnormal_rows(residuals, spell)
+        p_value, halted = min(float(found.p_values[node]) * len(names), 1.0), int(periods.halted[node])
+        # What did not break is described over the rows in which the first did.
+        follows = p_value >= LEVEL and periods.seen[spell, node].any()
+        rows = spell if follows else abnormal_rows(periods.residuals(node, found.parents[node]), spell)
+        rows = slice(len(during) - halted, len(during)) if halted else rows
+        spell = spell if ranking else rows
         origin = Origin(
             names[node],
             float(found.scores[node]),
-            min(float(found.p_values[node]) * len(names), 1.0),
+            p_value,
             *_change(metrics, periods, found, node, rows),
             since=metrics.when(rows.start),
             parents=tuple(names[parent] for parent in found.parents[node]),
@@ -68,7 +72,9 @@ def root_cause(table: Table, options: RootCauseOptions, rng: Generator) -> RootC
         changed=bool(found.p_values.min() * len(names) < LEVEL),
         ranking=tuple(ranking),
     )
-    courses = [(before[:, node], during[:, node]) for node in order[: min(PLOTTED_ORIGINS, len(ranking))]]
+    around, length = len(before) + spell.start, spell.stop - spell.start
+    cells = np.vstack([part[:, order[: min(PLOTTED_ORIGINS, len(ranking))]] for part in (before, during)]).T
+    courses = [(each[:around][-max(3 * length, 60) :], each[around:][: max(2 * length, 20)]) for each in cells]
     return replace(result, picture=IncidentPicture(result, courses)) if options.plot else result
 
 
@@ -101,7 +107,7 @@ def _change(
     if periods.halted[node]:
         return "stuck", normal, incident
     residuals = periods.residuals(node, parents)[rows][seen]
-    if found.inherited[node] > 0.9:
+    if found.inherited[node] > 0.9 or (parents and np.mean(residuals**2) < 2):
         return "inherited", normal, incident
     unit = periods.scale[node] * periods.regression(node, parents)[1]
     # Where its causes moved and it did not, its own mean says nothing.

@@ -15,10 +15,9 @@ def figure(picture: IncidentPicture) -> Figure:
     drawing.suptitle(title or "Nothing clearly changed", size=15, weight="bold", x=0.01, ha="left")
     panels = drawing.subplots(count, sharex=True, squeeze=False)[:, 0]
     for axes, origin, (before, during) in zip(panels, result.ranking, picture.courses, strict=False):
-        before = before[-max(3 * len(during), 60) :]
         axes.axvline(0.5, color=RULE)
         axes.plot(np.arange(1 - len(before), 1), before, ".-", color=FAINT, linewidth=0.8, markersize=2)
         axes.plot(np.arange(1, len(during) + 1), during, ".-", color=REJECTED, linewidth=1.2, markersize=3)
         axes.set_title(f"{label(origin.variable, 40)}: {in_words(origin)}, since {label(origin.since)}", size=10)
-    panels[-1].set_xlabel("rows since the end of the normal period")
+    panels[-1].set_xlabel("rows since the onset")
     return drawing

@@ -79,10 +79,14 @@ def encode(
     return written.encode() if isinstance(written, str) else written
 
 
+def extension(path: str | Path) -> str:
+    return Path(path).suffix.lower().removeprefix(".")
+
+
 def format_of(path: str | Path) -> str:
     """The format that a file's extension asks for."""
     for name, format in FORMATS.items():
-        if Path(path).suffix.lower() in format.extensions:
+        if f".{extension(path)}" in format.extensions:
             return name
     extensions = ", ".join(format.extensions[0] for format in FORMATS.values())
     raise InputError(f"Cannot tell a format from the name {str(path)!r}. End it in one of {extensions}, or add -f.")

@@ -63,8 +63,7 @@ def document_of(source: Any) -> Json:
         source = nx.node_link_data(source, edges="edges")
         for edge in source["edges"]:
             edge.pop("key", None)
-    shape = plain(source if isinstance(source, dict) else {"edges": [_edge(edge) for edge in source]}, digits=17)
-    return dict(shape)
+    return dict(plain(source if isinstance(source, dict) else {"edges": list(map(_edge, source))}, digits=17))
 
 
 def _edge(edge: Any) -> Any:

@@ -49,8 +49,7 @@ def figure(value: float) -> str:
 
 
 def stability_of(edge: Edge) -> float | None:
-    stability: float | None = edge.extra.get("stability")
-    return stability
+    return edge.extra.get("stability")
 
 
 def traits(node: Node) -> list[str]:

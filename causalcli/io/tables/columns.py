@@ -362,7 +362,7 @@ class _ColumnReader:
     def __init__(self, name: str, sheet: Sheet, options: ReadOptions, is_asked: bool) -> None:
         self._sheet, self._missing = sheet, options.missing or ()
         is_key, is_category = name in options.keys, name in (options.categorical or ())
-        self._numbers_declared = options.categorical is not None
+        self._are_declared = options.categorical is not None
         requested = (is_key and is_asked) or name in options.columns
         literal = options.missing is not None and not any(options.missing)
         self._column = Column(name, declared=is_category, requested=requested, literal=literal)
@@ -396,9 +396,7 @@ class _ColumnReader:
                 "Use smaller units or logarithms, or name the column in --exclude."
             )
         column, recoding = self._decoder.finish(self._column)
-        if column.kind == "number" and self._numbers_declared:
-            column = replace(column, declared=True)
-        return column, recoding
+        return replace(column, declared=True) if column.kind == "number" and self._are_declared else column, recoding
 
     def _decoded(self, cells: Cells) -> Floats:
         if isinstance(self._decoder, Numbers):
@@ -414,7 +412,7 @@ class _ColumnReader:
 
 def _decoder_for(cells: Cells, name: str, missing: tuple[str, ...], sheet: Sheet) -> Decoder:
     counts = _counts(cells.words, missing)
-    marks = set(cells.words.distinct) - MISSING_LABELS - set(missing)  # With no number among them, * and ** are levels.
+    marks = () if counts else {*cells.words.distinct} - {*MISSING_LABELS, *missing}  # Alone, * and ** are levels.
     if not re.search(r"\d", "".join(counts)) and (counts or len(marks) > 1):
         return Labels(missing, sheet)
     if _are_times(list(counts)):

@@ -22,7 +22,7 @@ def series_cells(series: pl.Series) -> Cells:
     if dtype.is_float():
         return ArrayCells(series.to_numpy())
     if dtype.is_numeric() or dtype == pl.Null:
-        return _Numbers(series)
+        return _Series(series)
     if dtype.is_temporal():
         return _Stamps(series)
     if dtype.is_nested() or dtype.is_extension() or dtype in (pl.Binary, pl.Object):
@@ -40,6 +40,9 @@ class _Series(Cells):
     def __init__(self, series: pl.Series) -> None:
         self._series = series
 
+    def numbers(self, decimal: str) -> Floats | None:
+        return self._series.cast(pl.Float64).to_numpy()
+
     def _text(self) -> pl.Series:
         return self._series.cast(pl.String)
 
@@ -53,11 +56,6 @@ class _Series(Cells):
 
     def missing(self) -> NDArray[np.bool_]:
         return self._series.is_null().to_numpy()
-
-
-class _Numbers(_Series):
-    def numbers(self, decimal: str) -> Floats:
-        return self._series.cast(pl.Float64).to_numpy()
 
 
 class _Stamps(_Series):
