@@ -11,8 +11,6 @@ from typing import TextIO
 
 from causalcli.io.formats.text import visible
 
-_CLOSED_PIPE = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.ESHUTDOWN
-
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
@@ -47,5 +45,6 @@ def put(chunks: Iterable[bytes]) -> None:
     except OSError as error:
         # What is still buffered would fail again, and loudly, when Python exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if error.errno not in _CLOSED_PIPE:
+        closed_pipe = errno.EPIPE, errno.EINVAL if sys.platform == "win32" else errno.ESHUTDOWN
+        if error.errno not in closed_pipe:
             raise OSError(error.errno, error.strerror, "standard output") from None
