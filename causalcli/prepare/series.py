@@ -46,7 +46,8 @@ def _with_rates(series: Series, numbers: Mask) -> Series:
 
 def _only_resets(values: Floats, changes: Floats) -> bool:
     after, drops = values[changes < 0], -changes[changes < 0]
-    return bool(np.nanmin(values) >= 0 and np.all((after <= drops) | (after <= np.nanmax(changes))))
+    is_a_switch = len(np.unique(values[~np.isnan(values)])) == 2
+    return bool(np.nanmin(values) >= 0 and not is_a_switch and np.all((after <= drops) | (after <= np.nanmax(changes))))
 
 
 def _without_idle(series: Series) -> Series:

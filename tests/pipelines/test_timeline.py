@@ -47,6 +47,13 @@ def test_a_slower_column_is_set_aside_with_its_step():
     assert any("'gdp' (a value only every 3 steps" in warning for warning in found.warnings)
 
 
+def test_a_law_that_starts_in_each_unit_is_no_counter():
+    unit, step = np.divmod(np.arange(STEPS), 10)
+    found = series(frame(unit=unit, law=1 * (step > 2 + unit % 5)), panel="unit")
+    assert "law" in found.names
+    assert "counters" not in found.notes
+
+
 def runs(found):
     return np.split(found.values, np.flatnonzero(found.history == 0)[1:])
 

@@ -71,7 +71,7 @@ class Selection:
         """
         if self.scheduled[target]:
             return self.fit(target, self.held(target, ()))
-        held, calendar = self.held(target, parents), np.flatnonzero(self.terms.basis == SMOOTH).tolist()
+        held, calendar = self.held(target, parents), np.flatnonzero(self.terms.variable < 0).tolist()
         starts = [start or []]
         if start is None and calendar and self.fit(target, held + calendar).is_identified:
             first = self._climb(target, parents, held + calendar, [])
