@@ -32,7 +32,7 @@ _CLEAR = 0.75
 """By what share of the penalty of a lagged term one direction must be the cheaper."""
 _MISFIT_SHARE = 0.15
 """Where the whole table misfits, it must also save this share of the link's own deviance."""
-_LEAST_LOG_ODDS, _MISFIT_LEAD = 6, 0.6
+_LEAST_LOG_ODDS, _MISFIT_LEAD = 11, 0.15
 """The lead that the noise needs: absolute, and over the root of the rows, since real noise is never quite even."""
 _DEPENDENT = 3.0
 """The z above which a cause and the noise of its effect are dependent."""

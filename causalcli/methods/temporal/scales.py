@@ -6,7 +6,6 @@ from itertools import compress
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.time import SCALE_ROWS
 from causalcli.stats.basis import normal_scores
 from causalcli.stats.diagnostics import has_point_mass, skewness_and_kurtosis
 from causalcli.stats.entropy import spacing_entropy
@@ -62,7 +61,7 @@ def too_smooth(series: Series, deterministic: DeterministicTerms) -> Mask:
 def _information(series: Series, values: Floats) -> float:
     """The mutual information of a series' past and present. Unlike a likelihood, it does not depend on the scale."""
     left = own_innovations(series.holding(values[:, None] / np.nanstd(values)))[:, 0]
-    seen = np.flatnonzero(~np.isnan(left))[:SCALE_ROWS]
+    seen = np.flatnonzero(~np.isnan(left))
     if len(seen) < _FEWEST_ROWS // 2 or not left[seen].any():
         return 0.0
     if has_point_mass(values):  # Ties have no entropy, so a coarse series is judged as if it were Gaussian.

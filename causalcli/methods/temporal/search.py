@@ -45,9 +45,9 @@ FEWEST_ROWS = 12
 _CURVE_WIDTH, _FEWEST_FOR_CURVES = 5, 100
 _FEW_TURNS = 20
 _NOTABLE = 0.1
-"""The correlation from which an effect is worth a longer search."""
-_DWARFED = 0.25
-"""Below this share of the opposite link's information, a link may be its echo."""
+"""The correlation from which an effect is worth a longer search, and is no echo."""
+_DWARFED = 0.5
+"""Below this share of the opposite link's strength, a link may be its echo."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -207,12 +207,13 @@ class Model:
     @cached_property
     def links(self) -> list[Link]:
         """Without echoes. Noise in a cause's measurement, or steps longer than its effect, let the effect predict it
-        a little. So a lagged link that the opposite one dwarfs must be notable, in a table that fits the model."""
+        a little. So a lagged link against a stronger one must be notable, and more so where the table misfits."""
         links = [link for _, links, _ in self._equations for link in links]
-        information = np.zeros(self.faint.lagged.shape)
+        strengths = np.zeros(self.faint.lagged.shape)
         for link in links:
-            information[link.source, link.target] -= np.log1p(1e-12 - link.strength**2)
-        echoes = (information < _DWARFED * information.T) & ((information < _NOTABLE**2) | (self.faint.level < 1))
+            strengths[link[:2]] = max(strengths[link[:2]], abs(link.strength))
+        least = np.maximum(_NOTABLE, _DWARFED * strengths.T * (self.faint.level < 1))
+        echoes = strengths < np.minimum(strengths.T, least)
         echoes &= ~self.search.rules.required
         return [link for link in links if not (link.lag and echoes[link[:2]])]
 

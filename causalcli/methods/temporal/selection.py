@@ -71,9 +71,11 @@ class Selection:
         """
         if self.scheduled[target]:
             return self.fit(target, self.held(target, ()))
-        held, calendar = self.held(target, parents), np.flatnonzero(self.terms.variable < 0).tolist()
-        starts = [start or []]
-        if start is None and calendar and self.fit(target, held + calendar).is_identified:
+        held, starts = self.held(target, parents), [start or []]
+        # A shift may repeat another term, or fall outside the rows.
+        wholes = (np.flatnonzero(each).tolist() for each in (self.terms.variable < 0, self.terms.basis == SMOOTH))
+        usable = (each for each in wholes if start is None and each and self.fit(target, held + each).is_identified)
+        if calendar := next(usable, None):
             first = self._climb(target, parents, held + calendar, [])
             starts = [[term for term in first.chosen if first.evidence[term] > _AKAIKE]]
             starts += [[]] if self.scheduled.any() else []

@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
-from causalcli.limits.time import OWN_LAGS, SCALE_ROWS, VAR_ORDER_FEATURES
+from causalcli.limits.time import OWN_LAG_ROWS, OWN_LAGS, VAR_ORDER_FEATURES
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.regression import MomentFit
 from causalcli.stats.time.series import Series, thinned
@@ -81,7 +81,7 @@ def own_innovations(series: Series) -> Floats:
     while lags > 1 and len(series.rows(lags)) < len(series.values) / 2:
         lags -= 1
     rows, innovations = series.rows(lags), np.full(series.values.shape, np.nan)
-    some = rows[thinned(len(rows), SCALE_ROWS)]
+    some = rows[thinned(len(rows), OWN_LAG_ROWS)]
     for k, column in enumerate(np.ascontiguousarray(series.values.T)):
         column = column - np.nanmean(column)
         window = column[some - np.arange(lags + 1)[:, None]]
