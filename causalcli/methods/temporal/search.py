@@ -43,6 +43,8 @@ RATE, _SHORT = 0.05, 200
 FEWEST_ROWS = 12
 """With all their lags, beyond one for each unit."""
 _CURVE_WIDTH, _FEWEST_FOR_CURVES = 5, 100
+_SLOW = 0.1
+"""The variance of a slow series' changes over its own: an autocorrelation of 0.95."""
 _FEW_TURNS = 20
 _NOTABLE = 0.1
 """The correlation from which an effect is worth a longer search, and is no echo."""
@@ -103,7 +105,9 @@ class Search:
     def terms(self, lags: int, series: Series | None = None, curves: Sequence[Block] = ()) -> Terms:
         series, deterministic = series or self._own, self.deterministic
         steps = series.changes()
-        changes = [Block(steps[:, [k]], k, CHANGE) for k in np.flatnonzero(deterministic.unit_root).tolist()]
+        # The single lags of a slow series are so alike that an effect may show only in their difference.
+        slow = np.nanvar(steps, axis=0) < _SLOW * np.nanvar(self._detrended.values, axis=0)
+        changes = [Block(steps[:, [k]], k, CHANGE) for k in np.flatnonzero(deterministic.unit_root | slow).tolist()]
         calendar, fitted = (_calendar(deterministic), 0) if deterministic.units is None else ([], deterministic.fitted)
         return Terms(series, lags, [*changes, *curves], calendar, fitted)
 

@@ -162,6 +162,7 @@ class Selection:
         """Shape (p,): each series' block: its change if it has a unit root, and otherwise its level."""
         blocks = np.arange(self.terms.series.size)
         changes = np.flatnonzero((self.terms.basis == CHANGE) & (self.terms.lag == 0))
+        changes = changes[self.unit_root[self.terms.variable[changes]]]
         blocks[self.terms.variable[changes]] = changes
         return blocks
 
