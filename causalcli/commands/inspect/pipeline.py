@@ -32,7 +32,7 @@ def inspect(table: Table, options: InspectOptions, rng: Generator) -> Inspection
     shapes = check_shapes(table, screened.variables, rng, with_links=special is None)
     notes = (*coded, *_column_notes(screened), *shapes, *items.findings, *groups.findings, *in_time.findings)
     advice = special or Advice("orient", Selecting(), _PLAIN)
-    orders = proposed_tiers(screened.variables) if advice.command == "orient" else []
+    orders = proposed_tiers(screened.variables) if special in (None, groups.advice) else []
     if orders:
         why = "The tiers go by the columns' names, and decide more directions than the data can: check and extend them."
         advice = advice._replace(why=f"{advice.why} {why}")
