@@ -5,9 +5,8 @@ that errors in the search have left with ambiguous triples, too.
 """
 
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
 from itertools import combinations, product
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -99,8 +98,7 @@ class Query:
         return {node for _, node, _ in reach(starts, onward)}
 
 
-@dataclass(frozen=True)
-class Branch:
+class Branch(NamedTuple):
     """The DAGs that have the `assumed` arrows (tail, head)."""
 
     assumed: tuple[Pair, ...]

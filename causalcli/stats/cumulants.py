@@ -1,5 +1,6 @@
 """The effects that cumulants allow under a hidden cause (Schkoda, Robeva and Drton 2024)."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,7 +72,5 @@ def _recurrence(cumulants: Estimates, degree: int) -> tuple[Estimates, float]:
         gain = -MomentFit(weighted @ hankel[:, :-1], weighted).coefficients
         equations = np.append(gain @ hankel[:, -1], 1) @ picks
     statistic = wald(equations @ cumulants.values, equations @ products @ equations.T)
-    found = Estimates(
-        gain @ hankel[:, -1], cumulants.influence @ (gain @ equations).T, cumulants.df, cumulants.clusters
-    )
+    found = replace(cumulants.combined((gain @ equations).T), values=gain @ hankel[:, -1])
     return found, chi_square_p(statistic, len(firsts) - degree)

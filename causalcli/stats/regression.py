@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -32,37 +32,22 @@ class Block(NamedTuple):
 class Design:
     """A term is a block at a lag, numbered lag * blocks + block. A feature is likewise a column at a lag.
 
-    `rows` are the steps that are regressed, in rising order: by default, all that have every lag.
+    `rows` are the steps that are regressed, in rising order: by default, all that have every lag. `variable`, `basis`,
+    `lag`, `width` and `start` have shape (terms,).
     """
 
     def __init__(self, blocks: Sequence[Block], lags: int = 0, rows: Indices | None = None) -> None:
         self.blocks, self.lags = blocks, lags
         self.rows = np.arange(lags, len(blocks[0].values)) if rows is None else rows
-        ends = accumulate([block.values.shape[1] for block in blocks] * (lags + 1), initial=0)
-        self.slices = [slice(*pair) for pair in pairwise(ends)]
+        terms = [(b.variable, b.basis, lag, b.values.shape[1]) for lag in range(lags + 1) for b in blocks]
+        self.variable, self.basis, self.lag, self.width = np.array(terms, dtype=np.intp).reshape(-1, 4).T
+        self.slices = [slice(*pair) for pair in pairwise([0, *self.width.cumsum().tolist()])]
         """Each term's features."""
 
     @cached_property
     def columns(self) -> Floats:
         """Shape (columns, steps)."""
         return np.ascontiguousarray(np.concatenate([block.values.T for block in self.blocks]))
-
-    @cached_property
-    def variable(self) -> Indices:
-        """Shape (terms,), as are `basis`, `lag`, `width` and `start`."""
-        return np.tile([block.variable for block in self.blocks], self.lags + 1)
-
-    @cached_property
-    def basis(self) -> Indices:
-        return np.tile([block.basis for block in self.blocks], self.lags + 1)
-
-    @cached_property
-    def lag(self) -> Indices:
-        return np.arange(self.lags + 1).repeat(len(self.blocks))
-
-    @cached_property
-    def width(self) -> Indices:
-        return np.tile([block.values.shape[1] for block in self.blocks], self.lags + 1)
 
     @cached_property
     def start(self) -> Indices:
@@ -115,10 +100,10 @@ class Estimates:
     def p_value(self) -> float:
         """Wald's test that all the values are 0, with Hotelling's correction, which matters where clusters are few."""
         influence, df = self.independent()
-        inverse, rank = _pseudo_inverse(influence.T @ influence)
-        if not rank or (left := df - rank + 1) < 1:
+        fit = MomentFit(influence.T @ influence, self.values)
+        if not fit.rank or (left := df - fit.rank + 1) < 1:
             return 1.0
-        return float(f_tail(self.values @ inverse @ self.values * left / (rank * df), rank, left))
+        return float(f_tail(self.values @ fit.coefficients * left / (fit.rank * df), fit.rank, left))
 
 
 class MomentFit:
@@ -129,10 +114,16 @@ class MomentFit:
     """
 
     def __init__(self, products: Floats, cross: Floats, ridge: Floats | float | None = None) -> None:
+        self.rank = len(products)
         if ridge is None:
-            self.inverse, self.rank = _pseudo_inverse(products)
+            sizes, axes = np.linalg.eigh(products)
+            kept = sizes > _RANK_TOLERANCE * sizes.max(initial=0)
+            inverse, self.rank = (axes[:, kept] / sizes[kept]) @ axes[:, kept].T, int(kept.sum())
         else:
-            self.inverse, self.rank = _ridge_inverse(products, ridge), len(products)
+            products = products.copy()
+            products.flat[:: self.rank + 1] += ridge
+            inverse = np.linalg.inv(products)
+        self.inverse: Floats = np.asarray(inverse, dtype=float)
         self.coefficients: Floats = self.inverse @ cross
 
 
@@ -243,17 +234,4 @@ def wald(coefficients: Floats, covariance: Floats, at: Places = EVERY) -> float:
 
 
 def _solve(covariance: Floats, values: Floats) -> Floats:
-    return _ridge_inverse(covariance, 1e-12 * covariance.diagonal() + 1e-200) @ values
-
-
-def _ridge_inverse(products: Floats, ridge: Floats | float) -> Floats:
-    products = products.copy()
-    products.flat[:: len(products) + 1] += ridge
-    return np.asarray(np.linalg.inv(products), dtype=float)
-
-
-def _pseudo_inverse(products: Floats) -> tuple[Floats, int]:
-    """Of a symmetric matrix, with its rank."""
-    sizes, axes = np.linalg.eigh(products)
-    kept = sizes > _RANK_TOLERANCE * sizes.max(initial=0)
-    return (axes[:, kept] / sizes[kept]) @ axes[:, kept].T, int(kept.sum())
+    return MomentFit(covariance, values, 1e-12 * covariance.diagonal() + 1e-200).coefficients

@@ -194,8 +194,8 @@ def test_says_which_rows_it_left_out(data):
     ("options", "naming"),
     [
         ({"cause": None}, "--cause"),
-        ({"outcome": "x"}, "both 'x'"),
-        ({"outcome": "yy"}, "The data has no 'yy'"),
+        ({"outcome": "x"}, "Two options name 'x'"),
+        ({"outcome": "yy"}, "no column 'yy' for --outcome"),
         ({"cause": "w"}, "The graph has no 'w'"),
         ({"alpha": 0.1}, "--alpha"),
         ({"graph": graph_of("dag", "x --> y", "y --- x")}, "two ways"),
@@ -213,7 +213,7 @@ def test_refuses(data, options, naming):
     ("change", "naming"),
     [
         ({"x": 1}, "constant"),
-        ({"y": pl.format("level {}", pl.col("y").rank().cast(int) % 51)}, "51 categories"),
+        ({"y": pl.format("level {}", pl.col("y").rank().cast(int) % 51)}, "51 levels"),
         ({"z": pl.when(pl.int_range(2000) < 4).then("z")}, "Too few rows"),
     ],
 )
@@ -248,6 +248,14 @@ def test_an_open_edge_within_a_step_gives_cases(series):
     result = ask(series, lagged("---"))
     assert (result.identifiable, result.open_edges) == (False, ("x --- m",))
     assert result.possible == pytest.approx((0, 1.6), abs=0.2)
+
+
+def test_an_open_edge_that_hardly_matters_leaves_one_answer():
+    x, w, noise = np.random.default_rng(0).normal(size=(3, 4000))
+    y = np.roll(x + 0.1 * w, 1) + 0.7 * noise
+    table = pl.DataFrame({"t": np.arange(4000), "x": x, "w": w + 0.1 * x, "y": y})
+    result = ask(table, time="t")
+    assert holds(result, 1) and "hardly matter" in result.why
 
 
 def test_finds_the_lagged_graph_first(series):

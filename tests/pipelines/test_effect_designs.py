@@ -164,11 +164,57 @@ def test_a_trial_of_villages_gets_an_interval_over_them(options):
     assert (result.settings["clustered_by"], np.ptp(result.interval) > 1) == ("g", True)
 
 
+def test_few_uneven_clusters_keep_the_coverage():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(120):
+        g = np.repeat(np.arange(14), 2 + rng.lognormal(2.5, 1, 14).astype(int))
+        table = pl.DataFrame({"g": g, "x": g % 2, "y": rng.normal(size=14)[g] + 0.5 * rng.normal(size=len(g))})
+        covered.append(holds(ask(table, randomized="x", cluster="g"), 0, np.inf))
+    assert np.mean(covered) >= 0.93
+
+
+def test_one_treated_cluster_gives_no_interval(trial):
+    table = trial.with_columns(g=pl.int_range(300) // 20, x=pl.int_range(300) < 20)
+    with pytest.raises(InputError, match="needs 2 units, and the data has 1"):
+        ask(table, randomized="x", cluster="g")
+
+
+def test_an_instrument_that_the_controls_fix_gives_no_estimate(trial):
+    result = ask(trial.with_columns(twice=2 * pl.col("z")), instrument="twice", adjust="z")
+    assert (result.estimate, result.why.code) == (None, "no-overlap")
+
+
+def test_only_the_columns_that_restate_the_cause_are_blamed(trial):
+    assert ask(trial.with_columns(placebo=1 - pl.col("x")), tiers="* < x < y,after").why.columns == ("placebo",)
+
+
+def test_an_outcome_that_varies_only_in_left_out_rows_gives_no_zero(trial):
+    early = pl.int_range(300) < 200
+    table = trial.with_columns(x=pl.when(early).then("x"), y=pl.when(early).then(1.0).otherwise("y"))
+    with pytest.raises(InputError, match="differ in the outcome"):
+        ask(table, randomized="x")
+
+
+def test_an_arm_with_no_outcomes_is_left_out(trial):
+    lost = pl.int_range(300) < 150
+    table = trial.with_columns(x=pl.when(lost).then(pl.lit("lost")).otherwise(pl.format("arm {}", "x")))
+    result = ask(table.with_columns(y=pl.when(~lost).then("y")), randomized="x")
+    assert result.rows == 150 and "rare-categories" in codes(result)
+
+
 def test_store_codes_are_no_amounts():
     rng = np.random.default_rng(2)
     k, (a, b) = rng.integers(1, 31, 1500), rng.normal(size=(2, 31))
     x = a[k] + rng.normal(size=1500)
     assert holds(ask(pl.DataFrame({"k": k, "x": x, "y": x + (a + b)[k] + rng.normal(size=1500)}), tiers="k < x < y"), 1)
+
+
+def test_many_round_prices_are_no_codes():
+    rng = np.random.default_rng(2)
+    k, shift = rng.integers(1, 200, 600), rng.normal(size=200)
+    table = pl.DataFrame({"k": 100 * k, "x": shift[k] + rng.normal(size=600) > 0, "y": rng.normal(size=600)})
+    low, high = ask(table, adjust="k").overlap.propensity
+    assert 0.2 < low <= high < 0.8
 
 
 def hidden(rng, rows, strength=0.8):

@@ -46,11 +46,6 @@ class EffectOptions(Fitting, Clustered, Contextual, Timing, Plotting):
     )
     weights: Text = column("Survey weights: how many people each row stands for.")
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.on not in _TARGETS:
-            raise InputError(f"There is no --on {self.on!r}. Choose from {', '.join(_TARGETS)}.")
-
     @property
     def keys(self) -> tuple[str, ...]:
         return (*super().keys, *filter(None, [self.weights]))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from causalcli.errors import InputError, Note, joined, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import ancestors, descendants, reach
 from causalcli.limits.effect import CONTROL_CODES, CONTROL_TERMS, PIVOTAL_COLUMNS
-from causalcli.methods.effects.controls import double_selection, ties
+from causalcli.methods.effects.controls import double_selection
 from causalcli.results import Graph, Knowledge
 from causalcli.table import Table
 
@@ -83,7 +82,7 @@ def plan_of_design(sample: Sample, order: Order, search: Callable[[], Graph]) ->
     after.setdefault(frozenset(), f"{cause} comes after {others}")
     for some in (some for count in range(len(pivotal)) for some in combinations(pivotal, count + 1)):
         after.setdefault(frozenset(some), f"{cause} comes before only {joined(some)}")
-    if len(unsure) > PIVOTAL_COLUMNS:
+    if len(unsure) > PIVOTAL_COLUMNS and not is_directed:
         arrows = [edge for edge in search().edges if edge.type == "-->" and edge.oriented_by != "guess"]
         found = reach(options.question, lambda name: (edge.target for edge in arrows if edge.source == name))
         after.setdefault(frozenset(found.intersection(unsure)), "the arrows that a search finds are right")
@@ -91,9 +90,8 @@ def plan_of_design(sample: Sample, order: Order, search: Callable[[], Graph]) ->
     hangs = [f"{cause!r} comes before or after {listed(pivotal or unsure, 4)}"] * matters
     hangs += [f"{cause!r} comes before {outcome!r}"] * (not is_directed)
     hangs += ["a hidden cause moves both"] * (may_hide or not is_directed)
-    text = (
-        f"It hangs on whether {', and whether '.join(hangs)}. To settle that, give --tiers, --randomized or --adjust."
-    )
+    fix = "--randomized or --instrument" if may_hide else "--tiers, --randomized or --adjust"
+    text = f"It hangs on whether {', and whether '.join(hangs)}. To settle that, give {fix}."
     either = f"{_assumed(options, before)} The interval also covers adjusting for {listed(pivotal or unsure, 4)}."
     if_alike = Note("adjusted", either, before) if is_directed and not may_hide else None
     return Plan(cases, unbounded=Note("unknown-order", text, pivotal), if_alike=if_alike)
@@ -114,13 +112,9 @@ def _adjustable(sample: Sample, names: list[str]) -> list[str]:
 def _pivotal(sample: Sample, before: list[str], unsure: list[str]) -> tuple[list[str], bool]:
     """The `unsure` columns that move the estimate most, and whether any does so, or all do together."""
     rows = sample.rows([*before, *unsure], fill=True)
-    of = partial(ties, rows.cause, rows.outcome, rows.controls.coarse)
-    found = of(["" if name in unsure else name for name in rows.controls.owners]) | of(rows.controls.owners)
-    moving = {
-        name: tie.shift
-        for name, tie in found.items()
-        if name not in before and tie.shift > NOTABLE_SHIFT and tie.p_value < TIE_LEVEL / (len(unsure) + 1)
-    }
+    found = rows.ties(together=unsure) | rows.ties()
+    level = TIE_LEVEL / (len(unsure) + 1)
+    moving = {n: t.shift for n, t in found.items() if n not in before and t.shift > NOTABLE_SHIFT and t.p_value < level}
     return sorted(filter(None, moving), key=lambda name: -moving[name])[:PIVOTAL_COLUMNS], bool(moving)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from numpy.random import Generator
@@ -30,28 +31,25 @@ _CLASHES = {
     "instrument": ("alpha", "latent"),
     "latent": ("on", "reference", "weights", "context"),
     "panel": ("cluster",),
-    "long": _NOT_IN_TIME,
 }
 
 
 def effect(table: Table, options: EffectOptions, rng: Generator) -> Effect:
     _refuse_options(options, table)
-    graph = options.graph
-    if graph is None:
-        result, picture = _without_graph(table, options, rng)
-    else:
+    if graph := options.graph:
         _refuse_graph(graph, options)
-        is_lagged = graph.kind == "lagged" or any(edge.lag for edge in graph.edges)
-        result, picture = _in_time(table, options, rng) if is_lagged else _in_graph(table, graph, options, rng)
+    if (graph.kind == "lagged" or any(edge.lag for edge in graph.edges)) if graph else options.long:
+        result = _in_time(table, options, rng)
+    else:
+        result = _in_graph(table, graph, options, rng) if graph else _without_graph(table, options, rng)
     asked = {name: getattr(options, name) for name in ("on", "weights") if options.asked([name])}
     result = replace(result, settings={**result.settings, **asked}, warnings=tuple(dict.fromkeys(result.warnings)))
-    return replace(result, picture=replace(picture, effect=result)) if options.plot else result
+    picture = cast(EffectPicture, result.picture)
+    return replace(result, picture=replace(picture, effect=result) if options.plot else None)
 
 
-def _without_graph(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+def _without_graph(table: Table, options: EffectOptions, rng: Generator) -> Effect:
     """A table of series takes a lagged graph, which the order in time directs, unless the cause has a date."""
-    if options.long:
-        return _in_time(table, options, rng)
     order = order_of(options, table)
     names = [*order.before, *order.unsure, *filter(None, [options.instrument])]
     screened = _screened(table, options, names)
@@ -71,14 +69,14 @@ def _without_graph(table: Table, options: EffectOptions, rng: Generator) -> tupl
 
         return orient(table.without([options.weights or ""]), options.to(OrientOptions, plot=False), rng)
 
-    result, picture = static_effect(sample, plan_of_design(sample, order, lambda: options.graph or search()))
-    return replace(result, warnings=(*screened.table.warnings, *result.warnings)), picture
+    plan = plan_of_design(sample, order, lambda: options.graph or search())
+    return static_effect(sample, plan, screened.table.warnings)
 
 
 def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> Screened:
     """Columns beyond the `names` stay, since ids and times tell how far rows repeat one another, but raise nothing."""
     needed, adjusted = {*options.question, options.instrument}, options.adjust or ()
-    table, used = without_unused_levels(table.requesting({*needed, *adjusted})), {*needed, *names, options.weights}
+    table, used = without_unused_levels(table.requesting({*needed, *adjusted})), {*needed, *names}
     for each, reason in reasons_to_set_aside(table.only({*needed, *adjusted})).items():
         if table.rows > 1 and (each in needed or reason != "constant"):
             raise InputError(f"An effect cannot use {each!r} ({reason}). Choose other columns.")
@@ -99,7 +97,7 @@ def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> S
     return replace(screened, table=replace(screened.table, warnings=tuple(filter(bears, screened.table.warnings))))
 
 
-def _in_time(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+def _in_time(table: Table, options: EffectOptions, rng: Generator) -> Effect:
     from causalcli.commands.effect.lagged import lagged_effect
 
     for flag in options.asked(_NOT_IN_TIME):
@@ -113,13 +111,13 @@ def _in_time(table: Table, options: EffectOptions, rng: Generator) -> tuple[Effe
     for name in set(options.question).difference(node.id for node in graph.nodes):
         reasons = " ".join(note for note in graph.warnings if isinstance(note, Note) and name in note.columns)
         raise InputError(f"The search for the graph could not use {name!r}. {reasons} Choose other columns.")
-    result, picture = lagged_effect(table, graph, options)
+    result = lagged_effect(table, graph, options)
     text = "The graph was found by `causalcli granger`. The link in question was fitted whether or not it showed."
     settings = {**result.settings, "found_by": graph.command, "reason": Note("graph-found", text)}
-    return replace(result, settings=settings, warnings=(*graph.warnings, *result.warnings)), picture
+    return replace(result, settings=settings, warnings=(*graph.warnings, *result.warnings))
 
 
-def _in_graph(table: Table, graph: Graph, options: EffectOptions, rng: Generator) -> tuple[Effect, EffectPicture]:
+def _in_graph(table: Table, graph: Graph, options: EffectOptions, rng: Generator) -> Effect:
     if options.long:
         raise InputError("--long is for time series, and the graph has no lags. Give one column for each variable.")
     nodes = {node.id for node in graph.nodes if node.role != "latent"}
@@ -129,25 +127,19 @@ def _in_graph(table: Table, graph: Graph, options: EffectOptions, rng: Generator
     hidden = {node.id for node in graph.nodes} - (nodes & present) - constant
     plan = plan_of(graph, *options.question, hidden, constant)
     if was_found(graph) and not plan.unbounded and all(case.estimate == 0 for case in plan.cases):
-        result, picture = _without_graph(table, options, rng)
+        result = _without_graph(table, options, rng)
         text = "The graph has no path from the cause to the outcome, but a search can miss one, so it was set aside."
-        return replace(result, settings={**result.settings, "reason": Note("graph-found", text)}), picture
+        return replace(result, settings={**result.settings, "reason": Note("graph-found", text)})
     sets = (some for case in plan.cases for some in (case.adjustment, case.instruments, case.mediators) if some)
-    result, picture = static_effect(Sample.of(screened, options, set().union(*sets)), plan)
+    doubts = [*screened.table.warnings, *_refuted(table, graph, options, rng)]
+    linked = (hidden & nodes).intersection(name for edge in graph.edges for name in (edge.source, edge.target))
+    if absent := sorted(node.id for node in graph.nodes if node.id in linked and not node.extra.get("selected")):
+        text = f"The graph has {listed(absent)}, for which there is no usable column, so that counts as hidden."
+        doubts.append(Note("node-without-column", f"{text} If it never varies, as with --by, remove the node.", absent))
+    result = static_effect(Sample.of(screened, options, set().union(*sets)), plan, doubts)
     outside = sorted(set(screened.variables.names).difference(nodes, options.keys))
     settings = {**result.settings, "graph": graph.kind} | ({"not_in_graph": outside} if outside else {})
-    doubts = (*_absent(graph, hidden & nodes), *_refuted(table, graph, options, rng))
-    return replace(result, settings=settings, warnings=(*screened.table.warnings, *doubts, *result.warnings)), picture
-
-
-def _absent(graph: Graph, hidden: set[str]) -> Iterator[Note]:
-    linked = hidden.intersection(name for edge in graph.edges for name in (edge.source, edge.target))
-    if absent := sorted(node.id for node in graph.nodes if node.id in linked and not node.extra.get("selected")):
-        text = (
-            f"The graph has {listed(absent)}, for which there is no usable column, so that counts as hidden. "
-            "If it is the same in every row, as the column of --by is, remove it from the graph."
-        )
-        yield Note("node-without-column", text, absent)
+    return replace(result, settings=settings)
 
 
 def _refuted(table: Table, graph: Graph, options: EffectOptions, rng: Generator) -> Iterator[Note]:
@@ -164,16 +156,13 @@ def _refuted(table: Table, graph: Graph, options: EffectOptions, rng: Generator)
     with suppress(InputError):
         for worst in check(Screened(table=table).take(kept), options.to(CheckOptions), rng).violations[:1]:
             given = f" given {listed(worst.given, 4)}" if worst.given else ""
-            text = (
-                f"The data refutes the graph: {worst.x!r} and {worst.y!r} are linked{given}, which it rules out. "
-                "The estimate may be wrong too. See `causalcli check`."
-            )
-            yield Note("graph-refuted", text, (worst.x, worst.y))
+            text = f"The data refutes the graph, which rules out the link of {worst.x!r} and {worst.y!r}{given}."
+            yield Note("graph-refuted", f"{text} The estimate may be wrong. See `causalcli check`.", (worst.x, worst.y))
 
 
 def _refuse_options(options: EffectOptions, table: Table) -> None:
-    if options.cause == options.question[1]:
-        raise InputError(f"--cause and --outcome are both {options.cause!r}. Name two different columns.")
+    if options.on not in EffectOptions.on.choices:
+        raise InputError(f"There is no --on {options.on!r}. Choose from {', '.join(EffectOptions.on.choices)}.")
     roles = [*options.question, *set(options.adjust or ()), options.instrument, options.weights]
     keys = {*options.keys, *(options.long or ())}.intersection(options.question)
     if twice := sorted({name for name in roles if name and roles.count(name) > 1} | keys):
@@ -181,29 +170,17 @@ def _refuse_options(options: EffectOptions, table: Table) -> None:
     for name, others in _CLASHES.items():
         for flag, other in zip(options.asked([name]), options.asked(others)[-1:], strict=False):
             raise InputError(f"{flag} has no use for {other}. Leave one of them out.")
-    if not options.long:
-        _refuse_unknown(options, table.names, "The data")
+    for role in () if options.long else ("cause", "outcome", "instrument"):
+        refuse_unknown(filter(None, [getattr(options, role)]), table.names, f"--{role}")
     refuse_unknown(options.adjust or (), table.names, "--adjust")
-    refuse_unknown(filter(None, [options.instrument, *options.keys]), table.names)
+    refuse_unknown(options.keys, table.names)
 
 
 def _refuse_graph(graph: Graph, options: EffectOptions) -> None:
-    if was_found(graph) and (about := getattr(causalcli, causalcli.COMMANDS[graph.command]).about):
-        raise InputError(
-            f"A graph from `causalcli {graph.command}` is about {about}, so a regression on "
-            "the columns would be wrong. Read the effects from that graph's own weights."
-        )
-    if graph.model.get("selected") is True:
-        raise InputError(
-            "The graph says that the sample was selected, so a regression would be wrong. "
-            "Read the effect from that graph's model.curve."
-        )
-    _refuse_unknown(options, [node.id for node in graph.nodes], "The graph")
-    if latent := [node.id for node in graph.nodes if node.role == "latent" and node.id in options.question]:
-        raise InputError(f"The graph calls {listed(latent)} latent, so it is not the column. Ask about another node.")
-
-
-def _refuse_unknown(options: EffectOptions, names: list[str], where: str) -> None:
-    for flag, name in zip(("--cause", "--outcome"), options.question, strict=True):
-        if name not in names:
-            raise InputError(f"{where} has no {name!r} for {flag}. {suggestion(name, names)}")
+    about = was_found(graph) and getattr(causalcli, causalcli.COMMANDS[graph.command]).about
+    if about := "a selected sample" if graph.model.get("selected") is True else about:
+        text = f"This graph from `causalcli {graph.command}` is about {about}, so a regression would be wrong."
+        raise InputError(f"{text} Read the effect from the graph's own weights or model.")
+    observed = [node.id for node in graph.nodes if node.role != "latent"]
+    for name in sorted(set(options.question).difference(observed)):
+        raise InputError(f"The graph has no {name!r}, or calls it latent. {suggestion(name, observed)}")

@@ -14,7 +14,7 @@ from causalcli.commands.effect.results import Case, Effect, Point, overall
 from causalcli.errors import InputError, Note, listed
 from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches, side_door
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
-from causalcli.graph.walks import ancestors, descendants, topological_order
+from causalcli.graph.walks import ancestors, descendants, reach, topological_order
 from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES
 from causalcli.results import Edge, Graph
 from causalcli.stats.regression import Estimates
@@ -44,7 +44,7 @@ class Plan:
 
     def answer(self, options: EffectOptions, meaning: str) -> Effect:
         """The effect is identified if the cases are all there are, and all the same."""
-        if self.if_alike and None not in (found := [overall(case) for case in self.cases]):
+        if self.if_alike and len(found := [overall(case) for case in self.cases]) > 1 and None not in found:
             estimates, low, high = np.array([(point.estimate, *point.interval) for point in found if point]).T
             if low[0] <= estimates.min() and estimates.max() <= high[0]:
                 case = replace(self.cases[0], interval=(float(low.min()), float(high.max())))
@@ -54,10 +54,7 @@ class Plan:
         effect = partial(Effect, command="effect", cause=cause, outcome=outcome, meaning=meaning, possible=possible)
         if not self.unbounded and all(replace(case, assuming=None) == first for case in self.cases):
             return effect(identifiable=True, why=self.why or _identified(first, cause, outcome), **vars(first))
-        text = (
-            f"It depends on the direction of {listed(self.open_edges, 4)}. If you know that, set it in the graph, or "
-            "say what comes first with --tiers."
-        )
+        text = f"It depends on the direction of {listed(self.open_edges, 4)}. Set that in the graph, or use --tiers."
         why = self.unbounded or self.why or Note("undirected", text, edges=self.open_edges)
         cases, exhaustive = tuple(replace(c, assuming=c.assuming or ()) for c in self.cases), not self.unbounded
         return effect(identifiable=False, why=why, exhaustive=exhaustive, open_edges=self.open_edges, cases=cases)
@@ -136,9 +133,7 @@ class _Question:
 
     def _plan(self, found: Sequence[Branch], query: Query | None = None) -> Plan:
         """Selection does no harm where a `query` parts it from y, given the cause and the adjustment."""
-        for given in (
-            {self.x, *branch.adjustment} for branch in found if branch.causal and branch.adjustment is not None
-        ):
+        for given in ({self.x, *b.adjustment} for b in found if b.causal and b.adjustment is not None):
             telling = {self.y, *query.connected(self.y, given)} - given if query and self.selected else self.selected
             if names := [self.names[node] for node in sorted(self.selected & telling)]:
                 text = f"The rows were selected on {listed(names)}, which biases the outcome whatever is adjusted for."
@@ -210,12 +205,9 @@ class _Question:
 
     def with_feedback(self, edges: Sequence[Edge]) -> Plan:
         """Loops elsewhere do no harm: a cause that is on none is shielded by its parents."""
-        leads = np.zeros((len(self.names),) * 2, dtype=bool)
-        for edge in edges:
-            a, b = self._ends(edge)
-            leads[a, b] = True
-            leads[b, a] |= edge.type != "-->"
-        below, parents = descendants(leads, [self.x]), set(np.flatnonzero(leads[:, self.x]).tolist())
+        leads = [self._ends(edge) for edge in edges] + [self._ends(edge)[::-1] for edge in edges if edge.type != "-->"]
+        below = reach([self.x], lambda node: (b for a, b in leads if a == node))
+        parents = {a for a, b in leads if b == self.x}
         if self.y not in below:
             return Plan([NO_EFFECT])
         if looping := sorted(parents & below):

@@ -14,33 +14,28 @@ _BAR_WIDTH = 16
 
 
 def lines(effect: Effect, view: View) -> Iterator[str]:
-    yield from paragraph(
-        f"Effect of {effect.cause} on {effect.outcome}: {_verdict(effect)}",
-        view,
-        "bold" if effect.identifiable else "bold yellow",
-    )
+    style = "bold" if effect.identifiable else "bold yellow"
+    yield from paragraph(f"Effect of {effect.cause} on {effect.outcome}: {_verdict(effect)}", view, style)
     if effect.identifiable and effect.interval != (0, 0):
-        yield from paragraph(_meaning(effect), view)
+        # The sum of a lasting response says little, so the headline has left it out.
+        total = "" if effect.settings.get("fades", True) else f"In all, {_with_interval(effect)}. "
+        yield from paragraph(total + effect.meaning, view)
     for sentence in (effect.why, *_findings(effect)):
         yield from paragraph(sentence, view)
     for note in _notes(effect):
         yield from paragraph(note, view, "dim")
-    tables = (
-        (effect.cause, effect.levels or effect.curve),
-        (effect.outcome, effect.chances),
-        ("step", effect.response),
-    )
-    for heading, points in tables:
+    tables = (effect.levels or effect.curve, effect.chances, effect.response)
+    for heading, points in zip((effect.cause, effect.outcome, "step"), tables, strict=True):
         if points:
-            yield ""
-            yield from aligned(_point_columns(heading, shown := points[: view.limit]), view)
-            yield from more(len(points), len(shown), view)
+            yield from _table(_point_columns(heading, points[: view.limit]), len(points), view)
     if effect.cases:
-        yield ""
-        yield from aligned(_case_columns(cases := effect.cases[: view.limit]), view)
-        yield from more(len(effect.cases), len(cases), view)
+        yield from _table(_case_columns(effect.cases[: view.limit]), len(effect.cases), view)
         yield ""
         yield from paragraph(effect.meaning + " Other values are possible too." * (not effect.exhaustive), view, "dim")
+
+
+def _table(columns: Sequence[Column], total: int, view: View) -> list[str]:
+    return ["", *aligned(columns, view), *more(total, len(columns[0].cells), view)]
 
 
 def _verdict(effect: Effect) -> str:
@@ -54,20 +49,12 @@ def _verdict(effect: Effect) -> str:
         return "none in this graph" if "graph" in effect.settings else "none"
     rows = counted(effect.rows or 0, "row")
     if effect.response and not effect.settings.get("fades", True):
-        last = effect.response[-1]
-        return f"still {_with_interval(last.estimate, last.interval)} after {last.at} steps, from {rows}"
-    return f"{_with_interval(effect.estimate, effect.interval)}, from {rows}"
+        return f"still {_with_interval(effect.response[-1])} after {effect.response[-1].at} steps, from {rows}"
+    return f"{_with_interval(effect)}, from {rows}"
 
 
-def _meaning(effect: Effect) -> str:
-    """The sum of a lasting response says little, so the headline has left it out."""
-    if effect.settings.get("fades", True) or effect.estimate is None or effect.interval is None:
-        return effect.meaning
-    return f"In all, {_with_interval(effect.estimate, effect.interval)}. {effect.meaning}"
-
-
-def _with_interval(estimate: float, interval: Interval) -> str:
-    return f"{figure(estimate)} (95% interval {_range(interval)})"
+def _with_interval(item: Point | Case) -> str:
+    return f"{figure(item.estimate or 0)} (95% interval {_range(item.interval or (0, 0))})"
 
 
 def _value(estimate: float | None) -> str:
@@ -76,16 +63,14 @@ def _value(estimate: float | None) -> str:
 
 def _findings(effect: Effect) -> Iterator[str]:
     if ratio := effect.risk_ratio:
-        yield f"The risk ratio is {_with_interval(ratio.estimate, ratio.interval)}."
+        yield f"The risk ratio is {_with_interval(ratio)}."
     if (overlap := effect.overlap) and overlap.propensity[0] < overlap.propensity[1]:
         worth = joined([f"{rows:,} for {level}" for level, rows in overlap.effective_rows.items()], 4)
         chance = f"the chance of {list(overlap.effective_rows)[1]} runs from {_range(overlap.propensity)}"
         yield f"Overlap: {chance}, and the weighted rows are worth {worth}."
     if (found := effect.sensitivity) and getattr(effect.why, "code", "") != "randomized":
-        text = (
-            f"To erase the effect, a hidden confounder must explain {found.robustness_value:.1%} of the remaining "
-            "variance of both cause and outcome"
-        )
+        text = f"To erase the effect, a hidden confounder must explain {found.robustness_value:.1%} of the remaining "
+        text += "variance of both cause and outcome"
         if found.benchmark:
             text += f"; the strongest measured one, {found.benchmark}, explains {found.with_cause:.1%} and "
             text += f"{found.with_outcome:.1%}, which would {'' if found.erases else 'not '}be enough"
@@ -105,16 +90,11 @@ def _notes(effect: Effect) -> Iterator[str]:
 
 
 def _point_columns(heading: str, points: Sequence[Point]) -> list[Column]:
-    largest = max(abs(point.estimate) for point in points) or 1
+    step = max(abs(point.estimate) for point in points) / _BAR_WIDTH or 1
     places = [figure(point.at) if isinstance(point.at, float) else str(point.at) for point in points]
-    bars = [
-        Cell("━" * round(_BAR_WIDTH * abs(p.estimate) / largest), "blue" if p.estimate > 0 else "red") for p in points
-    ]
-    return [
-        Column(heading, list(map(Cell, places)), right=not isinstance(points[0].at, str)),
-        *_figure_columns(points),
-        Column("", bars, spare=True),
-    ]
+    bars = [Cell("━" * round(abs(p.estimate) / step), "blue" if p.estimate > 0 else "red") for p in points]
+    first = Column(heading, list(map(Cell, places)), right=not isinstance(points[0].at, str))
+    return [first, *_figure_columns(points), Column("", bars, spare=True)]
 
 
 def _case_columns(cases: Sequence[Case]) -> list[Column]:

@@ -13,7 +13,7 @@ from causalcli.errors import InputError, Note, listed, require_rows
 from causalcli.limits.effect import EFFECT_CELLS, EFFECT_LEVELS, EFFECT_ROWS, EFFECT_SAMPLE_CELLS, FEWEST_EFFECT_ROWS
 from causalcli.limits.functional import LEVEL_FEATURES
 from causalcli.methods.effects.average import Weighting
-from causalcli.methods.effects.controls import Controls, acts_as_code, controls_of, regress, ties
+from causalcli.methods.effects.controls import Controls, Tie, acts_as_code, controls_of, regress, ties
 from causalcli.methods.effects.interrupted import segments_in_time
 from causalcli.prepare.roles import distinct, is_whole
 from causalcli.prepare.screening import Screened, coded
@@ -46,6 +46,11 @@ class Rows(NamedTuple):
     @property
     def scale(self) -> float:
         return self.spread / self.unit
+
+    def ties(self, together: Collection[str] = ()) -> dict[str, Tie]:
+        """Of each control. Those that count `together` get an empty name."""
+        owners = ["" if name in together else name for name in self.controls.owners]
+        return ties(self.cause, self.outcome, self.controls.coarse, owners)
 
     def watching(self, outcome: Floats) -> Self:
         return self._replace(outcome=(outcome - outcome.mean()) / _spread(outcome), spread=_spread(outcome))
@@ -85,7 +90,7 @@ class Sample:
         found = list(filter(sample._acts_as_code, sorted(set(names).intersection(cells).difference(times, labels))))
         # If the cause is the same for each value, the values cannot be adjusted for one by one. They are clusters.
         fixing = list(filter(sample.fixes_cause, found))
-        codes = [name for name in found if name not in fixing and is_whole(distinct(cells[name]))]
+        codes = [name for name in found if name not in fixing and _may_be_codes(distinct(cells[name]))]
         held, has_levels = distinct(cells[cause]), options.reference is not None
         gap = float(np.ptp(held)) if len(held) == 2 and not (has_levels or sample.cause.levels) else 1.0
         for name in (*codes, *labels.keys() - table.names, *[cause] * (has_levels or len(held) == 2)):
@@ -119,7 +124,7 @@ class Sample:
             if self.options.on == "treated":
                 raise InputError(f"--on treated needs the untreated value of {cause.name!r}. Give it as --reference.")
             return []
-        levels = {cause.levels[level]: level for level in self._usable_levels("cause", cause)}
+        levels = {cause.levels[level]: level for level in self._usable_levels("a cause", cause)}
         spellings = [reference, reference.lower(), reference.removesuffix(".0")] if reference is not None else levels
         first = next((name for name in spellings if name in levels), None)
         if first is None:
@@ -129,17 +134,16 @@ class Sample:
     @cached_property
     def watched(self) -> list[int]:
         """For an outcome with more than two categories: the usable ones, commonest first."""
-        return self._usable_levels("outcome", self.outcome) if self.outcome.unordered else []
+        return self._usable_levels("an outcome", self.outcome) if self.outcome.unordered else []
 
     def _usable_levels(self, role: str, column: Column) -> list[int]:
         """Those with enough rows. Two stay in their order; of more, the commonest comes first."""
         if (count := len(column.levels)) > EFFECT_LEVELS:
-            raise InputError(
-                f"The {role} {column.name!r} has {count} categories, of at most {EFFECT_LEVELS}. Merge some."
-            )
-        counts = (self.cells[column.name][:, None] == np.arange(count)).sum(axis=0)
-        purpose = f"the second commonest category of the {role} {column.name!r}"
-        require_rows(int(np.sort(counts)[-2]), FEWEST_ROWS_PER_LEVEL, purpose, "Add rows, or merge categories.")
+            raise InputError(f"{column.name!r} has {count} levels, and {role} may have {EFFECT_LEVELS}. Merge some.")
+        complete = ~np.isnan(self.cells[self.cause.name] + self.cells[self.outcome.name])
+        counts = np.bincount(self.cells[column.name][complete].astype(np.intp), minlength=count)
+        purpose = f"the second commonest level of {column.name!r}, where cause and outcome have no gap,"
+        require_rows(int(np.sort(counts)[-2]), FEWEST_ROWS_PER_LEVEL, purpose, "Add rows, or merge levels.")
         order = np.argsort(-counts, kind="stable").tolist() if count > 2 else [0, 1]
         return [level for level in order if counts[level] >= FEWEST_ROWS_PER_LEVEL]
 
@@ -163,6 +167,9 @@ class Sample:
         whom = f", in the rows where it is not {cause.levels[self.levels[0]]}" if self.options.on == "treated" else ""
         return f"The average change in {what} when {cause.name} is {how}{whom}."
 
+    def times(self, at: Indices) -> Floats:
+        return self.cells[self.time][at] if self.time else self.places[at].astype(float)
+
     def features(self, names: Sequence[str], at: Indices) -> Controls:
         return controls_of([(self.columns[name], self.cells[name][at]) for name in names], len(at))
 
@@ -177,16 +184,16 @@ class Sample:
         gappy = [name for name in names if not present[name][used].all()]
         if gappy and not (fill or options.is_randomized):
             # Filling a gap leaves confounding behind, unless enough rows show that the column is not tied to the cause.
-            rows, enough = self.rows(gappy, needed, fill=True), min(ENOUGH_ROWS, used.sum() / 2)
-            found = ties(rows.cause, rows.outcome, rows.controls.coarse, rows.controls.owners)
+            found, enough = self.rows(gappy, needed, fill=True).ties(), min(ENOUGH_ROWS, used.sum() / 2)
             tied = [n for n in found if found[n].p_value < TIE_LEVEL or present[n][used].sum() < enough]
             complete = np.all([used, *(present[name] for name in tied)], axis=0)
             used = complete if complete.sum() >= enough or options.graph or options.adjust else used
         at = np.flatnonzero(used)[: self._most_rows(names)]
         x, y, weights = self.cells[cause][at], self.cells[outcome][at], weights[at]
-        self._refuse_few(names, x, 0)
+        self._refuse_few([*needed, *names], x, y)
         controls = self.features(names, at)
-        self._refuse_few(names, x, 0 if fill else controls.linear.shape[1])
+        terms = max(len(self.levels), 2) + (0 if fill else controls.linear.shape[1])
+        require_rows(len(at), terms + SPARE_ROWS, f"a regression with {listed([*needed, *names])}", unit="complete row")
         unit = self.gap if self.levels else _spread(x)
         x = (x[:, None] == self.levels[1:]) * 1.0 if self.levels else (x[:, None] - x.mean()) / unit
         rows = Rows(at, x, y, unit, 1.0, controls, Weighting(*[weights / weights.mean()] * 2)).watching(y)
@@ -194,32 +201,25 @@ class Sample:
             return rows
         left, right = regress(np.column_stack([x[:, 0], rows.outcome]), controls.linear).residuals.T
         by, clusters, inflation = self._clusters(at, left * regress(right, left).residuals)
-        weighting, notes = (
-            rows.weighting._replace(clusters=clusters, inflation=inflation),
-            self._left_out(at, used, present),
-        )
-        return rows._replace(weighting=weighting, clustered_by=by, warnings=list(notes))
+        weighting = rows.weighting._replace(clusters=clusters, inflation=inflation)
+        return rows._replace(weighting=weighting, clustered_by=by, warnings=list(self._left_out(at, used, present)))
 
     def _most_rows(self, names: Sequence[str]) -> int:
         wide = {name: len(self.columns[name].levels) for name in names if self.columns[name].kind == "category"}
         if sum(wide.values()) > LEVEL_FEATURES:
-            raise InputError(
-                f"Adjusting takes a term for each of the {sum(wide.values()):,} categories of {listed(sorted(wide))}, "
-                f"and the limit is {LEVEL_FEATURES:,}. Merge some."
-            )
+            text = f"Adjusting takes a term for each of the {sum(wide.values()):,} categories of {listed(sorted(wide))}"
+            raise InputError(f"{text}, and the limit is {LEVEL_FEATURES:,}. Merge some.")
         terms = sum(wide.get(name, _TERMS_PER_NUMBER) for name in (self.cause.name, *names))
         return max(EFFECT_CELLS // (terms * max(len(self.watched) // 4, 1)), FEWEST_EFFECT_ROWS)
 
-    def _refuse_few(self, names: Sequence[str], x: Floats, controls: int) -> None:
-        columns, counts = listed((*self.options.question, *names)), np.unique(x, return_counts=True)[1]
-        terms = max(len(self.levels), 2) + controls
-        require_rows(len(x), terms + SPARE_ROWS, f"a regression with {columns}", unit="complete row")
-        # The noise of a value that a row or two hold cannot be judged, and the interval would leave it out.
-        if (counts > 1).sum() < len(self.levels) or len(x) - counts.max() < FEWEST_ROWS_PER_LEVEL:
-            raise InputError(
-                f"In the rows that have a value in each of {columns}, the cause lacks the values to be compared: "
-                f"each needs about {FEWEST_ROWS_PER_LEVEL} rows. Fill in any gaps, or add rows."
-            )
+    def _refuse_few(self, names: Sequence[str], x: Floats, y: Floats) -> None:
+        """The noise of a value that a row or two hold cannot be judged, and the interval would leave it out."""
+        counts = np.unique(x, return_counts=True)[1]
+        lacks = (counts > 1).sum() < len(self.levels) or len(x) - counts.max(initial=0) < FEWEST_ROWS_PER_LEVEL
+        if lacks or not np.ptp(y):
+            text = f"Too few rows differ in the {'cause' if lacks else 'outcome'}, of the {len(x):,} that have"
+            above = " and a weight above 0" * bool(self.options.weights)
+            raise InputError(f"{text} a value in each of {listed(names)}{above}. Fill in any gaps, or add rows.")
 
     def _left_out(self, at: Indices, used: Mask, present: dict[str, Mask]) -> Iterator[Note]:
         for column, kept in ((self.cause, self.levels), (self.outcome, self.watched)):
@@ -239,13 +239,15 @@ class Sample:
 
     def _clusters(self, at: Indices, scores: Floats) -> tuple[str | None, Indices | None, float]:
         """Units that were named or that matter; else spans of time, if the slope's `scores` are autocorrelated."""
-        times = self.cells[self.time][at] if self.time else self.places[at].astype(float)
-        segments, inflation = segments_in_time(times, scores)
+        segments, inflation = segments_in_time(times := self.times(at), scores)
         if self.units and (self.units != self.time or segments is None):
             labels = np.unique(self.cells[self.units][at], return_inverse=True, equal_nan=False)[1]
             count, given = int(labels.max()) + 1, self.options.panel or self.options.cluster
             fix = "Adjust for that column instead."
             require_rows(count, FEWEST_UNITS if given else 0, f"an interval over {self.units!r}", fix, unit="unit")
+            for level in self.levels if given else ():
+                held = len(np.unique(labels[self.cells[self.cause.name][at] == level]))
+                require_rows(held, 2, f"the level {self.cause.levels[level]!r} of the cause", "Add units.", "unit")
             alike = float(np.bincount(labels, scores) ** 2 @ (1 / (np.bincount(labels, scores**2) + 1e-300)))
             if given or count >= MANY_UNITS or chi_square_p(alike, count) < TIE_LEVEL:
                 return self.units, labels, 1.0
@@ -255,6 +257,11 @@ class Sample:
         if segments is None or not (self.time or (self.options.cluster is None and (10 * fewer > more).all())):
             return None, None, 1.0
         return self.time or "the order of the file", segments, inflation
+
+
+def _may_be_codes(values: Floats) -> bool:
+    """Many round numbers, such as prices, are amounts even where rows that share one are alike."""
+    return is_whole(values) and (len(values) <= EFFECT_LEVELS or bool((values % 10).any()))
 
 
 def _spread(values: Floats) -> float:

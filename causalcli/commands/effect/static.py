@@ -1,7 +1,7 @@
 """An effect without lags: the estimate of each case, by adjustment, an instrument, a front door or a date."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from causalcli.commands.effect.sample import Rows, Sample
 from causalcli.errors import InputError, Note, listed
 from causalcli.limits.effect import EFFECT_DOTS
 from causalcli.methods.effects import average, indirect
-from causalcli.methods.effects.controls import regress, ties, with_steps
+from causalcli.methods.effects.controls import regress, with_steps
 from causalcli.methods.effects.interrupted import interrupted
 from causalcli.stats.cumulants import hidden_cause_fit
 from causalcli.stats.regression import Estimates
@@ -23,9 +23,10 @@ NO_OVERLAP, POOR_OVERLAP, MOST_UNMATCHED = 1e-4, 0.05, 0.1
 WEAK_INSTRUMENT = 10
 """The usual bar for the first stage's F statistic."""
 NO_HIDDEN_CAUSE_LEVEL, ONE_HIDDEN_CAUSE_LEVEL = 0.001, 0.01
+_LEANS = "so the estimate leans on the form of the regression."
 
 
-def static_effect(sample: Sample, plan: Plan) -> tuple[Effect, EffectPicture]:
+def static_effect(sample: Sample, plan: Plan, doubts: Sequence[str]) -> Effect:
     run = _Run(sample, plan, sample.table_rows)
     if sample.options.latent and plan.unbounded:
         run.size_hidden_cause()
@@ -36,7 +37,8 @@ def static_effect(sample: Sample, plan: Plan) -> tuple[Effect, EffectPicture]:
             fitted[key] = run.estimated(key) if case.adjustment is not None and case.estimate is None else key
         cases.append(replace(fitted[key], assuming=case.assuming))
     result = replace(run.plan, cases=cases).answer(sample.options, sample.meaning)
-    return replace(result, rows=run.rows, settings=run.settings, warnings=(*run.warnings.values(),)), run.picture
+    warnings = (*doubts, *run.warnings.values())
+    return replace(result, rows=run.rows, settings=run.settings, warnings=warnings, picture=run.picture)
 
 
 @dataclass
@@ -53,8 +55,9 @@ class _Run:
     def _warn(self, code: str, text: str, columns: Sequence[str]) -> None:
         self.warnings.setdefault(code, Note(code, text, columns))
 
-    def _give_up(self, code: str, text: str, columns: Sequence[str]) -> None:
+    def _give_up(self, case: Case, code: str, text: str, columns: Sequence[str]) -> Case:
         self.plan = replace(self.plan, unbounded=self.plan.unbounded or Note(code, text, columns))
+        return case
 
     def _rows(self, case: Case) -> Rows:
         rows = self.sample.rows(case.adjustment or (), case.instruments or case.mediators or ())
@@ -92,22 +95,22 @@ class _Run:
         left, noise = np.hsplit(regress(np.column_stack([rows.cause, rows.outcome]), rows.controls.all).residuals, [-1])
         share = np.linalg.eigvals(np.linalg.solve(centred.T @ centred, left.T @ left)).real.min()
         if share < NO_OVERLAP or noise.var() < 1e-9 * rows.outcome.var():
-            which = "cause" if share < NO_OVERLAP else "outcome"
-            text = f"The {which} follows from {listed(names)}, so the data never shows it moving while they stay put."
-            self._give_up("no-overlap", text, names)
-            return case
+            which, tied = int(share >= NO_OVERLAP), rows.ties()
+            fixing = [name for name in names if name in tied and tied[name][which] > 0.5] or names
+            text = f"The {('cause', 'outcome')[which]} follows from {listed(fixing)}, so it never moves alone."
+            return self._give_up(case, "no-overlap", f"{text} Leave out any column that restates it.", fixing)
         if sample.levels and names:
             weighting, case = self._balanced(case, rows)
         elif share < POOR_OVERLAP:
             text = f"Adjusting for {listed(names)} leaves only {share:.1%} of the variance of {sample.cause.name!r}"
-            self._warn("poor-overlap", f"{text}, so the estimate leans on the form of the regression.", names)
+            self._warn("poor-overlap", f"{text}, {_LEANS}", names)
         found = average.average_effect(rows.cause, rows.outcome, rows.controls, weighting, bool(sample.levels))
         case = replace(self._with_effects(case, rows, found.estimates), sensitivity=_sensitivity(rows, found.estimates))
-        if not sample.levels:
-            return self._with_curve(case, rows, found)
-        self.settings |= {"varies": True} if found.varies else {}
+        case = case if sample.levels else self._with_curve(case, rows, found)
+        # A curve passes for an effect that varies with whatever is tied to the cause.
+        self.settings |= {"varies": True} if found.varies and not case.curve else {}
         events = (cells := sample.cells[sample.outcome.name][rows.at]) - cells.min()
-        if not (set(np.unique(events)) == {0, 1} and (ratio := average.risk_ratio(found.estimates, events))):
+        if not (sample.levels and set(events) == {0, 1} and (ratio := average.risk_ratio(found.estimates, events))):
             return case
         return replace(case, risk_ratio=Point(sample.cause.levels[sample.levels[1]], ratio[0], (ratio[1], ratio[2])))
 
@@ -117,10 +120,7 @@ class _Run:
         weighting = average.balanced(rows.weighting, arms, chances, sample.options.on == "treated")
         unmatched = float(np.average((chances < chances.mean(axis=0) / 10).any(axis=1), weights=weighting.target))
         if unmatched > MOST_UNMATCHED:
-            text = (
-                f"For {unmatched:.0%} of the rows, hardly any that are alike in {listed(case.adjustment or ())} have "
-                f"another value of {sample.cause.name!r}, so the estimate leans on the form of the regression."
-            )
+            text = f"For {unmatched:.0%} of the rows, hardly any that are alike differ in the cause, {_LEANS}"
             self._warn("poor-overlap", text + " Try --on treated." * (sample.options.on == "all"), [sample.cause.name])
         worth = (weighting.fit @ arms) ** 2 / (weighting.fit**2 @ arms)
         effective = {sample.cause.levels[k]: round(count) for k, count in zip(sample.levels, worth, strict=True)}
@@ -132,29 +132,27 @@ class _Run:
         x = self.sample.cells[name][rows.at]
         line = points(x[curve.rows].tolist(), curve.heights.combined(np.eye(len(curve.rows)) * rows.spread))
         self.picture = EffectPicture(line, np.column_stack([x, curve.partial_residuals * rows.spread])[:EFFECT_DOTS])
-        self.settings |= {"varies": True} if curve.varies else {}
         if curve.is_nonlinear:
-            self._warn(
-                "nonlinear-effect", f"The effect of {name!r} bends, so the estimate is an average slope.", [name]
-            )
+            self._warn("nonlinear-effect", f"The effect of {name!r} bends, so this is an average slope.", [name])
         return replace(case, curve=line if curve.is_nonlinear else None)
 
     def _instrumented(self, case: Case, rows: Rows) -> Case:
         names, cause = case.instruments or (), self.sample.cause.name
         if rows.cause.shape[1] > 1:
             raise InputError(f"An instrument needs a number or two levels as its cause. Merge the levels of {cause!r}.")
-        instruments = self.sample.features(names, rows.at).linear
+        instruments = regress(self.sample.features(names, rows.at).linear, rows.controls.all).residuals
+        if not (instruments := instruments[:, instruments.var(axis=0) > NO_OVERLAP]).size:
+            text = f"The instrument {listed(names)} never moves while the adjusted columns stay put."
+            return self._give_up(case, "no-overlap", text, names)
         found = indirect.instrumented(rows.cause[:, 0], rows.outcome, instruments, rows.controls, rows.weighting)
         self.settings |= {"method": "instrument", "first_stage_f": float(f"{found.first_stage:.4g}")}
         weak = f"{listed(names)} says little of {cause!r} (first-stage F = {found.first_stage:.2g})"
         if found.interval is None:
             text = f"No one effect fits all the values of {listed(names)}: it is no instrument, or the effect varies."
-            self._give_up("invalid-instrument", text, names)
-            return case
+            return self._give_up(case, "invalid-instrument", text, names)
         estimate, low, high = (value * rows.scale for value in (found.estimate, *found.interval))
         if np.isinf(high):
-            self._give_up("weak-instrument", f"{weak}, so the data sets no bounds on the effect.", names)
-            return case
+            return self._give_up(case, "weak-instrument", f"{weak}, so the data sets no bounds on the effect.", names)
         if found.first_stage < WEAK_INSTRUMENT:
             self._warn("weak-instrument", f"{weak}, so trust the interval more than the estimate.", names)
         return replace(case, estimate=estimate, interval=(low, high))
@@ -167,9 +165,7 @@ class _Run:
 
     def _dated(self, case: Case, rows: Rows) -> Case:
         columns = np.column_stack([rows.cause, rows.outcome, rows.controls.linear])
-        gaps, last, seasons = interrupted(
-            self.sample.cells[self.sample.time or ""][rows.at], columns, rows.weighting.fit
-        )
+        gaps, last, seasons = interrupted(self.sample.times(rows.at), columns, rows.weighting.fit)
         text = "It is the mean gap to the earlier trend and season, so nothing else may have changed at that time."
         self.plan = replace(self.plan, why=Note("interrupted", text))
         self.settings = {"method": "interrupted", "time": self.sample.time, "seasons": seasons}
@@ -188,14 +184,9 @@ class _Run:
             elif fit.with_one < ONE_HIDDEN_CAUSE_LEVEL or fit.effects is None:
                 reason = "no linear model with just one fits"
             else:
-                both = points(("raises", "lowers"), fit.effects.combined(np.eye(2) * rows.scale))
-                cases = [
-                    replace(case, assuming=(f"it {p.at} the slope",), estimate=p.estimate, interval=p.interval)
-                    for p in both
-                ]
-                text = (
-                    "A linear effect with one hidden cause fits. The data cannot tell which way that cause biases it."
-                )
+                ways = map(astuple, points(("raises", "lowers"), fit.effects.combined(np.eye(2) * rows.scale)))
+                cases = [replace(case, assuming=(f"it {at} the slope",), estimate=b, interval=i) for at, b, i in ways]
+                text = "A linear effect with one hidden cause fits. The data cannot tell which way that biases it."
                 self.plan, self.settings["method"] = Plan(cases, why=Note("two-effects", text)), "cumulants"
                 return
         text = f"{self.plan.unbounded} No case allows for a hidden cause: {reason}."
@@ -204,7 +195,7 @@ class _Run:
 
 def _sensitivity(rows: Rows, estimates: Estimates) -> Sensitivity:
     value = average.robustness_value(estimates.values[1], rows.cause, rows.outcome, rows.controls, rows.weighting)
-    if not (measured := ties(rows.cause, rows.outcome, rows.controls.coarse, rows.controls.owners)):
+    if not (measured := rows.ties()):
         return Sensitivity(value)
     # The squared bias that each would bring, in units in which the robustness value gives the effect's own square.
     bias = {name: tie.with_cause * tie.with_outcome / max(1 - tie.with_cause, 1e-12) for name, tie in measured.items()}

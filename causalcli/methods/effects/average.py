@@ -30,6 +30,13 @@ class Weighting(NamedTuple):
     def regress(self, response: Floats, *blocks: Floats) -> LinearFit:
         return regress(response, *blocks, weights=self.fit, clusters=self.clusters, inflation=self.inflation)
 
+    def estimates(self, fit: LinearFit, at: slice) -> Estimates:
+        """With Satterthwaite's degrees of freedom: as many as there are rows or clusters that bear on feature 1."""
+        moves, clusters = fit.sensitivity([1])[0], self.clusters
+        # Clusters are taken to share half of the noise.
+        shares = moves**2 if clusters is None else np.bincount(clusters, moves**2) + np.bincount(clusters, moves) ** 2
+        return replace(fit.estimates(at), df=min(fit.df, float(shares.sum() ** 2 / (shares @ shares))))
+
     def centred(self, features: Floats) -> Floats:
         return np.asarray(features - self.target @ features / self.target.sum())
 
@@ -37,12 +44,8 @@ class Weighting(NamedTuple):
 def propensities(arms: Floats, controls: Controls, weights: Floats) -> Floats:
     """Each row's chance of each arm, from their indicators (n, a): by the logistic regression of least AIC."""
     nested = {block.shape[1]: block for block in (arms[:, :0], controls.linear, controls.coarse, controls.all)}
-    chances = np.column_stack(
-        [
-            min((_logistic(arm, block, weights) for block in nested.values()), key=lambda fit: fit[1])[0]
-            for arm in arms.T[int(arms.shape[1] == 2) :]
-        ]
-    )
+    fits = ((_logistic(arm, block, weights) for block in nested.values()) for arm in arms.T[int(arms.shape[1] == 2) :])
+    chances = np.column_stack([min(each, key=lambda fit: fit[1])[0] for each in fits])
     return np.column_stack([1 - chances, chances]) if arms.shape[1] == 2 else chances / chances.sum(axis=1)[:, None]
 
 
@@ -81,8 +84,6 @@ class AverageEffect(NamedTuple):
     """The mean outcome where the cause's columns are 0, and then the effect of each."""
     varies: bool = False
     """Whether the adjusted variables, over which it is averaged, clearly modify the effect."""
-    products: int = 0
-    """How many of the last terms let them do so."""
 
 
 def average_effect(
@@ -101,14 +102,12 @@ def average_effect(
         # Which rows were drawn moves the averages too.
         baseline, effects = np.split(fit.coefficients[1 + width :], [adjusted.shape[1]])
         own = np.column_stack([adjusted @ baseline, modifiers @ effects.reshape(-1, width)])
-        found, shares = fit.estimates(slice(1 + width)), fit.sensitivity([1])[0] ** 2
-        influence = found.influence + own * (weighting.target / weighting.target.sum())[:, None]
-        # Satterthwaite's degrees of freedom: only as many as there are rows that bear on the first effect.
-        return replace(found, influence=influence, df=min(fit.df, float(shares.sum() ** 2 / (shares @ shares))))
+        found = weighting.estimates(fit, slice(1 + width))
+        return replace(found, influence=found.influence + own * (weighting.target / weighting.target.sum())[:, None])
 
     best = AverageEffect(plain, averaged(plain, cause[:, :0]))
     for block in () if plain.is_exact else (controls.simple, controls.linear, controls.coarse):
-        terms, last = base + width * block.shape[1], base + best.products
+        terms, last = base + width * block.shape[1], len(best.fit.coefficients)
         if not last < terms <= min(base + min(rows // ROWS_PER_TERM, CONTROL_TERMS), rows // 3):
             continue
         modifiers = weighting.centred(block)
@@ -118,7 +117,7 @@ def average_effect(
         if fit.rank < plain.rank + products.shape[1] or (fit.leverage[plain.leverage < 0.999] > 0.999).any():
             break
         clear = fit.estimates(slice(last, terms)).p_value() < MODIFICATION_LEVEL
-        found = AverageEffect(fit, averaged(fit, modifiers), clear or best.varies, terms - base)
+        found = AverageEffect(fit, averaged(fit, modifiers), clear or best.varies)
         # A curve for each arm runs wild where that arm has no rows, which shows in the interval.
         wider, narrower = (np.ptp(each.estimates.intervals()[1]) for each in (found, best))
         if (clear or discrete) if block is controls.simple else (clear and wider < WILD * narrower):
@@ -151,16 +150,13 @@ class DoseResponse(NamedTuple):
     """Rows that hold those values, in rising order."""
     heights: Estimates
     is_nonlinear: bool
-    varies: bool
-    """As in `AverageEffect`, beyond what the curve explains."""
     partial_residuals: Floats
     """Shape (n,): each row's height on the curve, plus its residual."""
 
 
 def dose_response(average: AverageEffect, weighting: Weighting) -> DoseResponse:
     """A straight line, unless the effect of the one numeric cause is clearly nonlinear."""
-    fit, estimates, varies, products = average
-    basis, slopes = fit.features[:, 1:2], estimates.combined(np.eye(2)[:, 1:])
+    fit, basis, slopes = average.fit, average.fit.features[:, 1:2], average.estimates.combined(np.eye(2)[:, 1:])
     shown: Indices = np.argsort(basis[:, 0], kind="stable")[(CURVE_QUANTILES * len(basis)).astype(np.intp)]
     median, shown = shown[len(shown) // 2], shown[np.diff(basis[shown, 0], prepend=-np.inf) > 0]
     curves = curve_terms(basis[:, 0], min(len(basis) // 40, 5))
@@ -168,7 +164,6 @@ def dose_response(average: AverageEffect, weighting: Weighting) -> DoseResponse:
         wider = weighting.regress(fit.response, curves, fit.features[:, 2:])
         if wider.estimates(slice(2, 1 + width)).p_value() < NONLINEARITY_LEVEL:
             fit, basis, slopes = wider, curves, wider.estimates(slice(1, 1 + width))
-            varies = varies and wider.estimates(slice(-products, None)).p_value() < MODIFICATION_LEVEL
     basis = basis - basis[median]
     partial_residuals = basis @ slopes.values + fit.residuals
-    return DoseResponse(shown, slopes.combined(basis[shown].T), basis.shape[1] > 1, varies, partial_residuals)
+    return DoseResponse(shown, slopes.combined(basis[shown].T), basis.shape[1] > 1, partial_residuals)

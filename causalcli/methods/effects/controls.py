@@ -56,10 +56,8 @@ def controls_of(adjusted: Sequence[tuple[Column, Floats]], rows: int) -> Control
     a, b = np.nonzero(np.triu(names[:, None] != names))
     for among in (simple, 0):
         a, b = (a, b) if len(a) + 2 * numbers <= room else (a[b < among], b[b < among])
-    each = min(
-        (room - len(a)) // max(numbers, 1), max(rows // ROWS_PER_CURVE_TERM, FEW_CURVE_TERMS), CONTROL_CURVE_TERMS
-    )
-    curves = [curve_terms(linear[:, k], each)[:, 1:] for k in range(numbers)]
+    finest = min(max(rows // ROWS_PER_CURVE_TERM, FEW_CURVE_TERMS), CONTROL_CURVE_TERMS)
+    curves = [curve_terms(linear[:, k], min((room - len(a)) // numbers, finest))[:, 1:] for k in range(numbers)]
     coarse = [terms[:, :COARSE_TERMS] for terms in curves]
     owners = [*names.tolist(), *(str(names[k]) for k, terms in enumerate(coarse) for _ in terms.T)]
     every = np.hstack([linear, *curves, linear[:, a] * linear[:, b]])

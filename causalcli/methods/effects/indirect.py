@@ -29,19 +29,16 @@ def instrumented(
     Its coverage does not rest on their strength. The estimate is the b that fits best: with one, the Wald ratio.
     """
     count = instruments.shape[1]
-    first, reduced = (
-        weighting.regress(y, instruments, controls.all).estimates(slice(1, 1 + count)) for y in (cause, outcome)
-    )
+    stages = (weighting.regress(response, instruments, controls.all) for response in (cause, outcome))
+    first, reduced = (weighting.estimates(fit, slice(1, 1 + count)) for fit in stages)
     sums, df = replace(first, influence=np.hstack([reduced.influence, first.influence])).independent()
     covariance = (sums.T @ sums + 1e-20 * np.eye(2 * count)).reshape(2, count, 2, count)
 
     def statistics(mixes: Floats) -> Floats:
         """Wald's F for each mix (m, 2) of the outcome and the cause."""
         moved = mixes @ np.array([reduced.values, first.values])
-        solved = np.linalg.solve(
-            np.einsum("ma,aibj,mb->mij", mixes, covariance, mixes, optimize=True), moved[..., None]
-        )
-        return np.asarray((moved * solved[..., 0]).sum(axis=1) / count)
+        variances = np.einsum("ma,aibj,mb->mij", mixes, covariance, mixes, optimize=True)
+        return np.asarray((moved * np.linalg.solve(variances, moved[..., None])[..., 0]).sum(axis=1) / count)
 
     # The tangent is dense near the estimate, and reaches as far as an interval can.
     strength = max(float(first.values @ first.values), 1e-20)

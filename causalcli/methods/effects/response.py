@@ -23,9 +23,8 @@ class ImpulseResponse(NamedTuple):
     steps: Estimates
     """From the step of the impulse onwards, per unit of the cause, in the outcome's units."""
     fades: bool
-    rows: int
-    complete_rows: int
-    """How many rows were used, and how many had all their lags."""
+    is_sampled: bool
+    """Whether only the last of the rows that have all their lags were used."""
 
 
 def impulse_response(series: Series, edges: Mask, x: int, y: int, trended: bool = False) -> ImpulseResponse:
@@ -53,7 +52,7 @@ def impulse_response(series: Series, edges: Mask, x: int, y: int, trended: bool 
             influence += of_weights @ slopes[:, :steps]
     scale, clusters = sd[y] / sd[x], series.units[rows] if units >= MANY_UNITS else None
     found = Estimates(forwards[:steps, y] * scale, influence * scale, len(rows) - terms, clusters)
-    return ImpulseResponse(found, fades, len(rows), len(complete))
+    return ImpulseResponse(found, fades, len(rows) < len(complete))
 
 
 def _refit(series: Series, rows: Indices, edges: Mask, trended: bool) -> tuple[Floats, dict[int, Floats]]:
