@@ -213,8 +213,13 @@ def test_many_round_prices_are_no_codes():
     rng = np.random.default_rng(2)
     k, shift = rng.integers(1, 200, 600), rng.normal(size=200)
     table = pl.DataFrame({"k": 100 * k, "x": shift[k] + rng.normal(size=600) > 0, "y": rng.normal(size=600)})
-    low, high = ask(table, adjust="k").overlap.propensity
-    assert 0.2 < low <= high < 0.8
+    amounts = table.with_columns(pl.col("k") + 0.5)
+    assert ask(table, adjust="k").interval == pytest.approx(ask(amounts, adjust="k").interval)
+
+
+def test_a_date_has_no_reference_level():
+    with pytest.raises(InputError, match="is a time"):
+        ask(months(1), cause="day", adjust=[], reference="2015-01-01")
 
 
 def hidden(rng, rows, strength=0.8):

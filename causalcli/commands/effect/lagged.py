@@ -1,5 +1,6 @@
 """An effect in a lagged graph: the impulse response of the outcome to the cause."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress, product
@@ -83,10 +84,12 @@ def _meaning(series: Series, x: int, y: int, span: Mapping[str, int]) -> str:
 
 def _bearing(edges: Sequence[Edge], cause: str, outcome: str) -> tuple[list[Edge], set[str]]:
     """The series that may carry the effect, and the edges that may point into them."""
+    after, before = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
     leads = [(edge.source, edge.target) for edge in edges if edge.type != "<->"]
-    leads += [(edge.target, edge.source) for edge in edges if _is_open(edge) and not edge.type.endswith(">")]
-    below = reach([cause], lambda name: (b for a, b in leads if a == name))
-    carriers = below & reach([outcome], lambda name: (a for a, b in leads if b == name))
+    for a, b in leads + [(e.target, e.source) for e in edges if _is_open(e) and not e.type.endswith(">")]:
+        after[a].append(b)
+        before[b].append(a)
+    carriers = reach([cause], after.__getitem__) & reach([outcome], before.__getitem__)
     return [e for e in edges if e.target in carriers or (e.source in carriers and _is_open(e))], carriers
 
 

@@ -124,6 +124,8 @@ class Sample:
             if self.options.on == "treated":
                 raise InputError(f"--on treated needs the untreated value of {cause.name!r}. Give it as --reference.")
             return []
+        if cause.kind == "time":
+            raise InputError(f"{cause.name!r} is a time, so it has no levels. Leave out --reference.")
         levels = {cause.levels[level]: level for level in self._usable_levels("a cause", cause)}
         spellings = [reference, reference.lower(), reference.removesuffix(".0")] if reference is not None else levels
         first = next((name for name in spellings if name in levels), None)
