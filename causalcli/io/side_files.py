@@ -285,7 +285,7 @@ def read_targets(path: str | PathLike[str]) -> Mapping[str, str | list[str]]:
     with side_file(fspath(path), "targets") as text:
         found = _json(text, form)
         if isinstance(found, dict) and isinstance(found.get("graph"), dict):  # The truth of `simulate experiments`.
-            found = found["graph"].get("model", {}).get("targets")
+            found = isinstance(model := found["graph"].get("model"), dict) and model.get("targets")
         if not isinstance(found, dict) or not all(isinstance(names, str | list) for names in found.values()):
             raise InputError(f"it does not give each condition a list of columns. {form}")
         return found

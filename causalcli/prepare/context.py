@@ -18,10 +18,11 @@ from causalcli.methods.changing.experiments import Experiments
 from causalcli.methods.changing.regression import ContextRows
 from causalcli.methods.changing.steps import Steps, steps_in_time
 from causalcli.options import Clustered, Fitting, GivenGraph, Targeted, graph_file
+from causalcli.prepare.clusters import Clusters
 from causalcli.prepare.prepared import Prepared, given_links, prepare
 from causalcli.prepare.roles import sorted_cells
 from causalcli.prepare.screening import Screened, refuse_categories
-from causalcli.results import Graph, Knowledge
+from causalcli.results import OTHERS, Graph, Knowledge
 from causalcli.stats.basis import Coding, Layout, with_nonlinear_terms
 from causalcli.stats.dataset import BASIS_BY_WIDTH, Dataset
 from causalcli.stats.diagnostics import has_point_mass, standardized
@@ -167,6 +168,8 @@ def pool(table: Table, options: Pooling, rng: Generator) -> Pooled:
     assert options.context is not None
     context, table = context_of(table, options.context)
     screened = Screened.of(table, [context.name], cluster=options.cluster)
+    if options.cluster is None and context.has_domains and (unit := _nested_unit(screened.table, context)):
+        screened = replace(screened, table=screened.table.without(unit.columns), groupings=(unit,))
     prepared = _variables(screened.table, context)
     columns, names = prepared.data.table.columns, [*prepared.names, context.name]
     values, cells, clusters, stride = _in_order(screened, prepared, context)
@@ -229,14 +232,15 @@ def experiments_of(table: Table, options: Pooling) -> tuple[Prepared, Experiment
     if empty := int(np.isnan(table.cells(column.name)).sum()):
         raise InputError(f"{column.name!r} is empty in {counted(empty, 'row')}. Give each row its condition.")
     screened = Screened.of(table, [column.name]).table
-    prepared = _prepared(
-        replace(screened.without([column.name]), left_out=screened.left_out), options.knowledge, options.graph
-    )
+    variables = replace(screened.without([column.name]), left_out=(*screened.left_out, column.name))
+    prepared = _prepared(variables, options.knowledge, options.graph)
     refuse_categories(prepared.data.table, "--targets", "Leave them out with --exclude")
     rows = _with_columns(prepared.data.table, screened.only([column.name]).values()).sample(_most_rows(screened, 4))
     rows = rows[rows[:, -1].argsort(kind="stable")]
     conditions = groups_of(rows[:, -1])
     labels = [str(column.value(cell)) for cell in rows[conditions.starts, -1].tolist()]
+    # A dose of 1 may be written 1.0, and JSON's keys are text.
+    stated = {**{key.removesuffix(".0"): names for key, names in stated.items()}, **stated}
     if unlisted := [label for label in labels if label not in stated]:
         raise InputError(f"--targets does not say what {listed(unlisted)} acted on. List each, with [] for a control.")
     controls = np.array([not stated[label] for label in labels])
@@ -337,6 +341,17 @@ def _restating(screened: Table, context: Context) -> list[str]:
         z = standardized(values)[0]
         fixed = np.abs(z[:, position] @ z) > (1 - 1e-9) * len(z)
     return [screened.names[k] for k in np.flatnonzero(fixed) if k != position]
+
+
+def _nested_unit(screened: Table, context: Context) -> Clusters | None:
+    """The coarsest category with several levels to a domain and each in one only, as firms in treatment groups."""
+    cells = screened.cells(context.name)
+    for column in sorted(screened.columns, key=lambda column: len(column.levels)):
+        if column.kind == "category" and not column.declared and len(column.levels) > 2 * len(np.unique(cells)):
+            pairs = screened.cells(column.name) + 1j * cells
+            if len(np.unique(pairs[~np.isnan(pairs)])) == len(column.levels):
+                return Clusters.of((column.name,), pairs.real)
+    return None
 
 
 def _most_rows(table: Table, times: int = 1) -> int:
@@ -440,6 +455,10 @@ def _constraints(options: Pooling, names: list[str], unused: set[str]) -> Constr
         raise InputError(
             f"The knowledge requires an edge into the context {names[-1]!r}, which has no causes. Remove it."
         )
-    into_context: Mask = np.zeros_like(known.forbidden)
-    into_context[:-1, -1] = True
-    return replace(known, forbidden=known.forbidden | into_context)
+    if (said := options.knowledge) is not None:
+        # What comes first, or was randomized, may still change. Only knowledge that names the context denies that.
+        orders = tuple(tuple(tuple(set(tier) - {OTHERS}) for tier in tiers) for tiers in (said.tiers, *said.orders))
+        named = Constraints.of(replace(said, tiers=(), orders=orders, randomized=()), names, unused)
+        known.forbidden[-1], known.not_ancestor[-1] = named.forbidden[-1], named.not_ancestor[-1]
+    known.forbidden[:-1, -1] = True
+    return known

@@ -1,6 +1,8 @@
 import numpy as np
+import polars as pl
 import pytest
 
+import causalcli
 from causalcli.commands.changes.pipeline import changes, open_link_warnings
 from causalcli.commands.changes.report import _sparkline
 from causalcli.errors import InputError
@@ -232,3 +234,22 @@ def test_a_gap_of_days_among_seconds_is_bridged(lags):
     rng, seconds = np.random.default_rng(5), TIME + 259_200 * (TIME >= 450)
     x, y = (lingering(900, 0.8, rng) for _ in range(2))
     assert list(run(changes, pooled(seconds, x=x + 20 * (TIME >= 450), y=y), lags=lags).mechanisms) == ["x"]
+
+
+@pytest.mark.parametrize("said", [{"tiers": "load < *"}, {"randomized": ["load"]}, {"tiers": "load < c"}])
+def test_only_knowledge_that_names_the_context_makes_a_column_steady(said):
+    load, noise = np.random.default_rng(0).normal(size=(2, 900))
+    load += 2 * (TIME >= 600)
+    table = pl.DataFrame({"c": TIME // 300, "load": load, "delay": load + noise})
+    found = causalcli.changes(table, context="c", **said)
+    assert ("load" in found.mechanisms) == (said != {"tiers": "load < c"})
+
+
+@pytest.mark.parametrize("shift", [0, 4])
+def test_units_within_domains_are_clusters_and_no_variable(shift):
+    rng, firm = np.random.default_rng(0), np.arange(600) // 30
+    a, b, d = rng.normal(size=(3, 20))[:, firm] + rng.normal(size=(3, 600))
+    levels = {"firm": tuple(f"f{k}" for k in range(20))}
+    found = run(changes, pooled(firm % 2, levels, a=a + shift * (firm % 2), b=b, d=d, firm=firm))
+    assert list(found.mechanisms) == ["a"] * bool(shift)
+    assert "clustered" in [note.code for note in found.warnings]

@@ -118,3 +118,21 @@ def test_simulated_experiments_are_read_with_their_truth(tmp_path):
     )
     assert arrows <= true
     assert len(arrows) >= 0.7 * len(true)
+
+
+def test_an_arrow_is_no_surer_than_the_experiments_that_it_follows_from():
+    first, second = run(orient, chain([["b"]], rows=3000), targets=targets(["b"])).edges[1:]
+    assert (first.oriented_by, second.oriented_by) == ("experiment", "meek-1")
+    assert second.confidence <= first.confidence
+
+
+def test_whole_conditions_may_be_written_with_a_point_and_knowledge_may_name_their_column():
+    graph = run(orient, chain([["b"]]), targets={"0.0": [], 1.0: ["b"]}, knowledge=Knowledge(randomized=("c",)))
+    assert edges(graph) == CHAIN
+
+
+@pytest.mark.parametrize("model", [None, [], {}])
+def test_a_truth_without_targets_is_refused(tmp_path, model):
+    (path := tmp_path / "truth.json").write_text(json.dumps({"graph": {"model": model}}))
+    with pytest.raises(InputError, match="a list of columns"):
+        run(orient, chain([["b"]]), targets=path)

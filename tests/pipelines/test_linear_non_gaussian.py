@@ -120,3 +120,10 @@ def test_a_loop_of_curves_is_two_arrows_without_weights(kinds):
 def test_a_curve_without_feedback_is_one_arrow():
     values = bent_loop(0, 2, ["laplace", "uniform"])
     assert drawn(orient(values, "xy", "cyclic")) == drawn(orient(values[:, ::-1], "yx", "cyclic")) == ["x-->y"]
+
+
+@pytest.mark.parametrize("method", ["lingam", "ica-lingam", "cyclic"])
+def test_a_guess_that_its_own_test_opposes_counts_as_blind(method):
+    rows = equilibrium(weights_of(3, {(0, 1): 1, (1, 2): 1}), np.random.default_rng(0).normal(size=(200, 3)))
+    graphs = [orient(rows[k::4], method=method, best_guess=True) for k in range(4)]
+    assert min(edge.confidence for graph in graphs for edge in graph.edges) >= 0.5

@@ -57,12 +57,11 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
 
         return linear_non_gaussian(prepared, options, rng)
     if method == "fci":
-        return to_graph("orient", prepared, structure.by_fci(prepared, options, rng))
+        return to_graph("orient", prepared, structure.by_fci(prepared, options, rng), weighed=True)
     if options.latent:
         pag = structure.by_order_with_hidden_causes(prepared, options, rng)
-        return to_graph(
-            "orient", prepared, pag if method == "order" else mechanisms.with_circles_resolved(prepared, pag)
-        )
+        pag = pag if method == "order" else mechanisms.with_circles_resolved(prepared, pag)
+        return to_graph("orient", prepared, pag, weighed=True)
     estimate = (structure.by_pc if method == "pc" else structure.by_order)(prepared, options, rng)
     if method not in ("auto", "order", "pc"):
         estimate.graph.trust = 1.0  # The user vouches for the class of mechanism that the method names.
@@ -70,7 +69,8 @@ def _oriented(prepared: Prepared, options: OrientOptions, rng: Generator) -> Gra
         estimate = mechanisms.with_verdicts(prepared, mechanisms.with_directions(prepared, estimate, method))
     elif options.best_guess:
         estimate = mechanisms.with_directions(prepared, estimate, "auto")
-    return to_graph("orient", prepared, mechanisms.with_guesses(prepared, estimate) if options.best_guess else estimate)
+    estimate = mechanisms.with_guesses(prepared, estimate) if options.best_guess else estimate
+    return to_graph("orient", prepared, estimate, weighed=True)
 
 
 def skeleton(table: Table, asked: SkeletonOptions, rng: Generator) -> Graph:

@@ -126,7 +126,7 @@ def _reason(method: str, pooled: Pooled, inflation: float = 1.0) -> str:
     if "prewhitened" in notes:
         reason += "; rows repeat those before them, so only what is new in each was used"
     if inflation > 1:
-        reason += f"; weak dependence everywhere raised the bar for an edge {inflation:g} times"
+        reason += f"; clusters, or weak dependence everywhere, raised the bar for an edge {inflation:g} times"
     return reason + "."
 
 
@@ -222,7 +222,7 @@ def graph_with_context(table: Table, options: OrientOptions, rng: Generator, dir
         summary = change_summary(fit, [names[k] for k in parents[node]], pooled.context, pooled.rows.cells)
         nodes.append(Node(names[node], extra={"changing": True, **summary}))
     estimate = replace(estimate, nodes=nodes, model=ContextModel(shared_drivers=drivers_of(fits, names)))
-    graph = to_graph("orient" if directed else "skeleton", pooled, estimate)
+    graph = to_graph("orient" if directed else "skeleton", pooled, estimate, weighed=True)
     return replace(graph, edges=tuple(_with_weight(pooled, edge, parents) for edge in graph.edges))
 
 

@@ -83,8 +83,8 @@ class Estimate:
     picture: object | None = None
 
 
-def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
-    """The estimate by name, with the settings and warnings of the preparation, in the order of the file."""
+def to_graph(command: str, variables: Variables, estimate: Estimate, weighed: bool = False) -> Graph:
+    """The estimate by name, in the order of the file. If all arrows were `weighed`, infinite odds mean certainty."""
     graph, names, rows = estimate.graph, list(variables.names), estimate.rows
     nodes = {name: Node(name) for name in variables.as_filed} | {node.id: node for node in estimate.nodes}
     place = {name: k for k, name in enumerate(nodes)}
@@ -101,7 +101,7 @@ def to_graph(command: str, variables: Variables, estimate: Estimate) -> Graph:
         ends = [(a, b), (b, a)] if place[names[a]] < place[names[b]] else [(b, a), (a, b)]
         source, target = next((s, t) for s, t in ends if (graph.marks[t, s], graph.marks[s, t]) in EDGE_TYPES)
         edge, log_odds = _edge(graph, names, source, target, numbers), _log_odds(graph, a, b)
-        if graph.marks[source, target] == HEAD and (isfinite(log_odds) or command == "orient"):
+        if graph.marks[source, target] == HEAD and (isfinite(log_odds) or weighed):
             edge = replace(edge, confidence=1 / (1 + exp(-log_odds)))
         edges.append(_with_verdict(edge, estimate.directions, source, target))
     if estimate.kind == "skeleton":

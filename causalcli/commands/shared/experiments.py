@@ -13,7 +13,7 @@ from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared import mechanisms, structure
 from causalcli.commands.shared.estimate import Estimate, to_graph
 from causalcli.errors import InputError, Note, counted
-from causalcli.graph.equivalence import Pdag
+from causalcli.graph.equivalence import RULES, Pdag
 from causalcli.graph.mixed import SURE, MixedGraph, Pair, pairs_in
 from causalcli.graph.walks import reachable
 from causalcli.limits.changing import CONTEXT_CURVED_VARIABLES, CONTEXT_PLANNED_TARGETS
@@ -40,10 +40,8 @@ CLEAR_MOVE = 30.0
 
 
 def graph_of_experiments(table: Table, options: OrientOptions, rng: Generator, directed: bool = True) -> Graph:
-    for flag in [
-        *options.asked(("cluster", "bootstrap", "test", "depth")),
-        *["--method pc"] * (options.method == "pc"),
-    ]:
+    refused = options.asked(("cluster", "bootstrap", "test", "depth"))
+    for flag in [*refused, "--method pc"] if options.method == "pc" else refused:
         raise InputError(f"--targets cannot go with {flag}. Leave one of them out.")
     prepared, experiments, labels = experiments_of(table, options.to(Pooling))
     logged, names = better_in_logs(experiments.values, experiments.conditions), prepared.names
@@ -77,7 +75,7 @@ def graph_of_experiments(table: Table, options: OrientOptions, rng: Generator, d
         which = [labels[k] for k in np.flatnonzero(experiments.targets[:, deciding].sum(axis=1) == 1)]
         return replace(edge, extra={"experiments": which}) if edge.oriented_by == "experiment" else edge
 
-    graph = to_graph("orient" if directed else "skeleton", prepared, estimate)
+    graph = to_graph("orient" if directed else "skeleton", prepared, estimate, weighed=True)
     return replace(graph, edges=tuple(map(described, graph.edges)))
 
 
@@ -113,6 +111,10 @@ def _estimate(
     surest = max(log((1 - doubt) / doubt), SURE)
     for a, b in pairs_in(graph.arrows & barred.T & ~known.forbidden.T & ~known.required):
         graph.orient(a, b, "experiment", min(max(moves.log_odds[a, b], -moves.log_odds[b, a]), surest))
+    # Meek's rules took those arrows for certain. The evidence is listed in the order of drawing.
+    weighed = Pdag(graph)
+    for arrow in [arrow for arrow, evidence in graph.evidence.items() if evidence not in ("knowledge", "experiment")]:
+        graph.log_odds[arrow] = min(graph.log_odds[arrow], max(weighed.case_for(*arrow, RULES)[0], SURE))
     whole = dag | np.triu(links & ~(dag | dag.T))
     statistics = edge_statistics(within, test, whole) | {pair: _by_move(moves, pair) for pair in pairs_in(added)}
     return Estimate(graph, "mpdag", statistics=statistics, favoured=1.0 * dag - dag.T)

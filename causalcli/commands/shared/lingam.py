@@ -34,7 +34,7 @@ from causalcli.table import complete_rows_of
 def linear_non_gaussian(prepared: Prepared, options: OrientOptions, rng: Generator) -> Graph:
     """`orient --method lingam`, `ica-lingam` and `cyclic`, on which `subsample` also falls back."""
     if options.latent:
-        return to_graph("orient", prepared, _with_hidden_causes(prepared, options, rng))
+        return to_graph("orient", prepared, _with_hidden_causes(prepared, options, rng), weighed=True)
     sampled, names = _sampled(prepared.data, options.method), prepared.names
     complete = complete_rows_of(sampled)
     score = Lingam(complete, prepared.constraints, options.alpha, prepared.links)
@@ -127,7 +127,7 @@ def _edges(
             continue
         edge = replace(edge, verdict="neither" if result.verdict == "neither" else "both")
         if best_guess:
-            yield replace(edge, oriented_by="guess", confidence=chance(result.log_odds))
+            yield replace(edge, oriented_by="guess", confidence=chance(max(result.log_odds, 0)))
         else:
             yield replace(edge, type="---", weight=None, confidence=result.confidence)
 
