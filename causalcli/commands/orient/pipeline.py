@@ -82,5 +82,4 @@ def skeleton(table: Table, asked: SkeletonOptions, rng: Generator) -> Graph:
         return graph_with_context(table, options, rng, directed=False)
     prepared = prepare(table, options.knowledge, cluster=options.cluster, searching=True)
     estimate = (structure.by_pc if options.method == "pc" else structure.by_order)(prepared, options, rng)
-    estimate.graph.conflicts.clear()
     return to_graph("skeleton", prepared, replace(estimate, kind="skeleton"))

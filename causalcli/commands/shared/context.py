@@ -207,9 +207,7 @@ def graph_with_context(table: Table, options: OrientOptions, rng: Generator, dir
     else:
         estimate = replace(METHODS[options.method](pooled, options, rng), kind="skeleton")
     parents = likeliest_parents(pooled, estimate)
-    if not directed:
-        estimate.graph.conflicts.clear()
-    elif options.best_guess:
+    if directed and options.best_guess:
         estimate = mechanisms.with_guesses(pooled, estimate)
     changing = np.flatnonzero(estimate.graph.links[pooled.size]).tolist()
     for node in changing:

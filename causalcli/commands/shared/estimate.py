@@ -118,7 +118,7 @@ def to_graph(command: str, variables: Variables, estimate: Estimate, weighed: bo
         nodes=tuple(nodes.values()),
         edges=in_order(edges, nodes),
         settings={**estimate.settings, **variables.notes},
-        warnings=(*variables.warnings, *estimate.warnings, *_warnings(names, graph)),
+        warnings=(*variables.warnings, *estimate.warnings, *_warnings(names, graph, estimate.kind)),
         model=estimate.model,
         picture=estimate.picture,
     )
@@ -196,8 +196,8 @@ def note_on_pairs(
     return Note(code, text.format(listed_pairs(pairs, names, link, most)), columns, pairs=named)
 
 
-def _warnings(names: list[str], graph: MixedGraph) -> Iterator[Note]:
-    if graph.conflicts:
+def _warnings(names: list[str], graph: MixedGraph, kind: Kind) -> Iterator[Note]:
+    if graph.conflicts and kind != "skeleton":
         text = "The evidence points both ways or in a circle, so no arrow is drawn, for {}."
         yield note_on_pairs("conflict", text, sorted(graph.conflicts), names)
     if graph.overruled:

@@ -312,18 +312,13 @@ def triples_of(dag: Mask, rows: ContextRows, gram: Gram, distinct: Floats | None
 
 class _TripleTest(IndependenceTest):
     def __init__(self, changing: ChangeTest, straight: IndependenceTest) -> None:
-        self.changing, self.straight, self.size, self.most_given = (
-            changing,
-            straight,
-            changing.size,
-            straight.most_given,
-        )
+        self.changing, self.straight = changing, straight
+        self.size, self.most_given = changing.size, straight.most_given
 
     def run(self, pairs: Indices, given: Indices) -> Outcome:
         context, figures = self.size - 1, np.empty((2, len(pairs)))
         fitted = (pairs == context).any(axis=1)
         figures[:, fitted] = self.changing.run(pairs[fitted], given[fitted])
-        figures[1, ~fitted] = p_values_given(
-            self.straight, pairs[~fitted], np.where(given == context, PAD, given)[~fitted]
-        )
+        variables = np.where(given == context, PAD, given)
+        figures[1, ~fitted] = p_values_given(self.straight, pairs[~fitted], variables[~fitted])
         return Outcome(*figures)
