@@ -12,7 +12,6 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Pdag, cpdag
 from causalcli.graph.mixed import MixedGraph, Pair, pairs_in
 from causalcli.limits.time import SAME_STEP_ROWS
-from causalcli.methods.functional.direction import LINEAR
 from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Link, link_of
 from causalcli.methods.temporal.selection import Choice, Selection
@@ -82,7 +81,11 @@ class Directions:
             noise = standardized(self.innovations[thinned(len(self.innovations), SAME_STEP_ROWS)][:, key]).values
             self._leads[key] = self._lead_by_past(a, b, others), _lead_by_noise(noise)
         past, shape = self._leads[key]
-        return abs(past + shape), (a, b) if past + shape > 0 else (b, a), PAST if abs(past) > abs(shape) else LINEAR
+        return (
+            abs(past + shape),
+            (a, b) if past + shape > 0 else (b, a),
+            PAST if abs(past) > abs(shape) else "non-gaussian",
+        )
 
     def _lead_by_past(self, a: int, b: int, others: list[int]) -> float:
         """Of a --> b over b --> a. If a --> b, the past of b is independent of a until b is given, so the wrong way
