@@ -75,7 +75,7 @@ def sites(size, rows, rng):
     return {"site": np.char.add("site ", site.astype(str)), **columns}, links
 
 
-def unit_root(size, rows, rng):
+def drifting(size, rows, rng):
     time = np.arange(rows)
     columns, links = system(size, rows, rng, shift=lambda k: np.sin(rng.uniform(4, 12) * time / rows) * (k % 4 == 1))
     return {"time": time, **columns}, links
@@ -123,7 +123,7 @@ KINDS = {
     "mixed": partial(system, cut_share=0.4),
     "hidden": hidden,
     "sites": sites,
-    "drifting": unit_root,
+    "drifting": drifting,
     "noisy": noisy,
     "selected": selected,
     "questionnaire": questionnaire,

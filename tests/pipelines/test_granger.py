@@ -415,3 +415,10 @@ def test_series_that_never_overlap_are_named():
     values[:500, 0] = values[500:, 2] = np.nan
     (warning,) = [warning for warning in run(values).warnings if "cannot be tested" in warning]
     assert warning.count(" - ") == 1
+
+
+def test_hubs_with_a_long_memory_are_no_hidden_factor():
+    effects = {(0, 1, 1): 0.35} | {(hub, k, 1): 0.3 for k in range(2, 14) for hub in (0, 1)}
+    graph = run(simulated(effects, 14, 3000, memory=0.8))
+    assert "factors" not in graph.settings
+    assert between(graph) == set(effects)

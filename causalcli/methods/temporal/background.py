@@ -99,6 +99,22 @@ def without_background(series: Series, detrended: Series, faint: Faint, lags: in
     return series.holding(series.values - sum(map(np.matmul, earlier, np.split(weights, lags + 1))) * sd)
 
 
+def share_a_shock(series: Series, lags: int) -> bool:
+    """Whether the median pair is still correlated given the past of all series, or the rows are too few to tell.
+
+    Hubs among the series move many others alike, as a hidden factor does, but their past accounts for that.
+    """
+    size, rows = series.size, series.rows(lags)
+    if (lags := min(lags, len(rows) // (2 * size), NULL_FEATURES // size)) < 1:
+        return True
+    products = lag_products(standardized(series.values).values, rows, lags)[0]
+    fit = MomentFit(products[size:, size:], products[size:, :size], 1e-9 * len(rows))
+    left = products[:size, :size] - products[:size, size:] @ fit.coefficients
+    sd = np.sqrt(np.maximum(left.diagonal(), 1e-12))
+    correlations = (left / sd / sd[:, None])[np.triu_indices(size, 1)]
+    return bool(np.median(np.abs(correlations)) > 1 / sqrt(len(rows) - size * lags))
+
+
 def without_factors(series: Series, innovations: Floats) -> tuple[Series, int]:
     """The series less the principal components of their `innovations` that are common factors, and the count.
 

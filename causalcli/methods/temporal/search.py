@@ -23,7 +23,14 @@ from causalcli.limits.time import (
     ORDER_SEARCH_FEATURES,
     RESIDUAL_CHECK_ROWS,
 )
-from causalcli.methods.temporal.background import Faint, faint_pairs, leader_of, without_background, without_factors
+from causalcli.methods.temporal.background import (
+    Faint,
+    faint_pairs,
+    leader_of,
+    share_a_shock,
+    without_background,
+    without_factors,
+)
 from causalcli.methods.temporal.equation import CHANGE, CURVE, LEVEL, SHIFT, SMOOTH, Equation, Terms
 from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
 from causalcli.methods.temporal.same_step import Directions, SameStep, links_among
@@ -82,6 +89,8 @@ class Search:
             series, factors = without_background(self._own, self._detrended, faint, lags), 0
         else:
             series, factors = without_factors(self._own, self._innovations)
+            if factors and not share_a_shock(self._detrended, lags):
+                series, factors = self._own, 0
         scheduled = np.nanstd(self._detrended.values, axis=0) == 0
         scheduled |= [_is_a_switch(column) for column in self.series.values.T]
         series = series.holding(np.where(scheduled, self._own.values, series.values))
