@@ -113,7 +113,7 @@ def originals(table: Table) -> Mask | None:
     """The rows to keep if some are copies of others, and not alike by chance as rows of few values often are.
 
     They are copies if either half of the columns tells nearly all different rows apart, or if every row comes a
-    multiple of some k times.
+    multiple of some k times. A row that fills much of the table, as that of everyone who bought nothing, is no copy.
     """
     columns = table.columns_by_content
     halves = [row_hashes(table.select(columns[: len(columns) // 2]))]
@@ -125,11 +125,12 @@ def originals(table: Table) -> Mask | None:
         return None
     order = np.argsort(whole, kind="stable")
     starts = np.flatnonzero(np.append(True, np.diff(whole[order]) != 0))
-    kept = np.zeros(table.rows, dtype=bool)
+    kept, counts = np.zeros(table.rows, dtype=bool), np.diff(starts, append=table.rows)
     if min(map(_distinct, halves)) >= NEARLY_ALL * distinct:
+        kept[order] = np.repeat(counts > max(table.rows / FEWEST_DISTINCT, FEWEST_DISTINCT * np.median(counts)), counts)
         kept[order[starts]] = True
     else:
-        kept[order[:: np.gcd.reduce(np.diff(starts, append=table.rows))]] = True
+        kept[order[:: np.gcd.reduce(counts)]] = True
     return None if kept.all() else kept
 
 

@@ -103,12 +103,14 @@ def formulas(table: Table, sample: Floats) -> dict[int, list[int]]:
         while len(kept) > 2 and (relation := search(rows[:, kept], rounding[kept])):
             found[left[kept[relation.derived]]] = [left[k] for k in kept[relation.parts]]
             kept = np.delete(kept, relation.derived)
-    return found
+    # A yes or no that follows from others is a logical gate, which is a mechanism.
+    return {k: parts for k, parts in found.items() if len(distinct(sample[:, k])) > 2}
 
 
 def _grid(cells: Floats) -> float:
-    """The step to which these numbers were rounded, or 0."""
-    gaps = np.sort(np.diff(distinct(cells)))[:20]
+    """The step to which these numbers were rounded, or 0. Values that all come equally often were set by design."""
+    values, counts = np.unique(cells, return_counts=True)
+    gaps = np.sort(np.diff(values))[: 0 if 1 < counts.min(initial=len(cells)) == counts.max(initial=0) else 20]
     return float(gaps[0]) if len(gaps) > 3 and np.abs((gaps / gaps[0] + 0.5) % 1 - 0.5).max() < 0.02 else 0.0
 
 

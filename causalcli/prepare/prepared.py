@@ -128,7 +128,8 @@ def _with_one_hot_merged(
     """Knowledge of an indicator becomes knowledge of its category. A link may name the category, too."""
     table, merged = with_one_hot_merged(table, spared, linked)
     text = "; ".join(f"{listed(members, 4)} as {name!r}" for name, members in merged.items())
-    note = Note("one-hot", f"Read each set of exclusive indicators as one category: {text}.", chain(*merged.values()))
+    text = f"Read each set of exclusive indicators as one category: {text}. A link there is about the whole set."
+    note = Note("one-hot", text, chain(*merged.values()))
     if knowledge is not None:
         knowledge = _renamed(knowledge, {member: name for name, members in merged.items() for member in members})
     return (without_unused_levels(table).described(warnings=[note]) if merged else table), knowledge

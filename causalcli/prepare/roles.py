@@ -218,6 +218,7 @@ def _is_clock(table: Table, position: int) -> bool:
     if len(ticks) == len(cells):
         return _is_regular(cells) or _orders_a_random_walk(table, position)
     units = [len(column.levels) for column in table.columns if column.kind == "category"]
+    units += [len(distinct(table.cells(key))) for key in table.names_of("time")]  # Ids and keys pass as times.
     return len(ticks) >= 10 and repeats.max() in units and _is_regular(ticks)
 
 

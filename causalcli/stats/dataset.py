@@ -1,7 +1,7 @@
 """A table's variables with the statistics that methods share, each computed once and only if asked for."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -217,8 +217,8 @@ class Dataset:
     def _view(self, raw: Floats, layout: Layout, part: "_DependentRows | None" = None) -> View:
         part = part or self._sampled
         features = part.whitened(raw) if part else raw
-        gram = _discounted(gram_of(lambda: iter([features]), layout), supported_share(features, layout))
-        return View(features, _discounted(gram, part.fraction), raw) if part else View(features, gram)
+        gram = gram_of(lambda: iter([features]), layout).discounted(supported_share(features, layout))
+        return View(features, gram.discounted(part.fraction), raw) if part else View(features, gram)
 
     def _of_all_rows(self, coding: Coding) -> Gram:
         """Rows that depend on one another are whitened in memory, and so limited by it."""
@@ -231,12 +231,7 @@ class Dataset:
             lambda: (coding.encode(b[at : at + step]) for b in self.table.batches() for at in range(0, len(b), step)),
             coding.layout,
         )
-        return _discounted(gram, supported_share(coding.encode(self.raw), coding.layout))
-
-
-def _discounted(gram: Gram, fraction: Floats | None) -> Gram:
-    seen = gram.rows if gram.pair_rows is None else gram.pair_rows
-    return gram if fraction is None else replace(gram, pair_rows=seen * fraction)
+        return gram.discounted(supported_share(coding.encode(self.raw), coding.layout))
 
 
 class _DependentRows:

@@ -1,7 +1,7 @@
 """Gram matrices over batches of rows: EM for missing cells, imputation, and exact collinearity."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +33,11 @@ class Gram:
     rows: int
     pair_rows: Floats | None = None
     """Shape (p, p): how many independent rows speak of each pair of variables, where that is not all of them."""
+
+    def discounted(self, fraction: Floats | None) -> "Gram":
+        """With only this share (p, p) of each pair's rows counted."""
+        seen = self.rows if self.pair_rows is None else self.pair_rows
+        return self if fraction is None else replace(self, pair_rows=seen * fraction)
 
     def linear_part(self) -> "Gram":
         layout = Layout.straight(self.layout.widths[: self.layout.size])

@@ -172,3 +172,36 @@ def test_a_category_named_after_one_indicator_can_be_given_back_in_a_graph():
     colours = {name: 1 * (group == k) for k, name in enumerate(("blue", "green", "red"))}
     table = pl.DataFrame(colours | {"price": (group == 2) + rng.normal(size=600)})
     assert links(causalcli.orient(table, graph=causalcli.skeleton(table))) == pairs("blue price")
+
+
+@pytest.mark.parametrize(("gate", "share"), [(np.bitwise_and, 0.5), (np.bitwise_or, 0.02)])
+def test_a_logical_gate_is_a_mechanism(gate, share):
+    rng = np.random.default_rng(0)
+    a, b = 1 * (rng.random((2, 9000)) < share)
+    table = pl.DataFrame({"a": a, "b": b, "gate": gate(a, b), "y": gate(a, b) + rng.normal(size=9000)})
+    assert "derived" not in codes(causalcli.skeleton(table))
+
+
+def test_the_steps_of_a_design_are_no_rounding():
+    a, b = np.mgrid[0:1:30j, 1:3:30j].reshape(2, -1)
+    table = pl.DataFrame({"a": a, "b": b, "y": 3 * a + b + np.random.default_rng(0).normal(0, 0.01, 900)})
+    assert "derived" not in codes(causalcli.skeleton(table))
+
+
+def test_the_rows_of_those_who_bought_nothing_are_no_copies():
+    rng = np.random.default_rng(0)
+    spent = rng.lognormal(size=(600, 4)) * (rng.random((600, 1)) < 0.6)
+    assert "copies" not in codes(causalcli.skeleton(pl.DataFrame(spent)))
+
+
+@pytest.mark.parametrize("seed", [9, 19])
+def test_lingam_rests_no_link_on_a_handful_of_rows(seed):
+    rng = np.random.default_rng([17, seed])
+    sparse = rng.lognormal(size=(600, 6)) * (rng.random((600, 6)) < 0.03)
+    assert not causalcli.orient(pl.DataFrame(sparse), method="lingam").edges
+
+
+def test_the_year_of_a_panel_stays_its_time_when_the_units_are_named():
+    values = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 3)))
+    table = values.with_columns(firm=pl.Series([f"f{k // 30}" for k in range(600)]), year=1990 + np.arange(600) % 30)
+    assert [node.id for node in causalcli.skeleton(table, cluster="firm").nodes] == values.columns

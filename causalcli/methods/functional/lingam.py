@@ -32,7 +32,7 @@ from causalcli.stats.entropy import CHANCE_GAIN, NonGaussian, negentropy, non_ga
 from causalcli.stats.gram import RIDGE, Gram
 from causalcli.stats.independence import FisherZ
 from causalcli.stats.residuals import dependence, features_of
-from causalcli.stats.robust import outliers
+from causalcli.stats.robust import outliers, supported_share
 from causalcli.stats.scores import GaussianScore
 
 LEAST_ROWS = 20
@@ -89,7 +89,9 @@ class Lingam(NonGaussian):
         self.links = None if links is None else constraints.bind(links)
         self.constraints = constraints if self.links is None else _within(constraints, self.links)
         gram = Gram(self.correlation, np.zeros(size), np.ones(size), Layout.straight([1] * size), self.rows)
-        super().__init__(GaussianScore(gram, alpha), self.standard, self.standard, _negentropy_of, CHANCE_GAIN)
+        gram = gram.discounted(supported_share(self.standard.T, gram.layout))
+        gaussian = GaussianScore(gram, alpha, diagnostics.skewness_and_kurtosis(self.standard.T)[0])
+        super().__init__(gaussian, self.standard, self.standard, _negentropy_of, CHANCE_GAIN)
 
     def noises(self, weights: Floats) -> Floats:
         """(p, n): what these weights leave of each variable."""
