@@ -49,8 +49,11 @@ MODIFIED_WEIGHT = 0.5
 
 def tamed(values: Floats) -> Floats:
     """One column (n,) with mean 0 and variance 1, as normal scores if its tails are heavy. A constant gives zeros."""
-    z = standardized_column(values)
-    return standardized_column(normal_scores(values)) if np.mean(np.square(z * z)) > HEAVY_KURTOSIS else z
+    return standardized_column(normal_scores(values) if _is_heavy(values) else values)
+
+
+def _is_heavy(values: Floats) -> bool:
+    return bool(np.mean(np.square(standardized_column(values) ** 2)) > HEAVY_KURTOSIS)
 
 
 def standardized_column(values: Floats) -> Floats:
@@ -292,10 +295,19 @@ class KernelTest(IndependenceTest):
         if self._nominal[column]:
             residuals = ridge.residuals(features)
             return residuals[:, residuals.std(axis=0) > LEAST_NOISE]
-        noise = ridge.residuals(tamed(self._values[np.frombuffer(rows, bool), column])[:, None])
-        if noise.std() < LEAST_NOISE:
-            return noise[:, :0]
-        return ridge.residuals(np.hstack([number_features(noise, NUMBER_FEATURES), features[:, :NUMBER_FEATURES]]))
+        numbers = self._values[:, [column, *(k for k in given if not self._nominal[k])]][np.frombuffer(rows, bool)]
+        starts = [tamed(numbers[:, 0])]
+        if any(map(_is_heavy, numbers.T)):
+            # Normal scores bend a straight link, most of all in the tails, where few rows can show the bend.
+            z = np.column_stack([*map(standardized_column, numbers.T)])
+            starts.append(tamed(np.round(z[:, 0] - z[:, 1:] @ np.linalg.lstsq(z[:, 1:], z[:, 0])[0], 12)))
+        noises = ridge.residuals(np.column_stack(starts))
+        if noises.std(axis=0).min() < LEAST_NOISE:
+            return noises[:, :0]
+        # The better start is the one whose noise has less to do with the set.
+        fits = [(ridge.residuals(own), own) for own in (number_features(noise, NUMBER_FEATURES) for noise in noises.T)]
+        best = max(fits, key=lambda fit: round(np.sum(fit[0] ** 2) / np.sum(fit[1] ** 2), 6))[0]
+        return np.hstack([best, ridge.residuals(features[:, :NUMBER_FEATURES])])
 
 
 def _rank_by_frequency(codes: Floats) -> Indices:

@@ -205,3 +205,12 @@ def test_the_year_of_a_panel_stays_its_time_when_the_units_are_named():
     values = pl.DataFrame(np.random.default_rng(0).normal(size=(600, 3)))
     table = values.with_columns(firm=pl.Series([f"f{k // 30}" for k in range(600)]), year=1990 + np.arange(600) % 30)
     assert [node.id for node in causalcli.skeleton(table, cluster="firm").nodes] == values.columns
+
+
+def test_the_kernel_test_finds_nothing_beyond_long_tailed_causes():
+    def alarm(rng):
+        causes, noise = rng.lognormal(0, 1.5, (2, 200)), rng.normal(0, 0.3, (2, 200))
+        table = pl.DataFrame(dict(zip("abxy", [*causes, *(causes.sum(axis=0) + noise)], strict=True)))
+        return causalcli.test(table, "x", "y", given=["a", "b"], test="kernel").p_value < 0.05
+
+    assert sum(alarm(np.random.default_rng(seed)) for seed in range(40)) <= 5
