@@ -129,6 +129,9 @@ class Dataset:
         layout = self.coding.layout
         inputs = self.filled if self.straight.raw is None else self.straight.raw
         numbers = inputs if len(self.numbers) == self.size else inputs[:, layout.starts[self.numbers]]
+        if or_sloped and self._sampled:
+            # These are spreads, which drift as that of a price does, and so follow any slow series by chance.
+            responses = self._sampled.whitened(responses)
         by_feature = diagnostics.nonlinearity(responses, numbers, or_sloped)
         if self._sampled:
             by_feature *= self._sampled.fraction_between(responses, numbers)

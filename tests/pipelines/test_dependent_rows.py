@@ -214,3 +214,9 @@ def test_the_kernel_test_finds_nothing_beyond_long_tailed_causes():
         return causalcli.test(table, "x", "y", given=["a", "b"], test="kernel").p_value < 0.05
 
     assert sum(alarm(np.random.default_rng(seed)) for seed in range(40)) <= 5
+
+
+@pytest.mark.parametrize("seed", [2, 16, 31, 33])
+def test_the_drifting_spread_of_prices_is_no_link(seed):
+    steps = np.random.default_rng([17, seed]).normal(size=(600, 6))
+    assert not causalcli.orient(pl.DataFrame(np.exp(0.05 * steps.cumsum(axis=0)))).edges
