@@ -73,7 +73,7 @@ CASES = [
     Case("orient", "sites", 10, {"by": "site"}),
     Case("skeleton", "linear", 10, {"bootstrap": 20}),
     Case("granger", "series", 20),
-    Case("granger", "series", 20, {"instantaneous": True}),
+    Case("root-cause", "linear", 20, {"since": 4500}),
     Case("granger", "series", 20, {"method": "var"}),
     Case("granger", "series", 20, {"method": "pcmci"}),
     Case("subsample", "slow series", 3, wide=10),
