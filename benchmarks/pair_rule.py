@@ -16,7 +16,7 @@ from unittest.mock import patch
 import numpy as np
 import polars as pl
 
-from causalcli.limits.functional import PAIR_FIRST_ROWS
+from causalcli.limits import PAIR_FIRST_ROWS
 from causalcli.methods.functional import pair, pair_rule
 from causalcli.methods.functional.direction import ADDITIVE, LINEAR, LOCATION_SCALE, POST_NONLINEAR
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+from causalcli.errors import Note
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -77,7 +79,7 @@ class Result:
     rows: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     """What was run. Under "reason", one sentence on what `auto` picked and why."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     by: Mapping[str, Any] | None = None
     picture: object | None = field(default=None, compare=False, repr=False)
     """A record from a command's `results`, where a plot was asked for. It is never stored."""

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats
-from causalcli.limits.io import BATCH_CELLS, MEMORY_CELLS
+from causalcli.limits import BATCH_CELLS, MEMORY_CELLS
 
 Source: TypeAlias = Callable[[], Iterator[Floats]]
 Block: TypeAlias = tuple[int, int, int]

@@ -10,8 +10,8 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.errors import InputError, refuse_unknown
-from causalcli.limits.io import MEMORY_CELLS, TABLE_COLUMNS
+from causalcli.errors import InputError, Note, refuse_unknown
+from causalcli.limits import MEMORY_CELLS, TABLE_COLUMNS
 from causalcli.spill import Source, SpillFile, keep, slices
 
 ColumnKind: TypeAlias = Literal["number", "ordinal", "category", "time", "text"]
@@ -73,7 +73,7 @@ class Table:
     columns: tuple[Column, ...]
     rows: int
     batches: Source
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     left_out: tuple[str, ...] = ()
     """Columns of the file that were not asked for. Side files may still name them."""
 
@@ -117,7 +117,7 @@ class Table:
             vars(table)["summary"] = Summary(*(figures[list(positions)] for figures in vars(self.summary).values()))
         return table
 
-    def described(self, columns: Iterable[Column] | None = None, warnings: Iterable[str] = ()) -> Self:
+    def described(self, columns: Iterable[Column] | None = None, warnings: Iterable[Note] = ()) -> Self:
         """The same cells under other columns or with more warnings. Unlike `replace`, it keeps what was computed."""
         columns = self.columns if columns is None else tuple(columns)
         table = replace(self, columns=columns, warnings=(*self.warnings, *warnings))

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from causalcli.errors import InputError
-from causalcli.limits.io import SIDE_FILE_BYTES
+from causalcli.limits import SIDE_FILE_BYTES
 from causalcli.results import Knowledge
 
 _CODE_FENCE = re.compile(r"^```\w*(?=\r?$)", re.MULTILINE)

@@ -15,7 +15,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph
 from causalcli.graph.walks import ancestors, reachable
-from causalcli.limits.incidents import INCIDENT_GRAPH_ROWS, INCIDENT_RESTARTED_METRICS, OPEN_NEIGHBOURS
+from causalcli.limits import INCIDENT_GRAPH_ROWS, INCIDENT_RESTARTED_METRICS, OPEN_NEIGHBOURS
 from causalcli.search.order import Effort, OrderSearch
 from causalcli.stats.basis import Layout
 from causalcli.stats.diagnostics import standardized

@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note, listed
-from causalcli.limits.prep import JOIN_KEYS, PROBE_COLUMNS, PROBE_ROWS
+from causalcli.limits import JOIN_KEYS, PROBE_COLUMNS, PROBE_ROWS
 from causalcli.table import Table
 
 FEWEST_DISTINCT = 20

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, Note, counted, listed, refuse_unknown, require_rows
 from causalcli.graph.constraints import Constraints
-from causalcli.limits.changing import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
+from causalcli.limits import CONTEXT_CELLS, CONTEXT_DOMAINS, CONTEXT_ROWS, CONTEXT_VARIABLES
 from causalcli.methods.changing import serial
 from causalcli.methods.changing.design import ROWS_PER_SEGMENT, SLOW_BLOCKS, Segments
 from causalcli.methods.changing.experiments import Experiments

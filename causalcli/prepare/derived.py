@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.prep import FORMULA_COLUMNS, FORMULA_ROWS, ONE_HOT_COLUMNS, PROBE_ROWS
+from causalcli.limits import FORMULA_COLUMNS, FORMULA_ROWS, ONE_HOT_COLUMNS, PROBE_ROWS
 from causalcli.prepare.roles import distinct, naturally
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.gram import SPARE_ROWS

@@ -38,7 +38,7 @@ class Prepared(Screened):
     """The links that the user fixed."""
     notes: Mapping[str, Any]
     """What was made of the table, for a result's `settings`."""
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
     blocks: tuple[str, ...] = ()
     """Text columns that split the file into blocks, which are never drawn as effects."""
     apart: Mask | None = None

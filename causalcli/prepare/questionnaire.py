@@ -10,7 +10,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, Note, listed, require_rows
-from causalcli.limits.hidden import QUESTIONNAIRE_ITEMS
+from causalcli.limits import QUESTIONNAIRE_ITEMS
 from causalcli.methods.latent.factor_model import Items
 from causalcli.methods.latent.ranks import polychoric, scored
 from causalcli.prepare.prepared import Prepared, prepare

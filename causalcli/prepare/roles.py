@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats
 from causalcli.errors import InputError
-from causalcli.limits.prep import CATEGORY_LEVELS, PROBE_ROWS
+from causalcli.limits import CATEGORY_LEVELS, PROBE_ROWS
 from causalcli.stats.dataset import sample_size
 from causalcli.table import Column, Recoding, Table
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import Note
-from causalcli.limits.prep import DRIFT_COLUMNS, DRIFT_ROWS
+from causalcli.limits import DRIFT_COLUMNS, DRIFT_ROWS
 from causalcli.prepare.clusters import Clusters
 from causalcli.prepare.roles import SHORTEST_BLOCK, unit_of_panel
 from causalcli.prepare.screening import Screened

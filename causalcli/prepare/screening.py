@@ -12,7 +12,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, listed, require_rows
-from causalcli.limits.prep import FEWEST_TABLE_ROWS, PROBE_COLUMNS, PROBE_ROWS
+from causalcli.limits import FEWEST_TABLE_ROWS, PROBE_COLUMNS, PROBE_ROWS
 from causalcli.prepare.clusters import Clusters, found_clusters, given_clusters, originals
 from causalcli.prepare.roles import distinct, few_values, is_whole, mark_times, reasons_to_set_aside, unit_columns
 from causalcli.spill import Source
@@ -104,7 +104,7 @@ class Screened:
         table = table.described(replace(c, literal=True) if c.name in unasked else c for c in table.columns)
         found = cls.of(table, keys, False, cluster)
         kept = found.table.without(unasked.difference(found.table.names_of("time")))
-        notes = [note for note in kept.warnings if isinstance(note, Note) and note.code == "set-aside"]
+        notes = [note for note in kept.warnings if note.code == "set-aside"]
         news = [warning for warning in kept.warnings if warning not in [n for n in notes if unasked >= {*n.columns}]]
         kept = replace(kept, warnings=tuple(news), left_out=(*kept.left_out, *sorted(unasked)))
         return replace(found, table=_settle_codes(kept) if codes_as_categories else kept)

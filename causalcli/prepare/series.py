@@ -8,7 +8,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, joined, listed
-from causalcli.limits.time import SERIES_CELLS, SERIES_COUNT
+from causalcli.limits import SERIES_CELLS, SERIES_COUNT
 from causalcli.options import Arranging, Options
 from causalcli.prepare.screening import Screened
 from causalcli.prepare.time_grid import arranged

@@ -61,7 +61,7 @@ class Pinned:
             options = options.to(type(options), plot=False)
         items = [node.extra.get("indicators", ()) for node in whole.nodes]
         observed = frozenset(node.id for node in whole.nodes if node.role == "observed")
-        found = {note.code: note.columns for note in reversed(whole.warnings) if isinstance(note, Note)}
+        found = {note.code: note.columns for note in reversed(whole.warnings)}
         variables = observed.union(*items).difference(found.get("one-hot", ()))
         return cls(
             options, variables, variables.intersection(whole.settings.get("categorical", ())), options.reach, found

@@ -12,7 +12,7 @@ import numpy as np
 from causalcli import progress
 from causalcli.command import Pipeline, R
 from causalcli.errors import InputError
-from causalcli.limits.prep import MOST_RESAMPLES
+from causalcli.limits import MOST_RESAMPLES
 from causalcli.options import Options
 from causalcli.results import Graph
 from causalcli.run import GROUPS_STAGE, GroupError

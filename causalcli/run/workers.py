@@ -28,7 +28,7 @@ from threadpoolctl import threadpool_limits
 
 from causalcli import __version__
 from causalcli.errors import InputError, install_command
-from causalcli.limits.prep import BYTES_PER_JOB, MOST_JOBS, PENDING_TASKS
+from causalcli.limits import BYTES_PER_JOB, MOST_JOBS, PENDING_TASKS
 from causalcli.spill import SpillFile
 
 Shared = TypeVar("Shared")

@@ -15,7 +15,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.equivalence import Triples, cpdag, extension_order
 from causalcli.graph.mixed import pairs_in, successors
-from causalcli.limits.structure import CALIBRATED_PAIRS
+from causalcli.limits import CALIBRATED_PAIRS
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import PAD, padded
 from causalcli.stats.distributions import two_sided_tail

@@ -12,7 +12,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import CIRCLE, MixedGraph, Pair, entries, pairs_in, successors
 from causalcli.graph.pag import Pag, orient_pag, possible_d_sep, with_colliders
-from causalcli.limits.structure import DROPPED_PARENTS, POSSIBLE_D_SEP_POOL
+from causalcli.limits import DROPPED_PARENTS, POSSIBLE_D_SEP_POOL
 from causalcli.search.confidence import calibrated
 from causalcli.search.pc import (
     NEGLIGIBLE,

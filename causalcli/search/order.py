@@ -21,7 +21,7 @@ from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.limits.structure import (
+from causalcli.limits import (
     CACHED_PROPOSALS,
     FEWEST_REPEATS,
     FRUITLESS_RESTARTS,

@@ -22,7 +22,7 @@ from causalcli.graph.equivalence import (
     unshielded_triples,
 )
 from causalcli.graph.mixed import MixedGraph, Pair, entries, pairs_in
-from causalcli.limits.structure import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE
+from causalcli.limits import PC_TESTS, QUERY_BATCH, SEPSETS_PER_SIZE
 from causalcli.progress import report
 from causalcli.search.confidence import calibrated, diluted, parent_separators
 from causalcli.search.subsets import Draw, Pools, deepest, p_values_given, subsets

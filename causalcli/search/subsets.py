@@ -10,7 +10,7 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.equivalence import ranks_within
 from causalcli.graph.mixed import entries
-from causalcli.limits.structure import QUERY_BATCH
+from causalcli.limits import QUERY_BATCH
 from causalcli.stats.algebra import PAD
 from causalcli.stats.interfaces import IndependenceTest
 

@@ -5,7 +5,7 @@ import numpy as np
 from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import topological_order
-from causalcli.limits.structure import FEWEST_SWEEP_ROUNDS, SWEEP_ROUNDS, SWEEP_VARIABLES
+from causalcli.limits import FEWEST_SWEEP_ROUNDS, SWEEP_ROUNDS, SWEEP_VARIABLES
 from causalcli.stats.noisy_covariance import GraphFit, Quadratic, fit_graph
 
 

@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
 from causalcli.errors import InputError
-from causalcli.limits.io import SIMULATED_EDGES, SIMULATED_VARIABLES
+from causalcli.limits import SIMULATED_EDGES, SIMULATED_VARIABLES
 from causalcli.options import Option, Seeded, real, whole
 
 if TYPE_CHECKING:

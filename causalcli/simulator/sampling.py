@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.io import BATCH_CELLS
+from causalcli.limits import BATCH_CELLS
 from causalcli.results import Edge, Graph, Kind, Node
 from causalcli.simulator import Scenario
 from causalcli.table import Column, Table

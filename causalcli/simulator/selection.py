@@ -16,7 +16,7 @@ from causalcli.graph.mixed import EDGE_TYPES, HEAD, entries
 from causalcli.graph.pag import orient_pag
 from causalcli.graph.treks import selected_graph
 from causalcli.graph.walks import ancestors, reach
-from causalcli.limits.io import SIMULATED_FACTORS
+from causalcli.limits import SIMULATED_FACTORS
 from causalcli.results import Edge, Graph, Node
 from causalcli.simulator import Scenario
 from causalcli.simulator.sampling import Simulation, drawn_table, random_dag, random_noise, spans, true_graph

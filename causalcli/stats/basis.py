@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.functional import LEVEL_FEATURES
+from causalcli.limits import LEVEL_FEATURES
 from causalcli.stats.distributions import normal_quantiles
 from causalcli.table import Column, Summary, Table
 

@@ -12,7 +12,7 @@ from typing import Literal, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.structure import CONTINGENCY_CELLS, COUNT_TEST_POOL, COUNTED_CELLS
+from causalcli.limits import CONTINGENCY_CELLS, COUNT_TEST_POOL, COUNTED_CELLS
 from causalcli.stats.counts import Counts, renumbered
 from causalcli.stats.distributions import chi_square_tail
 from causalcli.stats.interfaces import IndependenceTest, Outcome, Strength

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import InputError, listed
-from causalcli.limits.structure import (
+from causalcli.limits import (
     BIT_COUNT_BYTES,
     BIT_COUNT_CELLS,
     BIT_COUNT_COLUMNS,

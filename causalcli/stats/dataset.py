@@ -7,8 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.io import BATCH_CELLS, MEMORY_CELLS
-from causalcli.limits.prep import DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS, WHITENED_CELLS
+from causalcli.limits import BATCH_CELLS, DATASET_CELLS, DATASET_ROWS, FEWEST_DATASET_ROWS, MEMORY_CELLS, WHITENED_CELLS
 from causalcli.stats import diagnostics
 from causalcli.stats.basis import Coding, Layout, normal_scores, with_nonlinear_terms
 from causalcli.stats.counts import Counts

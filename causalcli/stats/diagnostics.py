@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.prep import NONLINEARITY_WORK
+from causalcli.limits import NONLINEARITY_WORK
 
 POINT_MASS = 0.25
 _WAVES = ((np.cos, 1.0), (np.sin, 2.0), (np.cos, 2.5), (np.sin, 4.0), (np.cos, 4.5))

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from causalcli.arrays import Floats
-from causalcli.limits.hidden import SERIES_TAIL_DF
+from causalcli.limits import SERIES_TAIL_DF
 
 LARGEST_Z, STEPS_PER_Z = 37, 256
 SMALLEST_SHARE = 1e-12

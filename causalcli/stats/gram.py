@@ -9,8 +9,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.io import BATCH_CELLS
-from causalcli.limits.prep import GRAM_EM_STEPS
+from causalcli.limits import BATCH_CELLS, GRAM_EM_STEPS
 from causalcli.spill import Source, slices
 from causalcli.stats.basis import Layout
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.io import BATCH_CELLS
-from causalcli.limits.structure import BLOCK_CELLS, BLOCK_TEST_POOL
+from causalcli.limits import BATCH_CELLS, BLOCK_CELLS, BLOCK_TEST_POOL
 from causalcli.stats.algebra import PAD, padded
 from causalcli.stats.distributions import f_tail, two_sided_tail
 from causalcli.stats.gram import Gram

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol, TypeAlias
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.structure import WIDEST_POOL
+from causalcli.limits import WIDEST_POOL
 
 Strength: TypeAlias = tuple[float, Literal[-1, 1] | None]
 """Like a partial correlation, and its sign if the link has one."""

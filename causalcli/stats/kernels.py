@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.structure import (
+from causalcli.limits import (
     KCI_CACHE_BYTES,
     KCI_CELLS,
     KCI_EXACT_ROWS,

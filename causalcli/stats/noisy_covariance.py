@@ -16,7 +16,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.structure import BLOCK_CELLS
+from causalcli.limits import BLOCK_CELLS
 from causalcli.stats.algebra import parent_weights, whitener
 from causalcli.stats.basis import Layout
 from causalcli.stats.distributions import two_sided_tail

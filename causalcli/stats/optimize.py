@@ -10,7 +10,7 @@ from typing import Protocol, TypeVar
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.hidden import FEWEST_SCORING_STEPS, SCORING_STEPS, SCORING_WORK
+from causalcli.limits import FEWEST_SCORING_STEPS, SCORING_STEPS, SCORING_WORK
 
 Model = TypeVar("Model")
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats
-from causalcli.limits.functional import RESIDUAL_TEST_ROWS
+from causalcli.limits import RESIDUAL_TEST_ROWS
 from causalcli.stats.distributions import as_z
 
 _FREQUENCIES = np.array([[0.7], [1.4], [2.1]], dtype=np.float32)

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.prep import PROBE_COLUMNS, PROBE_ROWS, SANDWICH_CELLS
+from causalcli.limits import PROBE_COLUMNS, PROBE_ROWS, SANDWICH_CELLS
 from causalcli.stats.basis import Coding, Layout, normal_scores
 from causalcli.stats.diagnostics import concentration, standardized
 from causalcli.table import Column, Table

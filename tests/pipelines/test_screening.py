@@ -4,7 +4,7 @@ import pytest
 
 from causalcli.errors import InputError
 from causalcli.io.tables import ReadOptions, read_table
-from causalcli.limits.io import TABLE_COLUMNS
+from causalcli.limits import TABLE_COLUMNS
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.screening import Screened
 from causalcli.table import Table

@@ -18,7 +18,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Pdag, cpdag
 from causalcli.graph.mixed import ordered, pairs_in
 from causalcli.graph.walks import ancestors
-from causalcli.limits.changing import CONTEXT_LAGGED_CAUSES
+from causalcli.limits import CONTEXT_LAGGED_CAUSES
 from causalcli.methods.changing.design import Segments
 from causalcli.methods.changing.forces import change_points_of, driving_forces
 from causalcli.methods.changing.regression import ChangingFit, ContextRows
@@ -48,7 +48,7 @@ class System:
     """The links within a step, (p, p), that could point the other way and fit as well."""
     as_filed: Sequence[str]
     settings: Mapping[str, Any]
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
 
     def label(self, cause: int) -> str:
         lag, variable = divmod(cause, len(self.names))

@@ -16,7 +16,7 @@ from causalcli.graph.equivalence import extension
 from causalcli.graph.implications import Implication, implications
 from causalcli.graph.mixed import MixedGraph, successors
 from causalcli.graph.walks import reachable
-from causalcli.limits.check import CHECKED_NODES, CONFIRMED_VIOLATIONS, OPEN_EDGE_SETS
+from causalcli.limits import CHECKED_NODES, CONFIRMED_VIOLATIONS, OPEN_EDGE_SETS
 from causalcli.methods.structure.edges import edge_statistics
 from causalcli.prepare.derived import with_one_hot_merged
 from causalcli.prepare.prepared import prepare

@@ -12,7 +12,7 @@ from causalcli.commands.confounded_var import ConfoundedVarOptions
 from causalcli.commands.shared.estimate import to_graph
 from causalcli.commands.shared.hidden_time import Consensus, FitRow, StandardSeries, TransitionModel, fit_row
 from causalcli.errors import InputError, Note, counted
-from causalcli.limits.hidden import CONFOUNDED_LAGS, CONFOUNDED_SERIES, HIDDEN_SERIES
+from causalcli.limits import CONFOUNDED_LAGS, CONFOUNDED_SERIES, HIDDEN_SERIES
 from causalcli.methods.hidden_time.confounding import Confounding, confounding
 from causalcli.results import Graph
 from causalcli.stats.time.var import choose_lags

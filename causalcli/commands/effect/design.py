@@ -13,7 +13,7 @@ from causalcli.commands.effect.sample import TIE_LEVEL, Sample
 from causalcli.errors import InputError, Note, joined, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import ancestors, descendants, reach
-from causalcli.limits.effect import CONTROL_CODES, CONTROL_TERMS, PIVOTAL_COLUMNS
+from causalcli.limits import CONTROL_CODES, CONTROL_TERMS, PIVOTAL_COLUMNS
 from causalcli.methods.effects.controls import double_selection
 from causalcli.results import Graph, Knowledge
 from causalcli.table import Table

@@ -14,7 +14,7 @@ from causalcli.commands.effect.results import Case, Effect, EffectPicture
 from causalcli.errors import InputError, Note, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.walks import reach, topological_order
-from causalcli.limits.effect import RESPONSE_OPEN_EDGES, RESPONSE_TERMS
+from causalcli.limits import RESPONSE_OPEN_EDGES, RESPONSE_TERMS
 from causalcli.methods.effects.response import ImpulseResponse, impulse_response
 from causalcli.options import Arranging
 from causalcli.prepare.series import series_of

@@ -17,7 +17,7 @@ from causalcli.commands.effect.sample import Sample
 from causalcli.commands.effect.static import static_effect
 from causalcli.errors import InputError, Note, listed, refuse_unknown, suggestion
 from causalcli.graph.walks import walk
-from causalcli.limits.effect import EFFECT_CHECK_NODES, EFFECT_CHECK_ROWS
+from causalcli.limits import EFFECT_CHECK_NODES, EFFECT_CHECK_ROWS
 from causalcli.prepare.roles import reasons_to_set_aside
 from causalcli.prepare.screening import Screened, without_unused_levels
 from causalcli.results import Graph
@@ -88,9 +88,9 @@ def _screened(table: Table, options: EffectOptions, names: Collection[str]) -> S
     keys = [name for name in (options.time, options.weights) if name]
     screened = Screened.of(table, keys, cluster=options.panel or options.cluster)
 
-    def bears(note: str) -> bool:
+    def bears(note: Note) -> bool:
         """How codes were read matters only in the cause, since the controls follow any shape of a few values."""
-        if not (isinstance(note, Note) and note.columns):
+        if not note.columns:
             return True
         return options.cause in note.columns if note.code == "codes" else not used.isdisjoint(note.columns)
 
@@ -109,7 +109,7 @@ def _in_time(table: Table, options: EffectOptions, rng: Generator) -> Effect:
 
     graph = granger(table.requesting(options.question), options.to(GrangerOptions, instantaneous=True, plot=False), rng)
     for name in set(options.question).difference(node.id for node in graph.nodes):
-        reasons = " ".join(note for note in graph.warnings if isinstance(note, Note) and name in note.columns)
+        reasons = " ".join(note for note in graph.warnings if name in note.columns)
         raise InputError(f"The search for the graph could not use {name!r}. {reasons} Choose other columns.")
     result = lagged_effect(table, graph, options)
     text = "The graph was found by `causalcli granger`. The link in question was fitted whether or not it showed."

@@ -15,7 +15,7 @@ from causalcli.errors import InputError, Note, listed
 from causalcli.graph.adjustment import Branch, Query, ambiguous_triples, branches, side_door
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, ordered
 from causalcli.graph.walks import ancestors, descendants, reach, topological_order
-from causalcli.limits.effect import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES
+from causalcli.limits import EFFECT_CASE_WORK, EFFECT_CASES, FEWEST_EFFECT_CASES
 from causalcli.results import Edge, Graph
 from causalcli.stats.regression import Estimates
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from causalcli.commands.effect.results import Case, Effect, EffectPicture, Point, overall
 from causalcli.io.formats.text import figure as rounded
 from causalcli.io.plots import CHOSEN, FAINT, REJECTED, UNDECIDED, dots, label
-from causalcli.limits.effect import EFFECT_PLOT_ENTRIES
+from causalcli.limits import EFFECT_PLOT_ENTRIES
 
 _COLOURS = (UNDECIDED, REJECTED, CHOSEN, "#8d5aa8", "#b08a1e", FAINT)
 _FLAT = tuple(Point(step, 0.0, (0.0, 0.0)) for step in range(11))

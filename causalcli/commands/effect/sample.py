@@ -10,8 +10,14 @@ import numpy as np
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.commands.effect import EffectOptions
 from causalcli.errors import InputError, Note, listed, require_rows
-from causalcli.limits.effect import EFFECT_CELLS, EFFECT_LEVELS, EFFECT_ROWS, EFFECT_SAMPLE_CELLS, FEWEST_EFFECT_ROWS
-from causalcli.limits.functional import LEVEL_FEATURES
+from causalcli.limits import (
+    EFFECT_CELLS,
+    EFFECT_LEVELS,
+    EFFECT_ROWS,
+    EFFECT_SAMPLE_CELLS,
+    FEWEST_EFFECT_ROWS,
+    LEVEL_FEATURES,
+)
 from causalcli.methods.effects.average import Weighting
 from causalcli.methods.effects.controls import Controls, Tie, acts_as_code, controls_of, regress, ties
 from causalcli.methods.effects.interrupted import segments_in_time

@@ -11,7 +11,7 @@ from causalcli.commands.effect.plan import Plan, points
 from causalcli.commands.effect.results import Case, Effect, EffectPicture, Overlap, Point, Sensitivity, overall
 from causalcli.commands.effect.sample import Rows, Sample
 from causalcli.errors import InputError, Note, listed
-from causalcli.limits.effect import EFFECT_DOTS
+from causalcli.limits import EFFECT_DOTS
 from causalcli.methods.effects import average, indirect
 from causalcli.methods.effects.controls import regress, with_steps
 from causalcli.methods.effects.interrupted import interrupted
@@ -26,7 +26,7 @@ NO_HIDDEN_CAUSE_LEVEL, ONE_HIDDEN_CAUSE_LEVEL = 0.001, 0.01
 _LEANS = "so the estimate leans on the form of the regression."
 
 
-def static_effect(sample: Sample, plan: Plan, doubts: Sequence[str]) -> Effect:
+def static_effect(sample: Sample, plan: Plan, doubts: Sequence[Note]) -> Effect:
     run = _Run(sample, plan, sample.table_rows)
     if sample.options.latent and plan.unbounded:
         run.size_hidden_cause()

@@ -12,7 +12,7 @@ from causalcli.commands.granger.prepared import PreparedSeries
 from causalcli.commands.shared.estimate import OVERRULED, Estimate, in_order, note_on_pairs, sign_of, undirected
 from causalcli.errors import Note, counted, listed
 from causalcli.graph.mixed import Pair, ordered, pairs_in
-from causalcli.limits.time import DRAWN_LAG_PAIRS, RESIDUAL_CHECK_ROWS
+from causalcli.limits import DRAWN_LAG_PAIRS, RESIDUAL_CHECK_ROWS
 from causalcli.methods.changing.regression import ChangingFit
 from causalcli.methods.changing.search import lagged_mechanisms
 from causalcli.methods.temporal.links import Dynamics, Link

@@ -11,7 +11,7 @@ from causalcli.commands.granger import GrangerOptions
 from causalcli.commands.granger.graph import estimate_of, with_changes
 from causalcli.commands.granger.prepared import PreparedSeries, prepare
 from causalcli.commands.shared.estimate import to_graph
-from causalcli.limits.io import BATCH_CELLS
+from causalcli.limits import BATCH_CELLS
 from causalcli.methods.temporal.links import Dynamics, textbook
 from causalcli.methods.temporal.pcmci import pcmci
 from causalcli.methods.temporal.search import Search, nonlinear_causes, refuse_lags

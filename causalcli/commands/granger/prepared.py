@@ -11,7 +11,7 @@ from causalcli.arrays import Floats
 from causalcli.commands.granger import GrangerOptions
 from causalcli.errors import Note, listed
 from causalcli.graph.constraints import Constraints
-from causalcli.limits.time import COPY_LAGS, COPY_PROBE_ROWS
+from causalcli.limits import COPY_LAGS, COPY_PROBE_ROWS
 from causalcli.methods.temporal.links import Link, Rules
 from causalcli.methods.temporal.scales import rescaled, too_smooth
 from causalcli.results import Knowledge

@@ -14,8 +14,7 @@ from numpy.random import Generator
 
 from causalcli.arrays import Mask
 from causalcli.errors import InputError, Note, listed
-from causalcli.limits.check import INSPECT_LEVELS
-from causalcli.limits.prep import (
+from causalcli.limits import (
     DATASET_ROWS,
     INSPECT_CELLS,
     INSPECT_COLUMNS,
@@ -28,11 +27,12 @@ from causalcli.limits.prep import (
     INSPECT_ITEM_ROWS,
     INSPECT_ITEMS,
     INSPECT_LABELS,
+    INSPECT_LEVELS,
     INSPECT_SERIES,
     INSPECT_STEPS,
     INSPECT_UNITS,
+    SERIES_CELLS,
 )
-from causalcli.limits.time import SERIES_CELLS
 from causalcli.methods.latent.assignment import Assignment, assign, fit_links
 from causalcli.methods.structure.scored import is_curved
 from causalcli.options import Arranging, Contextual, Options, Selecting
@@ -310,7 +310,7 @@ def check_shapes(table: Table, usable: Table, rng: Generator, with_links: bool) 
     rows = min(max(INSPECT_CELLS // len(names), 2 * len(names)), DATASET_ROWS)
     table = table.without(set(usable.names).difference(names))
     prepared = prepare(table if table.rows <= rows else _glimpse(table, table.names, rows), cluster=None)
-    data, found = prepared.data, [n for n in prepared.warnings if isinstance(n, Note) and n.code in _PREPARATION]
+    data, found = prepared.data, [n for n in prepared.warnings if n.code in _PREPARATION]
     found += _outliers(data)
     found += _links(data, rng) if with_links else ()
     if usable.rows < max(FEW_ROWS, 2 * len(usable.columns)):

@@ -114,7 +114,7 @@ def _column_notes(screened: Screened) -> Iterator[Note]:
     for reason in sorted(set(screened.aside.values())):
         names = sorted(name for name, own in screened.aside.items() if own == reason)
         yield Note("set-aside", f"Searches set aside {listed(names)} ({reason}).", names)
-    yield from (note for note in table.warnings if isinstance(note, Note) and note.code == "codes")
+    yield from (note for note in table.warnings if note.code == "codes")
     if names := table.has_missing:
         missing = table.rows - table.summary.present
         worst = min(table.names[k] for k in np.flatnonzero(missing == missing.max()))

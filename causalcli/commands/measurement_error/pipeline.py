@@ -18,7 +18,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension
 from causalcli.graph.mixed import TAIL, pairs_in
 from causalcli.graph.walks import topological_order
-from causalcli.limits.hidden import NOISY_VARIABLES
+from causalcli.limits import NOISY_VARIABLES
 from causalcli.methods.functional.direction import DirectionResult, tested
 from causalcli.methods.latent import measurement_error as method
 from causalcli.methods.latent.measurement_error import CumulantTest, ErrorBounds, ErrorModel, around

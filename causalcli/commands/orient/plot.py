@@ -14,7 +14,7 @@ from numpy.random import Generator
 from causalcli.arrays import Floats
 from causalcli.errors import InputError, listed
 from causalcli.io.plots import CHOSEN, FAINT, LONGEST_NAME, REJECTED, UNDECIDED, dots, label
-from causalcli.limits.functional import PAIR_PLOT_POINTS
+from causalcli.limits import PAIR_PLOT_POINTS
 from causalcli.methods.functional.direction import ADDITIVE, LINEAR, LOCATION_SCALE, POST_NONLINEAR, DirectionResult
 from causalcli.methods.functional.pair import MODELS
 from causalcli.results import Edge

@@ -15,8 +15,7 @@ from causalcli.commands.shared.estimate import Estimate, note_on_pairs, to_graph
 from causalcli.errors import InputError, Note, joined, listed, suggestion
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import MixedGraph, Pair, entries
-from causalcli.limits.hidden import LINKED_FACTORS
-from causalcli.limits.prep import PROBE_ROWS
+from causalcli.limits import LINKED_FACTORS, PROBE_ROWS
 from causalcli.methods.latent import response_styles as styles
 from causalcli.methods.latent.assignment import FAINT, Assignment, assign
 from causalcli.methods.latent.factor_graph import conditioning_sets, factor_pag
@@ -66,7 +65,7 @@ class _Factors:
     names: list[str]
     as_filed: list[str]
     """In the order in which the file first has an item of each."""
-    warnings: Sequence[str]
+    warnings: Sequence[Note]
     items: list[str]
     model: FactorModel
     unassigned: dict[str, str]

@@ -12,7 +12,7 @@ from causalcli.commands.root_cause.periods import Metrics, metrics_of
 from causalcli.errors import InputError, Note, listed, refuse_unknown
 from causalcli.graph.mixed import MixedGraph
 from causalcli.graph.walks import walk
-from causalcli.limits.incidents import INCIDENT_CELLS, INCIDENT_METRICS, PLOTTED_ORIGINS, RANKED_ORIGINS
+from causalcli.limits import INCIDENT_CELLS, INCIDENT_METRICS, PLOTTED_ORIGINS, RANKED_ORIGINS
 from causalcli.methods.incidents import Blame, Periods, abnormal_rows, blame_in_time
 from causalcli.results import Graph
 from causalcli.table import Table

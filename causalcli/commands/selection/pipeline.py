@@ -15,7 +15,7 @@ from causalcli.commands.shared.estimate import Estimate, to_graph
 from causalcli.commands.shared.structure import build_test, by_fci
 from causalcli.errors import InputError, Note, refuse_unknown, require_rows
 from causalcli.graph.mixed import MixedGraph
-from causalcli.limits.functional import PAIR_PLOT_POINTS, SELECTION_ROWS
+from causalcli.limits import PAIR_PLOT_POINTS, SELECTION_ROWS
 from causalcli.methods.functional.direction import DirectionResult, arrow, log_odds_of
 from causalcli.methods.functional.pair import at_point_mass
 from causalcli.methods.selection import candidates

@@ -18,7 +18,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import extension, orient_triples
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants
-from causalcli.limits.changing import CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS
+from causalcli.limits import CONTEXT_KERNEL_CELLS, CONTEXT_KERNEL_ROWS
 from causalcli.methods.changing.forces import direction_test, shared_drivers, shifted_domains
 from causalcli.methods.changing.regression import LEVEL, NOISE, ChangingFit
 from causalcli.methods.changing.search import ChangeTest, ChangingScore, ChangingSearch, sample_of, triples_of

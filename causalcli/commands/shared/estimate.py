@@ -53,7 +53,7 @@ class Variables(Protocol):
         """Settings that the preparation chose."""
 
     @property
-    def warnings(self) -> Sequence[str]: ...
+    def warnings(self) -> Sequence[Note]: ...
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Estimate:
     test: IndependenceTest | None = None
     """What gives each edge of `graph` its statistics, on a prepared table."""
     settings: Mapping[str, Any] = field(default_factory=dict)
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
     directions: Mapping[Pair, DirectionResult] = field(default_factory=dict)
     """For edges (a, b) with a < b."""
     favoured: Floats | None = None

@@ -16,7 +16,7 @@ from causalcli.errors import InputError, Note, counted
 from causalcli.graph.equivalence import RULES, Pdag
 from causalcli.graph.mixed import SURE, MixedGraph, Pair, pairs_in
 from causalcli.graph.walks import reachable
-from causalcli.limits.changing import CONTEXT_CURVED_VARIABLES, CONTEXT_PLANNED_TARGETS
+from causalcli.limits import CONTEXT_CURVED_VARIABLES, CONTEXT_PLANNED_TARGETS
 from causalcli.methods.changing.experiments import DECISIVE, Experiments, Moves, better_in_logs
 from causalcli.methods.structure.edges import EdgeStatistics, edge_statistics
 from causalcli.prepare.context import Pooling, experiments_of, features_of

@@ -12,7 +12,7 @@ from causalcli.commands.shared.estimate import Estimate, sign_of
 from causalcli.errors import InputError, Note, counted, listed, require_rows
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import pairs_in
-from causalcli.limits.hidden import LISTED_SOLUTIONS, MIXTURE_ROWS
+from causalcli.limits import LISTED_SOLUTIONS, MIXTURE_ROWS
 from causalcli.methods.hidden_time.gmm import MISFIT_LEVEL, Solution, SolutionSet
 from causalcli.methods.hidden_time.moments import Moments, whiteness_p_value
 from causalcli.options import Fitting

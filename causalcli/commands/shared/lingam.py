@@ -13,7 +13,7 @@ from causalcli.commands.shared.estimate import Estimate, overruled_warning, sign
 from causalcli.commands.shared.structure import by_order_with_hidden_causes, gram_test
 from causalcli.errors import InputError, Note, listed, listed_pairs
 from causalcli.graph.mixed import CIRCLE, HEAD, ordered, pairs_in
-from causalcli.limits.functional import LINGAM_CELLS, LINGAM_ROWS
+from causalcli.limits import LINGAM_CELLS, LINGAM_ROWS
 from causalcli.methods.functional.confounding import CONFOUNDED, refine_pag
 from causalcli.methods.functional.cyclic_pair import arrows_of_pair
 from causalcli.methods.functional.direction import (

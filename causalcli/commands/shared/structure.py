@@ -13,7 +13,7 @@ from causalcli.commands.shared.estimate import Estimate, note_on_pairs
 from causalcli.errors import Note, counted, listed
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import entries, pairs_in, successors
-from causalcli.limits.structure import RESTARTED_VARIABLES
+from causalcli.limits import RESTARTED_VARIABLES
 from causalcli.methods.structure.scored import CHANCE_LINKS, POINT_MASS, Scored, best_dag, chance_links, is_curved
 from causalcli.prepare.prepared import Prepared
 from causalcli.prepare.screening import refuse_categories

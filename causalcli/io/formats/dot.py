@@ -10,7 +10,7 @@ from functools import partial
 
 from causalcli.errors import InputError
 from causalcli.io.formats.text import figure, group_title, sign_of, signed_strength, stability_of, traits, visible
-from causalcli.limits.io import DRAWN_NODES
+from causalcli.limits import DRAWN_NODES
 from causalcli.results import Edge, Graph, Node
 
 Attributes = dict[str, str]

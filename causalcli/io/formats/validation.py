@@ -8,7 +8,7 @@ from dataclasses import fields
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, get_args
 
-from causalcli.errors import InputError, listed
+from causalcli.errors import InputError, Note, listed
 from causalcli.graph.distance import Place, mirrored, placed
 from causalcli.io.formats.document import VERSION, Json
 from causalcli.results import Edge, EdgeType, Graph, Kind, Node, Role, Verdict
@@ -101,7 +101,7 @@ def graph_from(document: Any, drawn: bool = False) -> Graph:
     known, extra = _split(about, GRAPH_RULES)
     known = {"command": "", "kind": known.get("kind") or _kind_of(edges, drawn)} | known
     _check_loops(known["kind"], edges)
-    known["warnings"] = tuple(known.get("warnings", ()))
+    known["warnings"] = tuple(Note("stored", text) for text in known.get("warnings", ()))
     return Graph(**known, nodes=nodes, edges=edges, extra=extra)
 
 

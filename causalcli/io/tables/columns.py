@@ -28,7 +28,7 @@ from causalcli.io.tables.spellings import (
     quantity,
     tidied,
 )
-from causalcli.limits.io import CATEGORY_LABELS
+from causalcli.limits import CATEGORY_LABELS
 from causalcli.spill import keep
 from causalcli.table import Column, Recoding, Table, looked_up, refuse_too_wide
 

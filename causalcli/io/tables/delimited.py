@@ -12,7 +12,7 @@ from causalcli.io.side_files import encoding_of
 from causalcli.io.tables import ReadOptions
 from causalcli.io.tables.cells import Chunk, Sheet, TextCells
 from causalcli.io.tables.layout import BLANKS, PROSE, WIDE_BLANKS, Layout, Row, find_layout, single_spaced, split_rows
-from causalcli.limits.io import BLOCK_CHARACTERS, CSV_MODULE_CHARACTERS, ENCODING_BYTES, LINE_CHARACTERS
+from causalcli.limits import BLOCK_CHARACTERS, CSV_MODULE_CHARACTERS, ENCODING_BYTES, LINE_CHARACTERS
 from causalcli.progress import report
 
 _TOP_LINES = 200

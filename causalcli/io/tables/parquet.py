@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from causalcli.errors import InputError, listed
 from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet
-from causalcli.limits.io import BATCH_CELLS, PARQUET_BATCH_ROWS
+from causalcli.limits import BATCH_CELLS, PARQUET_BATCH_ROWS
 from causalcli.progress import report
 
 

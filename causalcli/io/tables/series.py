@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from causalcli.arrays import Floats
 from causalcli.io.tables.cells import ArrayCells, BadCell, Cells, CodedCells, TextCells, Words
 from causalcli.io.tables.spellings import MISSING_LABELS, blanks
-from causalcli.limits.io import PYTHON_CELLS
+from causalcli.limits import PYTHON_CELLS
 
 _FARTHEST_SECONDS = 1e12
 """Some 30,000 years from 1970. Polars panics when it spells a date that is much farther."""

@@ -18,7 +18,7 @@ from causalcli.errors import InputError, install_command, listed
 from causalcli.io.tables import ReadOptions, numbered
 from causalcli.io.tables.cells import ArrayCells, Cells, Chunk, CodedCells, Sheet, TextCells
 from causalcli.io.tables.delimited import decoded, text_sheet
-from causalcli.limits.io import PIPE_BYTES
+from causalcli.limits import PIPE_BYTES
 from causalcli.spill import slices
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"

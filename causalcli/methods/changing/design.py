@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.changing import CONTEXT_COSINES, CONTEXT_CYCLE_SEGMENTS, CONTEXT_SEGMENTS
+from causalcli.limits import CONTEXT_COSINES, CONTEXT_CYCLE_SEGMENTS, CONTEXT_SEGMENTS
 from causalcli.stats.groups import Groups, even_groups
 from causalcli.stats.time.change_points import cosines
 

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.changing import CONTEXT_MOMENTS
+from causalcli.limits import CONTEXT_MOMENTS
 from causalcli.methods.changing.design import ROWS_PER_SEGMENT, waves
 from causalcli.methods.changing.regression import LEVEL, NOISE, Change, ChangingFit, spread_of
 from causalcli.methods.changing.search import ChangingScore

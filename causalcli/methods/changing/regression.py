@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.changing import CONTEXT_CACHED_CELLS, CONTEXT_PRODUCTS, CONTEXT_UNKNOWNS
+from causalcli.limits import CONTEXT_CACHED_CELLS, CONTEXT_PRODUCTS, CONTEXT_UNKNOWNS
 from causalcli.methods.changing.design import SLOW_BLOCKS, Plan, Segments, VaryingDesign, log_determinants
 from causalcli.methods.changing.steps import Steps
 from causalcli.stats.algebra import ridge_weights, whitener

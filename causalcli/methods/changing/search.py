@@ -14,7 +14,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Triples, unshielded_triples
 from causalcli.graph.mixed import successors
 from causalcli.graph.walks import reachable, topological_order
-from causalcli.limits.changing import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_WORK_FACTOR
+from causalcli.limits import CONTEXT_SEARCH_DOMAIN_ROWS, CONTEXT_SEARCH_ROWS, CONTEXT_WORK_FACTOR
 from causalcli.methods.changing.regression import ChangingFit, ContextRows, Penalties, changing_regression
 from causalcli.search.confidence import calibrated
 from causalcli.search.order import order_search, sinks_last

@@ -6,8 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.changing import CONTEXT_CYCLES, CONTEXT_MOMENTS, CONTEXT_PERIODOGRAM_POINTS, CONTEXT_SLOPE_PAIRS
-from causalcli.limits.time import CHANGE_POINTS
+from causalcli.limits import (
+    CHANGE_POINTS,
+    CONTEXT_CYCLES,
+    CONTEXT_MOMENTS,
+    CONTEXT_PERIODOGRAM_POINTS,
+    CONTEXT_SLOPE_PAIRS,
+)
 from causalcli.methods.changing.design import SLOW_BLOCKS, Segments, waves
 from causalcli.stats.algebra import ridge_weights, whitener
 from causalcli.stats.basis import normal_scores

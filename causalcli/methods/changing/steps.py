@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.time import CHANGE_POINTS
+from causalcli.limits import CHANGE_POINTS
 from causalcli.stats.groups import Groups
 from causalcli.stats.robust import fences
 

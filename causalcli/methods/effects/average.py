@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.effect import CONTROL_TERMS, PROPENSITY_STEPS
+from causalcli.limits import CONTROL_TERMS, PROPENSITY_STEPS
 from causalcli.methods.effects.controls import ROWS_PER_TERM, Controls, curve_terms, regress
 from causalcli.stats.regression import Estimates, LinearFit, MomentFit
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.effect import CONTROL_CODES, CONTROL_CURVE_TERMS, CONTROL_STEPS, CONTROL_TERMS
+from causalcli.limits import CONTROL_CODES, CONTROL_CURVE_TERMS, CONTROL_STEPS, CONTROL_TERMS
 from causalcli.stats.basis import Layout, with_nonlinear_terms
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import chi_square_p, chi_square_tail

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.effect import INSTRUMENT_TRIALS
+from causalcli.limits import INSTRUMENT_TRIALS
 from causalcli.methods.effects.average import Weighting, average_effect
 from causalcli.methods.effects.controls import Controls
 from causalcli.stats.distributions import f_tail

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import require_rows
-from causalcli.limits.effect import SEASON_HARMONICS
+from causalcli.limits import SEASON_HARMONICS
 from causalcli.methods.effects.controls import regress
 from causalcli.stats.regression import Estimates, MomentFit
 from causalcli.stats.time.periodogram import cycles, waves

@@ -6,7 +6,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.errors import require_rows
-from causalcli.limits.effect import RESPONSE_CELLS, RESPONSE_STEPS
+from causalcli.limits import RESPONSE_CELLS, RESPONSE_STEPS
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.groups import groups_of
 from causalcli.stats.regression import Block, Design, Estimates, HalfPanelJackknife, LinearFit

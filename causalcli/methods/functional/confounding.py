@@ -17,7 +17,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import CIRCLE, HEAD, TAIL, MixedGraph, Pair, ordered, pairs_in
 from causalcli.graph.pag import Pag
 from causalcli.graph.walks import ancestors, descendants
-from causalcli.limits.functional import CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS
+from causalcli.limits import CONFOUNDING_ROWS, CONFOUNDING_SCREEN_ROWS
 from causalcli.methods.functional.direction import LINEAR
 from causalcli.methods.functional.lingam import LEAST_ROWS, LEVEL, standardized
 from causalcli.methods.functional.pair_rule import DECIDED, direction_test

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.functional import CYCLIC_PAIR_STEPS, RESIDUAL_TEST_ROWS
+from causalcli.limits import CYCLIC_PAIR_STEPS, RESIDUAL_TEST_ROWS
 from causalcli.methods.functional.direction import ADDITIVE, log_odds_of
 from causalcli.methods.functional.pair import canonical, prepared
 from causalcli.methods.functional.pair_rule import DECIDED, INDEPENDENT, compare, copula_cost

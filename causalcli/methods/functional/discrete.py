@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Indices
-from causalcli.limits.functional import DISCRETE_ANM_LEVELS, DISCRETE_ANM_PERMUTED_LEVELS
+from causalcli.limits import DISCRETE_ANM_LEVELS, DISCRETE_ANM_PERMUTED_LEVELS
 from causalcli.methods.functional.direction import NO_EVIDENCE, UNFITTED, DirectionResult, arrow, tested
 from causalcli.stats.contingency import Tables, pearson
 

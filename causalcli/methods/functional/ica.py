@@ -20,7 +20,7 @@ from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.mixed import HEAD, MixedGraph, pairs_in
 from causalcli.graph.walks import reachable
-from causalcli.limits.functional import CYCLIC_COLUMNS, ICA_STEPS, LISTED_LOOP_MODELS, LOOP_MODELS, PARTIAL_MATCHINGS
+from causalcli.limits import CYCLIC_COLUMNS, ICA_STEPS, LISTED_LOOP_MODELS, LOOP_MODELS, PARTIAL_MATCHINGS
 from causalcli.methods.functional.direction import LINEAR
 from causalcli.methods.functional.lingam import (
     LEVEL,

@@ -19,7 +19,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Pdag
 from causalcli.graph.mixed import MixedGraph, Pair, entries, ordered, pairs_in, successors
 from causalcli.graph.walks import topological_order
-from causalcli.limits.functional import LINGAM_BLOCK_CELLS
+from causalcli.limits import LINGAM_BLOCK_CELLS
 from causalcli.methods.functional.direction import LINEAR, DirectionResult
 from causalcli.search.order import order_search
 from causalcli.search.pc import orient_dag

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.functional import PAIR_FIRST_ROWS
+from causalcli.limits import PAIR_FIRST_ROWS
 from causalcli.methods.functional.direction import (
     ADDITIVE,
     LINEAR,

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.hidden import HIDDEN_SERIES, HIDDEN_STARTS, HIDDEN_STARTS_KEPT
+from causalcli.limits import HIDDEN_SERIES, HIDDEN_STARTS, HIDDEN_STARTS_KEPT
 from causalcli.methods.hidden_time.gmm import MARGIN, GmmObjective, Solution, SolutionSet, distinct
 from causalcli.methods.hidden_time.models import Confounded, PlainVar
 from causalcli.methods.hidden_time.moments import Moments

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.hidden import GMM_BATCH_CELLS, LISTED_SOLUTIONS
+from causalcli.limits import GMM_BATCH_CELLS, LISTED_SOLUTIONS
 from causalcli.methods.hidden_time.models import VarModel
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.stats.distributions import chi_square_p

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.hidden import CUMULANT_BATCH_CELLS, CUMULANT_PRODUCTS, CUMULANT_ROWS, CUMULANT_WORK
+from causalcli.limits import CUMULANT_BATCH_CELLS, CUMULANT_PRODUCTS, CUMULANT_ROWS, CUMULANT_WORK
 from causalcli.stats.algebra import symmetric_whitener, whitener
 from causalcli.stats.distributions import chi_square_p
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.hidden import CAUSAL_RATE_GRAPHS, CAUSAL_RATE_WORK
+from causalcli.limits import CAUSAL_RATE_GRAPHS, CAUSAL_RATE_WORK
 
 _SLACK = 1
 """How much more conflict a graph may have and still speak against an arrow."""

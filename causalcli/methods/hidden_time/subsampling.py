@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats
-from causalcli.limits.hidden import MANY_SERIES, ROOT_HOPS, ROOT_STARTS, ROOTS_KEPT
+from causalcli.limits import MANY_SERIES, ROOT_HOPS, ROOT_STARTS, ROOTS_KEPT
 from causalcli.methods.hidden_time.confounding import with_hidden
 from causalcli.methods.hidden_time.gmm import GmmObjective, SolutionSet, distinct, unlike
 from causalcli.methods.hidden_time.likelihood import MixtureLikelihood, held_out, polished

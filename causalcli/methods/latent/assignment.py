@@ -17,7 +17,7 @@ from numpy.random import Generator
 from causalcli import progress
 from causalcli.arrays import Floats, Indices
 from causalcli.graph.constraints import Constraints
-from causalcli.limits.hidden import CLUSTERING_WORK, REFITTED_ITEMS, ROTATION_STEPS
+from causalcli.limits import CLUSTERING_WORK, REFITTED_ITEMS, ROTATION_STEPS
 from causalcli.methods.latent.factor_model import Clusters, FactorModel, Items, LikelihoodRatio, fit_factors
 from causalcli.search.order import order_search
 from causalcli.stats.distributions import as_z

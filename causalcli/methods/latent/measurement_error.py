@@ -19,7 +19,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import MixedGraph, pairs_in
 from causalcli.graph.walks import descendants, reachable, topological_order
-from causalcli.limits.hidden import (
+from causalcli.limits import (
     NOISY_FITS,
     NOISY_NEW_EDGES_PER_VARIABLE,
     NOISY_OPEN_PARENTS,

@@ -13,8 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.hidden import RANK_TEST_PAIRED_ROWS
-from causalcli.limits.structure import BLOCK_CELLS
+from causalcli.limits import BLOCK_CELLS, RANK_TEST_PAIRED_ROWS
 from causalcli.stats.algebra import whitener
 from causalcli.stats.distributions import chi_square_p, chi_square_tail, normal_quantile
 from causalcli.stats.interfaces import IndependenceTest, Outcome

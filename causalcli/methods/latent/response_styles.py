@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.hidden import STYLE_ROWS, STYLE_STEPS
+from causalcli.limits import STYLE_ROWS, STYLE_STEPS
 from causalcli.methods.latent.assignment import LINKED, rank_z_scores
 from causalcli.methods.latent.factor_model import FactorModel, Items, fit_factors
 from causalcli.stats.algebra import whitener

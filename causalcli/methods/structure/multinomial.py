@@ -9,7 +9,7 @@ from numpy.random import Generator
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.structure import (
+from causalcli.limits import (
     BIT_COUNT_CELLS,
     COUNTED_CELLS,
     SCOUTED_ROWS,

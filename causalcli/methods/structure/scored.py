@@ -13,7 +13,7 @@ from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import cpdag
 from causalcli.graph.mixed import entries, pairs_in, successors
 from causalcli.graph.walks import reach, reachable, topological_order
-from causalcli.limits.structure import REPEATED_VARIABLES, RESTARTED_VARIABLES, UNSCREENED_COLUMNS
+from causalcli.limits import REPEATED_VARIABLES, RESTARTED_VARIABLES, UNSCREENED_COLUMNS
 from causalcli.search.order import TIE, Effort, OrderSearch, sinks_last
 from causalcli.search.subsets import p_values_given
 from causalcli.stats.algebra import padded

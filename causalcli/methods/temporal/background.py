@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from causalcli.arrays import Floats, Mask
-from causalcli.limits.time import COMMON_FACTORS, NULL_FEATURES
+from causalcli.limits import COMMON_FACTORS, NULL_FEATURES
 from causalcli.methods.temporal.equation import deviance
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.distributions import chi_square_p, critical_value

@@ -10,7 +10,7 @@ import numpy as np
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
 from causalcli.graph.mixed import successors
-from causalcli.limits.structure import QUERY_BATCH
+from causalcli.limits import QUERY_BATCH
 from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Dynamics, Link, Rules, link_of, strongest_lags
 from causalcli.search.subsets import deepest

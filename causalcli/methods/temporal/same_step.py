@@ -11,7 +11,7 @@ from causalcli.arrays import Floats, Mask
 from causalcli.graph.constraints import Constraints
 from causalcli.graph.equivalence import Pdag, cpdag
 from causalcli.graph.mixed import MixedGraph, Pair, pairs_in
-from causalcli.limits.time import SAME_STEP_ROWS
+from causalcli.limits import SAME_STEP_ROWS
 from causalcli.methods.temporal.equation import Equation, Terms
 from causalcli.methods.temporal.links import Link, link_of
 from causalcli.methods.temporal.selection import Choice, Selection

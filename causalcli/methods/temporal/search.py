@@ -13,13 +13,13 @@ from numpy.random import Generator
 from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError
 from causalcli.graph.constraints import Constraints
-from causalcli.limits.time import (
+from causalcli.limits import (
     GROWING_FREQUENCIES,
+    LAG_NONLINEARITY_ROWS,
+    LAG_NONLINEARITY_WORK,
     LAGGED_FEATURES,
     LATER_EFFECT_LAGS,
     LATER_EFFECT_WORK,
-    NONLINEARITY_ROWS,
-    NONLINEARITY_WORK,
     ORDER_SEARCH_FEATURES,
     RESIDUAL_CHECK_ROWS,
 )
@@ -271,7 +271,7 @@ def nonlinear_causes(series: Series, lags: int, residuals: Floats) -> Mask:
     rows, size = series.rows(lags), series.size
     if len(rows) < _FEWEST_FOR_CURVES:
         return np.zeros(size, dtype=bool)
-    kept = thinned(len(rows), int(np.clip(NONLINEARITY_WORK / (size**2 * lags), 1000, NONLINEARITY_ROWS)))
+    kept = thinned(len(rows), int(np.clip(LAG_NONLINEARITY_WORK / (size**2 * lags), 1000, LAG_NONLINEARITY_ROWS)))
     scaled = series.holding(standardized(series.values).values)
     scores = nonlinearity(residuals[kept], scaled.lagged(lags, rows[kept]).reshape(len(kept), -1))
     np.fill_diagonal(scores, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from causalcli import progress
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.time import EQUATION_TERMS
+from causalcli.limits import EQUATION_TERMS
 from causalcli.methods.temporal.equation import CHANGE, CURVE, LEVEL, RIDGE, SHIFT, SMOOTH, Equation, Terms, deviance
 from causalcli.search.stepwise import stepwise, weakest
 from causalcli.stats.distributions import chi_square_tail, critical_value

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats
-from causalcli.limits.time import CHANGE_POINTS
+from causalcli.limits import CHANGE_POINTS
 from causalcli.stats.algebra import whitener
 
 SMOOTH_TERMS = (1, 2, 4, 7, 11, 18, 32, 56)

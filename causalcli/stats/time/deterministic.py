@@ -7,7 +7,7 @@ from math import log, sqrt
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
-from causalcli.limits.time import CYCLE_SEARCHES, LEVEL_SHIFTS, SEASONAL_FREQUENCIES, TREND_DEGREE
+from causalcli.limits import CYCLE_SEARCHES, LEVEL_SHIFTS, SEASONAL_FREQUENCIES, TREND_DEGREE
 from causalcli.stats.algebra import whitener
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.time.periodogram import cycles, waves

@@ -6,7 +6,7 @@ from math import log
 import numpy as np
 
 from causalcli.arrays import Floats, Indices
-from causalcli.limits.time import HARMONICS, PERIODOGRAM_CELLS
+from causalcli.limits import HARMONICS, PERIODOGRAM_CELLS
 from causalcli.stats.time.autocorrelation import prewhitened
 
 FEWEST_CYCLES = 3

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from causalcli.arrays import Floats, Indices, Mask
+from causalcli.errors import Note
 from causalcli.stats.groups import groups_of
 from causalcli.table import Column
 
@@ -33,7 +34,7 @@ class Series:
     """Shape (steps,): the cells of the column given as the context."""
     notes: Mapping[str, Any] = field(default_factory=dict)
     """What was made of the table, for a result's `settings`."""
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Note, ...] = ()
 
     @classmethod
     def of(cls, values: Floats, names: Iterable[str] | None = None) -> Self:
@@ -90,7 +91,7 @@ class Series:
         levels = groups_of(self.units).means(self.values.T).T
         return self.holding(self.values - which * (levels - levels.mean(axis=0))[self.units])
 
-    def holding(self, values: Floats, *warnings: str, **notes: Any) -> Self:
+    def holding(self, values: Floats, *warnings: Note, **notes: Any) -> Self:
         """Other values at the same times."""
         return replace(self, values=values, warnings=(*self.warnings, *warnings), notes={**self.notes, **notes})
 

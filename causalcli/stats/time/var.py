@@ -9,7 +9,7 @@ import numpy as np
 
 from causalcli.arrays import Floats, Indices
 from causalcli.errors import InputError, listed
-from causalcli.limits.time import OWN_LAG_ROWS, OWN_LAGS, VAR_ORDER_FEATURES
+from causalcli.limits import OWN_LAG_ROWS, OWN_LAGS, VAR_ORDER_FEATURES
 from causalcli.stats.diagnostics import standardized
 from causalcli.stats.regression import MomentFit
 from causalcli.stats.time.series import Series, thinned

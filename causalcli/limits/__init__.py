@@ -1,1 +1,0 @@
-"""Sizes and work budgets."""
