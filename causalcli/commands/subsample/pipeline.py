@@ -8,6 +8,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.random import Generator
 
+from causalcli import limits
 from causalcli.arrays import Floats
 from causalcli.commands.orient import OrientOptions
 from causalcli.commands.shared.estimate import Estimate, to_graph
@@ -25,7 +26,6 @@ from causalcli.commands.shared.structure import suitable_test
 from causalcli.commands.subsample import SubsampleOptions
 from causalcli.errors import InputError, Note
 from causalcli.graph.mixed import entries, pairs_in
-from causalcli.limits import hidden as limits
 from causalcli.methods.hidden_time.models import Aggregated, Subsampled
 from causalcli.methods.hidden_time.moments import Moments
 from causalcli.methods.hidden_time.structure import CausalRateGraphs, causal_rate_graphs

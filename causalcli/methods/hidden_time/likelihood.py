@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from causalcli import limits
 from causalcli.arrays import Floats, Mask
-from causalcli.limits import hidden as limits
 from causalcli.methods.hidden_time.gmm import MARGIN, NUDGE, Solution, SolutionSet, unlike
 from causalcli.methods.hidden_time.models import Subsampled
 from causalcli.methods.hidden_time.moments import Moments
