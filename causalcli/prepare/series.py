@@ -10,6 +10,8 @@ from causalcli.arrays import Floats, Mask
 from causalcli.errors import InputError, Note, joined, listed
 from causalcli.limits import SERIES_CELLS, SERIES_COUNT
 from causalcli.options import Arranging, Options
+from causalcli.prepare.clusters import found_clusters
+from causalcli.prepare.roles import reasons_to_set_aside, unit_columns
 from causalcli.prepare.screening import Screened
 from causalcli.prepare.time_grid import arranged
 from causalcli.spill import slices
@@ -117,7 +119,21 @@ def series_of(table: Table, asked: Options, categories: bool = False) -> Series:
     if isinstance(table, PreparedTable):
         return _cleaned(_screened(table.series, categories), difference=False)
     options = asked.to(Arranging)
-    return _cleaned(_screened(arranged(table, options), categories), options.difference)
+    series = arranged(table, options)
+    if "time" not in series.notes and not options.keys and (unit := _unit_of(table)):
+        text = f"Rows that share {unit!r} are alike, so each of its values was taken as a unit, as by --panel."
+        series = arranged(table.described(warnings=[Note("clustered", text, [unit])]), replace(options, panel=unit))
+    return _cleaned(_screened(series, categories), options.difference)
+
+
+def _unit_of(table: Table) -> str | None:
+    """The id within whose values the rows are alike. In one sequence, its units' levels would pass for dynamics."""
+    aside = reasons_to_set_aside(table)
+    ids = unit_columns(table, aside)
+    if not ids or len((variables := table.without({*ids, *aside})).columns) < 2:
+        return None
+    found = found_clusters(table.only(ids), variables)
+    return found[0].columns[0] if found and found[0].columns[0] in ids else None
 
 
 def _screened(series: Series, categories: bool) -> Series:

@@ -422,3 +422,12 @@ def test_hubs_with_a_long_memory_are_no_hidden_factor():
     graph = run(simulated(effects, 14, 3000, memory=0.8))
     assert "factors" not in graph.settings
     assert between(graph) == set(effects)
+
+
+def test_the_levels_of_patients_are_no_dynamics():
+    rng, patient = np.random.default_rng(0), np.repeat(np.arange(30), 20)
+    values = rng.normal(size=(30, 5))[patient] + rng.normal(size=(600, 5))
+    columns = [*(Column(f"x{k}") for k in range(5)), Column("patient_id")]
+    graph = run(Table.of(np.column_stack([values, patient]), columns))
+    assert (between(graph), graph.settings["units"]) == (set(), 30)
+    assert [note.columns for note in graph.warnings if note.code == "clustered"] == [("patient_id",)]
