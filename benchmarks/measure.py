@@ -62,7 +62,7 @@ def run(line, folder):
         return Run(seconds, usage.ru_maxrss / 1024, None)
     if status:
         raise SystemExit(f"Failed: {line}")
-    return Run(seconds, usage.ru_maxrss / 1024, json.JSONDecoder().raw_decode(printed.decode())[0])
+    return Run(seconds, usage.ru_maxrss / 1024, json.JSONDecoder().raw_decode(printed.decode() or "{}")[0])
 
 
 def best(line, folder):
