@@ -82,6 +82,11 @@ class MixedGraph:
         """A directed graph from a (p, p) mask indexed [tail, head]."""
         return cls(np.where(arrows, HEAD, arrows.T * TAIL).astype(np.int8))
 
+    @classmethod
+    def from_pdag(cls, arrows: Mask, undirected: Mask) -> Self:
+        """These arrows, and an undirected edge for each other pair that `undirected` has either way round."""
+        return cls(np.maximum(cls.from_arrows(arrows).marks, cls.from_links(undirected | undirected.T).marks))
+
     @property
     def size(self) -> int:
         return len(self.marks)

@@ -1,6 +1,5 @@
 """`check`: local tests of the independences that a graph implies (Shipley 2000; Textor et al. 2016)."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain, combinations, islice
@@ -22,6 +21,8 @@ from causalcli.prepare.derived import with_one_hot_merged
 from causalcli.prepare.prepared import prepare
 from causalcli.prepare.screening import Screened
 from causalcli.results import Graph
+from causalcli.search.subsets import p_values_given
+from causalcli.stats.algebra import padded
 from causalcli.stats.interfaces import IndependenceTest
 from causalcli.table import Table
 
@@ -117,9 +118,7 @@ def _as_dag(graph: Graph, names: Sequence[str], aside: Mapping[str, str]) -> tup
         else:
             (undirected if edge.type in ("---", "o-o") else arrows)[a, b] = a != b
             is_open[a, b] = is_open[b, a] = edge.type != "-->"
-    drawn = MixedGraph.from_arrows(arrows)
-    drawn.marks = np.maximum(drawn.marks, MixedGraph.from_links(undirected | undirected.T).marks)
-    arrows |= extension(drawn) & (undirected | undirected.T)
+    arrows |= extension(MixedGraph.from_pdag(arrows, undirected)) & (undirected | undirected.T)
     return arrows, selected, is_open[: len(names), : len(names)]
 
 
@@ -133,12 +132,8 @@ def _variants(implication: Implication, neighbours: Sequence[set[int]], most_giv
 
 
 def _p_values(test: IndependenceTest, implied: Sequence[Implication]) -> Floats:
-    alike, p_values = defaultdict(list), np.ones(len(implied))
-    for k, each in enumerate(implied):
-        alike[len(each.given)].append([k, each.x, each.y, *sorted(each.given)])
-    for queries in map(np.array, alike.values()):
-        p_values[queries[:, 0]] = test.run(queries[:, 1:3], queries[:, 3:]).p_values
-    return p_values
+    pairs = np.array([(each.x, each.y) for each in implied], dtype=np.intp).reshape(-1, 2)
+    return p_values_given(test, pairs, padded([each.given for each in implied]))
 
 
 def _notes(graph: Graph, columns: list[str], tested: int, failed: int) -> Iterator[Note]:

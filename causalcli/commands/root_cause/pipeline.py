@@ -88,8 +88,7 @@ def _given(graph: Graph, names: list[str]) -> tuple[MixedGraph, list[str]]:
         if edge.source != edge.target and edge.type != "<->":
             found[place[edge.source], place[edge.target]] = True
             found[place[edge.target], place[edge.source]] |= edge.type in ("---", "o-o")
-    marks = np.where(found & found.T, MixedGraph.from_links(found).marks, MixedGraph.from_arrows(found).marks)
-    return MixedGraph(marks), nodes
+    return MixedGraph.from_pdag(found & ~found.T, found & found.T), nodes
 
 
 def _change(
